@@ -1,0 +1,39 @@
+"""Expected errors. Each is one sentence that names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class PagellaError(Exception):
+    """A failure at run time: the network, the disk, a server, a model's arithmetic."""
+
+
+class InputError(PagellaError):
+    """A mistake in the arguments or in an input file."""
+
+
+class MissingDataError(InputError):
+    """A task's files are not where they were looked for. A group of tasks goes on without it."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest one or else all of them."""
+    names = list(known)
+    nearest = get_close_matches(name.lower(), names, n=1)
+    remedy = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}."
+    return InputError(f"There is no {kind} called {name!r}: {remedy}")
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs {module}: in your clone of Pagella, run pip install '.[{extra}]'."
+        )
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Rows or ids for a message: the first few, and how many more there are."""
+    shown = [str(name) for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
