@@ -1,0 +1,45 @@
+"""Checksums, and seeded draws that are the same on every machine and Python version."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic_core import to_json
+
+T = TypeVar("T")
+
+
+def digest(*values: object) -> str:
+    """The SHA-256 of JSON values and dataclasses."""
+    return digest_each(values)
+
+
+def digest_each(values: Iterable[object]) -> str:
+    checksum = hashlib.sha256()
+    for value in values:
+        checksum.update(to_json(value) + b"\n")
+    return checksum.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def draw(seed: int, *purpose: object) -> int:
+    """A number below 2^31, which every server accepts as a seed."""
+    return int(digest(seed, *purpose)[:8], 16) >> 1
+
+
+def shuffled(values: Sequence[T], seed: int, *purpose: object) -> list[T]:
+    order = sorted(range(len(values)), key=lambda position: digest(seed, *purpose, position))
+    return [values[position] for position in order]
+
+
+def sample(values: Sequence[T], limit: int | None, seed: int) -> list[T]:
+    """`limit` of the values, in their order. A larger limit includes a smaller one."""
+    if limit is None:
+        return list(values)
+    chosen = shuffled(range(len(values)), seed, "limit")[:limit]
+    return [values[position] for position in sorted(chosen)]

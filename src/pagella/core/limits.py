@@ -1,0 +1,21 @@
+"""Limits on input, far above real use. Anything past one is refused before it is read."""
+
+from pathlib import Path
+
+from pagella.core.errors import InputError
+
+FILE_BYTES = 1_000_000_000  # also for a spreadsheet or Parquet file once unpacked
+CELL_CHARACTERS = 1_000_000
+SHEET_CELLS = 50_000_000
+NESTING = 20
+ARCHIVE_BYTES = 4_000_000_000
+ARCHIVE_FILES = 20_000
+
+
+def enforce(path: Path | str, amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise exceeded(path, limit, unit)
+
+
+def exceeded(path: Path | str, limit: int, unit: str) -> InputError:
+    return InputError(f"{path} goes past the limit of {limit:,} {unit}: split or trim it.")

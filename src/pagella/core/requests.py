@@ -1,0 +1,152 @@
+"""What a suite may ask, and what comes back. Suites and models share nothing else."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Protocol
+
+Verb = Literal["score", "fill", "generate", "parse"]
+Identity = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A conversation that the model is to continue, as chat turns or as plain text."""
+
+    text: str  # the last user turn
+    examples: tuple[tuple[str, str], ...] = ()  # earlier (question, answer) turns
+    system: str = ""
+    reply_start: str = ""  # the reply's first words, written for the model
+    chat: bool | None = False  # None: use the chat template if the model has one
+    thinking: bool | None = None  # None: as the chat template decides
+    separator: str = " "  # between a question and its answer in plain text
+    passage: tuple[int, int] = (0, 0)  # the span of text + reply_start that may lose its start
+
+    def plain(self) -> str:
+        """The conversation as plain text, up to where the reply goes on."""
+        examples = [question + self.separator + answer for question, answer in self.examples]
+        turns = filter(None, [self.system, *examples, self.text])
+        return "\n\n".join(turns) + self.separator + self.reply_start
+
+    def messages(self) -> list[dict[str, str]]:
+        """The conversation as chat turns, without the started reply."""
+        turns = [("system", self.system)] if self.system else []
+        for question, answer in self.examples:
+            turns += [("user", question), ("assistant", answer)]
+        return [{"role": role, "content": text} for role, text in [*turns, ("user", self.text)]]
+
+    def without_passage_start(self, characters: int) -> "Prompt":
+        start, end = self.passage
+        whole = self.text + self.reply_start
+        whole = whole[:start] + whole[start + characters :]
+        turn_end = len(self.text) - (characters if start < len(self.text) else 0)
+        return replace(
+            self,
+            text=whole[:turn_end],
+            reply_start=whole[turn_end:],
+            passage=(start, end - characters),
+        )
+
+
+@dataclass(frozen=True)
+class ScoreRequest:
+    verb: ClassVar[Verb] = "score"
+    prompt: Prompt
+    continuations: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scored:
+    prompt: str  # exactly as the model read it
+    logprobs: tuple[float, ...]  # summed over each continuation's tokens
+    tokens: tuple[int, ...] = ()  # the length of each continuation
+    truncated: bool = False
+    path: str = ""  # how it was computed: tree, cached, plain or endpoint
+
+
+@dataclass(frozen=True)
+class FillRequest:
+    """`pieces` are tokenised apart and joined; the mask stands before `pieces[mask]`."""
+
+    verb: ClassVar[Verb] = "fill"
+    pieces: tuple[str, ...]
+    mask: int
+    text: int  # the piece that loses its end if the whole is too long
+    words: tuple[str, ...]
+    whole_word: bool = False
+
+
+@dataclass(frozen=True)
+class Filled:
+    prompt: str
+    logits: tuple[float, ...]  # of each word's first sub-token, or its whole log-probability
+    subtokens: tuple[tuple[str, ...], ...] = ()  # how the vocabulary spells each word
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class Decoding:
+    max_tokens: int
+    min_tokens: int = 0
+    temperature: float = 0.0  # 0 is greedy
+    top_p: float = 1.0
+    beams: int = 1
+    repetition_penalty: float = 1.0
+    stop: tuple[str, ...] = ()  # never matched inside a think block
+
+
+@dataclass(frozen=True)
+class GenerateRequest:
+    verb: ClassVar[Verb] = "generate"
+    prompt: Prompt
+    decoding: Decoding
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Generated:
+    prompt: str
+    text: str  # the raw reply, think block included; `core.replies.spoken` gives the rest
+    cut_off: bool = False  # by the token limit
+    starts_thinking: bool = False  # the prompt left a think block open
+    tokens: int = 0
+    truncated: bool = False
+    path: str = ""
+
+
+@dataclass(frozen=True)
+class ParseRequest:
+    verb: ClassVar[Verb] = "parse"
+    text: str
+
+
+@dataclass(frozen=True)
+class Parsed:
+    conllu: str  # empty for a text without words
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Another system's decisions on one item, where its raw output is not known."""
+
+    labels: dict[str, str]
+
+
+Request = ScoreRequest | FillRequest | GenerateRequest | ParseRequest
+Output = Scored | Filled | Generated | Parsed | Labelled
+
+
+class Answerer(Protocol):
+    """A model, a parser or a file of predictions. Making one is cheap; it loads when asked."""
+
+    @property
+    def identity(self) -> Identity:
+        """Everything that decides its outputs, as JSON, with at least a `name`."""
+
+    @property
+    def verbs(self) -> frozenset[Verb]: ...
+
+    def prepare(self) -> None:
+        """Fail now, not hours into a run, if it cannot work. Called only when work remains."""
+
+    def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
+        """Yield each key with its output as soon as it is ready. All requests have one verb."""

@@ -1,0 +1,76 @@
+"""A task's options: checked once, stored with its records, and never silently ignored."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pagella.core.errors import InputError
+from pagella.core.requests import Decoding, Prompt
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class Settings(BaseModel):
+    """Each field is an option of the same name, in the API and on the command line."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def of(cls, owner: str, options: Mapping[str, Any]) -> Self:
+        """Check the options that were given for `owner`, a task or a model."""
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+        option = flag(str(problem["loc"][0]))
+        if problem["type"] == "extra_forbidden":
+            raise InputError(f"{option} does not apply to {owner}: leave it out.")
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+        raise InputError(f"{option} cannot be {problem['input']!r}: {reason}.")
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """Refuse these options, if given, since `reason` ("with --method likelihood")."""
+        for name in names:
+            if name in self.model_fields_set:
+                raise InputError(f"{flag(name)} has no effect {reason}: leave it out.")
+
+
+class TaskSettings(Settings):
+    limit: int | None = Field(None, ge=1)
+    seed: int = 0
+
+
+class ChatSettings(TaskSettings):
+    chat: bool | None = None
+    system: str = ""
+    thinking: bool | None = None
+
+    def prompt(self, text: str, *, chat_by_default: bool = False, **parts: Any) -> Prompt:
+        chat = self.chat if self.chat is not None or chat_by_default else False
+        if chat is False:
+            self.refuse(["thinking"], "without --chat")
+        return Prompt(text, system=self.system, chat=chat, thinking=self.thinking, **parts)
+
+
+class DecodingSettings(Settings):
+    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    beams: int | None = Field(None, ge=1)
+    repetition_penalty: float | None = Field(None, gt=0)
+    stop: tuple[str, ...] | None = None
+
+    def decoding(self, default: Decoding) -> Decoding:
+        given = self.model_dump(include=set(DecodingSettings.model_fields), exclude_none=True)
+        decoding = replace(default, **given)
+        if decoding.temperature == 0:
+            self.refuse(["top_p"], "at temperature 0")
+        elif decoding.beams > 1:
+            raise InputError("Beam search does not sample: pass --temperature 0 or --beams 1.")
+        if "" in decoding.stop:
+            raise InputError("--stop cannot be empty: it would end every reply at once.")
+        return replace(decoding, min_tokens=min(decoding.min_tokens, decoding.max_tokens))

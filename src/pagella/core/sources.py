@@ -1,0 +1,99 @@
+"""Finding a task's files in what --data names: a file, a folder, an archive or the Hub."""
+
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from pagella.core import limits
+from pagella.core.cache import cache_folder
+from pagella.core.digests import file_digest
+from pagella.core.errors import InputError, MissingDataError, listing
+from pagella.core.hub import dataset_files
+
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as the user gave it, or where it was downloaded from
+    files: tuple[Path, ...]
+
+    def checksums(self) -> dict[str, str]:
+        return {file.name: file_digest(file) for file in self.files}
+
+
+def locate(data: str, names: Sequence[str]) -> Source:
+    """The file that `data` is, or the one in it that has the first found of these names."""
+    if data.startswith("hf:"):
+        return Source(data, dataset_files(data))
+    place = unpacked(data)
+    if place.is_file():
+        return Source(data, (place,))
+    for name in names:
+        found = find_files(place, name)
+        if len({file_digest(file) for file in found}) > 1:
+            choices = listing(file.relative_to(place) for file in found)
+            raise InputError(f"{data} has several files that fit ({choices}): pass one of them.")
+        if found:
+            return Source(data, (found[0],))
+    raise MissingDataError(f"{data} has no file called {names[0]}: pass the file itself.")
+
+
+def find_files(folder: Path, pattern: str) -> list[Path]:
+    """Files at any depth whose name fits, in any letter case. Hidden and lock files do not."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if fnmatch(path.name.lower(), pattern.lower())
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+
+
+def unpacked(data: str) -> Path:
+    """The file or folder itself, or a folder in the cache with the archive's contents."""
+    path = Path(data).expanduser()
+    if not path.exists():
+        raise InputError(f"{data} does not exist: check the path.")
+    if path.is_dir() or not path.name.lower().endswith(_ARCHIVES):
+        return path
+    limits.enforce(path, path.stat().st_size, limits.ARCHIVE_BYTES, "bytes")
+    folder = cache_folder("archives", file_digest(path)[:16])
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            draft = Path(scratch, "contents")
+            draft.mkdir()
+            _extract(path, draft)
+            if not folder.exists():
+                shutil.move(draft, folder)
+    return folder
+
+
+def _extract(path: Path, folder: Path) -> None:
+    def check(files: int, size: int) -> None:
+        limits.enforce(path, files, limits.ARCHIVE_FILES, "files")
+        limits.enforce(path, size, limits.ARCHIVE_BYTES, "bytes once unpacked")
+
+    try:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+                check(len(members), sum(member.file_size for member in members))
+                archive.extractall(folder)
+        else:
+            with tarfile.open(path) as tar:
+                size = 0
+                for count, member in enumerate(tar, 1):
+                    size += member.size
+                    check(count, size)
+                tar.extractall(folder, filter="data")
+    except (zipfile.BadZipFile, tarfile.TarError, EOFError, RuntimeError) as error:
+        raise InputError(
+            f"{path} cannot be unpacked ({error}): unpack it yourself and pass the folder."
+        ) from None

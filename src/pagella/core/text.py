@@ -1,0 +1,29 @@
+"""Reading a text file, however it was saved."""
+
+import unicodedata
+from pathlib import Path
+
+from pagella.core import limits
+from pagella.core.errors import InputError
+
+
+def check_file(path: Path) -> None:
+    if not path.is_file():
+        problem = "is a folder: name a file in it" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {problem}.")
+    limits.enforce(path, path.stat().st_size, limits.FILE_BYTES, "bytes")
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with composed accents and every line ended by a line feed."""
+    from charset_normalizer import from_bytes
+
+    check_file(path)
+    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text: save it as UTF-8.")
+    return normalise(str(match))
+
+
+def normalise(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
