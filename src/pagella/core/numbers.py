@@ -1,0 +1,179 @@
+"""Numbers as Italians write them, found in running text.
+
+The comma is the decimal mark. A dot is one too (`6.12`, `0.125`), unless it stands where Italians
+group thousands: `1.250` is 1250. Where an English writer would have meant something else (`1.250`,
+`1,250`), that value is kept in `Number.english`.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import lru_cache
+
+from text_to_num import alpha2digit
+
+MAX_DIGITS = 100
+"""Longer runs of digits, and powers that would have over ten times as many, are not numbers."""
+
+
+@dataclass(frozen=True)
+class Number:
+    value: Fraction
+    """What is written: 25 for `25%`."""
+    start: int
+    end: int
+    percent: bool = False
+    english: Fraction | None = None
+    """The value with English separators, where it differs."""
+    homograph: bool = False
+    """A word that is often no number: un, uno, una (articles), sei (a verb), venti (winds)."""
+
+
+_GAP = r"(?:[ \u00a0\u2009\u202f'’˙]|\\[, ])"
+_DOT = r"(?:\.|\{\.\})"
+_COMMA = r"(?:,|\{,\})"
+_LEAD = r"[1-9][0-9]{0,2}"
+_RUN = rf"[0-9]{{1,{MAX_DIGITS}}}+(?![0-9])"
+_NUMERAL = rf"""(?:
+    (?<![0-9][.,])  # `1,2,3` is a list and `1.2.2020` a date, with no decimals in them
+    (?: {_LEAD} (?:{_GAP}[0-9]{{3}}){{1,20}} (?:(?:{_COMMA}|{_DOT}){_RUN})?
+      | {_LEAD} (?:{_DOT}[0-9]{{3}}){{1,20}} (?:{_COMMA}{_RUN})?
+      | {_LEAD} (?:{_COMMA}[0-9]{{3}}){{1,20}} (?:{_DOT}{_RUN})?
+      | {_RUN} (?:{_COMMA}|{_DOT}) {_RUN}
+    ) (?![.,]?[0-9])
+    | {_RUN})"""
+_INTEGER = rf"[-−+]?{_RUN}(?![.,][0-9])"
+_EXPONENT = rf"(?:\ ?\^\ ?(?:{_INTEGER}|\{{{_INTEGER}\}}|\({_INTEGER}\))|⁻?[⁰¹²³⁴-⁹]{{1,9}}+)"
+_POWER = rf"{_NUMERAL}{_EXPONENT}?"
+_WORD = r"""(?:zero|un[oa]?|(?:undici|due|tre|quatt|quaran|quind|cinqu|se[idst]|ott|nov|dieci
+    |dodici|dici|vent|cent|mil)[a-zéè]{0,60}+)(?![\w'’])"""
+
+_NUMBER = re.compile(
+    rf"""
+    (?<![\w^])(?<![\^_][{{(])(?<!\^[-−])(?<!\^[{{(][-−])  # not the 2 of `cm2`, `cm^2` or `x_{{2}}`
+    (?P<minus> (?<![)\]%°-])[-−–] | (?:^meno|(?<=\*)meno|(?<=[=:è]\ )(?:meno|[-−]))\ )?
+    (?: (?P<whole>{_RUN}\ ?)?
+        (?: \\[dt]?frac\ ?\{{(?P<top>[-−]?{_POWER})\}}\ ?\{{(?P<bottom>{_POWER})\}}
+          | (?P<vulgar>[¼-¾⅐-⅞]))
+      | (?P<digits>{_POWER})
+        (?: (?<!/[0-9])(?<!/[0-9]{{2}}) \ ?[/⁄]\ ?(?P<divisor>{_POWER})(?!/[0-9])
+          | \ ?(?:[×x·⋅*]|\\times|\\cdot)\ ?(?P<times>10{_EXPONENT})
+          | e(?P<e>{_INTEGER}))?
+      | (?P<words>{_WORD}(?:\ (?:e\ |virgola\ )?{_WORD}){{0,7}})
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_TWO_WAYS = re.compile(rf"{_LEAD}[.,][0-9]{{3}}")
+_SCALES = {"mila": 10**3, "milion": 10**6, "miliard": 10**9}
+_SCALE = re.compile(r" ?(mila|milion(?=[ei])|miliard(?=[oi]))[eio]?\b", re.IGNORECASE)
+_AND_A_HALF = re.compile(r" e mezz[oa]\b", re.IGNORECASE)
+_PARTS = re.compile(r" (mezz|terz|quart|quint|sest|settim|ottav|non|decim|[a-z]{3,20}esim)[oi]\b")
+_PERCENT = re.compile(r"(?:\s|\\[, ])?(?:\\?%|per ?cento\b)", re.IGNORECASE)
+_HOMOGRAPHS = {"un", "uno", "una", "sei", "venti"}
+_FROM_SUPERSCRIPT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−", "0123456789--", "{}() ")
+
+
+def find_numbers(text: str) -> list[Number]:
+    """Every number in `text`, in order. One without a value, such as `1/0`, is passed over."""
+    numbers = []
+    position = 0
+    while match := _NUMBER.search(text, position):
+        try:
+            number = _spelt_number(text, match) if match["words"] else _written_number(text, match)
+        except (ZeroDivisionError, OverflowError):
+            position = match.end()
+            continue
+        if number:
+            numbers.append(number)
+        position = number.end if number else match.start("words") + 1
+    return numbers
+
+
+def _written_number(text: str, match: re.Match[str]) -> Number:
+    value = _evaluate(match, english=False)
+    english = _evaluate(match, english=True)
+    number = _with_suffixes(text, match, value, match.end())
+    if english == value:
+        return number
+    return replace(number, english=_with_suffixes(text, match, english, match.end()).value)
+
+
+def _spelt_number(text: str, match: re.Match[str]) -> Number | None:
+    """The longest run of the matched words that is one number: `tre` of `tre e quattro`."""
+    words = match["words"].split(" ")
+    for count in range(len(words), 0, -1):
+        phrase = " ".join(words[:count])
+        value = _words_value(phrase)
+        if value is None:
+            continue
+        end = match.start("words") + len(phrase)
+        if (parts := _PARTS.match(text, end)) and (denominator := _denominator(parts[1])):
+            value, end = value / denominator, parts.end()
+        number = _with_suffixes(text, match, value, end)
+        return replace(number, homograph=text[number.start : number.end].lower() in _HOMOGRAPHS)
+    return None
+
+
+def _with_suffixes(text: str, match: re.Match[str], value: Fraction, end: int) -> Number:
+    """Take in the `milioni`, `e mezzo` and `%` that follow a number."""
+    if scale := _SCALE.match(text, end):
+        value, end = value * _SCALES[scale[1].lower()], scale.end()
+    if half := _AND_A_HALF.match(text, end):
+        halved = _SCALE.search(text, match.start(), end)
+        value, end = value + Fraction(_SCALES[halved[1].lower()] if halved else 1, 2), half.end()
+    if percent := _PERCENT.match(text, end):
+        end = percent.end()
+    return Number(-value if match["minus"] else value, match.start(), end, percent=bool(percent))
+
+
+def _denominator(stem: str) -> int | None:
+    if stem == "mezz":
+        return 2
+    if stem == "centesim":  # nearly always money: `dieci centesimi` counts cents
+        return None
+    ordinal = alpha2digit(f"{stem}o", "it", 0).removesuffix("º")
+    return int(ordinal) if ordinal.isdecimal() else None
+
+
+@lru_cache(maxsize=4096)
+def _words_value(phrase: str) -> Fraction | None:
+    digits = alpha2digit(phrase.lower().replace("è", "é"), "it", 0)
+    if not re.fullmatch(r"(?:0|[1-9][0-9]*)(?:,[0-9]+)?", digits):
+        return None
+    return Fraction(digits.replace(",", "."))
+
+
+def _evaluate(match: re.Match[str], english: bool) -> Fraction:
+    whole = int(match["whole"] or 0)
+    if match["vulgar"]:
+        return whole + Fraction(unicodedata.numeric(match["vulgar"])).limit_denominator(10)
+    if match["top"]:
+        return whole + _power(match["top"], english) / _power(match["bottom"], english)
+    value = _power(match["digits"], english)
+    if match["divisor"]:
+        return value / _power(match["divisor"], english)
+    if match["e"]:
+        return value * _power(f"10^{match['e']}", english)
+    return value * _power(match["times"], english) if match["times"] else value
+
+
+def _power(written: str, english: bool) -> Fraction:
+    sign = -1 if written[0] in "-−" else 1
+    numeral, *raised = re.split(r"\^|(?=[⁻⁰¹²³⁴-⁹])", written.lstrip("-−"), maxsplit=1)
+    base = _numeral(numeral, english)
+    exponent = int(raised[0].translate(_FROM_SUPERSCRIPT)) if raised else 1
+    if abs(exponent) * len(str(max(base.as_integer_ratio()))) > 10 * MAX_DIGITS:
+        raise OverflowError(written)
+    return sign * base**exponent
+
+
+def _numeral(written: str, english: bool) -> Fraction:
+    bare = re.sub(rf"{_GAP}|[{{}}]", "", written)
+    marks = re.findall("[.,]", bare)
+    if _TWO_WAYS.fullmatch(bare):
+        has_decimals = marks[0] == ("." if english else ",")
+    else:
+        has_decimals = bool(marks) and marks.count(marks[-1]) == 1
+    groups = re.split("[.,]", bare)
+    return Fraction(int("".join(groups)), 10 ** len(groups[-1]) if has_decimals else 1)
