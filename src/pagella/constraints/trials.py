@@ -1,0 +1,63 @@
+"""An evaluation's records, joined item by item."""
+
+import re
+from dataclasses import dataclass
+
+from pagella.constraints.counts import read_count
+from pagella.constraints.properties import PROPERTIES
+from pagella.constraints.protocol import Item
+from pagella.constraints.sentences import find_sentence
+from pagella.constraints.trees import parse_conllu
+from pagella.core.replies import spoken
+from pagella.core.requests import Generated, Parsed
+from pagella.core.task import Finished
+
+
+@dataclass(frozen=True)
+class Trial:
+    item: Item
+    reply: Generated
+    validation: Generated | None  # not asked about an empty sentence
+    sentence: str
+    parser_count: int | None
+    own_count: int | None
+    flags: tuple[str, ...]
+
+
+def read_trials(evaluation: Finished) -> list[Trial]:
+    replies = evaluation.records("generation", Generated)
+    validations = evaluation.records("validation", Generated)
+    parses = evaluation.records("parsing", Parsed) if "parsing" in evaluation.stages else {}
+    return [
+        _trial(item, replies[item.key()], validations.get(item.key()), parses.get(item.key()))
+        for item in evaluation.items(Item)
+    ]
+
+
+def wording(sentence: str) -> str:
+    """What is left to tell two sentences apart, without case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", sentence.casefold())
+
+
+def _trial(
+    item: Item, reply: Generated, validation: Generated | None, parsed: Parsed | None
+) -> Trial:
+    counted = PROPERTIES[item.property]
+    found = find_sentence(spoken(reply))
+    trees = parse_conllu(parsed.conllu, f"The parse of row {item.row}") if parsed else []
+    own_count = None
+    if validation:
+        own_count = read_count(spoken(validation), counted, found.text, validation.cut_off)
+    unreadable = validation is not None and own_count is None
+    flags = {
+        "empty": validation is None,
+        "cut off": reply.cut_off and not found.followed,
+        "several sentences": found.followed,
+        "copied": wording(found.text) in [wording(shown.sentence) for shown in item.examples],
+        "unreadable": unreadable,
+        "count cut off": bool(unreadable and validation and validation.cut_off),
+        "truncated": reply.truncated or bool(validation and validation.truncated),
+    }
+    parser_count = counted.count(*trees) if trees else None
+    raised = tuple(flag for flag, holds in flags.items() if holds)
+    return Trial(item, reply, validation, found.text, parser_count, own_count, raised)
