@@ -86,6 +86,7 @@ def test_one_number(written, value):
         ("nel 2020 150 persone", [2020, 150]),
         ("settembre, il treno per Milano, un'ora, il terzo, ottobre", []),
         ("il treno tre", [3]),
+        ("7 MİLA", [7]),
     ],
 )
 def test_running_text(text, expected):

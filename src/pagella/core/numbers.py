@@ -13,8 +13,8 @@ from functools import lru_cache
 
 from text_to_num import alpha2digit
 
-MAX_DIGITS = 100
-"""Longer runs of digits, and powers that would have over ten times as many, are not numbers."""
+MAX_DIGITS = 1000
+"""What has more digits than this, written out or as a power, is not taken for a number."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Number:
     """A word that is often no number: un, uno, una (articles), sei (a verb), venti (winds)."""
 
 
+_TOO_LARGE = 10**MAX_DIGITS
 _GAP = r"(?:[ \u00a0\u2009\u202f'’˙]|\\[, ])"
 _DOT = r"(?:\.|\{\.\})"
 _COMMA = r"(?:,|\{,\})"
@@ -66,7 +67,7 @@ _NUMBER = re.compile(
 )
 _TWO_WAYS = re.compile(rf"{_LEAD}[.,][0-9]{{3}}")
 _SCALES = {"mila": 10**3, "milion": 10**6, "miliard": 10**9}
-_SCALE = re.compile(r" ?(mila|milion(?=[ei])|miliard(?=[oi]))[eio]?\b", re.IGNORECASE)
+_SCALE = re.compile(r" ?(mila|milion(?=[ei])|miliard(?=[oi]))[eio]?\b", re.IGNORECASE | re.ASCII)
 _AND_A_HALF = re.compile(r" e mezz[oa]\b", re.IGNORECASE)
 _PARTS = re.compile(r" (mezz|terz|quart|quint|sest|settim|ottav|non|decim|[a-z]{3,20}esim)[oi]\b")
 _PERCENT = re.compile(r"(?:\s|\\[, ])?(?:\\?%|per ?cento\b)", re.IGNORECASE)
@@ -94,6 +95,8 @@ def _written_number(text: str, match: re.Match[str]) -> Number:
     value = _evaluate(match, english=False)
     english = _evaluate(match, english=True)
     number = _with_suffixes(text, match, value, match.end())
+    if max(map(abs, number.value.as_integer_ratio())) >= _TOO_LARGE:
+        raise OverflowError(match[0])
     if english == value:
         return number
     return replace(number, english=_with_suffixes(text, match, english, match.end()).value)
@@ -163,7 +166,7 @@ def _power(written: str, english: bool) -> Fraction:
     numeral, *raised = re.split(r"\^|(?=[⁻⁰¹²³⁴-⁹])", written.lstrip("-−"), maxsplit=1)
     base = _numeral(numeral, english)
     exponent = int(raised[0].translate(_FROM_SUPERSCRIPT)) if raised else 1
-    if abs(exponent) * len(str(max(base.as_integer_ratio()))) > 10 * MAX_DIGITS:
+    if abs(exponent) * max(base.as_integer_ratio()).bit_length() > 2 * _TOO_LARGE.bit_length():
         raise OverflowError(written)
     return sign * base**exponent
 

@@ -7,18 +7,14 @@ from itertools import pairwise
 
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Reading, settle
-from pagella.exams.answers.mentions import Mention, announced, quoted_options, unannounced
+from pagella.exams.answers.mentions import Mention, announced, unannounced
 from pagella.exams.answers.truth import read_truth
+from pagella.exams.answers.wording import quoted_options
 
 _SHORT_WORD = 3
 _EITHER = re.compile(r"[ \"']{0,4}(?:/|(?:o|oppure) (?:è |un[oa]? )?)[ \"']{0,4}", re.I)
 _OR_NOT = re.compile(r"[ \"']{1,4}o (?:meno|no)\b")
 _CLAUSE_ENDS = re.compile(r"[ \"]{0,4}(?:[.,;:!(\n]|\Z|perch[éè]|poich[éè])")
-_NEGATED = re.compile(
-    r"\b(?:non|né|not)(?: +(?:è|sono|sia|siano|ha|hanno|si tratta di|può essere|risulta|affatto"
-    r"|quindi|lo|il|un[oa]?|significato))*[ \"']+\Z",
-    re.I,
-)
 
 
 def read_choice(reply: str, choices: Sequence[str]) -> Reading:
@@ -29,7 +25,9 @@ def read_choice(reply: str, choices: Sequence[str]) -> Reading:
         return replace(reading, answer=by_truth.get(reading.answer or ""))
     text = prose.plain(reply)
     statements = prose.statements(reply, text)
-    named = _named(_without_markers(text, statements), choices)
+    named = quoted_options(
+        _without_markers(text, statements), {choice: choice for choice in choices}
+    )
     asserted = [
         mention
         for mention in _not_alternatives(text, named)
@@ -46,18 +44,6 @@ def _without_markers(text: str, statements: list[prose.Statement]) -> str:
     for statement in statements:
         characters[statement.marker : statement.start] = " " * (statement.start - statement.marker)
     return "".join(characters)
-
-
-def _named(text: str, choices: Sequence[str]) -> list[Mention]:
-    """Choices in their own words, a single word in any gender and number: `uguali` for `Uguale`."""
-    forms = {choice: choice for choice in choices}
-    for choice in choices:
-        if word := re.fullmatch(r"([^\W\d]{4,}?)(i?)[aeio]", choice.strip()):
-            for ending in ("i", *(word[2] + vowel for vowel in "aeo")):
-                if not any(other.lower() == (word[1] + ending).lower() for other in forms):
-                    forms[word[1] + ending] = choice
-    mentions = quoted_options(text, {form: form for form in forms})
-    return [replace(mention, answer=forms[mention.answer]) for mention in mentions]
 
 
 def _not_alternatives(text: str, mentions: list[Mention]) -> list[Mention]:
@@ -79,7 +65,7 @@ def _is_passing_word(reply: str, text: str, mention: Mention) -> bool:
 
 def _meant(text: str, mention: Mention, choices: Sequence[str]) -> list[Mention]:
     """A denied choice means the other of two, and none of three."""
-    if not _NEGATED.search(prose.clause_before(text, mention.start)):
+    if not prose.is_denied(text, mention.start):
         return [mention]
     others = [choice for choice in choices if choice != mention.answer]
-    return [replace(mention, answer=others[0])] if len(others) == 1 else []
+    return [replace(mention, answer=others[0], doubtful=True)] if len(others) == 1 else []

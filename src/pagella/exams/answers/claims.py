@@ -36,17 +36,20 @@ class Claim:
 
 _NEW_QUESTION = re.compile(r"^ {0,9}(?:TESTO|DOMANDA|FRASE|QUESTION) {0,4}:", re.I | re.M)
 _RETRACTION = re.compile(
-    r"\b(?:anzi,? no|no,? aspetta|aspetta,? no|wait,? no|no,? wait|mi correggo|correzione"
+    r"\b(?:anzi,? no|no,? aspetta|aspetta,? no|wait,? no|no,? wait|correzione(?= {0,3}:)"
     r"|ho sbagliato|mi sono sbagliat[oa]|volevo dire|ho (?:fatto|commesso) un errore"
-    r"|ripensandoci|i made a mistake)\b|(?:(?<=[.…,] )|(?<=[.…]))anzi\b",
+    r"|mi correggo|ripensandoci|i made a mistake)\b",
     re.I,
 )
+_SECOND_THOUGHT = re.compile(r"[ .…,)]{1,9}anzi\b", re.I)
 
 
 def settle(text: str, claims: list[Claim]) -> Reading:
     """The last of the firmest claims that the reply has not taken back."""
     claims = sorted(claims, key=lambda claim: claim.start)
-    standing = _not_retracted(text, _before_new_question(text, claims))
+    end = _answer_end(text, claims)
+    start = _last_retraction(text[:end], claims)
+    standing = [claim for claim in claims if start <= claim.start < end]
     if not standing:
         return UNREADABLE
     chosen = max(standing, key=lambda claim: (claim.firmness, claim.start))
@@ -62,13 +65,15 @@ def settle(text: str, claims: list[Claim]) -> Reading:
     return Reading(chosen.answer, (chosen.start, chosen.end), doubtful)
 
 
-def _before_new_question(text: str, claims: list[Claim]) -> list[Claim]:
+def _answer_end(text: str, claims: list[Claim]) -> int:
     """A model that does not stop goes on to invent questions, and to answer those too."""
     first = next((claim for claim in claims if claim.firmness == Firmness.STATED), None)
     question = _NEW_QUESTION.search(text, first.end) if first else None
-    return [claim for claim in claims if not question or claim.start < question.start()]
+    return question.start() if question else len(text)
 
 
-def _not_retracted(text: str, claims: list[Claim]) -> list[Claim]:
-    last = max((retraction.start() for retraction in _RETRACTION.finditer(text)), default=0)
-    return [claim for claim in claims if claim.start >= last]
+def _last_retraction(text: str, claims: list[Claim]) -> int:
+    """A bare `anzi` takes back only an answer just given: `non è triste, anzi` is no retraction."""
+    starts = [retraction.start() for retraction in _RETRACTION.finditer(text)]
+    starts += [claim.end for claim in claims if _SECOND_THOUGHT.match(text, claim.end)]
+    return max(starts, default=0)

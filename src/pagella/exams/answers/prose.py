@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 REACH = 200
 
-NEGATION = re.compile(r"\b(?:non|né|mai|nemmeno|neanche|neppure|not|never)\b|n't\b", re.I)
 CONCLUSION = re.compile(
     r"\b(?:quindi|dunque|pertanto|perciò|in conclusione|conclu(?:do|diamo|dere|sione)"
     r"|di conseguenza|in definitiva|ne (?:segue|consegue)|therefore|thus|hence|so)\b",
@@ -24,28 +23,41 @@ _MARKUP = re.compile(
     r"\A\s{0,9}Ragioniamo passo passo|\\(?:text(?:bf|it|rm)?|math(?:bf|rm)|left|right)\b"
     r"|\\[()\[\] ,;!]|</?(?:b|i|p|em|strong|br)>|[*`#${}\r\t\u00a0]|(?<![^\W_])_|_(?![^\W_])"
 )
+_SINGLE_QUOTED = re.compile(r"(?<!\w)'(\S[^'\n]{0,200})'(?!\w)")
 _QUOTES = str.maketrans("’‘“”«»", '\'\'""""')
 _SENTENCE_END = re.compile(r"[.!?…](?=[\s\"')]|\Z)|\n")
-_CLAUSE_END = re.compile(r"[.!?…,;:](?=\s)|\n|\b(?:ma|bensì|però|quindi|dunque|pertanto|but)\b")
+_CLAUSE_END = re.compile(
+    r"[,;:](?=\s)|\b(?:ma|bensì|però|quindi|dunque|pertanto|perciò|per cui|allora|cioè|but|so)\b"
+)
+_INTERRUPTED_DENIAL = re.compile(
+    r"(\bnon +(?:è|sono|può|risulta)),? +(?:quindi|dunque|pertanto|perciò|però|allora)\b,?", re.I
+)
+_QUOTATION = re.compile(r'"[^"\n]*"')
+# A later `è` or `e` starts a new predicate: `quello che non è un nome è ...` denies nothing.
+_DENIAL = re.compile(
+    r"(?:\b(?:non|né|mai|nemmeno|neanche|neppure|not|never|cannot)|n't)\b"
+    r"(?: +(?:sempre|lo|ne|vi))?(?: +(?:è|sono))?+(?!.*\b(?:è|sono|e|ed|is|and)\b)",
+    re.I,
+)
 _SUPPOSITION = re.compile(
     r"\b(?:se|affinché|qualora|suppon\w+|ipotizz\w+|per essere|if|whether|suppose"
-    r"|qual[e']? ?(?:è|sia)|what is)\b",
+    r"|potre\w+ (?:pensare|sembrare)|a prima vista|qual[e']? ?(?:è|sia)|what is)\b",
     re.I,
 )
 
 _RIGHT = r"(?:più\ +)?(?:corrett|giust|esatt|adatt|appropriat|plausibil|probabil|miglior)[aeo]"
-_VERB = r"(?:è|e'|é|sarà|sarebbe|sia|resta|rimane|risulta|(?:deve|dovrebbe|sembra)\ essere|is)"
+_VERB = r"è|e'|é|sono|sarà|sarebbe|sia|resta|rimane|risulta|(?:deve|dovrebbe|sembra)\ essere|is"
 _MARKER = re.compile(
     rf"""
     (?P<box>\\boxed|<answer>)
-    | \b(?: (?P<noun>rispost[ae]|answer|soluzione|risultato|result|scelta
+    | \b(?: (?P<last>final\ )?(?P<noun>rispost[ae]|answer|soluzione|risultato|result|scelta
             | (?:opzione|alternativa|lettera|parola|espressione|affermazione)(?=\ +{_RIGHT})
             | (?<=correct\ )(?:option|choice))
           (?:\ {{1,3}}(?:(?P<final>finale|definitiva)|{_RIGHT}|e(?=\ {_RIGHT})|mancante))*+
           (?:\ (?:all?a?|a\ quest[ao]|della|del|tra|to)\b
              (?:"[^"\n]{{0,{REACH}}}+"|(?!\bnon\b)[^\n".:,]){{0,60}}?)?
           (?:,?\ (?:quindi|dunque|pertanto|allora),?)?
-          \ {{0,4}}(?:(?P<verb>{_VERB})(?!\w)|[:=→]|[-–]\ |(?=\n)
+          [ "]{{0,4}}(?:(?:{_VERB})(?!\w)|[:=→]|[-–]\ |(?=\n)
             | (?-i:(?=[A-Z0-9]\w{{0,5}}\W{{0,3}}\Z)))
         | (?P<verdict>(?<![^\W_]\ )finale|conclusione|verdetto)\ {{0,4}}:
         | scelgo\b | rispondo\b | rispondere\ con\b)
@@ -53,7 +65,7 @@ _MARKER = re.compile(
     re.I | re.VERBOSE,
 )
 _LEAD_IN = re.compile(
-    r"(?:[\s:,]|\\boxed|\b(?:quindi|dunque|pertanto|allora|sicuramente|certamente|proprio"
+    r"(?:[\s:,]|\b(?:quindi|dunque|pertanto|allora|sicuramente|certamente|proprio"
     r"|la seguente)\b){0,40}",
     re.I,
 )
@@ -74,7 +86,8 @@ class Statement:
 
 def plain(reply: str) -> str:
     """`reply` with markup blanked and quotes straightened, every character in its place."""
-    return _MARKUP.sub(lambda markup: " " * len(markup[0]), reply).translate(_QUOTES)
+    text = _MARKUP.sub(lambda markup: " " * len(markup[0]), reply).translate(_QUOTES)
+    return _SINGLE_QUOTED.sub(r'"\1"', text)
 
 
 def statements(reply: str, text: str) -> list[Statement]:
@@ -83,14 +96,14 @@ def statements(reply: str, text: str) -> list[Statement]:
     found = []
     for marker, following in zip(markers, [*markers[1:], None], strict=False):
         limit = following.start() if following else len(text)
-        start = matched_end(_LEAD_IN, text, marker.end(), limit)
+        lead_in = _LEAD_IN.match(text, marker.end(), limit)
+        start = lead_in.end() if lead_in else marker.end()
         end = min(sentence_end(text, start), limit)
         if marker["box"]:
             start, end = _box_content(reply, marker.end(), end)
-        elif is_supposed(text, marker.start(), start):
+        elif is_supposed(text, marker.start(), start) or is_denied(text, marker.start()):
             continue
-        final = bool(marker["box"] or marker["final"] or marker["verdict"])
-        final = final or text[max(0, marker.start() - 6) : marker.start()].lower() == "final "
+        final = any(marker.group("box", "last", "final", "verdict"))
         working = not final and (marker["noun"] or "").lower().startswith(("risult", "resu", "sol"))
         found.append(Statement(marker.start(), start, end, final, working))
     return found
@@ -105,12 +118,6 @@ def _box_content(reply: str, opening: int, default_end: int) -> tuple[int, int]:
     return opening, default_end
 
 
-def matched_end(pattern: re.Pattern[str], text: str, start: int, limit: int) -> int:
-    """The position after `pattern` if it stands at `start`, and `start` if not."""
-    match = pattern.match(text, start, limit)
-    return match.end() if match else start
-
-
 def sentences(text: str) -> list[tuple[int, int]]:
     """The spans of the sentences that hold a word or a number, without their final stops."""
     ends = [stop.start() for stop in _SENTENCE_END.finditer(text)]
@@ -123,16 +130,21 @@ def sentence_end(text: str, position: int) -> int:
     return stop.start() if stop else min(position + REACH, len(text))
 
 
+def line_before(text: str, position: int) -> str:
+    return text[max(0, position - REACH) : position].rpartition("\n")[2]
+
+
 def sentence_before(text: str, position: int) -> str:
-    return _since_last(_SENTENCE_END, text, position)
+    """The sentence up to `position`, less what it quotes."""
+    return _SENTENCE_END.split(_QUOTATION.sub("_", line_before(text, position)))[-1]
 
 
 def clause_before(text: str, position: int) -> str:
-    return _since_last(_CLAUSE_END, text, position)
+    return _CLAUSE_END.split(_INTERRUPTED_DENIAL.sub(r"\1", sentence_before(text, position)))[-1]
 
 
-def _since_last(boundary: re.Pattern[str], text: str, position: int) -> str:
-    return boundary.split(text[max(0, position - REACH) : position])[-1]
+def is_denied(text: str, position: int) -> bool:
+    return bool(_DENIAL.search(clause_before(text, position)))
 
 
 def is_supposed(text: str, start: int, end: int) -> bool:

@@ -9,27 +9,31 @@ from pagella.core.numbers import Number, find_numbers
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Claim, Firmness, Reading, settle
 
-_OPERATOR = r"(?:[+×·⋅÷/^]|\\times|\\cdot|\\div)"
+_OPERATOR = r"(?:[+×·⋅÷/]|\^(?!\{?\\circ)|\\times|\\cdot|\\div)"
 _AFTER_OPERATOR = re.compile(
-    rf"(?:{_OPERATOR}|√|\\sqrt|[0-9)%] ?[-−x*:]|\b[a-z] ?[-−]|[0-9] (?:più|meno|per|diviso)"
-    r"|radice(?: quadrata)? di)[ ({]{0,3}\Z"
+    rf"(?:{_OPERATOR}|√|\\sqrt|[0-9)%] ?[-−x*]|[0-9)](?: :|:\Z)|\b[a-z] ?[-−]"
+    r"|[0-9] (?:più|meno|per|diviso)|radice(?: quadrata)? di)[ ({]{0,3}\Z"
 )
 _BEFORE_OPERATOR = re.compile(
-    rf"[ )]{{0,2}}(?:{_OPERATOR}|[-−x*:] ?\(?[0-9]|(?:più|meno|per|diviso) [0-9]|[√π]|\\pi|\\sqrt"
-    r"|al (?:quadrato|cubo)|elevato|alla \w+a\b(?! \w)|pi greco)|[a-df-kn-rt-z]\b|!\s*="
+    rf"[ )]{{0,2}}(?:{_OPERATOR}|(?:[-−x*] ?|:|(?<= ): )\(?[0-9]|(?:più|meno|per|diviso) [0-9]"
+    r"|[√π]|\\pi|\\sqrt|pi greco|al (?:quadrato|cubo)|elevato|alla (?:seconda|terza|quarta)\b)"
+    r"|[abcnxyz]\b|! ?="
 )
-_EQUALS = re.compile(r"=|≈|\\approx")
-_LIST_LABEL = re.compile(r"(?:\A|\n)[ .:]{0,30}\Z")
+_AFTER_EQUALS = re.compile(r"=[ (€]{0,9}\Z")
+_AFTER_UNKNOWN = re.compile(r"\b[a-z]\w? *= *\Z")
+_COMPARED = re.compile(r"(?:\b(?:più|meno|maggiore|minore) di|[<>≤≥]) {0,3}\Z", re.I)
+_LIST_LABEL = re.compile(r"[.)] {1,9}\S")
 _STEP = re.compile(r"\b(?:passo|passaggio|step|punto|fase|domanda|figura) {1,3}\Z", re.I)
 _DENIED = re.compile(r"\b(?:non(?: è| sono| fa)?|not|anziché|invece di) {1,4}\Z", re.I)
 _CIRCUMSTANCE = re.compile(
-    r"\b(?:in|dopo|per|con|su|ogni|tra|fra|da|d[ae]i|d[ae]lle|degli|i|le|gli|after|for|of) {1,3}\Z",
+    r"\b(?:in|dopo|per|con|su|ogni|tra|fra|da|d[ae]i|d[ae]lle|degli|i|le|gli|after|for|of"
+    r"|per \w+re) {1,3}\Z",
     re.I,
 )
-_JOINED = re.compile(r" ?(?:[\w°']{1,12} )?(?:e|o|oppure|and|or) |[ ]?[,;] ")
+_JOINED = re.compile(r"(?: ?(?:[\w°']{1,12} )?(?:e|o|oppure|and|or)| ?[,;]) +(?:[a-z]\w? *= *)?")
 _PLAN = re.compile(
-    r"\b(?:dobbiamo|devo|bisogna|occorre|\w{3,}iamo|we need|let's|let us)\b(?<!otteniamo)"
-    r"(?<!abbiamo)(?<!troviamo)(?<!concludiamo)",
+    r"\b(?!otteniamo|abbiamo|troviamo|ricaviamo|concludiamo|possiamo (?:dire|concludere|affermare))"
+    r"(?:devo|bisogna|occorre|\w{3,20}iamo|we need|let's|let us)\b",
     re.I,
 )
 _CHECK = re.compile(r"\W*(?:infatti|verifi|controll|prova\b|nota\b|spiegazione|check)", re.I)
@@ -40,7 +44,8 @@ _CLOCK = re.compile(r"(?<![0-9:])[0-2]?[0-9]:[0-5][0-9](?![0-9]| ?=)")
 def read_number(reply: str) -> Reading:
     """The number that `reply` gives, as `1250`, `2,5`, `1/3`, `25%` or `10:30`, with no unit."""
     text = prose.plain(reply)
-    numbers = [number for number in find_numbers(reply) if _is_quantity(reply, text, number)]
+    numbers = _without_list_labels(text, find_numbers(reply))
+    numbers = [number for number in numbers if _is_quantity(text, number)]
     closing = _closing_claim(reply, text, numbers)
     claims = [closing] if closing else []
     for statement in prose.statements(reply, text):
@@ -54,18 +59,26 @@ def read_number(reply: str) -> Reading:
     return settle(text, claims + _opening_claim(reply, text, numbers))
 
 
-def _is_quantity(reply: str, text: str, number: Number) -> bool:
-    """Not the label of a step, an article, or a number that is denied."""
-    before = text[max(0, number.start - 31) : number.start]
-    after = text[number.end : number.end + 8]
-    if _STEP.search(before) or _DENIED.search(before):
+def _without_list_labels(text: str, numbers: list[Number]) -> list[Number]:
+    """Drop the `1.`, `2.`, `3.` that number the steps."""
+    kept = []
+    next_label = 1
+    for number in numbers:
+        looks_like_label = number.value in (1, next_label) and _LIST_LABEL.match(text, number.end)
+        if looks_like_label and not prose.line_before(text, number.start).strip(" .:"):
+            next_label = int(number.value) + 1
+        else:
+            kept.append(number)
+    return kept
+
+
+def _is_quantity(text: str, number: Number) -> bool:
+    """Not the number of a step, a number that is denied, an article or the verb of `Sei sicuro`."""
+    if _STEP.search(_before(text, number)) or _DENIED.search(_before(text, number)):
         return False
-    opens_line = _LIST_LABEL.search(before if number.start <= 31 else f"_{before}")
-    if opens_line and 0 < number.value < 100 and re.match(r"[.)] +\S", after):
-        return False
-    if number.homograph and re.match(r" +\w", after):
-        is_six_or_twenty = number.value > 1 and reply[number.start].islower()
-        return is_six_or_twenty or bool(re.match(r" sol[oa]\b", after))
+    if number.homograph and (next_word := re.match(r" +(\w+)", text[number.end : number.end + 9])):
+        is_article = number.value == 1 and next_word[1] not in ("solo", "sola")
+        return not is_article and text[number.start : number.end] != "Sei"
     return True
 
 
@@ -80,7 +93,7 @@ def _closing_claim(reply: str, text: str, numbers: list[Number]) -> Claim | None
         claim = _claim(reply, text, numbers, start, end)
         if not claim:
             continue
-        is_plan = _PLAN.search(text, start, end) and not _EQUALS.search(text, start, end)
+        is_plan = _PLAN.search(text, start, end) and "=" not in text[start:end]
         if is_plan or _PLAN.search(text, end):
             return replace(claim, answer=None)
         if distance == 0 and _is_bare(text, claim, start, end):
@@ -124,7 +137,7 @@ def _claim(reply: str, text: str, numbers: list[Number], start: int, end: int) -
     stressed = [number for number in results if reply.endswith("**", 0, number.start)]
     central = [number for number in results if not _CIRCUMSTANCE.search(_before(text, number))]
     chosen = (stressed or central or results)[-1] if rivals else results[0]
-    doubtful = bool(rivals) or chosen.english is not None
+    doubtful = bool(rivals or chosen.english or _COMPARED.search(_before(text, chosen)))
     return Claim(_canonical(chosen), chosen.start, chosen.end, Firmness.MENTIONED, doubtful)
 
 
@@ -141,14 +154,20 @@ def _results(reply: str, text: str, numbers: list[Number]) -> list[Number]:
     """What remains of a sentence's numbers once its sums are done: `7` of `3 + 4 = 7`."""
     results: list[Number] = []
     for number in numbers:
-        is_operand = _AFTER_OPERATOR.search(_before(reply, number).rstrip("*") or " ")
+        is_operand = _AFTER_OPERATOR.search(_before(reply, number))
         if is_operand or _BEFORE_OPERATOR.match(reply, number.end):
             results = []
-        elif _EQUALS.search(_before(text, number)[-10:]):
+        elif _AFTER_EQUALS.search(_before(text, number)) and not _is_rival(text, results, number):
             results = [number]
         else:
             results.append(number)
     return results
+
+
+def _is_rival(text: str, results: list[Number], number: Number) -> bool:
+    """`x = 2 e x = 5` gives two solutions, where `2x = 8 e x = 4` works towards one."""
+    follows_solution = results and _AFTER_UNKNOWN.search(_before(text, results[-1]))
+    return bool(follows_solution) and _are_joined(text, [results[-1], number])
 
 
 def _are_joined(text: str, numbers: list[Number]) -> bool:

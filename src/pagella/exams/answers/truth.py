@@ -4,10 +4,10 @@ import re
 
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Claim, Firmness, Reading, settle
-from pagella.exams.answers.mentions import Mention, announced, opens, unannounced, within
+from pagella.exams.answers.mentions import Mention, announced, opening, unannounced
 
 _VERDICT = re.compile(
-    r"\b(?:(?P<true>ver[oa]|veritier[oa]|true|(?-i:V))|fals[oae]|(?-i:F))\b(?!'\w| {0,3}[=(]\S)"
+    r"\b(?:(?P<true>ver[oa]|veritier[oa]|true|(?-i:V))|fals[oae]|(?-i:F))\b(?!'\w|\(| {0,3}=)"
     r"|\b(?P<judgement>(?P<right>corrett|giust|esatt)[oa]|(?P<sound>correct)"
     r"|(?:errat|sbagliat|scorrett|inesatt)[oa]|incorrect|wrong)\b",
     re.I,
@@ -25,6 +25,7 @@ _PREDICATE = re.compile(
     r"(?:(?:quindi|dunque|pertanto|\w+mente|sempre|not|del tutto)[ \"']{1,6})?\Z",
     re.I,
 )
+_QUALIFIED = re.compile(r" {1,4}(?:che|se|solo|soltanto|quando|that|if|only)\b", re.I)
 _YES_OR_NO = re.compile(r"\b(?:(?P<yes>sì|si'|yes)|no)(?= {0,3}(?:[,.!\n]|\Z))", re.I)
 
 
@@ -51,24 +52,20 @@ def _verdicts(text: str) -> list[Mention]:
         if len(match[0]) == 1 and re.search(r"[^\Wè] +\Z", clause):  # `il punto F`
             continue
         is_true = bool(match["true"] or match["right"] or match["sound"])
-        is_negated = bool(prose.NEGATION.search(" ".join(_unquoted(clause).split()[-4:])))
-        verdicts.append(Mention("vero" if is_true != is_negated else "falso", *match.span()))
+        answer = "vero" if is_true != prose.is_denied(text, match.start()) else "falso"
+        verdicts.append(Mention(answer, *match.span()))
     return verdicts
 
 
-def _unquoted(words: str) -> str:
-    return re.sub(r'"[^"]*"', "", words)
-
-
 def _judges_the_sentence(text: str, position: int) -> bool:
-    sentence = _unquoted(prose.sentence_before(text, position))
+    sentence = prose.sentence_before(text, position)
     subject = _SUBJECT.search(sentence)
     return bool(subject and _PREDICATE.search(sentence, subject.end()))
 
 
 def _predicated(text: str, verdict: Mention) -> Claim | None:
-    """`La frase è falsa` states the answer; `è falso` implies it; `è vero che` may only concede."""
-    if text[verdict.end : verdict.end + 5].lower() == " che ":
+    """`La frase è falsa` states the answer, `è falso` implies it, `è vero che` may just concede."""
+    if _QUALIFIED.match(text, verdict.end):
         return None
     if _judges_the_sentence(text, verdict.start):
         return verdict.claim(Firmness.STATED)
@@ -83,12 +80,7 @@ def _yes_or_no(text: str, statements: list[prose.Statement]) -> list[Claim]:
         Mention("vero" if match["yes"] else "falso", *match.span())
         for match in _YES_OR_NO.finditer(text)
     ]
-    claims = [
-        word.claim(Firmness.IMPLIED)
-        for statement in statements
-        for word in within(words, statement.start, statement.end)[:1]
-        if opens(text, statement, word.start)
-    ]
+    claims = [word.claim(Firmness.IMPLIED) for word in opening(text, statements, words)]
     if words and not re.search(r"\w", text[: words[0].start]):
         claims.append(words[0].claim(Firmness.MENTIONED))
     return claims

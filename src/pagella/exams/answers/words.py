@@ -9,9 +9,11 @@ from pagella.exams.answers.claims import Claim, Firmness, Reading, settle
 
 _SHORT_ANSWER = 4
 _STRESSED = re.compile(
-    r"\*\*([^*\n]{1,200})\*\*|\"([^\"\n]{1,200})\"|«([^«»\n]{1,200})»|“([^“”\n]{1,200})”"
+    r"\*\*?([^*\n]{1,200})\*|\"([^\"\n]{1,200})\"|«([^«»\n]{1,200})»|“([^“”\n]{1,200})”"
     r"|(?<!\w)'([^'\n]{1,200})'(?!\w)"
 )
+_REASON = re.compile(rf"{prose.EXPLANATION.pattern}| \((?!o |oppure |non )", re.I)
+_BROKEN_OFF = re.compile(r"\brisposta\W*(?:finale\W*)?(?:è\W*)?\Z", re.I)
 _PADDING = ' \n.,;:!"-–('
 _TOKEN = re.compile(r"-?[0-9]+(?:[.,/][0-9]+)*|[^\W_]+\u0300?'?|[<>=≤≥,;/]")
 _ARTICLES = {"il", "lo", "la", "l'", "i", "gli", "le", "un", "uno", "una", "un'"}
@@ -30,21 +32,21 @@ def read_words(reply: str) -> Reading:
         for claim in _claim(reply, text, statement.start, statement.end, Firmness.STATED)
     ]
     spans = [span for span in prose.sentences(text) if not text.startswith("?", span[1])]
-    for start, end in spans[-1:]:
+    if spans and not claims and not _BROKEN_OFF.search(text[-40:]):
+        start, end = spans[-1]
         is_whole_reply = len(spans) == 1 and len(text[start:end].split()) <= _SHORT_ANSWER
         firmness = Firmness.STATED if is_whole_reply else Firmness.MENTIONED
-        if not claims and not re.search(
-            r"\brisposta\W*(?:finale\W*)?(?:è\W*)?\Z", text[-40:], re.I
-        ):
-            claims = _claim(reply, text, start, end, firmness)
+        claims = _claim(reply, text, start, end, firmness)
     return settle(text, claims)
 
 
 def _claim(reply: str, text: str, start: int, end: int, firmness: Firmness) -> list[Claim]:
     """The sentence `start:end` up to its reasons, or only the part that it stresses."""
-    while start < end and text[start] in _PADDING:
+    while (
+        start < end and text[start] in _PADDING and not re.match(r"-[0-9]", text[start : start + 2])
+    ):
         start += 1
-    if reason := prose.EXPLANATION.search(text, start + 1, end):
+    if reason := _REASON.search(text, start + 1, end):
         end = reason.start()
     start, end = _stressed(reply, text, start, end)
     words = text[start:end].rstrip(_PADDING)
@@ -84,7 +86,6 @@ def same_words(answer: str, gold: str) -> bool:
 def _tokens(words: str) -> list[str]:
     """Lower-case words, with `é`, `è` and `e'` all written as `e` and a combining grave."""
     words = unicodedata.normalize("NFC", prose.plain(words)).lower()
-    words = re.sub(r"(?<!\w)'([^']{1,200})'(?!\w)", r"\1", words)
     words = re.sub(r"(?<=[aeiou])'(?!\w)", "\u0300", words)
     return [
         unicodedata.normalize("NFD", token).replace("\u0301", "\u0300")
@@ -115,14 +116,15 @@ def _same_value(answer: str, gold: str) -> bool:
 
 def _asserts(given: list[str], wanted: list[str]) -> bool:
     """The gold follows `è`, an article or a preposition, with no denial and no other candidate."""
-    for start in range(1, len(given)):
-        if given[start : start + len(wanted)] == wanted:
-            before, after = given[:start], given[start + len(wanted) :]
-            lead = before[-1]
-            is_led = lead in _COPULAS or lead in _ARTICLES or bool(_PREPOSITION.fullmatch(lead))
-            is_closed = not after or bool(
-                _PREPOSITION.fullmatch(wanted[-1]) or _PREPOSITION.fullmatch(after[0])
-            )
-            lead_in = before[2:] if before[1:2] == [","] else before  # `Quindi, ...`
-            return is_led and is_closed and not _HEDGES.intersection(lead_in + after)
-    return False
+    starts = (i for i in range(1, len(given)) if given[i : i + len(wanted)] == wanted)
+    start = next(starts, None)
+    if start is None:
+        return False
+    before, after = given[:start], given[start + len(wanted) :]
+    opening = before[2:] if before[1:2] == [","] else before  # `Quindi, ...`
+    if _HEDGES.intersection(opening + after):
+        return False
+    if _PREPOSITION.fullmatch(wanted[-1]):  # `è minore della ...`: its object follows
+        return before[-1] in _COPULAS
+    is_led = before[-1] in _COPULAS | _ARTICLES or _PREPOSITION.fullmatch(before[-1])
+    return bool(is_led and (not after or _PREPOSITION.fullmatch(after[0])))

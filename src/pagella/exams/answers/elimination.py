@@ -1,0 +1,114 @@
+"""Replies that go through the options: which are only listed, which ruled out, which approved."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+from pagella.exams.answers import prose
+from pagella.exams.answers.claims import Claim, Firmness
+from pagella.exams.answers.mentions import Mention, unrivalled
+
+_LABEL = re.compile(r"[A-Za-z] {0,2}[).: ]")
+_BULLET = re.compile(r"[ (•.:0-9-]*(?:opzione |option |risposta )?", re.I)
+_SERIES_GAP = re.compile(r"[ )\"]*(?:,|,? (?:e|ed|o|né|and|or))[ (\"]+(?:la |l')?")
+_APPROVAL = re.compile(
+    r"(?:\b(?:è|is|sembra|risulta)\b[^,;]{0,30}?|[:,(→–-]|\A) {0,9}"
+    r"\b(?:(?:corrett|giust|esatt|adatt|appropriat|plausibil|miglior)[aeoi]|correct|va bene)\b"
+    r"|\bè (?:l'unic[ao]|la risposta)\b|\bquindi è\b|[✓✔✅]|[:→–-] {0,9}sì\b",
+    re.I,
+)
+_SINGLED_OUT = re.compile(r"\bl'unic[ao]\b.* è[ \"(]+(?:la |l'opzione )?\Z", re.I)
+_REJECTION = re.compile(
+    r"\b(?:non|not|no|sbagliat[aeoi]|errat[aeoi]|scorrett[aeoi]|fals[ae]|esclu\w+|scart\w+"
+    r"|impossibile|troppo|wrong|incorrect)\b|[✗✘❌]",
+    re.I,
+)
+_DISMISSAL = re.compile(
+    r"\b(?:esclud|scart|elimin)\w+|\b(?:anziché|invece d\w+|altre opzioni)\b", re.I
+)
+
+
+def weigh(
+    text: str, mentions: list[Mention], stated: set[Mention], letters: list[str]
+) -> tuple[list[Mention], list[Claim]]:
+    """The mentions that may be the answer, and a claim for the one option approved, if any.
+
+    `stated` are those that open a `La risposta è ...`, and `letters` the options in order.
+    """
+    listed = _listed(text, mentions, letters)
+    standing, approved = [], []
+    for series, comment in _commented(text, _series(text, mentions), listed):
+        is_rejected = _is_rejected(text, series[0], comment)
+        if series[0] in stated and series[0] not in listed:
+            standing += series
+        elif series[0] in stated and _is_mid_line(text, series[0]):
+            standing += [replace(mention, doubtful=True) for mention in series]
+        elif not is_rejected:
+            standing += [mention for mention in series if mention not in listed]
+            approved += series if _is_approved(text, series[0], comment) else []
+    return standing, unrivalled(approved, Firmness.IMPLIED)
+
+
+def _listed(text: str, mentions: list[Mention], letters: list[str]) -> set[Mention]:
+    """The labels of options gone through in order, as when the question is copied out."""
+    following = dict(pairwise(letters))
+    labels = [
+        mention
+        for mention in mentions
+        if _LABEL.match(text, mention.start)
+        and (mention.end - mention.start > 1 or not _is_mid_line(text, mention))
+    ]
+    listed: set[Mention] = set()
+    for label, next_label in pairwise(labels):
+        continues = label in listed or label.answer == letters[0]
+        if continues and following.get(label.answer) == next_label.answer:
+            listed |= {label, next_label}
+    return listed
+
+
+def _is_mid_line(text: str, mention: Mention) -> bool:
+    """Whether words, and not just a bullet, come before `mention` on its line."""
+    return not _BULLET.fullmatch(prose.line_before(text, mention.start))
+
+
+def _series(text: str, mentions: list[Mention]) -> list[list[Mention]]:
+    """Mentions that share what is said of them, as in `escludo la A, la B e la C`."""
+    series: list[list[Mention]] = []
+    for mention in mentions:
+        if series and _SERIES_GAP.fullmatch(text, series[-1][-1].end, mention.start):
+            series[-1].append(mention)
+        else:
+            series.append([mention])
+    return series
+
+
+def _commented(
+    text: str, all_series: list[list[Mention]], listed: set[Mention]
+) -> list[tuple[list[Mention], str]]:
+    """Each series with what is said of it: the rest of its clause or, in a list, of its line."""
+    commented = []
+    limit = len(text)
+    following: Mention | None = None
+    for series in reversed(all_series):
+        last = series[-1]
+        if following and following.answer != last.answer:
+            limit = following.start
+        rest = text[last.end : min(limit, last.end + prose.REACH)]
+        comment = rest.partition("\n")[0] if last in listed else re.split(r"[.,;!]\s|\n", rest)[0]
+        commented.append((series, prose.EXPLANATION.split(comment)[0]))
+        following = series[0]
+    return commented[::-1]
+
+
+def _is_rejected(text: str, mention: Mention, comment: str) -> bool:
+    return bool(
+        _REJECTION.search(comment)
+        or prose.is_denied(text, mention.start)
+        or _DISMISSAL.search(prose.clause_before(text, mention.start))
+        or prose.is_supposed(text, mention.start, mention.end)
+    )
+
+
+def _is_approved(text: str, mention: Mention, comment: str) -> bool:
+    before = prose.clause_before(text, mention.start)
+    return bool(_APPROVAL.search(comment) or _SINGLED_OUT.search(before))

@@ -1,0 +1,110 @@
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from pagella.exams.answers import read_letter
+
+UNKNOWN = dict.fromkeys("ABCDE", "")
+MONTHS = {"A": "ottobre", "B": "dicembre", "C": "novembre", "D": "a fine anno"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("Risposta: **B**", "B"),
+        ("Risposta: (B)", "B"),
+        ("Risposta: $B$", "B"),
+        (r"Risposta: \boxed{B}", "B"),
+        ("Risposta: la b)", "B"),
+        ("(B)", "B"),
+        ("$B$", "B"),
+        (r"\boxed{B}", "B"),
+        ("la b)", "B"),
+        ("Risposta: A... anzi no. Risposta: b", "B"),
+        ("Risposta: A... anzi no.", None),
+        ("Risposta: Dobbiamo sommare i lati", None),
+        ("Risposta: E' difficile dirlo", None),
+        ("NOVEMBRE", None),
+        ("A mio avviso è la C. E quindi ho finito.", "C"),
+        ("Risposta: A o B", None),
+        ("Risposta: B/C", None),
+        ("Risposta: F", None),
+        ("Risposta:\r\n\r\nC\r\n", "C"),
+        ("", None),
+    ],
+)
+def test_letters(reply, letter):
+    assert read_letter(reply, UNKNOWN).answer == letter
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("NOVEMBRE", "C"),
+        ("Risposta: A fine anno", "D"),
+        ("Non è dicembre, è ottobre.", "A"),
+        ("Non è dicembre.", None),
+        ("Scegli la risposta:\nA. ottobre\nB. dicembre\nC. novembre\nD. a fine anno", None),
+    ],
+)
+def test_an_option_is_named_by_its_text(reply, letter):
+    assert read_letter(reply, MONTHS).answer == letter
+
+
+@pytest.mark.parametrize(
+    "reply", ["Risposta: 25", "Risposta: 5,5", "Risposta: -5", "Risposta: 5/2"]
+)
+def test_part_of_a_number_names_no_option(reply):
+    assert read_letter(reply, {"A": "5", "B": "2", "C": "Nessuno di questi"}).answer is None
+
+
+def test_a_text_shared_by_two_options_names_neither():
+    assert read_letter("Risposta: Roma", {"A": "Roma", "B": "roma"}).answer is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "span", "doubtful"),
+    [
+        ("Penso a dicembre. Risposta: **C**", "C", False),
+        ("Risposta: C) novembre", "C) novembre", False),
+        ("Risposta: C) ottobre", "C) ottobre", True),
+        ("Risposta: A. Risposta: C", "C", True),
+        ("Risposta: C. Però la B è corretta.", "C", True),
+        ("Piove molto in novembre, di solito.", "novembre", True),
+    ],
+)
+def test_span_and_doubt(reply, span, doubtful):
+    reading = read_letter(reply, MONTHS)
+    assert (reading.answer, reply[slice(*reading.span)], reading.doubtful) == ("C", span, doubtful)
+
+
+@pytest.fixture(scope="module")
+def magistral(reference):
+    lines = (reference / "data/responses/italic-magistral.jsonl").read_text("utf-8").splitlines()
+    rows = [json.loads(line) for line in lines]
+    for row in rows:
+        row["options"] = dict(pair for option in row["options"] for pair in option.items())
+        row["final"] = re.findall(r"(?i)finale: ([A-E])\b", row["response"])[-1]
+    return rows
+
+
+def test_real_replies_are_all_read(magistral):
+    letters = [read_letter(row["response"], row["options"]).answer for row in magistral]
+    assert letters == [row["final"] for row in magistral]
+    assert len(letters) == 500
+    assert (
+        sum(letter == row["answer"] for letter, row in zip(letters, magistral, strict=True)) == 394
+    )
+
+
+def test_real_replies_without_their_last_line(magistral):
+    outcomes = Counter()
+    for row in magistral:
+        reading = read_letter(row["response"].strip().rpartition("\n")[0], row["options"])
+        if reading.answer:
+            outcomes["agrees" if reading.answer == row["final"] else "differs"] += 1
+            assert reading.answer == row["final"] or reading.doubtful
+    assert outcomes.total() >= 275
+    assert outcomes["agrees"] / outcomes.total() >= 0.95
