@@ -30,6 +30,9 @@ def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) ->
     def fitness(separator: str) -> tuple[int, int, int]:
         top = list(islice(_filled(_split(start, separator)), _HEADER_WITHIN))
         fitting = sum(len(line) == len(headerless) for line in top)
+        if separator == "\t":  # where a bare quote may have swallowed the rows that fit
+            lines = start.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+            fitting = max(fitting, sum(line.count("\t") + 1 == len(headerless) for line in lines))
         return _find_header(top, expected)[0], fitting, len(top[0]) if top else 0
 
     grid = _read_grid(path, text, max(_SEPARATORS, key=fitness))
