@@ -32,10 +32,18 @@ def read_labelled(
     for layout in layouts if len(layouts) > 1 else ():
         with suppress(InputError):  # a wrong layout may suggest a wrong separator
             table = read_table(files, expected, layout)
-            classed = [row for row in table.rows if labels[0].find(str(row.cells.get(names[0])))]
-            if 2 * len(classed) > len(table.rows):
+            if _first_classed_column(table, labels[0]) == labels[0].name:
                 return table
     return read_table(files, expected, layouts[0] if layouts else ())
+
+
+def _first_classed_column(table: Table, label: Label) -> str | None:
+    """The first after the id, since another label's column may follow with the same classes."""
+    for column in table.columns[1:]:
+        classed = sum(label.find(str(row.cells.get(column))) is not None for row in table.rows)
+        if 2 * classed > len(table.rows):
+            return column
+    return None
 
 
 def read_id(row: Row, column: str | None) -> str:

@@ -24,7 +24,7 @@ def find_source(name: str, data: str | None) -> Source:
     except MissingDataError:
         if data.startswith("hf:"):
             raise
-        raise MissingDataError(f"{data} has no {task.files[0]}: {_remedy(task)}.") from None
+        raise MissingDataError(f"{data} has no test set of {name}: {_remedy(task)}.") from None
     file = source.files[0]
     owners = [other for other in TASKS if _belongs_to(TASKS[other], file)]
     if owners and name not in owners:
@@ -34,7 +34,7 @@ def find_source(name: str, data: str | None) -> Source:
 
 def _remedy(task: SharedTask) -> str:
     if isinstance(task.origin, Download):
-        return "pass that task's file itself, or leave out --data to download it"
+        return f"pass {task.files[0]} itself, or leave out --data to download it"
     return f"ask for it at {task.origin}, and pass {task.files[0]} with --data"
 
 

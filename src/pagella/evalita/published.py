@@ -16,7 +16,7 @@ def published(evaluation: Finished, run: Classified) -> list[Reference]:
     if not is_test_set(run.task, evaluation.size, run.texts):
         note = "measured on the official test set, which this data is not"
     elif len(run.texts) < evaluation.size:
-        note = f"measured on all {evaluation.size:,} texts, not on this --limit sample"
+        note = "measured on the whole test set, not on this --limit sample"
     scored = [slice for slice, _ in subtasks(run)]
     return [
         Reference(kind="published", metric=run.task.metric, note=note, **figure)

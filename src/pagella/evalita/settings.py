@@ -71,9 +71,11 @@ Given = tuple[str, tuple[str, ...]]
 
 
 def _name_and_words(option: str) -> Given:
-    name, has_words, listed = (part.strip() for part in normalise(option).partition("="))
-    words = tuple(word.strip() for word in listed.split(",")) if has_words else (name,)
-    if not name or not all(words):
+    name, has_words, listed = (part.strip() for part in normalise(option).rpartition("="))
+    if not has_words:
+        name = listed  # a class that is its own word
+    words = tuple(word.strip() for word in listed.split(","))
+    if not name or not all(words) or (not has_words and len(words) > 1):
         raise InputError(f"--label {option!r} lacks a name or a word: write NAME=word[,word].")
     return name, words
 

@@ -5,14 +5,15 @@ import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pagella.core.errors import InputError, listing
 from pagella.core.requests import Labelled, Prompt, ScoreRequest
+from pagella.core.scores import rows_warning
 from pagella.core.tables import Row, RowError, Table
 from pagella.core.task import Dataset, Finished, Imported, Stage, Task
-from pagella.evalita.columns import ID, label_names, read_class, read_id, read_labelled
+from pagella.evalita.columns import ID, TEXT, label_names, read_class, read_id, read_labelled
 from pagella.evalita.decisions import classified
 from pagella.evalita.labels import Label
 from pagella.evalita.prompts import TEXTS
@@ -20,8 +21,16 @@ from pagella.evalita.settings import EvalitaSettings, chosen_labels
 from pagella.evalita.tasks import TASKS, SharedTask
 from pagella.evalita.texts import Text
 
-Entry = tuple[str, Labelled]  # an id and its predictions
 _FOR_MODELS = ("method", "template", "calibrate", "whole_word", "chat", "system", "thinking")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of a submission."""
+
+    id: str
+    text: str  # empty in most formats
+    labels: dict[str, str]
 
 
 def imported(name: str, dataset: Dataset[Text], settings: EvalitaSettings, path: Path) -> Imported:
@@ -31,20 +40,24 @@ def imported(name: str, dataset: Dataset[Text], settings: EvalitaSettings, path:
         raise InputError("The data has no gold column to score against: pass --column label=NAME.")
     settings = settings.model_copy(update={"method": "imported"})
     if not task.files and not settings.label:
-        classes = tuple(sorted({gold for text in texts for gold in text.gold.values()}))
-        settings = settings.model_copy(update={"label": classes})
+        classes = sorted({gold for text in texts for gold in text.gold.values()})
+        numbered = tuple(f"{name}={number}" for number, name in enumerate(classes))
+        settings = settings.model_copy(update={"label": numbered})
 
     entries = _read_entries(path, task, chosen_labels(task, settings))
-    strangers = {id for id, _ in entries}.isdisjoint(text.id for text in texts)
+    warnings = list(dataset.warnings)
+    strangers = {entry.id for entry in entries}.isdisjoint(text.id for text in texts)
     if task.submission.by_position and strangers and len(entries) == len(texts) == dataset.size:
-        entries = [(text.id, labels) for text, (_, labels) in zip(texts, entries, strict=True)]
-        warning = f"{path.name} has none of the data's ids, so it was matched by position."
-        dataset = replace(dataset, warnings=[*dataset.warnings, warning])
-    outputs = _join(path, dataset, entries)
-    stage = Stage(
-        TEXTS, "score", lambda _: {t.key: ScoreRequest(Prompt(t.text), ()) for t in texts}
-    )
-    return Task(name, "evalita", settings, dataset, [stage]), outputs
+        entries = [replace(entry, id=text.id) for text, entry in zip(texts, entries, strict=True)]
+        warnings.append(f"{path.name} has none of the data's ids, so it was matched by position.")
+    pairs = _join(path, dataset, entries)
+    if other := [text.row for text, entry in pairs if not _is_alike(text.text, entry.text)]:
+        warnings.append(rows_warning(f"of the data had another text in {path.name}", other))
+
+    requests = {text.key: ScoreRequest(Prompt(text.text), ()) for text in texts}
+    stages = [Stage(TEXTS, "score", lambda _: requests)]
+    outputs = {text.key: Labelled(entry.labels) for text, entry in pairs}
+    return Task(name, "evalita", settings, replace(dataset, warnings=warnings), stages), outputs
 
 
 def submission(evaluation: Finished, calibrated: bool = False) -> tuple[str, str]:
@@ -59,7 +72,7 @@ def submission(evaluation: Finished, calibrated: bool = False) -> tuple[str, str
     for row, text in enumerate(run.texts):
         cells = {**text.columns, **dict.fromkeys(ID, text.id), "text": text.text}
         cells |= {name: classes[row] for name, classes in predictions.items()}
-        lines.append([cells.get(column, form.filler) for column in form.columns])
+        lines.append([cells.get(column, "") for column in form.columns])
     stem = evaluation.task + ("-calibrated" if calibrated else "")
     if form.quoted_csv:
         buffer = io.StringIO()
@@ -79,7 +92,7 @@ def _read_entries(path: Path, task: SharedTask, labels: Sequence[Label]) -> list
 
     def read_row(row: Row) -> Entry:
         classes = {label.name: read_class(row, column, label) for column, label in columns}
-        return read_id(row, id_column), Labelled(classes)
+        return Entry(read_id(row, id_column), str(row.cell(table.find(*TEXT))), classes)
 
     entries: list[Entry] = []
     faults: defaultdict[str, list[int]] = defaultdict(list)
@@ -114,9 +127,10 @@ def _attempted(table: Table, task: SharedTask, labels: Sequence[Label]) -> list[
     return [(filled[label.name], label) for label in labels if label.name in filled]
 
 
-def _join(path: Path, dataset: Dataset[Text], entries: Sequence[Entry]) -> Mapping[str, Labelled]:
+def _join(path: Path, dataset: Dataset[Text], entries: Sequence[Entry]) -> list[tuple[Text, Entry]]:
     """Join by id. An id that the data itself repeats is matched in order."""
-    wanted, given = Counter(text.id for text in dataset.items), Counter(id for id, _ in entries)
+    wanted = Counter(text.id for text in dataset.items)
+    given = Counter(entry.id for entry in entries)
     # Under --limit, the file may also cover the texts outside the sample.
     others = given.keys() - wanted.keys()
     fits_outside = len(others) <= dataset.size - len(dataset.items)
@@ -133,9 +147,9 @@ def _join(path: Path, dataset: Dataset[Text], entries: Sequence[Entry]) -> Mappi
     if found:
         raise InputError(f"{path} has {' and '.join(found)}: {_remedy(faults)}.")
     waiting = defaultdict(list)
-    for id, labels in reversed(entries):
-        waiting[id].append(labels)
-    return {text.key: waiting[text.id].pop() for text in dataset.items}
+    for entry in reversed(entries):
+        waiting[entry.id].append(entry)
+    return [(text, waiting[text.id].pop()) for text in dataset.items]
 
 
 def _remedy(faults: Mapping[str, Sequence[str]]) -> str:
@@ -144,3 +158,9 @@ def _remedy(faults: Mapping[str, Sequence[str]]) -> str:
     if faults["unknown"] or faults["repeated"]:
         return "give one row for each text of the test set, under that text's id"
     return "give a row for each text or, for a sample, pass the run's --limit and --seed"
+
+
+def _is_alike(ours: str, theirs: str) -> bool:
+    """Texts get anonymised, cut and cleaned, so half of the shorter one's words are enough."""
+    one, other = (set(re.findall(r"\w+", text.casefold())) for text in (ours, theirs))
+    return 2 * len(one & other) >= min(len(one), len(other))

@@ -12,10 +12,9 @@ Metric = Literal["macro_f1", "accuracy"]
 
 @dataclass(frozen=True)
 class SubmissionFormat:
-    columns: tuple[str, ...]  # one that is neither the id, the text nor a label holds `filler`
+    columns: tuple[str, ...]  # those of subtasks that Pagella does not run stay empty
     header: bool = False
     quoted_csv: bool = False  # or else tab-separated, with raw quotes
-    filler: str = ""
     by_position: bool = False  # the official scorer reads no ids
 
 
@@ -44,7 +43,7 @@ _HASPEEDE_LAYOUTS = (("id", "text", "hs"), ("id", "hs", "text"))
 IRONITA = SharedTask(
     title="IronITA 2018: irony in tweets",
     labels=(binary("irony", "ironica"),),
-    submission=SubmissionFormat(("idtwitter", "irony", "sarcasm"), header=True, filler="0"),
+    submission=SubmissionFormat(("idtwitter", "irony", "sarcasm"), header=True),
     files=(
         "test_gold_ironita2018.xlsx",
         "test_gold_ironita2018.[ct]sv",

@@ -1,0 +1,211 @@
+import csv
+
+import numpy as np
+import pytest
+from scripted import Scripted, value
+from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
+
+from pagella.core.requests import Filled
+from pagella.evalita import SAMPLE, SAMPLE_OPTIONS
+
+
+def macro(gold, predicted):
+    return pytest.approx(f1_score(gold, predicted, average="macro"))
+
+
+def references(assessment, name):
+    return [reference for reference in assessment.references if reference.name.startswith(name)]
+
+
+@pytest.fixture
+def irony(write):
+    """A file whose texts state their margins."""
+
+    def irony(gold, margins):
+        rows = enumerate(zip(gold, margins, strict=True))
+        lines = (f"{n},ironica:{margin},{label},t{n % 2}\n" for n, (label, margin) in rows)
+        return write("irony.csv", "id,text,irony,topic\n" + "".join(lines))
+
+    return irony
+
+
+@pytest.mark.parametrize("verb", ["fill", "score"])
+def test_scores_are_scikit_learns(evalita, irony, verb):
+    random = np.random.default_rng(0)
+    gold = random.integers(2, size=80)
+    margins = random.normal(size=80) + gold - 1.2
+    model = evalita.model(evalita.stated, verb)
+    found = evalita.assess("ironita", irony(gold, margins), model, by="Topic")
+
+    assert [score.metric for score in found.scores[:2]] == ["macro_f1", "macro_f1_calibrated"]
+    for suffix, predicted in ("", margins > 0), ("_calibrated", margins > margins.mean()):
+        assert value(found, f"macro_f1{suffix}") == macro(gold, predicted)
+        assert value(found, f"macro_f1{suffix}", topic="t1") == macro(gold[1::2], predicted[1::2])
+        assert value(found, f"accuracy{suffix}") == pytest.approx(accuracy_score(gold, predicted))
+        assert value(found, f"f1_positive{suffix}") == pytest.approx(f1_score(gold, predicted))
+        oracle = precision_recall_fscore_support(gold, predicted)
+        for metric, expected in zip(["precision", "recall", "f1"], oracle, strict=False):
+            ours = [value(found, metric + suffix, **{"class": name}) for name in "01"]
+            assert ours == pytest.approx(expected)
+    assert all(s.estimate.low <= s.estimate.value <= s.estimate.high for s in found.scores)
+    assert [each.details["margin"] for each in found.outcomes] == pytest.approx(margins)
+    assert found.outcomes[0].logprobs == {"normale": 0, "ironica": margins[0]}
+
+
+def test_a_class_that_is_never_predicted_has_no_precision_and_an_f1_of_0(evalita, irony):
+    found = evalita.assess("ironita", irony([0, 0, 0, 1], [-1, -1, -1, 0]))
+    assert value(found, "macro_f1") == pytest.approx(3 / 7)
+    assert value(found, "precision", **{"class": "1"}) is None
+    [recall] = [s.estimate for s in found.scores if (s.metric, s.estimate.n) == ("recall", 1)]
+    assert recall.value == 0 < recall.high
+    assert references(found, "majority")[0].value == pytest.approx(3 / 7)
+    assert references(found, "chance")[0].value == macro([0, 0, 0, 1] * 2, [0] * 4 + [1] * 4)
+
+
+def test_an_empty_text_can_set_the_threshold(evalita, irony):
+    model = evalita.model(lambda text, word: evalita.stated(text or "ironica:-4.5", word))
+    found = evalita.assess("ironita", irony([0, 1, 1], [-5, -4, 9]), model, calibrate="empty")
+    assert [each.details["prediction_calibrated"] for each in found.outcomes] == ["0", "1", "1"]
+
+
+def test_a_class_scores_the_mean_of_its_words(evalita, write):
+    file = write("x.csv", "text,label\nuno:3 due:-2 tre:1,b\nuno:3 due:0 tre:1,a\n")
+    found = evalita.assess("classify", file, label=["a=uno,due", "b=tre", "c=quattro"])
+    assert [(each.prediction, each.details["margin"]) for each in found.outcomes] == [
+        ("b", 0.5),
+        ("a", 0.5),
+    ]
+    assert value(found, "macro_f1") == pytest.approx(2 / 3)
+    assert "No text has the gold class c" in found.warnings[0]
+
+
+def test_the_sample_has_three_classes_of_eight(evalita):
+    found = evalita.assess("classify", SAMPLE, **SAMPLE_OPTIONS)
+    assert [score.estimate.n for score in found.scores if score.metric == "recall"] == [8, 8, 8]
+
+
+def test_without_gold_there_are_only_predictions(evalita, write):
+    found = evalita.assess("classify", write("x.csv", "text\nb:1\na:1\n"), label=["a", "b"])
+    assert [(each.prediction, each.correct) for each in found.outcomes] == [
+        ("b", None),
+        ("a", None),
+    ]
+    assert not (found.scores or found.references or found.tallies or found.warnings)
+
+
+def test_several_labels_make_subtasks_and_tallies(evalita, write):
+    random = np.random.default_rng(1)
+    gold, predicted = random.integers(2, size=(2, 40, 4))
+    lines = [
+        f"{n},{','.join(map(str, labels))},0,0,0,"
+        "soggettiva:{} positiva:{} negativa:{} ironica:{}\n".format(*predicted[n])
+        for n, labels in enumerate(gold)
+    ]
+    found = evalita.assess("sentipolc", write("x.csv", "".join(lines)))
+    subj, opos, oneg, iro = (
+        f1_score(gold[:, k], predicted[:, k], average="macro") for k in range(4)
+    )
+    expected = {"polarity": (opos + oneg) / 2, "subjectivity": subj, "irony": iro}
+
+    assert found.scores[0].slice == found.tallies[0].slice == {"subtask": "polarity"}
+    for subtask, score in expected.items():
+        assert value(found, "macro_f1", subtask=subtask) == pytest.approx(score)
+    assert value(found, "macro_f1", label="oneg") == pytest.approx(oneg)
+    assert len(found.tallies) == 6
+    for tally in found.tallies:
+        sums = np.tile(tally.counts.sum(axis=0), (2, 1))
+        assert tally.value(sums) == pytest.approx([value(found, tally.metric, **tally.slice)] * 2)
+
+
+def test_ami_averages_its_two_labels(evalita, data):
+    model = evalita.model(lambda text, word: float("Buona" not in text and word != "normale"))
+    found = evalita.assess("ami", data, model)
+    assert found.scores[0].estimate.value == pytest.approx((1 + 2 / 3) / 2)
+
+
+def test_gxg_reports_accuracy(evalita, data):
+    found = evalita.assess("gxg-di", data)
+    assert [score.metric for score in found.scores[:2]] == ["accuracy", "accuracy_calibrated"]
+    assert value(found, "accuracy") == found.tallies[0].counts.mean() == pytest.approx(2 / 3)
+    assert [each.name for each in found.references] == ["majority", "chance"]
+
+
+def test_tallies_do_not_depend_on_the_order_of_the_classes(evalita, write):
+    file = write("x.csv", "text,label\na:1,a\nb:1,a\nb:2,b\n")
+    one, other = (evalita.assess("classify", file, label=list(order)) for order in ("ab", "ba"))
+    assert (one.tallies[0].counts == other.tallies[0].counts).all()
+
+
+@pytest.mark.parametrize(
+    ("ironic", "predicted", "warned"), [(20, 0, True), (20, 2, True), (20, 3, False), (2, 2, False)]
+)
+def test_collapse_is_warned_of_unless_the_class_is_that_rare(
+    evalita, irony, ironic, predicted, warned
+):
+    rows = np.arange(40)
+    found = evalita.assess("ironita", irony(1 * (rows < ironic), 1 * (rows < predicted)))
+    assert any("collapsed" in warning for warning in found.warnings) == warned
+
+
+@pytest.mark.parametrize(
+    ("spell", "whole_word", "message"),
+    [
+        (lambda word: ("x", word), False, "'normale' and 'ironica' share their first sub-token, x"),
+        (lambda word: ("x", word), True, None),
+        (lambda word: ("x",), True, "share all their sub-tokens"),
+        (lambda word: ("▁", word) if word == "ironica" else (word,), False, "reads 'ironica' as ▁"),
+    ],
+)
+def test_words_that_the_model_cannot_tell_apart(evalita, data, spell, whole_word, message):
+    model = evalita.model(evalita.stated, spell=spell)
+    found = evalita.assess("ironita", data, model, whole_word=whole_word)
+    assert [message in warning for warning in found.warnings] == [True] * bool(message)
+
+
+def test_truncated_texts_are_counted_once_whatever_their_labels(evalita, write):
+    file = write("x.tsv", "1\tBreve\t0\t0\n2\tTAGLIO\t1\t1\n")
+    [warning] = evalita.assess("ami", file).warnings
+    assert warning.startswith("1 row had a text too long")
+    assert warning.endswith("(row 2).")
+
+
+def test_groups_come_from_the_named_column(evalita, data):
+    first, second, third = evalita.assess("ironita", data, group="topic").outcomes
+    assert first.group == third.group != second.group
+
+
+@pytest.mark.parametrize(
+    ("ironic", "size", "limit", "note"),
+    [
+        (435, 872, None, ""),
+        (435, 872, 10, "measured on the whole test set, not on this --limit sample"),
+        (400, 872, None, "measured on the official test set, which this data is not"),
+        (5, 10, None, "measured on the official test set, which this data is not"),
+    ],
+)
+def test_published_figures_say_when_they_are_of_other_data(
+    evalita, irony, ironic, size, limit, note
+):
+    file = irony(1 * (np.arange(size) < ironic), [0] * size)
+    [best] = references(evalita.assess("ironita", file, limit=limit), "best system")
+    assert (best.value, best.kind, best.note) == (0.7307, "published", note)
+    assert "IronITA" in best.source
+
+
+def test_multilingual_berts_margins_collapse_until_calibrated(evalita, reference):
+    data = reference / "data/evalita"
+    with (reference / "expected/ironita.mbert.tsv").open() as file:
+        by_row = {int(r["row"]): float(r["margin"]) for r in csv.DictReader(file, delimiter="\t")}
+    margins = {text.text: by_row[text.row] for text in evalita.read("ironita", data).items}
+    model = Scripted(lambda asked: Filled("", (0, margins[asked.pieces[1]])), frozenset({"fill"}))
+    found = evalita.assess("ironita", data, model)
+    assert value(found, "macro_f1") == pytest.approx(0.3338, abs=5e-5)
+    assert value(found, "macro_f1_calibrated") == pytest.approx(0.5688, abs=5e-5)
+    assert "collapsed: 872 of 872 are 0 (normale)" in found.warnings[0]
+
+
+def test_sentipolcs_majority_baselines_are_the_published_ones(evalita, reference):
+    found = evalita.assess("sentipolc", reference / "data/evalita")
+    ours = {each.slice["subtask"]: each.value for each in references(found, "majority")}
+    published = {"subjectivity": 0.3949, "polarity": 0.4163, "irony": 0.4688}
+    assert ours == pytest.approx(published, abs=1e-4)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from pagella.evalita import bootstrap
+from pagella.evalita.decisions import Decisions
+from pagella.evalita.labels import Label
+from pagella.evalita.metrics import macro_f1
+
+
+def centred(n, classes, seed, signal=1.0):
+    random = np.random.default_rng(seed)
+    gold = random.integers(classes, size=n)
+    scores = random.normal(size=(n, classes)) + signal * np.eye(classes)[gold]
+    label = Label("label", {str(k): (str(k),) for k in range(classes)})
+    return Decisions(label, gold, scores - scores.mean(axis=0), centred=True)
+
+
+def interval(decisions, groups, seed=0):
+    [counts] = bootstrap.resampled_counts([decisions], groups, seed)
+    return bootstrap.estimate(macro_f1(counts), len(groups))
+
+
+@pytest.mark.parametrize(("n", "classes"), [(30, 2), (400, 2), (200, 4)])
+def test_each_resample_is_calibrated_again(n, classes, monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 25)
+    decisions = centred(n, classes, seed=1)
+    expected = []
+    for weights in np.concatenate(list(bootstrap._weights(np.arange(n), 0, classes))):
+        drawn = np.repeat(np.arange(n), weights.astype(int))
+        scores = decisions.scores[drawn]
+        predicted = (scores - scores.mean(axis=0)).argmax(axis=1)
+        expected.append(f1_score(decisions.gold[drawn], predicted, average="macro"))
+    [counts] = bootstrap.resampled_counts([decisions], range(n), 0)
+    assert macro_f1(counts)[1:] == pytest.approx(expected)
+
+
+def test_the_interval_covers_the_true_score(monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 300)
+    truth = 0.7602  # the normal distribution function at 1 / sqrt(2)
+    found = [interval(centred(150, 2, seed), range(150), seed) for seed in range(200)]
+    assert 0.9 <= np.mean([each.low <= truth <= each.high for each in found]) <= 0.99
+
+
+def test_the_seed_decides_the_interval_and_the_block_size_does_not(monkeypatch):
+    decisions = centred(60, 2, seed=2)
+    first = interval(decisions, range(60))
+    assert interval(decisions, range(60), seed=-1).stderr != first.stderr
+    monkeypatch.setattr(bootstrap, "_BLOCK_CELLS", 1000)
+    assert interval(decisions, range(60)) == first
+
+
+def test_copies_in_one_group_add_no_confidence():
+    one = centred(50, 2, seed=3)
+    copies = Decisions(one.label, np.tile(one.gold, 4), np.tile(one.scores, (4, 1)), centred=True)
+    grouped = interval(copies, list(range(50)) * 4)
+    assert grouped.stderr == pytest.approx(interval(one, range(50)).stderr)
+    assert interval(copies, range(200)).stderr == pytest.approx(grouped.stderr / 2, rel=0.2)
+
+
+def test_one_group_gives_no_interval():
+    assert interval(centred(20, 2, seed=4), [0] * 20).low is None
