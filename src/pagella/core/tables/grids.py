@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 Line = Sequence[object]
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t,;|"  # the first wins a tie, so the commas in a lone column of texts stay text
 _HEADER_WITHIN = 50  # rows that are not empty
 
 
