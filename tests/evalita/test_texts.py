@@ -157,6 +157,11 @@ def test_classify_needs_no_gold(evalita, write, text):
     assert triples(evalita.read("classify", write("x.csv", text))) == [("1", "Bello", "")]
 
 
+@pytest.mark.parametrize("text", ['text\n"Sì, certo; ""no"""\n', 'text\nSì, certo; "no"\n'])
+def test_a_lone_column_of_texts_needs_no_quoting(evalita, write, text):
+    assert evalita.read("classify", write("x.csv", text)).items[0].text == 'Sì, certo; "no"'
+
+
 def test_keys_pair_texts_across_files_and_tell_copies_apart(evalita, write):
     def keys(text, **options):
         return [

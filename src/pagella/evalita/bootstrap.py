@@ -61,6 +61,6 @@ def _recalibrated(counts: Floats, decisions: Decisions, weights: Floats) -> Floa
     text = close[position]
     for sign, classes in (-1, decisions.predicted[text]), (1, predicted[resample, position]):
         change = sign * weights[resample, text]
-        np.add.at(counts, (resample, PREDICTED, classes), change)
-        np.add.at(counts, (resample, HITS, classes), change * (classes == decisions.gold[text]))
+        np.add.at(counts[:, PREDICTED], (resample, classes), change)
+        np.add.at(counts[:, HITS], (resample, classes), change * (classes == decisions.gold[text]))
     return counts

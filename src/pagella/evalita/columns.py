@@ -12,7 +12,7 @@ from pagella.evalita.labels import Label
 
 ID = ("id", "idtwitter")
 TEXT = ("text", "full_text", "testo", "sentence", "frase")
-_ONLY_LABEL = ("label", "gold", "etichetta", "class", "classe")
+_ONLY_LABEL = ("label", "gold", "etichetta")
 _ID_AS_FLOAT = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:e\+?\d\d?)?", re.IGNORECASE)
 
 

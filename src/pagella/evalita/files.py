@@ -48,10 +48,9 @@ def _is_called(file: Path, pattern: str) -> bool:
 
 def _pair(task: SharedTask, file: Path) -> tuple[Path, ...]:
     """The gold file and its texts, given either."""
-    if _is_called(file, task.texts_file):
-        gold, texts = _beside(file, task.files[0], "gold"), file
-    else:
-        gold, texts = file, _beside(file, task.texts_file, "test")
+    has_texts = _is_called(file, task.texts_file)
+    gold = _beside(file, task.files[0], "gold") if has_texts else file
+    texts = file if has_texts else _beside(file, task.texts_file, "test")
     if task.form == "ami" and gold and (not texts or "anon" in gold.name.lower()):
         return (gold,)  # it has texts of its own, and anonymised ones differ from the originals
     if not gold or not texts:

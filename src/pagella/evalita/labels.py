@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 _TRUTH = {"vero": "1", "true": "1", "falso": "0", "false": "0"}
 
@@ -19,8 +20,11 @@ class Label:
 
     def find(self, written: str) -> str | None:
         """The class that a cell or an option names, however it is spelt."""
-        wanted = class_key(written)
-        return next((name for name in self.words if class_key(name) == wanted), None)
+        return self._by_key.get(class_key(written))
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {class_key(name): name for name in self.words}
 
 
 def binary(name: str, word_for_1: str, word_for_0: str = "normale") -> Label:

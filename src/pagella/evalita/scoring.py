@@ -98,7 +98,7 @@ def scores(run: Classified) -> list[Score]:
         for variant in variants:
             detail = several or bool(variant.suffix)
             found += [replace(score, detail=detail) for score in variant.by_class(name, slice)]
-    for column in map(column_name, run.settings.by):
+    for column in dict.fromkeys(map(column_name, run.settings.by)):
         rows = defaultdict(list)
         for row, text in enumerate(run.texts):
             rows[text.columns[column]].append(row)
