@@ -20,7 +20,7 @@ from pagella.core.task import Finished
 _FLAGS = {
     "empty": "had no sentence in the reply, and failed",
     "cut off": "reached the token limit before the sentence ended: raise --max-tokens",
-    "several sentences": "went on after the first sentence, which alone was scored",
+    "went on": "went on after the first sentence, which alone was scored",
     "copied": "copied an example",
     "unreadable": "gave no readable count, and failed consistency and recognition",
     "count cut off": "reached the token limit before giving a count: raise --max-tokens",

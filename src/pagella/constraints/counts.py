@@ -21,10 +21,12 @@ _CONCLUSION = re.compile(
 )
 _IN_ALL = re.compile(r" in (?:totale|tutto)\b")
 _OPENS_A_CLAUSE = re.compile(r"(?:^|[\n:.,]|\b(?:sono|è|solo|soltanto|ha|contiene|conto))\s*$")
-_ENDS_A_CLAUSE = re.compile(r" ?(?:$|[^\w ']|in (?:totale|tutto)\b|sol[oa] ?(?:$|[^\w ]))")
+_ENDS_A_CLAUSE = re.compile(
+    r" ?(?:$|[^\w ']|in (?:totale|tutto|questa)\b|nella frase|sol[oa] ?(?:$|[^\w ]))"
+)
 _IS_A = re.compile(r"(?<!c')(?<!vi )\bè $")  # `corre è un verbo` counts nothing
 _ALTERNATIVE = re.compile(r" ?(?:o|oppure|-|–) ?")
-_NONE_AT_ALL = re.compile(r"^\W*(?:nessun[oa]|non (?:ce )?n[e'][^.\n]{0,30}) ?(?:$|[.!,:\n])")
+_NONE_AT_ALL = re.compile(r"^\W*(?:nessun[oa] ?(?:$|[.!,:(\n])|non ce n[e']|non ne contiene)")
 
 
 class Strength(IntEnum):

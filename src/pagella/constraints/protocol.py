@@ -42,8 +42,10 @@ class Item:
 
 
 def read(name: str, data: str | None, settings: ConstraintSettings) -> Dataset[Item]:
-    values = {name: settings.values_of(name) for name in settings.properties}
-    settings.sampling()  # its mistakes should not wait for a download
+    # Options that cannot work together are refused here, before any download.
+    values = {each: settings.values_of(each) for each in settings.properties}
+    settings.conversation("")
+    settings.sampling()
     source, trees = Source("none", ()), []
     if settings.shots or settings.judge:
         source = examples.locate_treebanks(data)
@@ -101,7 +103,7 @@ def _generation(items: Sequence[Item], settings: ConstraintSettings) -> dict[str
     for item in items:
         request = PROPERTIES[item.property].request
         turns = tuple((request(shown.value), shown.sentence) for shown in item.examples)
-        prompt = _prompt(settings, request(item.value), turns)
+        prompt = settings.conversation(request(item.value), turns)
         seed = draw(settings.seed, "generation", item.key())
         requests[item.key()] = GenerateRequest(prompt, decoding, seed)
     return requests
@@ -115,7 +117,7 @@ def _validation(
     for item, sentence in _sentences(items, records):
         question = PROPERTIES[item.property].question
         turns = tuple((question(shown.sentence), str(shown.value)) for shown in item.examples)
-        prompt = _prompt(settings, question(sentence), turns)
+        prompt = settings.conversation(question(sentence), turns)
         seed = draw(settings.seed, "validation", item.key())
         requests[item.key()] = GenerateRequest(prompt, decoding, seed)
     return requests
@@ -138,7 +140,3 @@ def _sentences(items: Sequence[Item], records: Records) -> list[tuple[Item, str]
     replies = records.records("generation", Generated)
     found = ((item, find_sentence(spoken(replies[item.key()])).text) for item in items)
     return [(item, sentence) for item, sentence in found if sentence]
-
-
-def _prompt(settings: ConstraintSettings, text: str, turns: tuple[tuple[str, str], ...]) -> Prompt:
-    return settings.prompt(text, chat_by_default=True, examples=turns, separator="\n")

@@ -12,6 +12,10 @@ MAX_CHARACTERS = 2_000
 """Where a line is cut. Only a model in a loop gets there, and a parser's memory is quadratic."""
 
 _NAME = "|".join(each.mentions for each in PROPERTIES.values())
+_COUNT = (
+    r"\b(?:[0-9]+|zero|nessun[oa]?|senza|un[oa]?|due|tre|quattro|cinque|sei|sette|dieci|quindici"
+    rf"|venti|trenta) (?:sol[oaie] )?(?:{_NAME})\b"
+)
 _EMPHASIS = re.compile(r"\*+|`+|(?<![\w@#])__|__(?!\w)")
 _LINE_MARK = re.compile(r"(?:(?:[-–—•>]|#{1,6}|[0-9]{1,2}[.)]) )+")
 _GREETING = re.compile(
@@ -20,27 +24,26 @@ _GREETING = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_THE_TASK = re.compile(
-    rf"\b(?:fras[ei]|sentences?)\b.*\b(?:{_NAME}|senso compiuto|richiest[ae]|generata)\b"
-    r"|\b(?:ecco|here(?: is|['’]s))\b.*\b(?:fras[ei]|esempio|sentence)\b",
+    rf"\b(?:fras[ei]|sentences?)\b(?:.*{_COUNT}| di senso compiuto| richiesta| generata)"
+    r"|\b(?:ecco|here(?: is|['’]s))\b.*\b(?:fras[ei]\b|sentence\b|esempio[.!]?$)",
     re.IGNORECASE,
 )
 _LABEL = re.compile(
-    rf"\b(?:fras[ei]|sentence)\b|^(?:risposta|(?:un |per |ad )?esempio|soluzione|output)$"
-    rf"|^[0-9]+ (?:{_NAME})$",
+    r"^(?:[\w']+ ){0,2}(?:fras[ei]|sentence)\b"
+    rf"|^(?:risposta|(?:un |per |ad )?esempio|soluzione|output|{_COUNT})$",
     re.IGNORECASE,
 )
 _QUOTED = re.compile(r'"([^"]+)"|“([^“”]+)”|«([^«»]+)»|(?<!\w)[\'‘](.+)[\'’](?!\w)')
 _CLOSING = {'"': '"', "“": "”", "«": "»", "(": ")", "[": "]"}
 _END = re.compile(r"[.!?…]++[\"”»'’)]*+")
 _ABBREVIATION = re.compile(
-    r"(?<![\w'’])(?:[^\W\d]|sig|sigg|sig\.ra|dott|dr|prof|avv|ing|arch|on|sen|mons|gen|mr|mrs|st"
+    r"\b(?:(?-i:[A-Z])|[npv]|sig|sigg|sig\.ra|dott|dr|prof|avv|ing|arch|on|sen|mons|gen|mr|mrs|st"
     r"|ss|art|artt|pag|pagg|cap|vol|cfr|es|tel|nr|vs)\.$",
     re.IGNORECASE,
 )
 _LAST_BRACKET = re.compile(r" ?[(\[]([^()\[\]]*)[)\]]?(?=[.!?]?$)")
 _GLOSS = re.compile(
-    rf"^(?:trad|traduzione|translation|in inglese|nota|{_NAME}) ?[.:]"
-    rf"|\b(?:[0-9]+|zero|nessun[oa]?|un[oa]?|due|tre|quattro|cinque|sei|sette) (?:{_NAME})\b"
+    rf"^(?:trad|traduzione|translation|in inglese|nota|{_NAME}) ?[.:]|{_COUNT}"
     r"|\b(?:the|is|are|was|were|and|of|to|with|has|have|it|he|she|we|they|you|my|his|her|am)\b",
     re.IGNORECASE,
 )
@@ -57,6 +60,8 @@ def find_sentence(reply: str) -> Sentence:
     """The reply's first sentence that is not about the task."""
     lines = [_plain(line) for line in normalise(reply).split("\n")]
     lines = [line for line in lines if _LETTER.search(line)]
+    if len(lines) == 1 and _GREETING.fullmatch(lines[0]):
+        return Sentence(lines[0])  # `Ciao!` is a fair answer to a request for no verbs
     pieces = (
         piece
         for number, line in enumerate(lines, 1)
@@ -112,8 +117,8 @@ def _without_preamble(piece: str) -> str:
         return rest.strip()
     quoted = _QUOTED.search(piece)
     if quoted and _ABOUT_THE_TASK.search(piece[: quoted.start()] + piece[quoted.end() :]):
-        inside = next(filter(None, quoted.groups()))
-        return inside if " " in inside else ""
+        full_stop = "." if piece[quoted.end() :] == "." else ""
+        return quoted[0] + full_stop if " " in quoted[0] else ""
     is_comment = _ABOUT_THE_TASK.search(_without_gloss(piece)) or _GREETING.fullmatch(piece)
     return "" if is_comment else piece
 

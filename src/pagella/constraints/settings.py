@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from pagella.constraints.properties import PROPERTIES
 from pagella.core.errors import InputError
-from pagella.core.requests import Decoding
+from pagella.core.requests import Decoding, Prompt
 from pagella.core.settings import ChatSettings, DecodingSettings
 
 NO_PARSER = "none"
@@ -69,6 +69,9 @@ class ConstraintSettings(ChatSettings, DecodingSettings):
                 "No sentence has 0 tokens: take 0 out of --values, or n_tokens out of --properties."
             )
         return values
+
+    def conversation(self, text: str, turns: tuple[tuple[str, str], ...] = ()) -> Prompt:
+        return self.prompt(text, chat_by_default=True, examples=turns, separator="\n")
 
     def sampling(self) -> Decoding:
         """How the model writes, in both of its stages."""

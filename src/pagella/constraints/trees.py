@@ -39,18 +39,15 @@ class Tree:
     words: tuple[Word, ...]
     text: str
     id: str = ""  # treebanks repeat or omit them
-    document: str | None = None  # the id of the document that starts here, which may be empty
 
-    def children(self) -> list[list[Word]]:
-        """The dependents of each word, by its id. Those of 0 are the root."""
-        children: list[list[Word]] = [[] for _ in range(len(self.words) + 1)]
-        for word in self.words:
-            children[word.head].append(word)
-        return children
+    def root(self) -> Word:
+        return next(word for word in self.words if word.head == 0)
 
     def top_down(self) -> list[Word]:
         """The words that the root reaches, each after its head."""
-        children = self.children()
+        children: list[list[Word]] = [[] for _ in range(len(self.words) + 1)]
+        for word in self.words:
+            children[word.head].append(word)
         order = list(children[0])
         for word in order:
             order.extend(children[word.id])
@@ -112,8 +109,7 @@ def _tree(rows: Sequence[tuple[int, list[str]]], comments: dict[str, str]) -> Tr
     if not words or spelt_up_to > len(words):
         raise _MalformedError(rows[-1][0], "the sentence ends before its words do: add them")
     text = comments.get("text") or "".join(surface).strip()
-    document = comments.get("newdoc id", comments.get("newdoc"))
-    tree = Tree(tuple(words), text, comments.get("sent_id", ""), document)
+    tree = Tree(tuple(words), text, comments.get("sent_id", ""))
     _check_heads(tree, lines)
     return tree
 

@@ -52,7 +52,7 @@ def _trial(
     flags = {
         "empty": validation is None,
         "cut off": reply.cut_off and not found.followed,
-        "several sentences": found.followed,
+        "went on": found.followed,
         "copied": wording(found.text) in [wording(shown.sentence) for shown in item.examples],
         "unreadable": unreadable,
         "count cut off": bool(unreadable and validation and validation.cut_off),

@@ -1,0 +1,129 @@
+"""The linguistic profile of a text, and how far a parser's counts can be trusted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pagella.constraints.profile import profiles
+from pagella.constraints.properties import PROPERTIES
+from pagella.constraints.settings import NO_PARSER
+from pagella.constraints.trees import Tree, parse_conllu, read_conllu
+from pagella.core.errors import InputError
+from pagella.core.progress import progress
+from pagella.core.requests import ParseRequest
+from pagella.core.sources import find_files, unpacked
+from pagella.core.statistics import proportion
+from pagella.core.text import read_text
+from pagella.models.parser import Parser
+
+if TYPE_CHECKING:
+    import pandas
+
+Rows = list[dict[str, Any]]
+_TREEBANK_SUFFIXES = (".conllu", ".conll")
+_OTHER_FORMATS = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".xlsx", ".csv", ".json", ".jsonl")
+_CONLLU_LINE = re.compile(r"^(?:1(?:\t[^\t\n]*){5}|# (?:sent_id|text) =)", re.MULTILINE)
+
+
+def profile(
+    path: str | Path, *, parser: str | Path | None = None, per_sentence: bool = False
+) -> "pandas.DataFrame":
+    """The Profiling-UD features of plain text or CoNLL-U: a row for each document or sentence.
+
+    `path` is a file, or a folder or archive of them. Plain text is parsed by Stanza, with its
+    official Italian models or those in the folder `parser`.
+    """
+    import pandas
+
+    frame = pandas.DataFrame(profile_rows(path, parser, per_sentence))
+    return frame.astype({name: float for name in frame.columns if name.startswith("ttr_")})
+
+
+def check_parser(treebank: str | Path, *, parser: str | Path | None = None) -> "pandas.DataFrame":
+    """For each property, the share of a treebank's sentences that the parser counts exactly."""
+    import pandas
+
+    return pandas.DataFrame(check_rows(treebank, parser))
+
+
+def profile_rows(path: str | Path, parser: str | Path | None, per_sentence: bool) -> Rows:
+    documents = _documents(path, parser).items()
+    if per_sentence:
+        labelled = [
+            ({"document": name, "sentence": number, "sent_id": tree.id, "text": tree.text}, [tree])
+            for name, trees in documents
+            for number, tree in enumerate(trees, 1)
+        ]
+    else:
+        labelled = [({"document": name}, trees) for name, trees in documents]
+    labels, texts = zip(*labelled, strict=True)
+    return [label | features for label, features in zip(labels, profiles(texts), strict=True)]
+
+
+def check_rows(treebank: str | Path, parser: str | Path | None) -> Rows:
+    files = _files(treebank, _TREEBANK_SUFFIXES).values()
+    gold = [tree for file in files for tree in read_conllu(file)]
+    parses = _parse([tree.text for tree in gold], _parser(parser, splits=False))
+    rows = []
+    for name, each in PROPERTIES.items():
+        pairs = zip(gold, parses, strict=True)
+        estimate = asdict(proportion([each.count(a) == each.count(*b) for a, b in pairs]))
+        interval = {field: estimate[field] for field in ("n", "low", "high")}
+        rows.append({"property": name, "accuracy": estimate["value"], **interval})
+    return rows
+
+
+def _documents(path: str | Path, parser: str | Path | None) -> dict[str, list[Tree]]:
+    """Each file is one document, as in Profiling-UD."""
+    trees: dict[str, list[Tree]] = {}
+    paragraphs: list[tuple[str, str]] = []
+    for name, file in _files(path, (*_TREEBANK_SUFFIXES, ".txt")).items():
+        if file.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(f"{file} is not plain text or CoNLL-U: save its text as a .txt file.")
+        text = read_text(file)
+        if file.suffix.lower() in _TREEBANK_SUFFIXES or _CONLLU_LINE.search(text):
+            trees[name] = parse_conllu(text, str(file))
+        else:
+            trees[name] = []
+            paragraphs += [(name, part) for part in re.split(r"\n[^\S\n]*\n", text) if part.strip()]
+
+    if paragraphs:
+        parses = _parse([text for _, text in paragraphs], _parser(parser, splits=True))
+        for (name, _), parsed in zip(paragraphs, parses, strict=True):
+            trees[name] += [Tree(tree.words, tree.text) for tree in parsed]
+    if empty := [name for name, found in trees.items() if not found]:
+        raise InputError(f"{empty[0]} has no sentences: there is nothing to profile in it.")
+    if parser is not None and not paragraphs:
+        raise InputError(
+            f"--parser has no effect on {path}, which is parsed already: leave it out."
+        )
+    return trees
+
+
+def _files(path: str | Path, suffixes: Sequence[str]) -> dict[str, Path]:
+    place = unpacked(str(path))
+    if place.is_file():
+        return {place.name: place}
+    files = sorted(file for suffix in suffixes for file in find_files(place, f"*{suffix}"))
+    if not files:
+        raise InputError(f"{path} has no file that ends in {' or '.join(suffixes)}: pass a file.")
+    return {file.relative_to(place).as_posix(): file for file in files}
+
+
+def _parser(folder: str | Path | None, splits: bool) -> Parser:
+    if str(folder).lower() == NO_PARSER and folder is not None:
+        raise InputError("This takes a parser: give --parser a folder, or leave it out.")
+    return Parser(None if folder is None else str(folder), splits)
+
+
+def _parse(texts: Sequence[str], parser: Parser) -> list[list[Tree]]:
+    parser.prepare()
+    requests = {str(number): ParseRequest(text) for number, text in enumerate(texts)}
+    parses = {}
+    with progress("parsing", len(requests)) as advance:
+        for key, parsed in parser.answer(requests):
+            parses[key] = parse_conllu(parsed.conllu, "The parser's output")
+            advance()
+    return [parses[key] for key in requests]

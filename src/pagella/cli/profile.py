@@ -1,0 +1,98 @@
+"""`pagella profile`: the linguistic profile of a text, or a parser's accuracy."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pagella.core.errors import InputError
+
+Rows = Sequence[Mapping[str, Any]]
+_SIDE_BY_SIDE = 4  # documents in one table
+_SENTENCE_COLUMNS = ("n_tokens", "NOUN", "VERB", "ADJ", "ADV", "subj", "obj", "subord", "text")
+
+
+def profile(
+    file: Annotated[
+        Path | None, typer.Argument(help="Plain text or CoNLL-U, or a folder of such files.")
+    ] = None,
+    parser: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR", help="A folder of Stanza models, instead of the official ones."
+        ),
+    ] = None,
+    per_sentence: Annotated[
+        bool, typer.Option("--per-sentence", help="Profile each sentence, not each file.")
+    ] = False,
+    check: Annotated[
+        Path | None,
+        typer.Option(metavar="TREEBANK", help="Measure how often the parser's counts are right."),
+    ] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print every feature as CSV.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print every feature as JSON Lines.")
+    ] = False,
+) -> None:
+    """Print the Profiling-UD features of a text."""
+    from pagella.api.profiling import check_rows, profile_rows
+    from pagella.report.spreadsheet import to_csv
+
+    if as_csv and as_json:
+        raise InputError("--csv and --json are two formats: choose one.")
+    if check and (file or per_sentence):
+        raise InputError("--check measures the parser alone: leave out FILE and --per-sentence.")
+    if check:
+        rows = check_rows(check, parser)
+    elif file:
+        rows = profile_rows(file, parser, per_sentence)
+    else:
+        raise InputError("Name a file to profile, or a treebank with --check.")
+
+    if as_json:
+        for row in rows:
+            print(json.dumps(row, ensure_ascii=False))
+    elif as_csv:
+        print(to_csv(rows), end="")
+    elif check:
+        _print_table(list(rows[0]), [list(row.values()) for row in rows])
+    elif per_sentence:
+        _print_sentences(rows)
+    else:
+        _print_documents(rows)
+
+
+def _print_documents(rows: Rows) -> None:
+    """A line a feature, without the labels that a document never uses."""
+    for start in range(0, len(rows), _SIDE_BY_SIDE):
+        group = rows[start : start + _SIDE_BY_SIDE]
+        names, *lines = ([name, *(row[name] for row in group)] for name in group[0])
+        _print_table(names, [line for line in lines if "_dist_" not in line[0] or any(line[1:])])
+
+
+def _print_sentences(rows: Rows) -> None:
+    several = len({row["document"] for row in rows}) > 1
+    columns = [*(["document"] if several else []), "sentence", *_SENTENCE_COLUMNS]
+    _print_table(columns, [[row[name] for name in columns] for row in rows])
+    typer.echo("--csv or --json gives every feature of each sentence.", err=True)
+
+
+def _print_table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> None:
+    """Numbers to the right and text to the left, in plain columns, since there may be thousands."""
+    cells = [[_cell(value) for value in line] for line in (header, *lines)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = [str.ljust if isinstance(value, str) else str.rjust for value in lines[0]]
+    if aligns[-1] is str.ljust:
+        widths[-1] = 0
+    for line in cells:
+        print("  ".join(a(cell, w) for a, cell, w in zip(aligns, line, widths, strict=True)))
+    print()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    text = "-" if value is None else str(value)
+    return "".join(character if character.isprintable() else " " for character in text)
