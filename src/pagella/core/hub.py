@@ -1,5 +1,6 @@
 """Data sets on the Hugging Face Hub, and the Hub's refusals in plain words."""
 
+import errno
 import json
 import re
 from pathlib import Path
@@ -23,7 +24,7 @@ def dataset_files(address: str) -> tuple[Path, ...]:
     remembered = cache_folder("hub", digest(address)[:16] + ".json")
     try:
         files = _download(address, **parts.groupdict())
-    except OSError as error:
+    except hub_failures() as error:
         files = json.loads(remembered.read_bytes()) if remembered.exists() else []
         if not files or not all(Path(file).exists() for file in files):
             raise hub_error(f"the data set {address}", error) from error
@@ -36,15 +37,12 @@ def _download(
     address: str, repository: str, revision: str | None, config: str | None, split: str | None
 ) -> list[str]:
     import datasets
-    import httpx2
     from huggingface_hub import HfApi, hf_hub_download
 
     try:
         commit = HfApi().dataset_info(repository, revision=revision, timeout=30).sha
         # `datasets` only locates the files: its own reader turns 3.50 into 3.5 and NA into null.
         builder = datasets.load_dataset_builder(repository, config or None, revision=commit)
-    except httpx2.TransportError as error:
-        raise ConnectionError(str(error)) from error
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{address} cannot be read: {' '.join(str(error).split())}") from error
     splits = {str(name): files for name, files in builder.config.data_files.items()}
@@ -62,10 +60,18 @@ def _download(
     ]
 
 
+def hub_failures() -> tuple[type[Exception], ...]:
+    import httpx2
+
+    return OSError, httpx2.HTTPError
+
+
 def hub_error(what: str, error: BaseException) -> PagellaError:
     """Why the Hub did not hand over `what`, from the error or the ones that led to it."""
     from huggingface_hub import errors
 
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+        return PagellaError(f"The cache cannot take {what} ({error.strerror}): see HF_HOME.")
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, errors.GatedRepoError):

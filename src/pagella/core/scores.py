@@ -77,10 +77,16 @@ class Tally:
 
     @classmethod
     def of_mean(
-        cls, metric: str, outcomes: Sequence[Outcome], hits: Sequence[float], slice: Slice = {}
+        cls,
+        metric: str,
+        outcomes: Sequence[Outcome],
+        hits: Sequence[float],
+        slice: Slice | None = None,
     ) -> "Tally":
         keys, groups = [each.key for each in outcomes], [each.group for each in outcomes]
-        return cls(metric, keys, groups, np.array(hits, dtype=float).reshape(-1, 1), None, slice)
+        return cls(
+            metric, keys, groups, np.array(hits, dtype=float).reshape(-1, 1), None, slice or {}
+        )
 
 
 @dataclass(frozen=True)

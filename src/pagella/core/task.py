@@ -105,4 +105,5 @@ class Suite(Generic[Item, SuiteSettings]):
     assess: Callable[[Finished], Assessment]
     # (task, its items, settings, a file of predictions): a one-stage task and its outputs
     imported: Callable[[str, Dataset[Item], SuiteSettings, Path], Imported] | None = None
+    imported_options: Mapping[str, Any] = field(default_factory=dict)  # implied by such a file
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)

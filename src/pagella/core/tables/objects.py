@@ -65,6 +65,6 @@ def _table(path: Path, objects: Iterable[object]) -> Table:
         names = [column_name(name) for name in value]
         check_distinct(path, names)
         cells = [to_cell(part, path) for part in value.values()]
-        if any(cells):
+        if any(cells) or len(cells) == 1:  # {"response": ""} is an empty reply, not an empty row
             rows.append(Row(dict(zip(names, cells, strict=True))))
     return Table(path, tuple(dict.fromkeys(name for row in rows for name in row.cells)), rows)

@@ -1,0 +1,1 @@
+"""Whatever answers requests: local models, endpoints, clusters and the parser."""

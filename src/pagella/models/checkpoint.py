@@ -1,0 +1,136 @@
+"""A model's files, on the Hub or in a folder, known without importing torch."""
+
+import json
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pagella.core.cache import cache_folder, write_whole
+from pagella.core.digests import digest, file_digest
+from pagella.core.errors import InputError
+from pagella.core.hub import hub_error, hub_failures
+from pagella.models.kinds import Kind, kind_of
+
+_CONFIGS = ("adapter_config.json", "config.json")
+_SMALL_FILES = (".json", ".txt", ".model", ".jinja", ".tiktoken", ".py")
+_WEIGHTS = (r"(adapter_)?model.*\.safetensors", r"(adapter|pytorch)_model.*\.bin")
+_TRAINING_FILES = re.compile(r"trainer_state|.*results")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+    files: Mapping[str, int]  # sizes in bytes, whether or not they are downloaded yet
+    commit: str | None = None  # on the Hub
+
+    @property
+    def is_adapter(self) -> bool:
+        return "adapter_config.json" in self.files
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return any(name.startswith(("tokenizer", "vocab")) for name in self.files)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        path = self.folder / ("adapter_config.json" if self.is_adapter else "config.json")
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            raise InputError(f"{self.name} has no config.json, so it is not a model.") from None
+        except (ValueError, TypeError):
+            raise InputError(f"{path} is damaged: save or download the model again.") from None
+
+    @property
+    def weights(self) -> list[str]:
+        """Many repositories hold the same weights in several formats; one is enough."""
+        formats = ([name for name in self.files if re.fullmatch(form, name)] for form in _WEIGHTS)
+        return next(filter(None, formats), [])
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(self.files[name] for name in self.weights)
+
+    def needed(self, weights: bool = True) -> list[str]:
+        small = [name for name in self.files if name.endswith(_SMALL_FILES)]
+        names = small + self.weights if weights else small
+        return sorted(name for name in names if not _TRAINING_FILES.match(name))
+
+    def missing(self, weights: bool = True) -> list[str]:
+        return [name for name in self.needed(weights) if not (self.folder / name).exists()]
+
+    def download(self, weights: bool = True) -> Path:
+        if missing := self.missing(weights):
+            from huggingface_hub import snapshot_download
+
+            try:
+                snapshot_download(self.name, revision=self.commit, allow_patterns=missing)
+            except hub_failures() as error:
+                raise hub_error(f"all of the model {self.name}", error) from error
+        return self.folder
+
+    def fingerprint(self, weights: bool = True) -> str:
+        """The Hub's commit, or a checksum of the folder: its path says nothing of its contents."""
+        if self.commit:
+            return self.commit
+        paths = [self.folder / name for name in self.needed(weights)]
+        # Reading every weight takes a while, so it is done again only when a file has changed.
+        states = [(str(path), *_state(path)) for path in paths]
+        remembered = cache_folder("fingerprints", digest(states))
+        if not remembered.exists():
+            with ThreadPoolExecutor() as threads:
+                checksums = list(threads.map(file_digest, paths))
+            write_whole(remembered, [digest(checksums)[:40].encode()])
+        return remembered.read_text()
+
+    def kind(self) -> Kind:
+        return kind_of(self.name, (self.config.get("architectures") or [""])[0], self.config)
+
+
+def find_checkpoint(name: str, revision: str | None = None, marker: str = "") -> Checkpoint:
+    """A folder, or a Hub repository that holds `marker` (by default, a model's configuration)."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if revision:
+            raise InputError(f"--revision has no effect on the folder {name}: leave it out.")
+        return Checkpoint(name, folder.resolve(), _sizes(folder))
+    if folder.exists():
+        raise InputError(f"{name} is a file: pass the folder that holds the model's config.json.")
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise InputError(f"The model {name} is neither a folder nor a Hub id such as owner/name.")
+    return _on_hub(name, revision, (marker,) if marker else _CONFIGS)
+
+
+def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkpoint:
+    from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
+
+    try:
+        listed = HfApi().model_info(name, revision=revision, files_metadata=True, timeout=10)
+        sizes = {file.rfilename: file.size or 0 for file in listed.siblings or ()}
+        marker = next((marker for marker in markers if marker in sizes), None)
+        if marker is None:
+            raise InputError(f"{name} has no {markers[-1]}, so transformers cannot load it.")
+        # This download also tries the access rights, and notes the revision for offline runs.
+        folder = Path(str(hf_hub_download(name, marker, revision=revision))).parent
+    except (*hub_failures(), ValueError) as error:
+        cached = (try_to_load_from_cache(name, marker, revision=revision) for marker in markers)
+        found = next((path for path in cached if isinstance(path, str)), None)
+        if found is None:
+            raise hub_error(f"the model {name}", error) from error
+        folder = Path(found).parent
+        sizes = _sizes(folder)
+    return Checkpoint(name, folder, {n: s for n, s in sizes.items() if "/" not in n}, folder.name)
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in folder.iterdir() if path.is_file()}
+
+
+def _state(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

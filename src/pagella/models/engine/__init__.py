@@ -1,0 +1,1 @@
+"""Tokens in, log-probabilities out, with each distinct prefix computed once."""

@@ -1,0 +1,85 @@
+"""Standing in for a model's attention, so that the engine keeps the keys and values itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from pagella.models.engine.products import linear, uses_onednn
+
+_LONG = 384  # keys; from here on, two oneDNN products beat the fused CPU kernel
+
+
+@dataclass(frozen=True)
+class Layer:
+    """How one layer attends, as the model itself says when it calls."""
+
+    index: int
+    scale: float
+    window: int | None
+    softcap: float | None
+
+    def capped(self, scores: Tensor) -> Tensor:
+        return torch.tanh(scores / self.softcap) * self.softcap if self.softcap else scores
+
+
+class Attention(Protocol):
+    def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """From (batch, heads, tokens, size) to (batch, tokens, heads, size)."""
+
+
+class UnsupportedAttention(Exception):
+    """The model's attention takes something that the engine would ignore."""
+
+
+_current: ContextVar[Attention] = ContextVar("attention")
+
+
+@contextmanager
+def attending(config: Any, attention: Attention) -> Iterator[None]:
+    """No mask function is registered under the name, so transformers builds no masks."""
+    own, token = config._attn_implementation, _current.set(attention)
+    config._attn_implementation = "pagella"
+    try:
+        yield
+    finally:
+        config._attn_implementation = own
+        _current.reset(token)
+
+
+def _forward(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    options.pop("position_ids", None)
+    if attention_mask is not None or any(isinstance(each, Tensor) for each in options.values()):
+        raise UnsupportedAttention  # sinks, biases or a mask of the model's own
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    layer = Layer(module.layer_idx, scale, options.get("sliding_window"), options.get("softcap"))
+    return _current.get()(layer, query, key, value), None
+
+
+AttentionInterface.register("pagella", _forward)
+
+
+def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
+    heads, tokens, size = query.shape
+    # The heads that share keys become one long query, so that no key is ever repeated.
+    query = query.reshape(len(keys), -1, size)
+    if layer.softcap or (uses_onednn(query) and keys.shape[1] >= _LONG):
+        mixed = []
+        for head_query, head_keys, head_values in zip(
+            query * layer.scale, keys, values, strict=True
+        ):
+            scores = layer.capped(linear(head_query, head_keys)).add_(mask)
+            weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
+            mixed.append(linear(weights, head_values.T))
+        return torch.stack(mixed).view(heads, tokens, -1)
+    return torch.nn.functional.scaled_dot_product_attention(
+        query[None], keys[None], values[None], mask, scale=layer.scale
+    ).reshape(heads, tokens, -1)

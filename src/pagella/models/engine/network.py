@@ -1,0 +1,101 @@
+"""A transformers model as the engine calls it: logits only where they are read."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pagella.core.errors import InputError, PagellaError
+from pagella.models.engine import products
+from pagella.models.hardware import free_memory
+
+Integers = NDArray[np.int64]
+_CPU_PASS = 1024  # tokens; longer passes are no faster, and leave the processor's cache
+_GPU_PASS = 16384
+_LOGITS_A_PASS = 2**25
+
+
+class Network:
+    def __init__(self, module: Any) -> None:
+        if hasattr(module, "get_base_model"):  # a PEFT adapter's layers live in its base model
+            if module.active_peft_config.is_prompt_learning:
+                raise InputError("Prompt-tuning adapters are not supported; LoRA and its kin are.")
+            module = module.get_base_model()
+        self.module = module
+        self.config = module.config.get_text_config()
+        self.device: torch.device = module.get_input_embeddings().weight.device
+        self.pass_tokens = self._pass_tokens()
+        # Logits outweigh all else where every token of a long text is read.
+        self.pass_reads = max(_LOGITS_A_PASS // self.config.vocab_size, self.pass_tokens // 8)
+        self._linears = products.ordinary_linears(module)
+
+    def tensor(self, values: Integers | Sequence[Any]) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.long).to(self.device)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Inference for a while, after which a model in training goes on as it was."""
+        training = (
+            [part for part in self.module.modules() if part.training]
+            if self.module.training
+            else []
+        )
+        for part in training:
+            part.training = False
+        try:
+            with torch.inference_mode(), products.faster(self._linears):
+                yield
+        finally:
+            for part in training:
+                part.training = True
+
+    def logits(self, tokens: Tensor, reads: Tensor, **inputs: Any) -> Tensor:
+        """Logits in float32 at the positions `reads`, counted along the flattened batch."""
+        return self.forward(tokens, reads, **inputs)[0]
+
+    def forward(self, tokens: Tensor, reads: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
+        """The same, with the model's whole output."""
+        selected = False
+
+        def select(_: object, arguments: tuple[Tensor, ...]) -> Tensor:
+            nonlocal selected
+            selected, hidden = True, arguments[0]
+            return hidden.flatten(0, -2)[None, reads.to(hidden.device)]
+
+        # Hooking the head, rather than calling it, keeps the capping that some models add after.
+        head = self.module.get_output_embeddings() or torch.nn.Identity()
+        with head.register_forward_pre_hook(select), self.running():
+            output = self.module(input_ids=tokens, **inputs)
+        logits = output.logits.flatten(0, -2).to(self.device)
+        return (logits if selected else logits[reads]).float(), output
+
+    def shrink_passes(self, error: torch.OutOfMemoryError, attempted: int) -> None:
+        """After running out of memory on `attempted` tokens, try half as many."""
+        self.pass_tokens = min(self.pass_tokens, attempted) // 2
+        self.pass_reads = max(self.pass_reads // 2, 1)
+        if self.pass_tokens < 1:
+            raise PagellaError(
+                "The device ran out of memory even on the smallest pass: "
+                "try --max-length, --quantize 4bit or more GPUs."
+            ) from error
+
+    def _pass_tokens(self) -> int:
+        if self.device.type != "cuda":
+            return _CPU_PASS
+        config = self.config
+        # For each token: keys and values of every layer, and one layer's activations.
+        values = (2 * config.num_hidden_layers + 32) * config.hidden_size
+        fitting = free_memory(self.device) // (2 * values * self.module.dtype.itemsize)
+        return int(max(256, min(_GPU_PASS, fitting)))
+
+
+def require_finite(values: Tensor | NDArray[Any]) -> None:
+    if not torch.as_tensor(values).isfinite().all():
+        raise PagellaError(
+            "The model's output is not a finite number, as happens when float16 overflows: "
+            "try --dtype bfloat16 or float32."
+        )

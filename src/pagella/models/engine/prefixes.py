@@ -1,0 +1,82 @@
+"""Token sequences, and the prefixes that they share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Big-endian bytes sort as the tokens do, compare fast, and take four bytes a token.
+Tokens = bytes
+_TOKEN = np.dtype(">u4")
+_WORTH_SHARING = 32  # tokens
+
+
+def pack(tokens: Iterable[int]) -> Tokens:
+    return np.fromiter(tokens, _TOKEN).tobytes()
+
+
+def unpack(tokens: Tokens) -> NDArray[np.int64]:
+    return np.frombuffer(tokens, _TOKEN).astype(np.int64)
+
+
+def length(tokens: Tokens) -> int:
+    return len(tokens) // _TOKEN.itemsize
+
+
+def common_length(first: Tokens, second: Tokens) -> int:
+    shorter = min(length(first), length(second))
+    differ = np.frombuffer(first, np.uint32, shorter) != np.frombuffer(second, np.uint32, shorter)
+    return int(differ.argmax()) if differ.any() else shorter
+
+
+@dataclass(frozen=True)
+class Trie:
+    """Every distinct prefix as a node, in depth-first order. A node's depth is its position."""
+
+    tokens: NDArray[np.int64]
+    depths: NDArray[np.int64]
+    tails: list[NDArray[np.int64]]  # for each sequence, the nodes of its last tokens
+
+    @classmethod
+    def of(cls, sequences: Sequence[Tokens], tail_lengths: Sequence[int]) -> "Trie":
+        """`sequences` are sorted, so each adds only what follows its prefix with the last."""
+        tokens, depths, tails = [], [], []
+        path = np.zeros(max(map(length, sequences)), dtype=np.int64)
+        previous, size = b"", 0
+        for sequence, tail in zip(sequences, tail_lengths, strict=True):
+            shared, end = common_length(previous, sequence), length(sequence)
+            path[shared:end] = np.arange(size, size + end - shared)
+            tokens.append(unpack(sequence)[shared:].copy())
+            depths.append(np.arange(shared, end))
+            tails.append(path[end - tail : end].copy())
+            previous, size = sequence, size + end - shared
+        return cls(np.concatenate(tokens), np.concatenate(depths), tails)
+
+
+def lineage(depths: NDArray[np.int64], node: int) -> NDArray[np.int64]:
+    """A node's ancestors and itself: going backwards, each node shallower than all since."""
+    shallowest = np.minimum.accumulate(depths[node::-1])[::-1]
+    return np.append(np.flatnonzero(shallowest[:-1] < shallowest[1:]), node)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    members: range
+    shared: int  # tokens
+
+
+def cohorts(sequences: Sequence[Tokens], smallest: int) -> list[Cohort]:
+    """Cut sorted sequences into runs that mostly repeat one prefix, and the stretches between."""
+    starts = [0] + [
+        position
+        for position, (previous, sequence) in enumerate(pairwise(sequences), 1)
+        if common_length(previous, sequence) < max(_WORTH_SHARING, length(sequence) // 2)
+    ]
+    runs = [range(*ends) for ends in pairwise([*starts, len(sequences)])]
+    stretches: list[range] = []
+    for large, group in groupby(runs, key=lambda run: len(run) >= smallest):
+        alike = list(group)
+        stretches += alike if large else [range(alike[0].start, alike[-1].stop)]
+    return [Cohort(run, common_length(sequences[run[0]], sequences[run[-1]])) for run in stretches]

@@ -1,0 +1,93 @@
+"""The keys and values of the sequences being decoded: one shared prefix, and a row for each."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from pagella.models.engine.attention import Layer
+from pagella.models.engine.network import Integers
+from pagella.models.engine.tree import Memory
+
+_GROWTH = 64  # tokens
+
+
+class Rows:
+    """Attention for one new token in each row. The prefix is stored once, and read once a step."""
+
+    def __init__(self, capacity: int, memory: Memory, prefix: Integers) -> None:
+        self.start = len(prefix)
+        self.shared: Memory = {
+            layer: (keys[:, prefix], values[:, prefix]) for layer, (keys, values) in memory.items()
+        }
+        self.own: Memory = {
+            layer: (_empty_rows(keys, capacity), _empty_rows(values, capacity))
+            for layer, (keys, values) in memory.items()
+        }
+        self.lengths: list[int] = []  # of each row, after the prefix
+        self._steps: dict[tuple[int | None, torch.device], tuple[Tensor, Tensor, Tensor]] = {}
+
+    def add(self, memory: Memory, slots: Integers) -> None:
+        """Start a row with a copy of its prompt after the prefix."""
+        self._reserve(len(slots))
+        index = torch.from_numpy(slots)
+        for layer, stored in memory.items():
+            for source, rows in zip(stored, self.own[layer], strict=True):
+                index = index.to(source.device)
+                rows[len(self.lengths), :, : len(slots)] = source[:, index]
+        self.lengths.append(len(slots))
+
+    def remove(self, row: int) -> None:
+        """The last row takes its place."""
+        moved = self.lengths.pop()
+        if row < len(self.lengths):
+            self.lengths[row] = moved
+            for rows in self._tensors():
+                rows[row, :, :moved] = rows[len(self.lengths), :, :moved]
+
+    def extend(self) -> list[int]:
+        """Make room for a token in every row, and return those tokens' positions."""
+        self.lengths = [length + 1 for length in self.lengths]
+        self._reserve(max(self.lengths))
+        self._steps.clear()
+        return [self.start + length - 1 for length in self.lengths]
+
+    def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        count, heads, _, size = query.shape
+        rows, columns, hidden = self._step(layer.window, query.device)
+        keys, values = (own[:count, :, : max(self.lengths)] for own in self.own[layer])
+        keys[rows, :, columns], values[rows, :, columns] = key[:, :, 0], value[:, :, 0]
+        shared_keys, shared_values = self.shared[layer]
+
+        # r: row, k: head of keys, g: the query heads that share it, t: token, d: dimension
+        query = query.reshape(count, len(shared_keys), -1, size) * layer.scale
+        scores = [torch.einsum("rkgd,ktd->rkgt", query, shared_keys), query @ keys.mT]
+        weights = layer.capped(torch.cat(scores, -1)).masked_fill_(hidden, -torch.inf)
+        weights = weights.softmax(-1, dtype=torch.float32).to(query.dtype)
+        mixed = torch.einsum("rkgt,ktd->rkgd", weights[..., : self.start], shared_values)
+        return (mixed + weights[..., self.start :] @ values).reshape(count, 1, heads, -1)
+
+    def _step(self, window: int | None, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """Where the new tokens go and what they cannot see, which many layers have in common."""
+        if (window, device) not in self._steps:
+            columns = torch.tensor(self.lengths) - 1
+            behind = self.start + columns[:, None] - torch.arange(self.start + max(self.lengths))
+            hidden = (behind < 0) | (behind >= (window or torch.inf))
+            rows = torch.arange(len(columns), device=device)
+            self._steps[window, device] = rows, columns.to(device), hidden[:, None, None].to(device)
+        return self._steps[window, device]
+
+    def _reserve(self, length: int) -> None:
+        """Rows grow as they are written, since most replies end long before their limit."""
+        if (lacking := length - next(self._tensors()).shape[2]) > 0:
+            more = (0, 0, 0, lacking + max(_GROWTH, length // 4))
+            for layer, (keys, values) in self.own.items():
+                pad = torch.nn.functional.pad
+                self.own[layer] = pad(keys, more), pad(values, more)
+
+    def _tensors(self) -> Iterator[Tensor]:
+        return (rows for stored in self.own.values() for rows in stored)
+
+
+def _empty_rows(like: Tensor, capacity: int) -> Tensor:
+    return like.new_zeros(capacity, like.shape[0], 0, like.shape[2])

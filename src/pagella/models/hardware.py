@@ -1,0 +1,39 @@
+"""Where a model runs, and in which precision."""
+
+import psutil
+import torch
+
+from pagella.core.errors import InputError
+
+
+def choose_device(wanted: str) -> torch.device:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    apple = torch.backends.mps.is_available()
+    if wanted == "auto":
+        return torch.device("cuda" if gpus else "mps" if apple else "cpu")
+    device = torch.device(wanted)
+    if (device.index or 0) >= {"cpu": 1, "cuda": gpus, "mps": apple}[device.type]:
+        raise InputError(f"PyTorch sees no {wanted} device here: leave out --device.")
+    return device
+
+
+def choose_dtype(device: torch.device, stored: str, weight_bytes: int) -> str:
+    """The checkpoint's own type on a GPU; on a CPU float32, which is exact, if it fits."""
+    if device.type == "cpu":
+        widened = weight_bytes if stored == "float32" else 2 * weight_bytes
+        return "float32" if widened < 0.8 * psutil.virtual_memory().total else "bfloat16"
+    return stored if stored in ("float16", "bfloat16") else "float32"
+
+
+def device_map(device: torch.device, weight_bytes: int) -> str | dict[str, str]:
+    """One GPU is faster than several, so a model is spread only if it would crowd the first."""
+    if device == torch.device("cuda") and weight_bytes > 0.7 * free_memory(device):
+        return "auto"
+    return {"": str(device)}
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle

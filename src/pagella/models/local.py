@@ -1,0 +1,149 @@
+"""A model on this machine. It is known by its files, and loaded only when it has work to do."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from pagella.core.errors import InputError, require_extra
+from pagella.core.requests import Identity, Output, Request, Verb
+from pagella.models.checkpoint import Checkpoint, find_checkpoint
+from pagella.models.kinds import VERBS, Kind, kind_of
+from pagella.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from pagella.models.causal import CausalModel
+    from pagella.models.masked import MaskedModel
+
+# Folder names that mean nothing without their parent's.
+_GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
+
+
+class _Loadable:
+    kind: Kind
+    settings: ModelSettings
+
+    @property
+    def verbs(self) -> frozenset[Verb]:
+        return VERBS[self.kind]
+
+    def load(self) -> tuple[Any, Any]:
+        """The transformers model and its tokenizer."""
+        raise NotImplementedError
+
+    @cached_property
+    def loaded(self) -> "CausalModel | MaskedModel":
+        from pagella.models.causal import CausalModel
+        from pagella.models.masked import MaskedModel
+
+        model = CausalModel if self.kind == "causal" else MaskedModel
+        return model(*self.load(), self.settings.max_length)
+
+    def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
+        verb = next(iter(requests.values())).verb
+        outputs: Iterator[tuple[str, Output]] = getattr(self.loaded, verb)(requests)
+        return outputs
+
+    def prepare(self) -> None:
+        self.loaded  # noqa: B018
+
+
+class LocalModel(_Loadable):
+    """A Hub id, a folder or a PEFT adapter."""
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.settings = settings
+        self.checkpoint = find_checkpoint(name, settings.revision)
+        self.adapter = self.checkpoint if self.checkpoint.is_adapter else None
+        self.base = _base_of(self.adapter) if self.adapter else self.checkpoint
+        self.kind = self.base.kind()
+        self.vocabulary = self.checkpoint if self.checkpoint.has_tokenizer else self.base
+        if settings.tokenizer:
+            self.vocabulary = find_checkpoint(settings.tokenizer, marker="tokenizer_config.json")
+        if not self.base.weights:
+            raise InputError(
+                f"{self.base.name} has no safetensors or PyTorch weights"
+                + (" (offline, run pagella fetch first)." if self.base.commit else ".")
+            )
+        if "quantization_config" in self.base.config:
+            settings.refuse(["quantize"], "on a checkpoint that is quantised already")
+
+    @cached_property
+    def dtype(self) -> str:
+        if self.settings.dtype != "auto":
+            return self.settings.dtype
+        from pagella.models import hardware
+
+        config = self.base.config.get("text_config", {}) | self.base.config
+        stored = config.get("dtype") or config.get("torch_dtype") or "float32"
+        device = hardware.choose_device(self.settings.device)
+        return hardware.choose_dtype(device, stored, self.base.weight_bytes)
+
+    @cached_property
+    def identity(self) -> Identity:
+        settings = self.settings
+        return self._names() | {
+            "revision": self.checkpoint.fingerprint(),
+            "base": self.base.fingerprint()[:12] if self.adapter else None,
+            "dtype": self.dtype,
+            "quantize": settings.quantize,
+            "tokenizer": self.vocabulary.fingerprint(False)[:12] if settings.tokenizer else None,
+            "max_length": settings.max_length,
+        }
+
+    def missing_bytes(self) -> int:
+        parts = {part.folder: part for part in (self.checkpoint, self.base)}.values()
+        return sum(part.files[name] for part in parts for name in part.missing())
+
+    def download(self) -> None:
+        self.checkpoint.download()
+        self.base.download()
+        self.vocabulary.download(weights=False)
+
+    def load(self) -> tuple[Any, Any]:
+        from pagella.models.loading import load_module, load_tokenizer
+
+        tokenizer = load_tokenizer(self.vocabulary, self.settings)
+        return load_module(self.base, self.adapter, self.dtype, self.settings), tokenizer
+
+    def _names(self) -> Identity:
+        checkpoint, revision = self.checkpoint, self.settings.revision
+        if checkpoint.commit:
+            at = f"@{revision}" if revision and revision != "main" else ""
+            label = checkpoint.name.rpartition("/")[2] + at
+            return {"name": checkpoint.name + at, "label": label}
+        folder = checkpoint.folder
+        generic = _GENERIC.fullmatch(folder.name)
+        name = f"{folder.parent.name}/{folder.name}" if generic else folder.name
+        return {"name": name, "origin": str(folder)}
+
+
+class ModelInMemory(_Loadable):
+    """A notebook's or training loop's model. Its weights may change, so it never resumes."""
+
+    def __init__(self, module: Any, tokenizer: Any, settings: ModelSettings) -> None:
+        if tokenizer is None or isinstance(tokenizer, str):
+            raise InputError("A model in memory needs its tokenizer object: pass tokenizer=.")
+        settings.refuse(set(ModelSettings.model_fields) - {"max_length"}, "on a model in memory")
+        self.module, self.tokenizer, self.settings = module, tokenizer, settings
+        inner = module.get_base_model() if hasattr(module, "get_base_model") else module
+        name = module.config.name_or_path or type(inner).__name__
+        self.kind = kind_of(name, type(inner).__name__, module.config.to_dict())
+        self.identity: Identity = {
+            "name": f"{name} (in memory)",
+            "label": name.rpartition("/")[2] + "-in-memory",
+            "instance": uuid4().hex[:12],
+            "dtype": str(module.dtype).removeprefix("torch."),
+            "max_length": settings.max_length,
+        }
+
+    def load(self) -> tuple[Any, Any]:
+        return self.module, self.tokenizer
+
+
+def _base_of(adapter: Checkpoint) -> Checkpoint:
+    require_extra("tune", "peft", "An adapter")
+    if not (name := adapter.config.get("base_model_name_or_path")):
+        raise InputError(f"{adapter.name} names no base model: set it in adapter_config.json.")
+    return find_checkpoint(name, adapter.config.get("revision"))

@@ -1,0 +1,31 @@
+"""How many tokens a model can read."""
+
+from typing import Any
+
+from pagella.core.errors import InputError
+
+_NAMES = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
+_UNLIMITED = 10**9
+
+
+def window_of(module: Any, tokenizer: Any, max_length: int | None) -> int:
+    config = module.config.get_text_config()
+    stated = (getattr(config, name, None) for name in _NAMES)
+    window = next(filter(None, stated), min(tokenizer.model_max_length, _UNLIMITED))
+    embeddings = getattr(module.base_model, "embeddings", None)
+    # RoBERTa and its kin count positions from just after the padding token's number.
+    padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    if padding is not None:
+        window -= padding + 1
+    if max_length and max_length > window and not getattr(config, "rope_parameters", None):
+        raise InputError(f"--max-length cannot exceed this model's {window:,} positions.")
+    return max_length or int(window)
+
+
+def check_vocabulary(module: Any, tokenizer: Any) -> None:
+    size = module.get_input_embeddings().weight.shape[0]
+    if tokenizer.vocab_size > size:
+        raise InputError(
+            f"The tokenizer has {tokenizer.vocab_size:,} tokens and the model only {size:,}: "
+            "name the model's own with --tokenizer."
+        )
