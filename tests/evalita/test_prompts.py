@@ -102,6 +102,7 @@ def test_own_words_replace_only_those_named(data, name, label, words):
         (MASKED, {"system": "Sei utile."}, "--system has no effect"),
         (CAUSAL, {"whole_word": True}, "--whole-word has no effect"),
         (CAUSAL, {"thinking": False}, "--thinking has no effect without --chat"),
+        (CAUSAL, {"thinking": True, "chat": True}, "classifying has none"),
         (CAUSAL, {"method": "written"}, "reads no written answer"),
         (CAUSAL, {"method": "imported"}, "use pagella score"),
         (CAUSAL, {"shots": 2}, "--shots does not apply"),

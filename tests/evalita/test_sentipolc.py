@@ -48,7 +48,9 @@ def test_a_header_in_another_order_is_obeyed(evalita, write):
     assert evalita.read("sentipolc", file).items[0].gold["iro"] == "1"
 
 
-@pytest.mark.parametrize("line", ['"1004","1","0"', '"1004","1","0","0","0","0","0","0","Tronc'])
+@pytest.mark.parametrize(
+    "line", ['"1004","1","0"', '1004,1,0,0,0,0,0,0,"Tronc', '1004,1,0,0,0,0,0,0,"a","b"']
+)
 def test_a_damaged_line_is_named_and_costs_no_other(evalita, data, line):
     file = data / "sentipolc/sentipolc16_gold2000_text.csv"
     file.write_text(f"{line}\n{file.read_text()}")

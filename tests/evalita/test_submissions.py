@@ -67,7 +67,7 @@ def test_an_export_is_in_the_official_format(evalita, data, name, file, start):
     ("name", "text", "expected"),
     [
         ("ironita", f"{HEADER}{C}\t0\t0\n5.014366382E+9\t1.0\t\n{A}\t1\n", "110"),
-        ("ironita", f"{A};1\n{B};1\n{C};0\n", "110"),
+        ("ironita", f"{A};1\n{B};1.000e+00\n{C};0\n", "110"),
         ("ironita", f"id,irony,prediction\n{A},0,1\n{B},0,1\n{C},1,0\n", "110"),
         ("haspeede2-news", "41\tApre il ponte\t1\n42\tNuovi bus\t0\n", "10"),
         ("haspeede2-news", "42\tNuovi bus\t0\t1\n41\tApre il ponte\t1\t0\n", "10"),

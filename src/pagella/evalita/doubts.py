@@ -11,7 +11,7 @@ from pagella.evalita.decisions import Classified, Decisions
 
 _COLLAPSE_SHARE = 0.95
 _COLLAPSE_TEXTS = 10  # fewer may well agree by chance
-_MEANINGLESS = {"[UNK]", "<unk>", "▁", "Ġ"}  # an unknown word, or a bare space
+_BARE_SPACES = {"▁", "Ġ"}  # of SentencePiece and byte-level BPE, where a rare word may start so
 
 
 def warnings(run: Classified) -> Iterator[str]:
@@ -75,8 +75,8 @@ def _spelling_warnings(run: Classified) -> Iterator[str]:
     read = {word: parts if whole else parts[:1] for word, parts in _spellings(run).items()}
     remedy = "choose other words with --label" + ("." if whole else ", or pass --whole-word.")
     for word, parts in read.items():
-        if _MEANINGLESS.issuperset(parts):
-            yield f"The model reads {word!r} as {' '.join(parts)}, which says nothing: {remedy}"
+        if _BARE_SPACES.issuperset(parts):
+            yield f"The model reads {word!r} as {' '.join(parts)}, a bare space: {remedy}"
     for decisions in run.plain.values() if read else ():
         for ours, theirs in combinations(decisions.label.words.values(), 2):
             for one, other in ((a, b) for a in ours for b in theirs if read[a] == read[b]):

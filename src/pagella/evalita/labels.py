@@ -32,7 +32,7 @@ def binary(name: str, word_for_1: str, word_for_0: str = "normale") -> Label:
 
 
 def class_key(written: str) -> str:
-    """One spelling for `1`, `1.0`, `1,0` and a spreadsheet's `VERO`, or for `F` and `f`."""
+    """One spelling for `1`, `1.0`, `1,0`, `1.0e+00` and `VERO`, or for `F` and `f`."""
     key = written.strip().casefold()
-    whole = re.fullmatch(r"(-?\d+)[.,]0+", key)
+    whole = re.fullmatch(r"(-?\d+)[.,]0+(?:e\+00)?", key)
     return whole[1] if whole else _TRUTH.get(key, key)

@@ -85,6 +85,10 @@ def _likelihood_asker(
     layout: Layout, words: tuple[str, ...], settings: EvalitaSettings
 ) -> Callable[[str], Request]:
     settings.refuse(["whole_word"], "on a causal model, which always scores whole words")
+    if settings.thinking:
+        raise InputError(
+            "--thinking needs a written reply, and classifying has none: leave it out."
+        )
     if not layout.text_first:
         raise InputError("A causal model must read the text first: put {text} before {mask}.")
     # In a chat the reply starts at the template's last line, or else at its first word after

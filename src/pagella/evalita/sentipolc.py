@@ -35,8 +35,8 @@ def _row(path: Path, line: str, columns: Sequence[str], number: int) -> Row:
     *cells, text = (cell.strip() for cell in match.groups())
     if text.startswith('"'):
         text = text.rstrip(",; ")
-        if len(text) < 2 or not text.endswith('"'):
-            return Row({}, "the text has no closing quotation mark", number)
+        if len(text) < 2 or not text.endswith('"') or '"' in _QUOTE.sub("", text[1:-1]):
+            return Row({}, "a quotation mark is missing or stray; use the original file", number)
         text = text[1:-1]
     tweet = to_cell(_QUOTE.sub('"', text), path)
     return Row(dict(zip(columns, [*cells, tweet], strict=True)), number=number)
