@@ -117,7 +117,7 @@ def test_what_the_treebank_lacks_is_reported():
 
 
 @pytest.mark.parametrize(
-    "text", ["a b c d", "a " * 41, "Piove molto. Resto a casa.", '" a b c d e "']
+    "text", ["a b c d", "a " * 41, "Piove molto. Resto a casa.", '" a b c d e "', 'a b c d e "']
 )
 def test_only_single_sentences_of_5_to_40_words_are_examples(tmp_path, text):
     lines = [f"{n + 1}\t{form}\t_\tX\t_\t_\t{n}\tdep\t_\t_" for n, form in enumerate(text.split())]

@@ -82,6 +82,7 @@ def test_a_plain_sentence_is_left_whole(sentence):
         *("", " \n", "😺", "...", "3", '""'),
         "Ecco una frase con 2 verbi:",
         "Certo! Ecco la frase.",
+        'Ecco una frase con il verbo "dormire".',
         "Genera una frase di senso compiuto che contenga 2 verbi.",
     ],
 )

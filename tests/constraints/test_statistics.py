@@ -46,6 +46,12 @@ def test_the_papers_average_counts_what_is_not_significant_as_zero():
     assert mean_correlation([Estimate(None, 500)]).value is None
 
 
+def test_the_averages_interval_reaches_what_was_counted_as_zero():
+    average = mean_correlation([Estimate(0.25, 50, stderr=0.14, p=0.08)] * 8)
+    assert average.low < average.value == 0
+    assert average.high > 0.25
+
+
 def test_a_stratified_share_by_hand():
     found = share([True] * 9 + [False] * 9 + [True] * 2, [0] * 10 + [1] * 10)
     assert (found.value, found.n) == (0.55, 20)

@@ -54,12 +54,11 @@ def _training_file(name: str) -> str:
 
 
 def read_candidates(source: Source) -> list[Tree]:
-    """Sentences of the paper's lengths that would be taken whole if a model wrote them."""
     trees = [
         tree
         for file in source.files
         for tree in read_conllu(file)
-        if SHORTEST <= len(tree.words) <= LONGEST and find_sentence(tree.text).text == tree.text
+        if SHORTEST <= len(tree.words) <= LONGEST and _stands_alone(tree.text)
     ]
     if not trees:
         raise InputError(
@@ -67,6 +66,12 @@ def read_candidates(source: Source) -> list[Tree]:
             "example: pass another treebank, or --shots 0."
         )
     return trees
+
+
+def _stands_alone(text: str) -> bool:
+    """It would be taken whole if a model wrote it, and is not one end of a longer quotation."""
+    paired = all(text.count(opening) == text.count(closing) for opening, closing in ("«»", "“”"))
+    return paired and text.count('"') % 2 == 0 and find_sentence(text).text == text
 
 
 def by_value(trees: Sequence[Tree], name: str, seed: int) -> dict[int, list[Example]]:

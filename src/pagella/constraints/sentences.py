@@ -118,7 +118,8 @@ def _without_preamble(piece: str) -> str:
     quoted = _QUOTED.search(piece)
     if quoted and _ABOUT_THE_TASK.search(piece[: quoted.start()] + piece[quoted.end() :]):
         full_stop = "." if piece[quoted.end() :] == "." else ""
-        return quoted[0] + full_stop if " " in quoted[0] else ""
+        is_a_mere_word = " " not in quoted[0] and quoted[0].islower()
+        return "" if is_a_mere_word else quoted[0] + full_stop
     is_comment = _ABOUT_THE_TASK.search(_without_gloss(piece)) or _GREETING.fullmatch(piece)
     return "" if is_comment else piece
 

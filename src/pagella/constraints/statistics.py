@@ -86,8 +86,10 @@ def mean_correlation(correlations: Sequence[Estimate]) -> Estimate:
     stderr = sqrt(sum((each.stderr or 0) ** 2 for each in correlations)) / count
     if not stderr:
         return Estimate(value, n)
+    # What counts as 0 here may be significant in another sample, so the interval spans both means.
+    low, high = sorted([value, sum(each.value or 0 for each in correlations) / count])
     reach = _quantile(n) * stderr
-    return Estimate(value, n, stderr, max(-1.0, value - reach), min(1.0, value + reach))
+    return Estimate(value, n, stderr, max(-1.0, low - reach), min(1.0, high + reach))
 
 
 def perplexity(
