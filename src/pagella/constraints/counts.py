@@ -127,5 +127,5 @@ def _denials(text: str, name: str) -> Iterator[Claim]:
         yield Claim(Strength.CONCLUDED if concluded else Strength.NAMED, match.start(), 0)
     if _NONE_AT_ALL.match(text):
         yield Claim(Strength.NAMED, 0, 0)
-    elif match := re.search(r"(?:: ?|\bè )nessun[oa] ?(?:$|[.!\n])", text):
-        yield Claim(Strength.BARE, match.start(), 0)
+    elif alone := re.search(r"(?:: ?|\bè )nessun[oa] ?(?:$|[.!\n])", text):
+        yield Claim(Strength.BARE, alone.start(), 0)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pagella.constraints.properties import PROPERTIES
 from pagella.core.text import normalise
 
-MAX_CHARACTERS = 2_000
+MAX_CHARACTERS = 1_000
 """Where a line is cut. Only a model in a loop gets there, and a parser's memory is quadratic."""
 
 _NAME = "|".join(each.mentions for each in PROPERTIES.values())
@@ -17,6 +17,9 @@ _COUNT = (
     rf"|venti|trenta) (?:sol[oaie] )?(?:{_NAME})\b"
 )
 _EMPHASIS = re.compile(r"\*+|`+|(?<![\w@#])__|__(?!\w)")
+_ANNOTATION = re.compile(
+    rf" ?[(\[](?:[0-9]{{1,2}}|(?:[0-9]° )?(?:{_NAME})(?: [0-9])?)[)\]]", re.IGNORECASE
+)
 _LINE_MARK = re.compile(r"(?:(?:[-–—•>]|#{1,6}|[0-9]{1,2}[.)]) )+")
 _GREETING = re.compile(
     r"(?:(?:cert(?:o|amente)|sicuro|ok(?:ay)?|va bene|d['’]accordo|perfetto|volentieri"
@@ -24,7 +27,8 @@ _GREETING = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_THE_TASK = re.compile(
-    rf"\b(?:fras[ei]|sentences?)\b(?:.*{_COUNT}| di senso compiuto| richiesta| generata)"
+    rf"\b(?:fras[ei]|sentences?)\b.*{_COUNT}"
+    r"|^(?:\S* ){0,4}fras[ei] (?:di senso compiuto|richiesta|generata)"
     r"|\b(?:ecco|here(?: is|['’]s))\b.*\b(?:fras[ei]\b|sentence\b|esempio[.!]?$)",
     re.IGNORECASE,
 )
@@ -77,7 +81,8 @@ def find_sentence(reply: str) -> Sentence:
 
 
 def _plain(line: str) -> str:
-    line = " ".join(_EMPHASIS.sub("", line).split())[:MAX_CHARACTERS].rstrip()
+    """Without Markdown, list marks and the notes in `Anna (soggetto 1) corre (2)`."""
+    line = " ".join(_ANNOTATION.sub("", _EMPHASIS.sub("", line)).split())[:MAX_CHARACTERS].rstrip()
     mark = _LINE_MARK.match(line)
     return line[mark.end() :] if mark else line
 
@@ -120,8 +125,8 @@ def _without_preamble(piece: str) -> str:
         full_stop = "." if piece[quoted.end() :] == "." else ""
         is_a_mere_word = " " not in quoted[0] and quoted[0].islower()
         return "" if is_a_mere_word else quoted[0] + full_stop
-    is_comment = _ABOUT_THE_TASK.search(_without_gloss(piece)) or _GREETING.fullmatch(piece)
-    return "" if is_comment else piece
+    is_heading = _LABEL.fullmatch(piece) or _GREETING.fullmatch(piece)
+    return "" if is_heading or _ABOUT_THE_TASK.search(_without_gloss(piece)) else piece
 
 
 def _announces(label: str) -> bool:

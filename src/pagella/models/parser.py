@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from pagella.core.cache import cache_folder
 from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.requests import Identity, Parsed, ParseRequest, Request, Verb
+from pagella.core.requests import Answerer, Identity, Parsed, ParseRequest, Request
 
 MAX_WORDS = 1_000
 """In one sentence. The dependency parser's memory grows with the square of this."""
@@ -21,16 +21,19 @@ _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 
 
 @dataclass
-class Parser:
+class Parser(Answerer):
     folder: str | None = None  # None: Stanza's official Italian models, downloaded once
     splits: bool = False  # a text into sentences; otherwise each text is one
-    verbs: ClassVar[frozenset[Verb]] = frozenset({"parse"})
+    verbs = frozenset({"parse"})
 
     @cached_property
     def identity(self) -> Identity:
         # A release of Stanza fixes its official files, and checks them whenever it loads them.
         models = "official" if self.folder is None else _checksum(self._directory())
         return {"name": "stanza", "version": version("stanza"), "models": models}
+
+    def download(self) -> None:
+        self.prepare()
 
     def prepare(self) -> None:
         _ = self._pipeline
@@ -51,7 +54,7 @@ class Parser:
     def _parse(self, texts: list[str]) -> list[str]:
         documents = self._pipeline.bulk_process(texts, processors="tokenize,mwt")
         for sentence in (each for document in documents for each in document.sentences):
-            if self.splits and len(sentence.words) > MAX_WORDS:
+            if len(sentence.words) > MAX_WORDS:
                 raise InputError(
                     f"The sentence that starts {sentence.text[:40]!r} goes past the limit of "
                     f"{MAX_WORDS:,} words: break it with a full stop or a blank line."
