@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from pagella.core.requests import Answerer
 from pagella.core.runs import create_run
 from pagella.evaluate import evaluate
 
 
 @dataclass
-class Scripted:
+class Scripted(Answerer):
     script: object  # request -> output
     verbs: frozenset = frozenset({"score", "generate"})
     name: str = "scripted"
@@ -16,9 +17,6 @@ class Scripted:
     @property
     def identity(self):
         return {"name": self.name}
-
-    def prepare(self):
-        pass
 
     def answer(self, requests):
         for key, request in requests.items():

@@ -1,0 +1,47 @@
+"""Pagella measures how well a language model knows Italian.
+
+The names in `__all__` are the public API, described in docs/python.md. All else is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pagella.api.listing import tasks
+    from pagella.api.profiling import check_parser, profile
+    from pagella.api.results import Results, load
+    from pagella.api.running import fetch, run, score
+    from pagella.core.errors import InputError, PagellaError
+
+__all__ = [
+    "InputError",
+    "PagellaError",
+    "Results",
+    "check_parser",
+    "fetch",
+    "load",
+    "profile",
+    "run",
+    "score",
+    "tasks",
+]
+
+# Each is imported when first used, so that `pagella --help` need not wait for them.
+_HOMES = {
+    "core.errors": ("InputError", "PagellaError"),
+    "api.listing": ("tasks",),
+    "api.profiling": ("check_parser", "profile"),
+    "api.results": ("Results", "load"),
+    "api.running": ("fetch", "run", "score"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"pagella.{module}"), name)
+    raise AttributeError(f"module 'pagella' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -13,6 +13,7 @@ from pagella.core.requests import Answerer, Identity, Request
 from pagella.core.runs import Run
 from pagella.core.task import Stage, Task
 
+_ANY = Record[dict[str, Any]]
 _NEEDS = {
     "score": "score continuations, which takes a causal model",
     "fill": "fill masks, which takes a masked model",
@@ -56,6 +57,8 @@ def evaluate(task: Task, answerers: Mapping[str, Answerer], run: Run) -> Evaluat
             manifest.finished = False
     if not manifest.finished:
         manifest.finished = True
+        outputs = (record.output for record in evaluation.journal(task.stages[0].name).read(_ANY))
+        manifest.paths = sorted({output["path"] for output in outputs if output.get("path")})
         evaluation.save()
     return evaluation
 
@@ -69,7 +72,7 @@ def stage_manifest(
 
 
 def unanswered(requests: Mapping[str, Request], journal: Journal) -> dict[str, Request]:
-    done = {record.key for record in journal.read(Record[dict[str, Any]])}
+    done = {record.key for record in journal.read(_ANY)}
     return {key: request for key, request in requests.items() if key not in done}
 
 

@@ -64,6 +64,7 @@ class Manifest(Versioned):
     data: DataManifest
     answerers: dict[str, Identity]
     stages: dict[str, StageManifest]
+    paths: list[str] = []  # by which the model computed the records
     finished: bool
     created: str
     libraries: dict[str, str]

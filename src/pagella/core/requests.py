@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal
 
 Verb = Literal["score", "fill", "generate", "parse"]
 Identity = dict[str, Any]
@@ -135,18 +135,21 @@ Request = ScoreRequest | FillRequest | GenerateRequest | ParseRequest
 Output = Scored | Filled | Generated | Parsed | Labelled
 
 
-class Answerer(Protocol):
+class Answerer:
     """A model, a parser or a file of predictions. Making one is cheap; it loads when asked."""
 
-    @property
-    def identity(self) -> Identity:
-        """Everything that decides its outputs, as JSON, with at least a `name`."""
+    identity: Identity  # all that decides its outputs, as JSON, with at least a `name`
+    verbs: frozenset[Verb]
 
-    @property
-    def verbs(self) -> frozenset[Verb]: ...
+    def download(self) -> None:
+        """Put all that it needs in the cache, for a machine without a network."""
 
     def prepare(self) -> None:
         """Fail now, not hours into a run, if it cannot work. Called only when work remains."""
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         """Yield each key with its output as soon as it is ready. All requests have one verb."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Let go of connections and processes."""

@@ -32,6 +32,11 @@ class Result:
         return self.evaluation.manifest.suite
 
     @property
+    def label(self) -> str:
+        """The task, or the audit of it. Results with the same label can be compared."""
+        return f"{self.task} {self.suite}" if self.suite.endswith("audit") else self.task
+
+    @property
     def headline(self) -> Score:
         return self.assessment.scores[0]
 

@@ -1,17 +1,40 @@
 """A task's options: checked once, stored with its records, and never silently ignored."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from pagella.core.errors import InputError
+from pagella.core.errors import InputError, listing, unknown
 from pagella.core.requests import Decoding, Prompt
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+# An option that may be given many times. From Python, one text will do.
+Repeatable = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+]
+
+
+def column_roles(options: Iterable[str], roles: Collection[str]) -> dict[str, str]:
+    """The file's own name for each role that was given with `--column ROLE=NAME`."""
+    columns: dict[str, str] = {}
+    for option in options:
+        role, _, name = (part.strip() for part in option.partition("="))
+        if not name:
+            raise InputError(
+                f"--column {option!r} is not ROLE=NAME, with a role of {listing(roles)}."
+            )
+        if role not in roles:
+            raise unknown("role for --column", role, roles)
+        if role in columns:
+            raise InputError(f"--column names the {role} twice: keep one.")
+        columns[role] = name
+    return columns
 
 
 class Settings(BaseModel):
@@ -62,7 +85,7 @@ class DecodingSettings(Settings):
     top_p: float | None = Field(None, gt=0, le=1)
     beams: int | None = Field(None, ge=1)
     repetition_penalty: float | None = Field(None, gt=0)
-    stop: tuple[str, ...] | None = None
+    stop: Repeatable | None = None
 
     def decoding(self, default: Decoding) -> Decoding:
         given = self.model_dump(include=set(DecodingSettings.model_fields), exclude_none=True)

@@ -14,6 +14,7 @@ from pagella.core.sources import Source
 Item = TypeVar("Item")
 Stored = TypeVar("Stored")
 SuiteSettings = TypeVar("SuiteSettings", bound=TaskSettings)
+Area = Literal["mathematics", "reading", "classification", "linguistic control", "other"]
 Role = Literal["model", "judge", "parser"]
 
 
@@ -61,7 +62,7 @@ class TaskInfo:
     title: str
     size: int | None
     origin: str
-    area: Literal["mathematics", "reading", "classification", "linguistic control", "other"]
+    area: Area
 
 
 class Finished(Records, Protocol):

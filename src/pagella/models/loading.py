@@ -1,5 +1,6 @@
 """Loading weights and tokenizers with transformers, and refusing what would score wrongly."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -67,7 +68,10 @@ def _quantization(settings: ModelSettings, dtype: str) -> dict[str, Any]:
 def _explained(what: str) -> Iterator[None]:
     """transformers' own load report is left out, since what matters in it is checked here."""
     verbosity = transformers.logging.get_verbosity()
+    had_bar = transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
     try:
         yield
     except torch.OutOfMemoryError as error:
@@ -81,3 +85,5 @@ def _explained(what: str) -> Iterator[None]:
         raise InputError(f"{what} cannot be loaded: {reason}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        if had_bar:
+            transformers.logging.enable_progress_bar()

@@ -1,13 +1,22 @@
 """A model on this machine. It is known by its files, and loaded only when it has work to do."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from pagella.core.errors import InputError, require_extra
-from pagella.core.requests import Identity, Output, Request, Verb
+from pagella.core.requests import (
+    Answerer,
+    GenerateRequest,
+    Identity,
+    Output,
+    Request,
+    ScoreRequest,
+    Verb,
+)
 from pagella.models.checkpoint import Checkpoint, find_checkpoint
 from pagella.models.kinds import VERBS, Kind, kind_of
 from pagella.models.settings import ModelSettings
@@ -20,11 +29,11 @@ if TYPE_CHECKING:
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
 
 
-class _Loadable:
+class _Loadable(Answerer):
     kind: Kind
     settings: ModelSettings
 
-    @property
+    @cached_property
     def verbs(self) -> frozenset[Verb]:
         return VERBS[self.kind]
 
@@ -46,7 +55,7 @@ class _Loadable:
         return outputs
 
     def prepare(self) -> None:
-        self.loaded  # noqa: B018
+        _ = self.loaded
 
 
 class LocalModel(_Loadable):
@@ -95,6 +104,18 @@ class LocalModel(_Loadable):
     def missing_bytes(self) -> int:
         parts = {part.folder: part for part in (self.checkpoint, self.base)}.values()
         return sum(part.files[name] for part in parts for name in part.missing())
+
+    def render(self, request: ScoreRequest | GenerateRequest) -> str:
+        """The prompt as the model would read it, which takes the tokenizer only."""
+        if request.prompt.chat is False:
+            return request.prompt.plain()
+        from pagella.models.encoding import Encoder
+        from pagella.models.loading import load_tokenizer
+
+        encoder = Encoder(load_tokenizer(self.vocabulary, self.settings), window=sys.maxsize)
+        if isinstance(request, ScoreRequest):
+            return encoder.for_scoring(request.prompt, request.continuations).context.text
+        return encoder.for_writing(request.prompt, request.decoding.max_tokens).context.text
 
     def download(self) -> None:
         self.checkpoint.download()

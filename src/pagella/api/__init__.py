@@ -1,0 +1,1 @@
+"""The functions beneath the commands. Those that `pagella` re-exports are public."""

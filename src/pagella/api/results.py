@@ -1,0 +1,125 @@
+"""Scores and items, of a run that has just ended or of stored ones."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pagella import catalog
+from pagella.core.errors import InputError, listing
+from pagella.core.evaluation import Evaluation
+from pagella.core.manifest import FORMAT
+from pagella.core.results import Result
+from pagella.core.runs import open_run
+
+if TYPE_CHECKING:
+    import pandas
+
+Folder = str | PathLike[str]
+
+
+class Results:
+    """What `run`, `score`, `audit` and `load` return."""
+
+    def __init__(self, results: Sequence[Result], warnings: Sequence[str] = ()) -> None:
+        self._results, self._warnings = list(results), list(warnings)
+
+    @property
+    def runs(self) -> list[Path]:
+        """The folders that hold the records."""
+        return list(dict.fromkeys(result.run.folder for result in self._results))
+
+    @property
+    def scores(self) -> "pandas.DataFrame":
+        """A row for each metric and slice, with its n, 95% interval and signature."""
+        return _frame(row for result in self._results for row in result.score_rows())
+
+    @property
+    def references(self) -> "pandas.DataFrame":
+        """Baselines computed from the data, and published figures."""
+        return _frame(row for result in self._results for row in result.reference_rows())
+
+    @property
+    def items(self) -> "pandas.DataFrame":
+        """A row for each item (and label), with its prompt and the model's output."""
+        return _frame(row for result in self._results for row in result.item_rows())
+
+    @property
+    def warnings(self) -> list[str]:
+        """Whatever makes a score doubtful, and what could not be scored."""
+        own = [f"{r.evaluation.name}: {text}" for r in self._results for text in r.warnings]
+        return [*self._warnings, *own]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        results = self._results
+        return {
+            "format": FORMAT,
+            "scores": [row for result in results for row in result.score_rows()],
+            "references": [row for result in results for row in result.reference_rows()],
+            "notes": [f"{r.evaluation.name}: {n}" for r in results for n in r.assessment.notes],
+            "warnings": self.warnings,
+        }
+
+    def __repr__(self) -> str:
+        from pagella.report.terminal import as_text
+
+        return as_text(self._results, self._warnings)
+
+
+def unwrap(results: Results) -> tuple[list[Result], list[str]]:
+    """For the rest of the package: the evaluations, and the warnings that belong to none."""
+    return results._results, results._warnings
+
+
+def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) -> Results:
+    """Score stored runs again, without their models or data.
+
+    `task` (a task or group) and `evaluation` (the start of its name) select within each run.
+    """
+    if not runs:
+        raise InputError("Name at least one run.")
+    tasks = catalog.expand([task]) if task else None
+    results, warnings, held = [], [], []
+    for run in map(open_run, dict.fromkeys(map(Path, runs))):
+        stored = run.evaluations()
+        held += [each.name for each in stored]
+        chosen = [
+            each
+            for each in stored
+            if (tasks is None or each.task in tasks) and each.name.startswith(evaluation or "")
+        ]
+        finished = [each for each in chosen if each.manifest.finished]
+        results += [catalog.assess(run, each) for each in finished if not _extended(each, finished)]
+        warnings += [
+            f"{each.folder} is unfinished, and has no score: run its command again to resume."
+            for each in chosen
+            if not each.manifest.finished
+        ]
+        if not chosen:
+            warnings.append(f"{run.folder} holds no such evaluation.")
+        if len({each.manifest.answerers["model"].get("revision") for each in finished}) > 1:
+            warnings.append(
+                f"{run.folder} holds several versions of the weights: see the signatures."
+            )
+    if not results:
+        raise InputError(" ".join(warnings) + (f" There are: {listing(held)}." if held else ""))
+    return Results(results, warnings)
+
+
+def _extended(evaluation: Evaluation, others: Sequence[Evaluation]) -> bool:
+    """Whether another has the same records and more, as when a parser was added later."""
+
+    def files(each: Evaluation) -> set[str]:
+        return {stage.file for stage in each.manifest.stages.values()}
+
+    def adds_an_answerer(other: Evaluation) -> bool:
+        return evaluation.manifest.answerers.keys() < other.manifest.answerers.keys()
+
+    return any(files(evaluation) < files(other) and adds_an_answerer(other) for other in others)
+
+
+def _frame(rows: Iterable[dict[str, Any]]) -> "pandas.DataFrame":
+    import pandas
+
+    return pandas.DataFrame(list(rows))

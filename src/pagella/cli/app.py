@@ -1,0 +1,82 @@
+"""The list of commands, and what each kind of failure looks like."""
+
+import errno
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from pagella.cli import profile, running, showing
+from pagella.core.errors import InputError, PagellaError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    showing.tasks,
+    running.fetch,
+    running.run,
+    running.score,
+    showing.show,
+    profile.profile,
+):
+    app.command()(command)
+
+_REMEDIES = {
+    errno.ENOSPC: "free some space",
+    errno.EDQUOT: "free some space",
+    errno.EFBIG: "raise the limit on a file's size",
+    errno.EACCES: "change the permissions, or choose another place",
+    errno.EROFS: "choose another place",
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pagella {version('pagella')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure how well a language model knows Italian."""
+
+
+def main() -> None:
+    debug = "--debug" in sys.argv  # wherever it stands
+    try:
+        app([argument for argument in sys.argv[1:] if argument != "--debug"], prog_name="pagella")
+    except SystemExit as leaving:
+        if leaving.code == 130:
+            _fail("Stopped. What was finished is kept, and the same command resumes.", 130)
+        raise
+    except (PagellaError, OSError) as error:
+        if debug:
+            raise
+        if isinstance(error, OSError):
+            _fail(f"Error: {_explain(error)}", 1)
+        _fail(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
+
+
+def _explain(error: OSError) -> str:
+    where = f" ({os.fsdecode(error.filename)})" if error.filename else ""
+    remedy = _REMEDIES.get(error.errno or 0, "mend that")
+    return f"{error.strerror or error}{where}: {remedy}, then resume with the same command."
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from pagella.report.wording import printable
+
+    print(printable(message), file=sys.stderr)
+    raise SystemExit(status)

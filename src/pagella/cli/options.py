@@ -1,0 +1,183 @@
+"""The options that several commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Command = Callable[..., None]
+
+Tasks = Annotated[list[str], typer.Argument(metavar="TASK...", help="See pagella tasks.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that run wrote.")]
+Model = Annotated[
+    str, typer.Option("--model", "-m", help="A Hub id, a folder, a PEFT adapter or a served name.")
+]
+Out = Annotated[Path | None, typer.Option(metavar="RUN", help="By default, runs/<model>.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@dataclass(frozen=True)
+class Option:
+    """Left out, it is not passed on, so that defaults and checks live in one place: the API."""
+
+    kind: Any
+    metavar: str | None
+    help: str
+    negatable: bool = False
+
+
+Group = tuple[str, dict[str, Option]]
+
+DATA: Group = (
+    "Data",
+    {
+        "data": Option(
+            str, "PATH", "A file, folder, archive or hf:owner/name[@revision][/config[/split]]."
+        ),
+        "limit": Option(int, "N", "A seeded sample of N items, the same for every model."),
+        "seed": Option(int, "N", "For samples, examples, ties and sampling. Default: 0."),
+        "column": Option(
+            list[str], "ROLE=NAME", "Say what a column holds, as in question=quesito."
+        ),
+        "gold_as": Option(str, "READING", "What a gold is: letter, text, index0 or index1."),
+        "by": Option(list[str], "COLUMN", "Also give the scores for each value of this column."),
+        "group": Option(str, "COLUMN", "Items with the same value here are not independent."),
+    },
+)
+LABELS: Group = (
+    "Classification",
+    {
+        "label": Option(
+            list[str], "NAME=WORDS", "A class and its words, as in sport=calcio,tennis."
+        ),
+    },
+)
+MODEL: Group = (
+    "Model",
+    {
+        "revision": Option(str, "REV", "A branch, tag or commit on the Hub."),
+        "dtype": Option(str, "TYPE", "auto (the default), float32, bfloat16 or float16."),
+        "device": Option(str, "DEVICE", "auto (the default), cpu, mps, cuda or cuda:N."),
+        "quantize": Option(str, "BITS", "4bit or 8bit, with bitsandbytes."),
+        "tokenizer": Option(str, "NAME", "A Hub id or folder, if not the model's own."),
+        "max_length": Option(int, "N", "The window in tokens, if not the model's own."),
+        "trust_remote_code": Option(bool, None, "Run the code that comes with the model."),
+    },
+)
+ELSEWHERE: Group = (
+    "Endpoints and clusters",
+    {
+        "endpoint": Option(str, "URL", "An OpenAI-compatible server. Its key: PAGELLA_API_KEY."),
+        "concurrency": Option(int, "N", "Requests in flight to the endpoint. Default: 8."),
+        "workers": Option(int, "N", "Start N worker processes on this machine."),
+        "gpus_per_worker": Option(int, "N", "By default, an equal share."),
+        "scheduler": Option(str, "ADDRESS", "Join a Dask cluster."),
+    },
+)
+PROMPTING: Group = (
+    "Prompting",
+    {
+        "method": Option(str, "METHOD", "For exams: likelihood (the default) or written."),
+        "chat": Option(bool, None, "Use the chat template. Default: only for writing.", True),
+        "system": Option(str, "TEXT", "A system message."),
+        "thinking": Option(bool, None, "Let a reasoning model think before it writes.", True),
+        "shots": Option(int, "N", "Examples before each item. Default: 0; constraints, 5."),
+        "shots_from": Option(str, "FILE", "Take an exam's examples from here."),
+        "template": Option(str, "TEXT", "With {passage} and {question}, or {text} and {mask}."),
+        "choices": Option(
+            str, "FORM", "Score options by their letters (the default) or their text."
+        ),
+    },
+)
+DECODING: Group = (
+    "Writing",
+    {
+        "preset": Option(str, "NAME", "paper: the Invalsi authors' layout and beam search."),
+        "max_tokens": Option(int, "N", "The longest reply. Default: 768; constraints, 128."),
+        "temperature": Option(float, "T", "Default: 0, which is greedy; constraints, 0.8."),
+        "top_p": Option(float, "P", "The nucleus. Default: 1; constraints, 0.9."),
+        "beams": Option(int, "N", "Beam search with N beams."),
+        "repetition_penalty": Option(float, "X", "Default: 1, which is none."),
+        "stop": Option(list[str], "TEXT", "End a reply here, unless within a think block."),
+    },
+)
+CLASSIFICATION: Group = (
+    "Classification",
+    LABELS[1]
+    | {
+        "calibrate": Option(str, "ON", "Calibrate on the texts (the default) or on an empty one."),
+        "whole_word": Option(bool, None, "Score all of a word's sub-tokens, not only the first."),
+    },
+)
+CONSTRAINTS: Group = (
+    "Constraints",
+    {
+        "properties": Option(str, "LIST", "Such as VERB,NOUN. Default: all eight."),
+        "values": Option(str, "LIST", "Such as 0,1,3. Default: five for each property."),
+        "samples": Option(int, "N", "Sentences for each value. Default: 100."),
+        "parser": Option(str, "DIR", "A folder of Stanza models, or none to parse later."),
+        "judge": Option(str, "MODEL", "Also measure fluency, as perplexity under this model."),
+    },
+)
+SELECTION: Group = (
+    "Selection",
+    {
+        "task": Option(str, "TASK", "Only this task or group."),
+        "evaluation": Option(str, "NAME", "Only the evaluations whose name starts so."),
+    },
+)
+RUN = (DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION, CONSTRAINTS)
+
+_MULTILINE = ("template", "system", "stop")
+
+
+def with_options(*groups: Group) -> Callable[[Command], Command]:
+    """Add the groups' options to a command, which gets those that were given as `**options`."""
+    shared = {
+        name: _parameter(name, each, panel)
+        for panel, group in groups
+        for name, each in group.items()
+    }
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {
+                n: value
+                for n, value in arguments.items()
+                if n not in shared or value not in (None, [])
+            }
+            command(**given | {n: _line_breaks(given[n]) for n in _MULTILINE if n in given})
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        parameters = [*own, *shared.values()]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        return wrapper
+
+    return decorate
+
+
+def _parameter(name: str, option: Option, panel: str) -> inspect.Parameter:
+    flag = name.replace("_", "-")
+    declared = typer.Option(
+        f"--{flag}/--no-{flag}" if option.negatable else f"--{flag}",
+        metavar=option.metavar,
+        help=option.help.replace("[", r"\["),
+        rich_help_panel=panel,
+    )
+    annotation = Annotated[option.kind | None, declared]  # type: ignore[name-defined]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _line_breaks(value: str | list[str]) -> str | list[str]:
+    r"""A shell hands over \n as two characters."""
+    if isinstance(value, list):
+        return [text.replace("\\n", "\n") for text in value]
+    return value.replace("\\n", "\n")

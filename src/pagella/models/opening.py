@@ -1,0 +1,19 @@
+"""From what the user named to the model that answers."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from typing import Any
+
+from pagella.core.requests import Answerer
+from pagella.models.local import LocalModel, ModelInMemory
+from pagella.models.settings import ModelSettings
+
+
+def open_model(model: Any, options: Mapping[str, Any]) -> Answerer:
+    """`model` is a Hub id, a folder, a name on an endpoint, or a transformers model."""
+    if not isinstance(model, str | PathLike):
+        settings = ModelSettings.of("a model", {**options, "tokenizer": None})
+        return ModelInMemory(model, options.get("tokenizer"), settings)
+    name, settings = fspath(model), ModelSettings.of("a model", options)
+    settings.refuse(["concurrency"], "without --endpoint")
+    return LocalModel(name, settings)

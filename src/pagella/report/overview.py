@@ -1,0 +1,82 @@
+"""Several runs' main scores in one grid of tasks and models."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pagella.core.results import Result
+from pagella.core.scores import Estimate, Score
+from pagella.report.wording import differences, slice_name
+
+
+@dataclass(frozen=True)
+class Line:
+    task: str  # with its slice, and its settings where a run has the task twice
+    metric: str
+    cells: dict[Path, Estimate]  # by run
+
+
+@dataclass(frozen=True)
+class Overview:
+    models: dict[Path, str]
+    lines: list[Line]
+    notes: list[str]
+
+
+def model_names(results: Sequence[Result]) -> dict[Path, str]:
+    """A short name for each run: its model's, unless another run has the same."""
+    names = {result.run.folder: result.run.model for result in results}
+    short = {folder: name.rpartition("/")[2] for folder, name in names.items()}
+    uses, full_uses = Counter(short.values()), Counter(names.values())
+    return {
+        folder: short[folder]
+        if uses[short[folder]] == 1
+        else name
+        if full_uses[name] == 1
+        else str(folder)
+        for folder, name in names.items()
+    }
+
+
+def main_scores(result: Result) -> list[Score]:
+    """The headline, each subtask's where it is one subtask's, and their calibrated twins."""
+    if not result.assessment.scores:
+        return []
+    first = result.headline
+    return [
+        score
+        for score in result.assessment.scores
+        if score.metric in (first.metric, f"{first.metric}_calibrated", f"{first.metric}_reviewed")
+        and score.slice.keys() == first.slice.keys()
+    ]
+
+
+def overview(results: Sequence[Result]) -> Overview:
+    models = model_names(results)
+    by_task: defaultdict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        by_task[result.label].append(result)
+
+    lines: dict[tuple[str, str], Line] = {}
+    notes = []
+    for task, alike in by_task.items():
+        variants = differences(alike)
+        repeated = len({result.run.folder for result in alike}) < len(alike)
+        if any(variants) and not repeated:
+            told = (
+                f"{models[r.run.folder]}: {v or 'defaults'}"
+                for r, v in zip(alike, variants, strict=True)
+            )
+            notes.append(f"The conditions of {task} differ ({'; '.join(told)}).")
+        seen: Counter[tuple[Path, str]] = Counter()
+        for result, variant in zip(alike, variants, strict=True):
+            seen[result.run.folder, variant] += 1
+            if seen[result.run.folder, variant] > 1:  # other weights, or a difference cut short
+                variant = f"{variant} {result.evaluation.name}".strip()
+            for score in main_scores(result):
+                name = " ".join(filter(None, [task, slice_name(score.slice)]))
+                name += f" ({variant})" if repeated and variant else ""
+                line = lines.setdefault((name, score.metric), Line(name, score.metric, {}))
+                line.cells[result.run.folder] = score.estimate
+    return Overview(models, list(lines.values()), notes)

@@ -1,0 +1,186 @@
+"""The report card in a terminal."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from pagella.core.results import Result
+from pagella.core.scores import Estimate, Reference, Score, Slice
+from pagella.report.overview import overview
+from pagella.report.wording import interval, number, printable, slice_name
+
+_METRICS_A_TABLE = 2
+_SIGNIFICANT = 0.05
+
+
+def console(stderr: bool = False) -> Console:
+    """Users' and models' text is never read as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def warn(warnings: Iterable[str], to: Console | None = None) -> None:
+    for warning in warnings:
+        line = Text.assemble(("Warning: ", "bold yellow"), printable(warning))
+        (to or console(stderr=True)).print(line, soft_wrap=True)
+
+
+def show(results: Sequence[Result], warnings: Sequence[str], to: Console | None = None) -> None:
+    """One run's cards, or several runs' table. Warnings go to standard error, unless `to`."""
+    out = to or console()
+    if len({result.run.folder for result in results}) > 1:
+        grid = overview(results)
+        rows = [
+            [
+                line.task,
+                line.metric.replace("_", " "),
+                *(_cell(line.cells.get(run)) for run in grid.models),
+            ]
+            for line in grid.lines
+        ]
+        out.print(table(["task", "metric", *grid.models.values()], rows))
+        warn(grid.notes, to)
+        warn((f"{r.evaluation.folder}: {text}" for r in results for text in r.warnings), to)
+    else:
+        for result in results:
+            for part in _card(result):
+                out.print(part)
+            warn(result.warnings, to)
+            out.print(Text(printable(result.signature), "dim"), soft_wrap=True, end="\n\n")
+    warn(warnings, to)
+
+
+def as_text(results: Sequence[Result], warnings: Sequence[str]) -> str:
+    text = io.StringIO()
+    show(results, warnings, Console(file=text, width=100, force_jupyter=False))
+    return text.getvalue().rstrip()
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """Cells wrap where the terminal is narrow, and are never cut."""
+    columns = [
+        Column(Text(printable(name)), overflow="fold", justify="right" if name == "n" else "left")
+        for name in header
+    ]
+    grid = Table(*columns, box=box.SIMPLE, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+    return grid
+
+
+def _card(result: Result) -> Iterator[RenderableType]:
+    assessment = result.assessment
+    yield Text(printable(f"{result.label}: {result.run.model}"), "bold")
+    paths = result.evaluation.manifest.paths
+    facts = [result.info.title, result.evaluation.source, str(result.evaluation.folder)]
+    yield Text(
+        printable("\n".join(filter(None, facts)))
+        + (f" ({' and '.join(paths)} path)" if paths else ""),
+        "dim",
+    )
+    if not assessment.scores:
+        yield Text("\nThere is no gold, so no score: pagella show --items prints the predictions.")
+
+    by_keys: defaultdict[tuple[str, ...], list[Score]] = defaultdict(list)
+    for score in assessment.scores:
+        if not score.detail:
+            by_keys[tuple(score.slice)].append(score)
+    beside = [each for each in assessment.references if each.kind != "published"]
+    for keys, scores in by_keys.items():
+        if not keys:
+            yield _whole_table(scores, beside)
+        elif len({slice_name(score.slice) for score in scores}) > 1 or () not in by_keys:
+            yield from _slice_tables(keys, scores, beside)
+    if any(_insignificant(score.estimate) for scores in by_keys.values() for score in scores):
+        yield Text(f"ns: not significant (p ≥ {_SIGNIFICANT}).")
+    for line in [*_published(result), *assessment.notes]:
+        yield Text(printable(line))
+
+
+def _whole_table(scores: Sequence[Score], references: Sequence[Reference]) -> Table:
+    names = _names(references, scores)
+    rows = [
+        [
+            score.metric,
+            _cell(score.estimate),
+            f"{score.estimate.n:,}",
+            *_beside(references, names, score.metric, {}),
+        ]
+        for score in scores
+    ]
+    return table(["", "score [95% interval]", "n", *names], rows)
+
+
+def _slice_tables(
+    keys: Sequence[str], scores: Sequence[Score], references: Sequence[Reference]
+) -> Iterator[Table]:
+    metrics = list(dict.fromkeys(score.metric for score in scores))
+    width = 3 if len(metrics) == 3 and not _names(references, scores) else _METRICS_A_TABLE
+    for start in range(0, len(metrics), width):
+        shown = metrics[start : start + width]
+        by_slice: defaultdict[str, dict[str, Score]] = defaultdict(dict)
+        for score in scores:
+            if score.metric in shown:
+                by_slice[" ".join(map(str, score.slice.values()))][score.metric] = score
+        names = _names(references, [score for score in scores if score.metric == shown[0]])
+        rows = []
+        for name, own in by_slice.items():
+            first = next(iter(own.values()))
+            cells = [_cell(own[m].estimate, first.estimate.n) if m in own else "" for m in shown]
+            rows.append(
+                [
+                    name,
+                    f"{first.estimate.n:,}",
+                    *cells,
+                    *_beside(references, names, shown[0], first.slice),
+                ]
+            )
+        yield table([", ".join(keys), "n", *shown, *names], rows)
+
+
+def _names(references: Sequence[Reference], scores: Sequence[Score]) -> list[str]:
+    places = {(score.metric, slice_name(score.slice)) for score in scores}
+    fitting = (each for each in references if (each.metric, slice_name(each.slice)) in places)
+    return list(dict.fromkeys(each.name for each in fitting))
+
+
+def _beside(
+    references: Sequence[Reference], names: Sequence[str], metric: str, place: Slice
+) -> list[str]:
+    values = {r.name: r.value for r in references if r.metric == metric and r.slice == place}
+    return [number(values[name]) if name in values else "" for name in names]
+
+
+def _cell(estimate: Estimate | None, usual_n: int | None = None) -> Text:
+    if estimate is None:
+        return Text("")
+    after = [
+        interval(estimate),
+        "ns" if _insignificant(estimate) else "",
+        f"n={estimate.n:,}" if usual_n not in (None, estimate.n) else "",
+    ]
+    return Text.assemble(
+        (number(estimate.value), "bold"), (" " + " ".join(filter(None, after)), "dim")
+    )
+
+
+def _insignificant(estimate: Estimate) -> bool:
+    return estimate.p is not None and estimate.p >= _SIGNIFICANT
+
+
+def _published(result: Result) -> Iterator[str]:
+    """The figures that go with the headline, or else all that are for the whole task."""
+    figures = [each for each in result.assessment.references if each.kind == "published"]
+    if not figures:
+        return
+    level = [each for each in figures if each.slice.keys() == result.headline.slice.keys()]
+    lines = defaultdict(list)
+    for each in [each for each in level if each.metric == result.headline.metric] or level:
+        what = " ".join(filter(None, [each.metric, slice_name(each.slice)]))
+        note = f" ({each.note})" if each.note else ""
+        lines[f"Published {what} ({each.source})"].append(f"{each.name} {each.value:g}{note}")
+    yield from (f"{heading}: {', '.join(values)}." for heading, values in lines.items())
