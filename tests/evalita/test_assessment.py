@@ -62,6 +62,14 @@ def test_a_class_that_is_never_predicted_has_no_precision_and_an_f1_of_0(evalita
     assert references(found, "chance")[0].value == macro([0, 0, 0, 1] * 2, [0] * 4 + [1] * 4)
 
 
+def test_an_interval_without_width_is_pointed_out(evalita, irony):
+    perfect, flawed = (
+        evalita.assess("ironita", irony([0, 1] * 15, [x, 1] + [0, 1] * 14)) for x in (0, 1)
+    )
+    assert "understates" in perfect.notes[0]
+    assert flawed.notes == []
+
+
 def test_an_empty_text_can_set_the_threshold(evalita, irony):
     model = evalita.model(lambda text, word: evalita.stated(text or "ironica:-4.5", word))
     found = evalita.assess("ironita", irony([0, 1, 1], [-5, -4, 9]), model, calibrate="empty")

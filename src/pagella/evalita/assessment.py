@@ -20,9 +20,11 @@ def assess(evaluation: Finished) -> Assessment:
     notes = list(doubts.notes(run))
     if not run.has_gold:
         return Assessment((), outcomes, warnings=warnings, notes=notes)
+    scores = scoring.scores(run)
+    notes += doubts.interval_notes(scores[0])
     references = [*scoring.baselines(run), *published(evaluation, run)]
     tallies = list(scoring.tallies(run))
-    return Assessment(scoring.scores(run), outcomes, references, warnings, notes, tallies)
+    return Assessment(scores, outcomes, references, warnings, notes, tallies)
 
 
 def _outcomes(run: Classified, name: str) -> Iterator[Outcome]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pagella.core.errors import listing
 from pagella.core.requests import Filled
+from pagella.core.scores import Score
 from pagella.evalita.decisions import Classified, Decisions
 
 _COLLAPSE_SHARE = 0.95
@@ -28,7 +29,7 @@ def warnings(run: Classified) -> Iterator[str]:
 
 def notes(run: Classified) -> Iterator[str]:
     if not run.has_gold:
-        yield "The data has no gold column (--column label=NAME), so there are only predictions."
+        yield "If the data has gold labels, name their column with --column label=NAME."
         return
     if run.task.subtasks:
         yield "The task has no overall score: its subtasks are ranked apart, the main one first."
@@ -40,6 +41,16 @@ def notes(run: Classified) -> Iterator[str]:
     split = [" ".join(parts) for parts in _spellings(run).values() if len(parts) > 1]
     if split and not run.settings.whole_word:
         yield f"Only the first sub-token is scored in {listing(split)}: --whole-word scores all."
+
+
+def interval_notes(headline: Score) -> Iterator[str]:
+    if headline.estimate.low is None:
+        yield "There is no interval, as that takes two or more independent texts or groups."
+    elif headline.estimate.low == headline.estimate.high:
+        yield (
+            f"Every resample has the same {headline.metric}, so its interval understates the "
+            "doubt: read those of recall and precision."
+        )
 
 
 def _collapse(run: Classified, decisions: Decisions) -> Iterator[str]:

@@ -49,8 +49,9 @@ class Variant:
         for k, class_name in enumerate(decisions.label.classes):
             found = {}
             for metric, values, among in (
-                ("precision", precision, np.flatnonzero(decisions.predicted == k)),
+                # Recall first, since a table's row takes the first n and the class's size is meant.
                 ("recall", recall, np.flatnonzero(decisions.gold == k)),
+                ("precision", precision, np.flatnonzero(decisions.predicted == k)),
             ):
                 found[metric] = (
                     estimate(values[:, k], len(among))
