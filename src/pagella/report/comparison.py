@@ -1,0 +1,243 @@
+"""Each run's paired differences from a baseline, on the tasks and items that they share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from pagella.core.paired import (
+    FEWEST_GROUPS,
+    SIGNIFICANCE,
+    Paired,
+    holm,
+    paired_means,
+    paired_scores,
+)
+from pagella.core.results import Result
+from pagella.core.scores import Outcome, Slice, Tally
+from pagella.report.pairing import Side, paired_results, shared_positions
+from pagella.report.wording import differences, slice_name
+
+
+@dataclass(frozen=True)
+class Difference:
+    run_a: str
+    run_b: str
+    task: str
+    evaluation_a: str
+    evaluation_b: str
+    metric: str
+    slice: Slice
+    a: float  # on the shared items
+    b: float
+    difference: float  # b minus a
+    low: float
+    high: float
+    p: float
+    p_holm: float | None  # only a task's headline metric has one
+    n: int
+    differing_groups: int
+    detectable: float | None  # with 80% power, before Holm's correction
+    rows: tuple[int, ...]  # of run a's data, on which the runs count differently for this metric
+
+    @property
+    def significant(self) -> bool:
+        return (self.p if self.p_holm is None else self.p_holm) < SIGNIFICANCE
+
+    @property
+    def verdict(self) -> str:
+        """Of run b, against the baseline."""
+        if not self.rows:
+            return "the same on every item"
+        if self.differing_groups < FEWEST_GROUPS:
+            return "too few disagreements: significance is impossible"
+        if self.significant:
+            direction = "better" if self.difference > 0 else "worse"
+            return direction + (", without correction" if self.p_holm is None else "")
+        return "no clear difference" + (" after correction" if self.p < SIGNIFICANCE else "")
+
+    def as_row(self) -> dict[str, Any]:
+        row = {field.name: getattr(self, field.name) for field in fields(self)}
+        return row | {"slice": dict(self.slice), "rows": list(self.rows), "verdict": self.verdict}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two evaluations that were compared."""
+
+    run_a: str
+    run_b: str
+    a: Result
+    b: Result
+
+    def disagreements(self) -> Iterator[dict[str, Any]]:
+        """The items (and labels) that one run has right and the other wrong."""
+        if not _same_headline(self):
+            return
+        outcomes_a, outcomes_b = self.a.assessment.outcomes, self.b.assessment.outcomes
+        positions = shared_positions(map(_identity, outcomes_a), map(_identity, outcomes_b))
+        context = {"run_a": self.run_a, "run_b": self.run_b, "task": self.a.task}
+        context |= {"evaluation_a": self.a.evaluation.name, "evaluation_b": self.b.evaluation.name}
+        for i, j in zip(*positions, strict=True):
+            a, b = outcomes_a[i], outcomes_b[j]
+            if a.correct != b.correct:
+                item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
+                yield context | item | _answer(a, "a") | {"row_b": b.row} | _answer(b, "b")
+
+
+@dataclass(frozen=True)
+class Compared:
+    differences: Sequence[Difference]
+    warnings: Sequence[str]
+    pairs: Sequence[Pair]
+
+
+def compare_results(results: Sequence[Result]) -> Compared:
+    """The first result's run is the baseline. What cannot be compared gets a warning."""
+    by_run = defaultdict(list)
+    for result in results:
+        by_run[str(result.run.folder)].append(result)
+    return compare_sides([Side(name, own) for name, own in by_run.items()])
+
+
+def compare_sides(sides: Sequence[Side]) -> Compared:
+    found, warnings, pairs = [], [], []
+    for side in sides[1:]:
+        partners, unpaired = paired_results(sides[0], side)
+        warnings += unpaired
+        by_pair = []
+        for a, b in partners:
+            pair = Pair(sides[0].name, side.name, a, b)
+            tested = list(_test(pair))
+            warnings += _doubts(pair, tested)
+            if tested:
+                by_pair.append(tested)
+                pairs.append(pair)
+        corrected = holm([headline.p for headline, *_ in by_pair])
+        for (headline, *others), p_holm in zip(by_pair, corrected, strict=True):
+            found += [replace(headline, p_holm=p_holm), *others]
+    return Compared(found, list(dict.fromkeys(warnings)), pairs)
+
+
+def _test(pair: Pair) -> Iterator[Difference]:
+    """Each metric that both evaluations have, the headline first."""
+    tallies_b = {(each.metric, slice_name(each.slice)): each for each in pair.b.assessment.tallies}
+    row_of = _rows_by_key(pair.a)
+    for a in pair.a.assessment.tallies:
+        if (b := tallies_b.get((a.metric, slice_name(a.slice)))) is None:
+            continue
+        in_a, in_b = shared_positions(a.keys, b.keys)
+        if not in_a:
+            continue
+        copies = {key: iter(own) for key, own in row_of.items()}
+        rows = [next(copies[key]) for key in a.keys]
+        a, b = _alike(_part(a, in_a), _part(b, in_b))
+        if not _same_columns(a, b):
+            continue
+        paired = _paired(a, b)
+        unequal = np.flatnonzero((a.counts != b.counts).any(axis=1))
+        yield Difference(
+            run_a=pair.run_a,
+            run_b=pair.run_b,
+            task=pair.a.task,
+            evaluation_a=pair.a.evaluation.name,
+            evaluation_b=pair.b.evaluation.name,
+            metric=a.metric,
+            slice=a.slice,
+            a=paired.a,
+            b=paired.b,
+            difference=paired.b - paired.a,
+            low=paired.low,
+            high=paired.high,
+            p=paired.p,
+            p_holm=None,
+            n=len(in_a),
+            differing_groups=paired.differing_groups,
+            detectable=paired.detectable,
+            rows=tuple(sorted(rows[in_a[position]] for position in unequal)),
+        )
+
+
+def _rows_by_key(result: Result) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, key in {each.row: each.key for each in result.assessment.outcomes}.items():
+        rows[key].append(row)
+    return rows
+
+
+def _part(tally: Tally, positions: Sequence[int]) -> Tally:
+    keys, groups = ([each[i] for i in positions] for each in (tally.keys, tally.groups))
+    return replace(tally, keys=keys, groups=groups, counts=tally.counts[list(positions)])
+
+
+def _alike(a: Tally, b: Tally) -> tuple[Tally, Tally]:
+    """Where a score is a plain mean in one run and a weighted one in the other, both are plain."""
+
+    def plain(tally: Tally) -> Tally:
+        if tally.value is None:
+            return tally
+        return replace(tally, counts=tally.value(tally.counts)[:, None], value=None)
+
+    return (a, b) if a.value and b.value else (plain(a), plain(b))
+
+
+def _same_columns(a: Tally, b: Tally) -> bool:
+    """An item always counts towards its own class or property, so that column must be the same."""
+    if a.value is None:
+        return True
+    return a.counts.shape == b.counts.shape and bool((a.counts * b.counts).any(axis=1).all())
+
+
+def _paired(a: Tally, b: Tally) -> Paired:
+    groups = min(a.groups, b.groups, key=lambda each: len(set(each)))  # if only one had --group
+    if a.value is None:
+        return paired_means(a.counts[:, 0], b.counts[:, 0], groups)
+    return paired_scores(a.counts, b.counts, groups, a.value)
+
+
+def _doubts(pair: Pair, tested: Sequence[Difference]) -> Iterator[str]:
+    about = f"{pair.a.task}, {pair.run_b} against {pair.run_a}"
+    if not tested:
+        yield f"{about}: not compared, since {_obstacle(pair)}."
+        return
+    conditions = differences([pair.a, pair.b])
+    if conditions[0] != conditions[1]:
+        a, b = (each or "defaults" for each in conditions)
+        yield f"{about}: the conditions differ ({b}, against {a})."
+    sizes = [len(result.assessment.tallies[0].keys) for result in (pair.b, pair.a)]
+    if tested[0].n < max(sizes):
+        calibrated = any(each.metric.endswith("_calibrated") for each in tested)
+        yield (
+            f"{about}: the items differ ({sizes[0]:,} against {sizes[1]:,}), so the scores are "
+            f"those on the {tested[0].n:,} that both runs have."
+            + (" Each run is still calibrated on all its own texts." if calibrated else "")
+        )
+    if not _same_headline(pair):
+        yield (
+            f"{about}: the headline metrics differ, so {tested[0].metric} stands in, "
+            "and the items on which the runs disagree are not listed."
+        )
+
+
+def _obstacle(pair: Pair) -> str:
+    a, b = pair.a.assessment.tallies, pair.b.assessment.tallies
+    if not a or not b:
+        return "there is no gold, and so no score"
+    if set(a[0].keys).isdisjoint(b[0].keys):
+        return "the runs share no item"
+    return "the runs were scored on different labels or properties"
+
+
+def _same_headline(pair: Pair) -> bool:
+    return pair.a.headline.metric == pair.b.headline.metric
+
+
+def _identity(outcome: Outcome) -> tuple[str, object]:
+    return outcome.key, outcome.slice.get("label")
+
+
+def _answer(outcome: Outcome, side: str) -> dict[str, Any]:
+    names = ("prediction", "correct", "prompt", "logprobs", "response")
+    return {f"{name}_{side}": getattr(outcome, name) for name in names}
