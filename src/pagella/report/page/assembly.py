@@ -1,0 +1,113 @@
+"""From results to the finished page."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from pagella.core.results import Result
+from pagella.report import wording
+from pagella.report.page.canvas import Chart, house_style
+from pagella.report.page.cards import cards
+from pagella.report.page.entries import subjects_of
+from pagella.report.page.items import packed_items
+from pagella.report.page.naming import capitalised, metric_name
+from pagella.report.page.privacy import without_paths
+from pagella.report.page.sections import sections
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+@dataclass(frozen=True)
+class Page:
+    html: str
+    charts: Sequence[Chart]
+
+    def pdfs(self) -> dict[str, bytes]:
+        """The page's figures, by file name."""
+        with house_style():
+            pdfs = (chart.pdf() for chart in self.charts)
+            return dict(zip(_file_names(self.charts), pdfs, strict=True))
+
+
+def build_page(results: Sequence[Result], warnings: Sequence[str], items: bool) -> Page:
+    results, warnings = without_paths(results, warnings)
+    subjects = subjects_of(results)
+    style = _joined(sorted(_TEMPLATES.glob("*.css")))
+    script = _joined([_TEMPLATES / "items.js"]) if items else ""
+    with house_style():
+        body = sections(subjects)
+        html = (
+            _environment()
+            .get_template("page.html")
+            .render(
+                version=version("pagella"),
+                policy=_policy(style, script),
+                style=Markup(style),
+                script=Markup(script),
+                subjects=subjects,
+                cards=list(cards(subjects, results)),
+                sections=body,
+                warnings=warnings,
+                items=packed_items(subjects) if items else None,
+            )
+        )
+    holders = [holder for section in body for holder in (section, *section.parts)]
+    return Page(html, [chart for holder in holders for chart in holder.charts])
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: wording.printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "as_published": _as_published,
+        "capitalised": capitalised,
+        "interval": wording.interval,
+        "metric_name": metric_name,
+        "number": wording.number,
+        "percent": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
+        "thousands": "{:,}".format,
+    }
+    return environment
+
+
+def _as_published(value: float) -> str:
+    """With the digits that its source gave, and at least two."""
+    return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"
+
+
+def _policy(style: str, script: str) -> str:
+    """The page may use its own style and script, and nothing else from anywhere."""
+
+    def only(text: str) -> str:
+        checksum = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+        return f"'sha256-{checksum}'" if text else "'none'"
+
+    return (
+        f"default-src 'none'; style-src {only(style)}; script-src {only(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+
+
+def _joined(files: Iterable[Path]) -> str:
+    return "\n".join(file.read_text(encoding="utf-8") for file in files)
+
+
+def _file_names(charts: Sequence[Chart]) -> list[str]:
+    names, uses = [], Counter[str]()
+    for chart in charts:
+        uses[chart.name] += 1
+        names.append(f"{chart.name}{f'.{uses[chart.name]}' * (uses[chart.name] > 1)}.pdf")
+    return names

@@ -1,0 +1,110 @@
+"""Each model's card: its main scores by area, beside the figures to read them against."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from pagella.core.results import Result
+from pagella.core.scores import Estimate, Reference, Score
+from pagella.core.task import Area
+from pagella.report.overview import main_scores
+from pagella.report.page.entries import Entry, Subject, place_of
+from pagella.report.page.naming import CALIBRATED, metric_name
+
+# Writing to order and knowing what one wrote are different skills, so each has its line.
+_ALSO_ON_THE_CARD = ("consistency_success", "recognition_success")
+
+
+@dataclass(frozen=True)
+class Line:
+    subject: Subject
+    entry: Entry
+    part: str  # the subtask, if the task has several
+    metric: str
+    score: Estimate | None  # None without gold
+    calibrated: Estimate | None = None
+    references: Sequence[Reference] = ()
+
+    def baseline(self, name: str) -> Reference | None:
+        own = (each for each in self.references if each.kind != "published")
+        return next((each for each in own if each.name == name), None)
+
+    @property
+    def published(self) -> list[Reference]:
+        """The best first."""
+        figures = [each for each in self.references if each.kind == "published"]
+        return sorted(figures, key=lambda each: -each.value)
+
+    @property
+    def caveats(self) -> list[str]:
+        """How far the published figures compare. An exam's notes are about nothing else."""
+        if all(each.kind == "baseline" for each in self.references):
+            return []
+        result = self.entry.result
+        caveats = list(result.assessment.notes) if result.suite == "exams" else []
+        return caveats + [f"Published figure: {e.note}." for e in self.published[:1] if e.note]
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    model: str  # in full
+    areas: dict[Area, list[Line]]
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for lines in self.areas.values() for line in lines]
+
+    @property
+    def footnotes(self) -> list[str]:
+        return list(dict.fromkeys(caveat for line in self.lines for caveat in line.caveats))
+
+    @property
+    def baselines(self) -> list[str]:
+        names = ("chance", "majority", "students")
+        return [name for name in names if any(line.baseline(name) for line in self.lines)]
+
+
+def cards(subjects: Sequence[Subject], results: Sequence[Result]) -> Iterator[Card]:
+    """One for each run that holds more than audits."""
+    for run in dict.fromkeys(result.run for result in results):
+        lines = [
+            line
+            for subject in subjects
+            for entry in subject.entries
+            if entry.result.run == run and not subject.is_audit
+            for line in _lines(subject, entry)
+        ]
+        areas = {
+            area: own
+            for area in get_args(Area)
+            if (own := [line for line in lines if line.entry.result.info.area == area])
+        }
+        if lines:
+            yield Card(lines[0].entry.model, run.model, areas)
+
+
+def _lines(subject: Subject, entry: Entry) -> Iterator[Line]:
+    assessment = entry.result.assessment
+    if not assessment.scores:
+        yield Line(subject, entry, "", "", None)
+    for score in _on_the_card(entry.result):
+        yield Line(
+            subject,
+            entry,
+            " ".join(map(str, score.slice.values())),
+            metric_name(score.metric),
+            score.estimate,
+            entry.estimates.get((score.metric + CALIBRATED, place_of(score.slice))),
+            [
+                r
+                for r in assessment.references
+                if (r.metric, r.slice) == (score.metric, score.slice)
+            ],
+        )
+
+
+def _on_the_card(result: Result) -> list[Score]:
+    main = [score for score in main_scores(result) if not score.metric.endswith(CALIBRATED)]
+    whole = [score for score in result.assessment.scores if not score.slice]
+    return main + [s for s in whole if s.metric in _ALSO_ON_THE_CARD and s not in main]

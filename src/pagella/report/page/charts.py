@@ -1,0 +1,110 @@
+"""The papers' figures, for the runs at hand."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pagella.core.scores import Estimate
+from pagella.report.overview import main_scores
+from pagella.report.page import drawing
+from pagella.report.page.canvas import Chart
+from pagella.report.page.drawing import Plot, Series
+from pagella.report.page.entries import Place, Subject, place_of
+from pagella.report.page.naming import CALIBRATED, capitalised, metric_name, place_name
+
+_MOST_CATEGORIES = 24  # more are left to the tables
+
+
+def by_slice(subject: Subject, metric: str, key: str) -> Iterator[Chart]:
+    """Along a line if the slices are grades, and one under the other if not."""
+    places = subject.layout.get((key,), {}).get(metric, [])
+    if not 1 < len(places) <= _MOST_CATEGORIES:
+        return
+    measure = metric_name(metric)
+    if key == "grade" and all(isinstance(value, int) for [(_, value)] in places):
+        figure = drawing.lines(_plot(subject, metric, places), key, measure)
+    else:
+        whole = subject.layout.get((), {}).get(metric, [])
+        figure = drawing.dots(_plot(subject, metric, [*whole, *places]), measure)
+    caption = f"{capitalised(measure)} by {key}, with 95% intervals."
+    yield Chart(_file_name(subject.label, metric, "by", key), caption, figure)
+
+
+def question_counts(subject: Subject) -> Iterator[Chart]:
+    """Once for each set of questions that was asked."""
+    drawn: list[Counter[tuple[str, str]]] = []
+    for entry in subject.entries:
+        slices = [outcome.slice for outcome in entry.result.assessment.outcomes]
+        key = next((k for k in ("grade", "set") if any(k in each for each in slices)), "type")
+        counts = Counter((str(each.get(key, "none")), str(each["type"])) for each in slices)
+        categories = sorted({place for place, _ in counts}, key=lambda text: (len(text), text))
+        if counts in drawn or not 1 < len(categories) <= _MOST_CATEGORIES:
+            continue
+        drawn.append(counts)
+        if key == "type":
+            stacks = {"": [counts[kind, kind] for kind in categories]}
+        else:
+            kinds = sorted({kind for _, kind in counts})
+            stacks = {kind: [counts[place, kind] for place in categories] for kind in kinds}
+        whose = f" put to {entry.name}" if len(drawn) > 1 else ""
+        by = key if key == "type" else f"{key} and type"
+        caption = f"The {len(slices):,} questions{whose}, by {by}."
+        name = _file_name(subject.label, "questions")
+        yield Chart(name, caption, drawing.bars(categories, stacks, key))
+
+
+def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
+    """The classification tasks side by side, in a figure for each official metric."""
+    rows: dict[str, dict[tuple[str, Place], Subject]] = {}
+    for subject in subjects:
+        for entry in subject.entries:
+            for score in main_scores(entry.result):
+                own = rows.setdefault(score.metric.removesuffix(CALIBRATED), {})
+                own[subject.label, place_of(score.slice)] = subject
+    for metric, own in rows.items():
+        series: dict[tuple[int, bool, str], list[Estimate | None]] = {}
+        for row, ((_, place), subject) in enumerate(own.items()):
+            for entry in subject.entries:
+                for suffix, name in [("", entry.name), (CALIBRATED, f"{entry.name}, calibrated")]:
+                    estimates = series.setdefault(
+                        (entry.series, bool(suffix), name), [None] * len(own)
+                    )
+                    estimates[row] = entry.estimates.get((metric + suffix, place))
+        plot = Plot(
+            [f"{label} {place_name(place)}" if place else label for label, place in own],
+            [Series(name, n, found, hollow) for (n, hollow, name), found in sorted(series.items())],
+            [subject.references(metric, place) for (_, place), subject in own.items()],
+        )
+        measure = metric_name(metric)
+        caption = f"{capitalised(measure)} against the baselines, with 95% intervals."
+        yield Chart(_file_name("classification", metric), caption, drawing.dots(plot, measure))
+
+
+def by_value(subject: Subject, metric: str) -> Iterator[Chart]:
+    """A panel for each property."""
+    by_property: dict[str, list[Place]] = {}
+    for place in subject.layout.get(("property", "value"), {}).get(metric, []):
+        by_property.setdefault(str(place[0][1]), []).append(place)
+    if not by_property:
+        return
+    plots = {name: _plot(subject, metric, sorted(own)) for name, own in by_property.items()}
+    along = "parser's count" if metric.startswith("recognition") else "requested"
+    caption = f"{capitalised(metric_name(metric))} by property and value, with 95% intervals."
+    name = _file_name(subject.label, metric, "by-value")
+    yield Chart(name, caption, drawing.panels(plots, along, "success"))
+
+
+def _plot(subject: Subject, metric: str, places: Sequence[Place]) -> Plot:
+    return Plot(
+        [place_name(place[-1:]) for place in places],
+        [
+            Series(entry.name, entry.series, [entry.estimates.get((metric, p)) for p in places])
+            for entry in subject.entries
+        ],
+        [subject.references(metric, place) for place in places],
+    )
+
+
+def _file_name(*words: str) -> str:
+    """A slice is named by a user's column, which must not choose where a file goes."""
+    return re.sub(r"[\W_]+", "-", " ".join(words).lower())[:80].strip("-")

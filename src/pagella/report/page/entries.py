@@ -1,0 +1,137 @@
+"""Results under the names that the page gives them, and gathered by task."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pagella import catalog
+from pagella.core.results import Result
+from pagella.core.scores import Estimate, Reference, Slice
+from pagella.report.overview import model_names
+from pagella.report.wording import differences
+
+Place = tuple[tuple[str, str | int], ...]  # a slice that can be a dictionary's key
+
+
+def place_of(slice: Slice) -> Place:
+    return tuple(slice.items())
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One result: a row in its task's tables, and a series in its figures."""
+
+    result: Result
+    model: str
+    variant: str  # its settings, where its run holds the task more than once
+    series: int  # which colour and marker it has, in every figure
+
+    @property
+    def name(self) -> str:
+        return _name(self.model, self.variant)
+
+    @property
+    def anchor(self) -> str:
+        return f"{self.result.evaluation.name}-{self.series}"
+
+    @cached_property
+    def estimates(self) -> dict[tuple[str, Place], Estimate]:
+        scores = self.result.assessment.scores
+        return {(score.metric, place_of(score.slice)): score.estimate for score in scores}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A task, or an audit of it, with every result on it."""
+
+    label: str
+    entries: Sequence[Entry]
+
+    @property
+    def first(self) -> Result:
+        return self.entries[0].result
+
+    @property
+    def anchor(self) -> str:
+        return self.label.replace(" ", "-")
+
+    @property
+    def is_audit(self) -> bool:
+        return self.label != self.first.task
+
+    @cached_property
+    def layout(self) -> dict[tuple[str, ...], dict[str, list[Place]]]:
+        """What was scored: the slices of each metric, under the names that they slice by."""
+        found: dict[tuple[str, ...], dict[str, dict[Place, None]]] = {}
+        for entry in self.entries:
+            for metric, place in entry.estimates:
+                keys = tuple(key for key, _ in place)
+                found.setdefault(keys, {}).setdefault(metric, {})[place] = None
+        return {
+            keys: {metric: _in_order(list(places)) for metric, places in metrics.items()}
+            for keys, metrics in found.items()
+        }
+
+    def references(self, metric: str, place: Place) -> list[Reference]:
+        """A baseline that differs among the entries comes once for each, with a note."""
+        return self._references.get((metric, place), [])
+
+    @cached_property
+    def _references(self) -> dict[tuple[str, Place], list[Reference]]:
+        every = [(e, r) for e in self.entries for r in e.result.assessment.references]
+        values = defaultdict(set)
+        for _, each in every:
+            values[each.name, each.metric, place_of(each.slice)].add(round(each.value, 9))
+        varying = {name for (name, *_), found in values.items() if len(found) > 1}
+        references: defaultdict[tuple[str, Place], list[Reference]] = defaultdict(list)
+        for entry, each in every:
+            if each.kind == "baseline" and each.name in varying:
+                each = replace(each, note=f"for {entry.name}")
+            known = references[each.metric, place_of(each.slice)]
+            if (each.name, each.note) not in [(other.name, other.note) for other in known]:
+                known.append(each)
+        return references
+
+
+def subjects_of(results: Sequence[Result]) -> list[Subject]:
+    """In the order of `pagella tasks`, with the entries in the order of the runs."""
+    models, order = model_names(results), list(catalog.TASKS)
+    by_label: defaultdict[str, list[Result]] = defaultdict(list)
+    for result in sorted(results, key=lambda each: order.index(each.task)):
+        by_label[result.label].append(result)
+    series = {name: number for number, name in enumerate(models.values())}
+    subjects = []
+    for label, alike in by_label.items():
+        entries, seen = [], set()
+        for result, variant in zip(alike, _variants(alike), strict=True):
+            model = models[result.run.folder]
+            # A run's first result on a task keeps the run's own colour.
+            name = _name(model, variant) if model in seen else model
+            seen.add(model)
+            entries.append(Entry(result, model, variant, series.setdefault(name, len(series))))
+        subjects.append(Subject(label, entries))
+    return subjects
+
+
+def _variants(alike: Sequence[Result]) -> list[str]:
+    variants: list[str] = []
+    for folder in dict.fromkeys(result.run.folder for result in alike):
+        own = [result for result in alike if result.run.folder == folder]
+        told = differences(own)
+        uses = Counter(told)
+        for result, variant in zip(own, told, strict=True):
+            if uses[variant] > 1:  # other weights, or a difference cut short
+                variant = f"{variant} {result.evaluation.name}".strip()
+            variants.append(variant or ("defaults" if len(own) > 1 else ""))
+    return variants
+
+
+def _name(model: str, variant: str) -> str:
+    return f"{model} ({variant})" if variant else model
+
+
+def _in_order(places: list[Place]) -> list[Place]:
+    """Runs may have different grades, say, and a later run's belong among the first's."""
+    numbered = all(isinstance(value, int) for place in places for _, value in place)
+    return sorted(places) if numbered else places

@@ -1,0 +1,87 @@
+"""The page is meant for sharing, so every local path on it is cut to its last part."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from pagella.core.evaluation import Evaluation
+from pagella.core.results import Result
+from pagella.core.runs import Run
+
+_STARTS_A_PATH = re.compile(r"(?:~|\.\.?|/[^/\n]+)/|[A-Za-z]:\\")
+# The folders of a path in a sentence, such as that of an archive unpacked in the cache.
+_FOLDERS = re.compile(r"(?<![^\s(\"'=])(?:~|\.\.)?/(?:[^\s/]+/)+")
+_REMOTE = ("hf:", "http://", "https://")
+
+
+def without_paths(
+    results: Sequence[Result], warnings: Sequence[str]
+) -> tuple[list[Result], list[str]]:
+    runs = _run_names(results)
+    known = {str(folder): name for folder, name in runs.items()}
+    for result in results:
+        source = result.evaluation.source
+        if not source.startswith(_REMOTE) and _STARTS_A_PATH.match(source):
+            known[source] = _last_part(source)
+    shareable = [_result(result, runs[result.run.folder], known) for result in results]
+    return shareable, _sentences(warnings, known)
+
+
+def _run_names(results: Sequence[Result]) -> dict[Path, str]:
+    names, uses = {}, Counter[str]()
+    for folder in dict.fromkeys(result.run.folder for result in results):
+        name = folder.resolve().name
+        uses[name] += 1
+        names[folder] = name if uses[name] == 1 else f"{name} #{uses[name]}"
+    return names
+
+
+def _result(result: Result, run: str, known: dict[str, str]) -> Result:
+    manifest, assessment = result.evaluation.manifest, result.assessment
+    data = {
+        "source": _value(manifest.data.source),
+        "warnings": _sentences(manifest.data.warnings, known),
+    }
+    manifest = manifest.model_copy(
+        update={
+            "settings": _value(manifest.settings),
+            "answerers": _value(manifest.answerers),
+            "data": manifest.data.model_copy(update=data),
+        }
+    )
+    return replace(
+        result,
+        run=Run(Path(run), _value(result.run.model)),
+        evaluation=Evaluation(Path(run, result.evaluation.name), manifest),
+        assessment=replace(
+            assessment,
+            warnings=_sentences(assessment.warnings, known),
+            notes=_sentences(assessment.notes, known),
+        ),
+    )
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _value(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_value(each) for each in value]
+    return _last_part(value) if isinstance(value, str) and _STARTS_A_PATH.match(value) else value
+
+
+def _sentences(texts: Sequence[str], known: dict[str, str]) -> list[str]:
+    """Known paths go first, since nothing else tells where one with a space in it ends."""
+    paths = sorted(filter(_STARTS_A_PATH.match, known), key=len, reverse=True)
+    shortened = []
+    for text in texts:
+        for path in paths:
+            text = text.replace(path, known[path])
+        shortened.append(_FOLDERS.sub("", text))
+    return shortened
+
+
+def _last_part(path: str) -> str:
+    return PurePath(path).name

@@ -1,0 +1,150 @@
+"""Which tables and figures each protocol shows, and which it folds away."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pagella.report.page import charts
+from pagella.report.page.canvas import Chart
+from pagella.report.page.confusion import Confusion, confusions
+from pagella.report.page.entries import Subject
+from pagella.report.page.tables import Table, across, down
+from pagella.report.wording import differences
+
+_CONTROL_CHARTS = ("generation_success", "consistency_success", "recognition_success")
+_CONTROL_TABLES = ("generation", "consistency", "recognition")
+
+Keys = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One task's share of a section."""
+
+    subject: Subject
+    tables: Sequence[Table]
+    folded: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
+    confusions: Sequence[Confusion] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """A note that is not about every model names those that it is about."""
+        entries = self.subject.entries
+        about = defaultdict(list)
+        for entry in entries:
+            for note in entry.result.assessment.notes:
+                about[note].append(entry.name)
+        notes = [
+            note if len(names) == len(entries) else f"{', '.join(names)}: {note}"
+            for note, names in about.items()
+        ]
+        conditions = differences([entry.result for entry in entries])
+        if any(conditions) and len({entry.model for entry in entries}) > 1:
+            pairs = zip(entries, conditions, strict=True)
+            told = "; ".join(f"{entry.model}: {own or 'defaults'}" for entry, own in pairs)
+            notes.insert(0, f"The conditions differ ({told}).")
+        return notes
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    lead: str
+    parts: Sequence[Part]
+    charts: Sequence[Chart] = ()  # of all its tasks together
+
+
+def sections(subjects: Sequence[Subject]) -> list[Section]:
+    def of(suite: str) -> list[Subject]:
+        return [subject for subject in subjects if subject.first.suite == suite]
+
+    every = [
+        Section(
+            "exams",
+            "Exams",
+            "Questions on one passage count as a group, so the intervals are not too narrow.",
+            [_exam(subject) for subject in of("exams")],
+        ),
+        Section(
+            "classification",
+            "Classification",
+            "Each task has its official metric, before and after calibration removes the "
+            "model's bias towards a label's words.",
+            [_classification(subject) for subject in of("evalita")],
+            list(charts.against_baselines(of("evalita"))),
+        ),
+        Section(
+            "control",
+            "Linguistic control",
+            "The model writes a sentence with a requested count, then counts for itself. "
+            "Generation compares the parser's count with the request; consistency, the model's "
+            "count with the request; recognition, the model's count with the parser's. Cons.+ is "
+            "consistency on the sentences that met the request.",
+            [_control(subject) for subject in of("constraints")],
+        ),
+        Section(
+            "audits",
+            "Audits",
+            "An audit tests how far a score can be trusted. Its figures are not a model's scores.",
+            [_audit(subject) for subject in subjects if subject.is_audit],
+        ),
+    ]
+    return [section for section in every if section.parts]
+
+
+def _exam(subject: Subject) -> Part:
+    slicings = [keys for keys in subject.layout if keys]
+    metrics = [m for m in ("accuracy", "accuracy_reviewed") if m in subject.layout[()]]
+    featured = [(m, keys) for keys in slicings for m in metrics if m in subject.layout[keys]]
+    figures = [chart for [key] in slicings for chart in charts.by_slice(subject, "accuracy", key)]
+    return Part(
+        subject,
+        [across(subject, *each) for each in featured],
+        list(_remaining(subject, lambda *each: each not in featured)),
+        [*figures, *charts.question_counts(subject)],
+    )
+
+
+def _classification(subject: Subject) -> Part:
+    main = {
+        (score.metric, tuple(score.slice))
+        for entry in subject.entries
+        for score in entry.result.assessment.scores
+        if not score.detail and not score.slice.keys() & {"label", "class"}
+    }
+    return Part(
+        subject,
+        list(_remaining(subject, lambda *each: each in main)),
+        list(_remaining(subject, lambda *each: each not in main)),
+        confusions=[matrix for entry in subject.entries for matrix in confusions(entry)],
+    )
+
+
+def _control(subject: Subject) -> Part:
+    keys = ("property",)
+    metrics = [m for m in subject.layout[keys] if m.rpartition("_")[0] in _CONTROL_TABLES]
+    metrics.sort(key=lambda metric: _CONTROL_TABLES.index(metric.rpartition("_")[0]))
+    validation = [m for m in subject.layout[()] if m.startswith(_CONTROL_TABLES[1:])]
+    tables = [
+        across(subject, metric, keys) for metric in metrics if metric.startswith("generation")
+    ]
+    tables += down(subject, validation, ())
+    tables += [across(subject, m, keys) for m in metrics if not m.startswith("generation")]
+    shown = {(m, keys) for m in metrics} | {(m, ()) for m in [*metrics, *validation]}
+    headline = next(metric for metric in _CONTROL_CHARTS if metric in subject.layout[()])
+    figures = [*charts.by_slice(subject, headline, "property")]
+    figures += [chart for metric in _CONTROL_CHARTS for chart in charts.by_value(subject, metric)]
+    return Part(
+        subject, tables, list(_remaining(subject, lambda *each: each not in shown)), figures
+    )
+
+
+def _audit(subject: Subject) -> Part:
+    return Part(subject, list(_remaining(subject, lambda *each: True)))
+
+
+def _remaining(subject: Subject, wanted: Callable[[str, Keys], bool]) -> Iterator[Table]:
+    for keys, metrics in subject.layout.items():
+        yield from down(subject, [metric for metric in metrics if wanted(metric, keys)], keys)
