@@ -1,6 +1,6 @@
 """Scores and items, of a run that has just ended or of stored ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from pagella.core.errors import InputError, listing
 from pagella.core.evaluation import Evaluation
 from pagella.core.manifest import FORMAT
 from pagella.core.results import Result
-from pagella.core.runs import open_run
+from pagella.core.runs import Run, open_run
 
 if TYPE_CHECKING:
     import pandas
@@ -32,17 +32,17 @@ class Results:
     @property
     def scores(self) -> "pandas.DataFrame":
         """A row for each metric and slice, with its n, 95% interval and signature."""
-        return _frame(row for result in self._results for row in result.score_rows())
+        return data_frame(row for result in self._results for row in result.score_rows())
 
     @property
     def references(self) -> "pandas.DataFrame":
         """Baselines computed from the data, and published figures."""
-        return _frame(row for result in self._results for row in result.reference_rows())
+        return data_frame(row for result in self._results for row in result.reference_rows())
 
     @property
     def items(self) -> "pandas.DataFrame":
         """A row for each item (and label), with its prompt and the model's output."""
-        return _frame(row for result in self._results for row in result.item_rows())
+        return data_frame(row for result in self._results for row in result.item_rows())
 
     @property
     def warnings(self) -> list[str]:
@@ -76,13 +76,13 @@ def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) 
     """Score stored runs again, without their models or data.
 
     `task` (a task or group) and `evaluation` (the start of its name) select within each run.
+    An evaluation's own folder stands for a run that holds nothing else.
     """
     if not runs:
         raise InputError("Name at least one run.")
     tasks = catalog.expand([task]) if task else None
     results, warnings, held = [], [], []
-    for run in map(open_run, dict.fromkeys(map(Path, runs))):
-        stored = run.evaluations()
+    for run, stored in _opened(runs):
         held += [each.name for each in stored]
         chosen = [
             each
@@ -107,6 +107,17 @@ def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) 
     return Results(results, warnings)
 
 
+def _opened(folders: Iterable[Folder]) -> Iterator[tuple[Run, list[Evaluation]]]:
+    """Each run once, with the evaluations that these folders name."""
+    named: dict[Path, set[Path]] = {}
+    for folder in map(Path, folders):
+        is_evaluation = (folder / "manifest.json").is_file()
+        named.setdefault(folder.parent if is_evaluation else folder, set()).add(folder)
+    for folder, wanted in named.items():
+        run = open_run(folder)
+        yield run, [each for each in run.evaluations() if wanted & {folder, each.folder}]
+
+
 def _extended(evaluation: Evaluation, others: Sequence[Evaluation]) -> bool:
     """Whether another has the same records and more, as when a parser was added later."""
 
@@ -119,7 +130,7 @@ def _extended(evaluation: Evaluation, others: Sequence[Evaluation]) -> bool:
     return any(files(evaluation) < files(other) and adds_an_answerer(other) for other in others)
 
 
-def _frame(rows: Iterable[dict[str, Any]]) -> "pandas.DataFrame":
+def data_frame(rows: Iterable[dict[str, Any]]) -> "pandas.DataFrame":
     import pandas
 
     return pandas.DataFrame(list(rows))

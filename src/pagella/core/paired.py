@@ -44,7 +44,7 @@ def paired_means(a: Floats, b: Floats, groups: Sequence[Hashable]) -> Paired:
     member = group_numbers(groups)
     gaps, sizes = np.bincount(member, b - a), np.bincount(member)
     differing = gaps[np.abs(gaps) > _ROUNDING]
-    p, detectable = _mean_p(differing), None
+    p, detectable = total_p(differing), None
     if len(differing) < FEWEST_GROUPS:
         # Inverting so weak a test could give no width, so the losses and gains bound it instead.
         low = -(proportion(np.maximum(a - b, 0).tolist(), groups).high or 0)
@@ -86,8 +86,11 @@ def holm(ps: Sequence[float]) -> list[float]:
     return corrected
 
 
-def _mean_p(gaps: Floats) -> float:
-    """Exact for whole numbers: the swapped total is a sum of binomials, one for each size."""
+def total_p(gaps: Floats) -> float:
+    """The p-value of the differing groups' total gap.
+
+    It is exact for whole numbers, where the swapped total is a sum of binomials, one for each size.
+    """
     steps = np.abs(gaps).round().astype(int)
     if steps.sum() > _LONGEST_CONVOLUTION or not np.allclose(steps, np.abs(gaps)):
         return _swap_p(gaps[:, None], lambda moved: gaps.sum() - 2 * moved[:, 0])
@@ -153,7 +156,11 @@ def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
     yield np.zeros_like(kinds[:1]), np.full(1, 1 / _DRAWS)
     random = np.random.default_rng(0)
     for size in _blocks(_DRAWS - 1, kinds):
-        yield random.binomial(counts, 0.5, (size, len(counts))) @ kinds, np.full(size, 1 / _DRAWS)
+        if len(rows) < 4 * len(kinds):  # a toss for each is then the quicker
+            moved = random.integers(2, size=(size, len(rows)), dtype=bool).astype(float) @ rows
+        else:
+            moved = random.binomial(counts, 0.5, (size, len(kinds))) @ kinds
+        yield moved, np.full(size, 1 / _DRAWS)
 
 
 def _resamples(rows: Floats) -> Iterator[Floats]:

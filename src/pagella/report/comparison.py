@@ -93,6 +93,9 @@ class Compared:
     warnings: Sequence[str]
     pairs: Sequence[Pair]
 
+    def disagreements(self) -> Iterator[dict[str, Any]]:
+        return (row for pair in self.pairs for row in pair.disagreements())
+
 
 def compare_results(results: Sequence[Result]) -> Compared:
     """The first result's run is the baseline. What cannot be compared gets a warning."""

@@ -3,24 +3,30 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Mapping
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"[\t\r]|\s*+[=+\-@]")
+_SIGNED_NUMBER = re.compile(r"[+-]\d++(?:[.,]\d++)?+")
 
 
 def to_csv(rows: Iterable[Mapping[str, object]]) -> str:
     table = list(rows)
     columns = list(dict.fromkeys(name for row in table for name in row))
+    lines = [_line(columns), *(_line(row.get(name) for name in columns) for row in table)]
+    return "".join(lines)
+
+
+def _line(values: Iterable[object]) -> str:
+    """Written with CR LF, so that a cell with either is quoted, and then ended with LF."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(name)) for name in columns] for row in table)
-    return text.getvalue()
+    csv.writer(text).writerow(map(_cell, values))
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _cell(value: object) -> object:
     if isinstance(value, Mapping | list | tuple):
         return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value.lstrip()[:1] == "="):
+    if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return "'" + value  # or a spreadsheet would run it as a formula
     return value

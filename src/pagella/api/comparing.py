@@ -1,0 +1,93 @@
+"""Paired differences between stored runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pagella.api.results import Folder, data_frame, load, unwrap
+from pagella.core.errors import InputError, listing
+from pagella.core.manifest import FORMAT
+from pagella.core.results import Result
+from pagella.report.comparison import Compared, compare_sides
+from pagella.report.pairing import Side
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Comparison:
+    """What `compare` returns. Run a is the baseline, and run b is compared with it."""
+
+    def __init__(self, compared: Compared, warnings: Sequence[str]) -> None:
+        self._compared, self._warnings = compared, list(warnings)
+
+    @property
+    def differences(self) -> "pandas.DataFrame":
+        """A row for each run, task and metric: b minus a, its interval, p-value and verdict."""
+        return data_frame(each.as_row() for each in self._compared.differences)
+
+    @property
+    def disagreements(self) -> "pandas.DataFrame":
+        """A row for each item (and label) that one run has right and the other wrong."""
+        return data_frame(self._compared.disagreements())
+
+    @property
+    def warnings(self) -> list[str]:
+        """What differs besides the models, what was left out, and what makes a score doubtful."""
+        return list(self._warnings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        rows = [each.as_row() for each in self._compared.differences]
+        return {"format": FORMAT, "differences": rows, "warnings": self.warnings}
+
+    def __repr__(self) -> str:
+        from pagella.report.verdicts import as_text
+
+        return as_text(self._compared, self._warnings)
+
+
+def compared(comparison: Comparison) -> Compared:
+    """For the rest of the package."""
+    return comparison._compared
+
+
+def compare(
+    baseline: Folder, *runs: Folder, task: str | None = None, evaluation: str | None = None
+) -> Comparison:
+    """Test each run's difference from the baseline, on the tasks and items that they share.
+
+    A run may also be one evaluation's folder. `task` is a task or group. `evaluation` is the
+    start of a name in any of the runs, whose partners are then found in the others.
+    """
+    if not runs:
+        raise InputError("Name a baseline and at least one more run, or two evaluations' folders.")
+    sides, warnings = [], []
+    for folder in [Path(baseline), *dict.fromkeys(map(Path, runs))]:
+        results, unscored = unwrap(load(folder, task=task))
+        sides.append(Side(str(folder), results))
+        warnings += unscored
+    found = compare_sides(_selected(sides, evaluation) if evaluation else sides)
+    warnings += found.warnings
+    if not found.differences:
+        raise InputError(" ".join(["These runs have no scores to compare.", *warnings]))
+    for result in (result for pair in found.pairs for result in (pair.a, pair.b)):
+        warnings += [f"{result.evaluation.folder}: {text}" for text in result.warnings]
+    return Comparison(found, list(dict.fromkeys(warnings)))
+
+
+def _selected(sides: Sequence[Side], evaluation: str) -> list[Side]:
+    """A name ends in a checksum of its model, so it is seldom found in more than one run."""
+
+    def named(results: Sequence[Result]) -> list[Result]:
+        return [result for result in results if result.evaluation.name.startswith(evaluation)]
+
+    tasks = {result.task for side in sides for result in named(side.results)}
+    if not tasks:
+        held = dict.fromkeys(result.evaluation.name for side in sides for result in side.results)
+        raise InputError(f"No evaluation's name starts with {evaluation!r}: use {listing(held)}.")
+    selected = []
+    for side in sides:
+        kept = (named(own) or own for task, own in side.by_task().items() if task in tasks)
+        selected.append(Side(side.name, [result for own in kept for result in own]))
+    return selected

@@ -1,0 +1,61 @@
+"""Stored runs as files for a spreadsheet, a paper or another tool."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from warnings import warn
+
+from pagella.api.results import Folder, Results, load, unwrap
+from pagella.core.errors import InputError, listing, unknown
+from pagella.report.exports.files import write_files
+from pagella.report.exports.formats import FORMATS, Format
+
+
+def export(
+    *runs: Folder,
+    format: str,
+    out: Folder,
+    items: bool = False,
+    calibrated: bool = False,
+    task: str | None = None,
+    evaluation: str | None = None,
+) -> list[Path]:
+    """Write runs as csv, latex, evalita, conllu or eee, and return the files.
+
+    `out` is a file, or a folder where there are several. `items` goes with csv, and `calibrated`
+    with evalita. Evaluations that are left out are named in a Python warning.
+    """
+    chosen = choose_format(format, {"items": items, "calibrated": calibrated})
+    paths, warnings = write_export(load(*runs, task=task, evaluation=evaluation), chosen, out)
+    for warning in warnings:
+        warn(warning, stacklevel=2)
+    return paths
+
+
+def choose_format(name: str, options: Mapping[str, bool]) -> Format:
+    names = dict.fromkeys(known for known, _ in FORMATS)
+    if name.lower() not in names:
+        raise unknown("format", name, names)
+    given = [option for option, asked in options.items() if asked]
+    if name.lower() == "eee" and given == ["items"]:
+        given = []  # it always has them
+    for option in given:
+        if (name.lower(), option) not in FORMATS:
+            raise InputError(f"--{option} has no effect with --format {name}: leave it out.")
+    return FORMATS[name.lower(), "".join(given)]
+
+
+def write_export(loaded: Results, format: Format, out: Folder) -> tuple[list[Path], list[str]]:
+    """The files, and warnings about what is not in them."""
+    results, warnings = unwrap(loaded)
+    held = [result for result in results if format.holds(result)]
+    others = listing(result.evaluation.folder for result in results if not format.holds(result))
+    if not held:
+        raise InputError(f"This format needs {format.needs}, and so cannot hold {others}.")
+    if others:
+        warnings = [*warnings, f"Left out, since this format needs {format.needs}: {others}."]
+    for evaluation in (result.evaluation for result in held):
+        if (sampled := evaluation.manifest.data.items) < evaluation.size:
+            share = f"{sampled:,} of {evaluation.size:,} items"
+            warnings = [*warnings, f"{evaluation.folder} is a --limit sample, with {share}."]
+    return write_files(format.files(held), os.fspath(out)), warnings

@@ -1,0 +1,206 @@
+"""Every Eval Ever 0.3.0: for each evaluation, its scores as JSON and its items as JSON Lines."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pagella.core.digests import digest
+from pagella.core.results import Result
+from pagella.core.scores import Estimate, Outcome, Score
+from pagella.report.exports.files import File, file_safe
+
+SCHEMA_VERSION = "0.3.0"
+_LOWER_IS_BETTER = ("unreadable", "cut_off", "copied_share", "perplexity")
+_UNKNOWN = "unknown"
+Json = dict[str, Any]
+
+
+def eee_files(results: Sequence[Result]) -> list[File]:
+    """Laid out as in the project's own store, whose paths the schema prescribes."""
+    files = []
+    for result in results:
+        # Not random, so that exporting again replaces these files and adds no second copy.
+        name = digest(result.evaluation.name, result.evaluation.manifest.created)
+        stem = f"data/{result.task}/{_model_id(result)}/{UUID(name[:32], version=4)}"
+        lines = "".join(json.dumps(sample) + "\n" for sample in _samples(result))
+        samples = File(f"{stem}_samples.jsonl", lines.encode())
+        text = json.dumps(_aggregate(result, samples), indent=2, allow_nan=False) + "\n"
+        files += [File(f"{stem}.json", text.encode()), samples]
+    return files
+
+
+def _aggregate(result: Result, samples: File) -> Json:
+    manifest = result.evaluation.manifest
+    scores = [score for score in result.assessment.scores if score.estimate.value is not None]
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "evaluation_id": _evaluation_id(result),
+        "evaluation_timestamp": manifest.created,
+        "retrieved_timestamp": _timestamp(result),
+        # A run does not know who made it.
+        "source_metadata": {
+            "source_name": "Pagella",
+            "source_type": "evaluation_run",
+            "source_organization_name": _UNKNOWN,
+            "evaluator_relationship": "other",
+            "additional_details": _strings({"warnings": result.warnings or None}),
+        },
+        "eval_library": {
+            "name": "pagella",
+            "version": manifest.libraries.get("pagella", _UNKNOWN),
+            "additional_details": manifest.libraries,
+        },
+        "model_info": _model_info(result),
+        "evaluation_results": [_evaluation_result(result, score) for score in scores],
+        "detailed_evaluation_results": {
+            "format": "jsonl",
+            "file_path": samples.name,
+            "hash_algorithm": "sha256",
+            "checksum": hashlib.sha256(samples.content).hexdigest(),
+            "total_rows": len(result.assessment.outcomes),
+        },
+    }
+
+
+def _timestamp(result: Result) -> str:
+    return str(datetime.fromisoformat(result.evaluation.manifest.created).timestamp())
+
+
+def _evaluation_id(result: Result) -> str:
+    return f"{result.evaluation.name}/{_model_id(result)}/{_timestamp(result)}"
+
+
+def _model_id(result: Result) -> str:
+    """A folder's name or a file's says nothing of who developed the model."""
+    identity = result.evaluation.manifest.answerers["model"]
+    name = str(identity["name"])
+    if "origin" not in identity and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        return name
+    return f"{_UNKNOWN}/{file_safe(str(identity.get('label', name)))}"
+
+
+def _model_info(result: Result) -> Json:
+    identity = result.evaluation.manifest.answerers["model"]
+    details = {name: identity.get(name) for name in ("revision", "dtype", "quantize", "max_length")}
+    deployment = "self_deployed" if details["dtype"] else _UNKNOWN
+    details |= {"deployment_type": deployment, "model_availability": _UNKNOWN}
+    return {
+        "name": identity["name"],
+        "id": _model_id(result),
+        "developer": _model_id(result).partition("/")[0],
+        "additional_details": _strings(details),
+    }
+
+
+def _evaluation_result(result: Result, score: Score) -> Json:
+    manifest = result.evaluation.manifest
+    data = {"files": manifest.data.checksums, "digest": manifest.data.digest}
+    lowest, highest = _bounds(score.metric)
+    return {
+        "evaluation_result_id": _result_id(result, score),
+        "evaluation_name": _evaluation_name(result, score),
+        "source_data": {
+            "dataset_name": result.task,
+            "source_type": "other",
+            "additional_details": _strings(data | {"source": PurePath(manifest.data.source).name}),
+        },
+        "metric_config": {
+            "evaluation_description": result.info.title,
+            "metric_id": score.metric if score.metric == "accuracy" else f"pagella.{score.metric}",
+            "metric_name": score.metric,
+            "lower_is_better": any(word in score.metric for word in _LOWER_IS_BETTER),
+            "score_type": "continuous",
+            "min_score": lowest,
+            "max_score": highest,
+        },
+        "score_details": {
+            "score": score.estimate.value,
+            "details": _strings({**score.slice, "signature": result.signature}),
+            "uncertainty": _uncertainty(score.estimate),
+        },
+        "generation_config": {"additional_details": _strings(manifest.settings)},
+    }
+
+
+def _evaluation_name(result: Result, score: Score) -> str:
+    """A slice has a name of its own, so that no reader takes its score for the task's."""
+    return "/".join([result.task, *(f"{name}={value}" for name, value in score.slice.items())])
+
+
+def _result_id(result: Result, score: Score) -> str:
+    return f"{_evaluation_name(result, score)}/{score.metric}"
+
+
+def _bounds(metric: str) -> tuple[float, float | str]:
+    if "perplexity" in metric:
+        return 1, "Infinity"
+    return (-1, 1) if metric.endswith("_spearman") else (0, 1)
+
+
+def _uncertainty(estimate: Estimate) -> Json:
+    uncertainty: Json = {"num_samples": estimate.n}
+    if estimate.stderr is not None:
+        uncertainty["standard_error"] = {"value": estimate.stderr}
+    if estimate.low is not None:
+        ends = {"lower": estimate.low, "upper": estimate.high}
+        uncertainty["confidence_interval"] = ends | {"confidence_level": 0.95}
+    return uncertainty
+
+
+def _samples(result: Result) -> Iterator[Json]:
+    """Each belongs to its label's first score where there is one, and else to the headline."""
+    scores = reversed(result.assessment.scores)
+    by_label = {each.slice["label"]: each for each in scores if list(each.slice) == ["label"]}
+    context = {
+        "schema_version": SCHEMA_VERSION,
+        "evaluation_id": _evaluation_id(result),
+        "model_id": _model_id(result),
+    }
+    for outcome in result.assessment.outcomes:
+        score = by_label.get(outcome.slice.get("label", ""), result.headline)
+        yield {
+            **context,
+            "evaluation_name": _evaluation_name(result, score),
+            "evaluation_result_id": _result_id(result, score),
+            **_sample(outcome),
+        }
+
+
+def _sample(outcome: Outcome) -> Json:
+    gold, written = outcome.gold or "", outcome.response is not None
+    attribution = {
+        "turn_idx": 0,
+        "source": "output.raw",
+        "extracted_value": outcome.prediction,
+        "extraction_method": "custom" if written or outcome.logprobs else "exact_match",
+        "is_terminal": True,
+    }
+    own = {"key": outcome.key, "logprobs": outcome.logprobs, "flags": outcome.flags or None}
+    return {
+        "sample_id": str(outcome.row),
+        "sample_hash": hashlib.sha256((outcome.prompt + gold).encode()).hexdigest(),
+        "interaction_type": "single_turn",
+        "input": {
+            "raw": outcome.prompt,
+            "reference": [gold],
+            "choices": list(outcome.logprobs) if outcome.logprobs else None,
+        },
+        "output": {"raw": [outcome.response if written else outcome.prediction]},
+        "answer_attribution": [] if outcome.prediction is None else [attribution],
+        "evaluation": {"score": float(bool(outcome.correct)), "is_correct": bool(outcome.correct)},
+        "metadata": _strings({**outcome.slice, **outcome.details, **own}),
+    }
+
+
+def _strings(values: Mapping[str, object]) -> dict[str, str]:
+    """The schema's free fields hold only text, so other values go in as JSON."""
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in values.items()
+        if value is not None
+    }

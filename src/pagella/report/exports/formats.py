@@ -1,0 +1,89 @@
+"""Each format: which evaluations it can hold, and the files that it makes of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from pagella import constraints, evalita
+from pagella.core.results import Result
+from pagella.report.exports.eee import eee_files
+from pagella.report.exports.files import File, file_safe
+from pagella.report.exports.latex import latex_table
+from pagella.report.spreadsheet import to_csv
+
+
+@dataclass(frozen=True)
+class Format:
+    files: Callable[[Sequence[Result]], list[File]]
+    holds: Callable[[Result], bool]
+    needs: str  # what `holds` asks for, in words
+
+
+def _scores_csv(results: Sequence[Result]) -> list[File]:
+    return [_csv("scores", to_csv(row for result in results for row in result.score_rows()))]
+
+
+def _items_csv(results: Sequence[Result]) -> list[File]:
+    return [_csv("items", to_csv(row for result in results for row in result.item_rows()))]
+
+
+def _csv(stem: str, text: str) -> File:
+    """Without a byte-order mark, Excel reads UTF-8 as Windows-1252 and garbles the accents."""
+    return File(f"{stem}.csv", text.encode("utf-8-sig"))
+
+
+def _latex(results: Sequence[Result]) -> list[File]:
+    return [File("scores.tex", latex_table(results).encode())]
+
+
+def _submissions(results: Sequence[Result], calibrated: bool = False) -> list[File]:
+    files = []
+    for result in results:
+        name, text = evalita.submission(result.evaluation, calibrated)
+        files.append(File(_stem(result) + name.removeprefix(result.task), text.encode()))
+    return files
+
+
+def _parses(results: Sequence[Result]) -> list[File]:
+    return [
+        File(f"{_stem(result)}.conllu", constraints.conllu_export(result.evaluation).encode())
+        for result in results
+    ]
+
+
+def _stem(result: Result) -> str:
+    """An evaluation's name has a checksum of its model, settings and data, so no other has it."""
+    model = PurePath(result.evaluation.manifest.answerers["model"]["name"])
+    return f"{file_safe(model.name)}.{result.evaluation.name}"
+
+
+def _is_scored(result: Result) -> bool:
+    return bool(result.assessment.scores)
+
+
+def _is_classification(result: Result) -> bool:
+    return result.suite == evalita.SUITE.name
+
+
+# By --format, and the option that goes with it.
+FORMATS = {
+    ("csv", ""): Format(_scores_csv, _is_scored, "scores"),
+    ("csv", "items"): Format(_items_csv, lambda result: True, "items"),
+    ("latex", ""): Format(_latex, _is_scored, "scores"),
+    ("evalita", ""): Format(_submissions, _is_classification, "a classification task"),
+    ("evalita", "calibrated"): Format(
+        lambda results: _submissions(results, calibrated=True),
+        _is_classification,
+        "a classification task",
+    ),
+    ("conllu", ""): Format(
+        _parses,
+        lambda result: "parsing" in result.evaluation.stages,
+        "the constraints task, run with a parser",
+    ),
+    ("eee", ""): Format(
+        eee_files,
+        lambda result: _is_scored(result) and result.label == result.task,
+        "a task's scores, not an audit's",
+    ),
+}

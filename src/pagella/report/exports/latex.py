@@ -1,0 +1,84 @@
+"""The models' main scores as a booktabs table."""
+
+import re
+from collections.abc import Sequence
+
+from pagella.core.results import Result
+from pagella.core.scores import Estimate
+from pagella.report.overview import Line, overview
+from pagella.report.wording import interval, number, printable
+
+_ESCAPES = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",  # Italian babel makes it a command
+        # At the start of a row, these would be read as arguments of the \\ before it.
+        "[": "{[}",
+        "*": "{*}",
+        "\ufffd": "?",
+    }
+)
+
+
+def latex_table(results: Sequence[Result]) -> str:
+    grid = overview(results)
+    comments = [
+        r"Needs \usepackage{booktabs}. In brackets: 95% intervals.",
+        *grid.notes,
+        *(f"{r.evaluation.name}: {r.signature}" for r in results),
+        *(f"Warning: {r.evaluation.name}: {text}" for r in results for text in r.warnings),
+    ]
+    rows = [
+        [
+            escape(line.task),
+            escape(line.metric.replace("_", " ")),
+            _sizes(line),
+            *(_cell(line.cells.get(run)) for run in grid.models),
+        ]
+        for line in grid.lines
+    ]
+    lines = [
+        *(f"% {_one_line(comment)}" for comment in comments),
+        r"\begin{tabular}{llr" + "c" * len(grid.models) + "}",
+        r"\toprule",
+        _row(["Task", "Metric", "$n$", *map(escape, grid.models.values())]),
+        r"\midrule",
+        *map(_row, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def escape(text: str) -> str:
+    """Two hyphens are kept apart, or they would be set as a dash."""
+    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_ESCAPES))
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _row(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _sizes(line: Line) -> str:
+    """One n, or each model's if they differ."""
+    sizes = [f"{estimate.n:,}" for estimate in line.cells.values()]
+    return " / ".join(sizes if len(set(sizes)) > 1 else sizes[:1])
+
+
+def _cell(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.value is None:
+        return "--"
+    ends = interval(estimate)
+    text = number(estimate.value) + (rf" {{\scriptsize {ends}}}" if ends else "")
+    return text.replace("-", "$-$")

@@ -1,0 +1,86 @@
+"""A comparison in a terminal: for each task, a verdict in words and the figures behind it."""
+
+import io
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from pagella.core.paired import FEWEST_GROUPS, POWER
+from pagella.report.comparison import Compared, Difference
+from pagella.report.terminal import console, table, warn
+from pagella.report.wording import number, printable
+
+_KEY = (
+    "A verdict uses the p-value of the task's first metric, with Holm's correction for the number "
+    "of tasks. --items lists the items on which the runs disagree."
+)
+
+
+def show(compared: Compared, warnings: Sequence[str], to: Console | None = None) -> None:
+    """Warnings go to standard error, unless `to`."""
+    out = to or console()
+    models = {pair.run_a: pair.a.run.model for pair in compared.pairs}
+    models |= {pair.run_b: pair.b.run.model for pair in compared.pairs}
+    for (a, b), own in groupby(compared.differences, lambda each: (each.run_a, each.run_b)):
+        out.print(Text(printable(f"a: {a} ({models[a]})\nb: {b} ({models[b]})\n")), soft_wrap=True)
+        by_pair = [list(tested) for _, tested in groupby(own, lambda each: each.evaluation_a)]
+        tasks = [tested[0].task for tested in by_pair]
+        for task, tested in zip(tasks, by_pair, strict=True):
+            title = task if tasks.count(task) == 1 else _evaluations(tested[0])
+            for part in _task(title, tested):
+                out.print(part)
+    out.print(Text(_KEY, "dim"))
+    warn(warnings, to)
+
+
+def as_text(compared: Compared, warnings: Sequence[str]) -> str:
+    text = io.StringIO()
+    show(compared, warnings, Console(file=text, width=100, force_jupyter=False))
+    return text.getvalue().rstrip()
+
+
+def _evaluations(difference: Difference) -> str:
+    return f"{difference.evaluation_b} against {difference.evaluation_a}"
+
+
+def _task(title: str, tested: Sequence[Difference]) -> Iterator[RenderableType]:
+    headline, *others = tested
+    subject = "b is " if headline.significant else ""
+    yield Text.assemble(
+        (f"{title}: {subject}{headline.verdict}", "bold"), f" (Holm's p {_p(headline.p_holm)})"
+    )
+    yield Text(_reach(headline))
+    for direction, sign in ("better", 1), ("worse", -1):
+        if names := [_name(d) for d in others if d.significant and sign * d.difference > 0]:
+            yield Text(f"Without correction, b is {direction} on {', '.join(names)}.")
+    rows = [
+        [
+            _name(each),
+            number(each.a),
+            number(each.b),
+            f"{each.difference:+.3f} [{each.low:+.3f}, {each.high:+.3f}]",
+            _p(each.p),
+        ]
+        for each in tested
+    ]
+    yield table(["metric", "a", "b", "b - a [95% interval]", "p"], rows)
+
+
+def _reach(difference: Difference) -> str:
+    counted = f"The runs disagree on {len(difference.rows):,} of {difference.n:,} items."
+    if difference.detectable is None:
+        return (
+            f"{counted} A test needs {FEWEST_GROUPS} independent items or groups that differ, "
+            f"and has {difference.differing_groups}."
+        )
+    return f"{counted} Detectable at {POWER:.0%} power: {difference.detectable:.3f}."
+
+
+def _name(difference: Difference) -> str:
+    return " ".join([*map(str, difference.slice.values()), difference.metric])
+
+
+def _p(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p)
