@@ -1,0 +1,92 @@
+"""A sealed benchmark: its rows in a random order, each with a checksum of that order."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pagella import exams
+from pagella.audits.settings import AUDITED
+from pagella.core.cache import write_whole
+from pagella.core.digests import digest_each, shuffled
+from pagella.core.errors import InputError
+from pagella.core.sources import Source
+from pagella.core.tables import Cell, Row, Table
+from pagella.evalita.columns import read_labelled
+from pagella.evalita.settings import chosen_columns
+from pagella.evalita.tasks import CLASSIFY
+from pagella.exams.columns import read_exam_table
+
+COLUMN = "pagella_seal"
+SEALABLE = (*exams.SUITE.tasks, "classify")  # the shared tasks' files have their own layouts
+
+
+def whole_table(task: str, source: Source, settings: Any) -> Table:
+    if AUDITED[task] is exams.SUITE:
+        return read_exam_table(source.files, settings)
+    return read_labelled(source.files, CLASSIFY.labels, (), chosen_columns(settings).values())
+
+
+def write_sealed(table: Table, out: Path, seed: int) -> None:
+    suffix = out.suffix.lower()
+    if suffix not in (".csv", ".jsonl"):
+        raise InputError(f"A sealed file is CSV or JSON Lines: end {out.name} in .csv or .jsonl.")
+    for row in table.rows:
+        _check_writable(table, row, suffix)
+    columns = [*(name for name in table.columns if name != COLUMN), COLUMN]
+    rows = shuffled(table.rows, seed, "seal")
+    seal = {COLUMN: _checksum(rows)}
+    lines = [_line({**row.cells, **seal}, columns, suffix) for row in rows]
+    header = _line(dict(zip(columns, columns, strict=True)), columns, suffix) * (suffix == ".csv")
+    content = "".join([header, *lines]).encode()
+    # Whatever is there may be the data itself, or an order that is already published.
+    if out.exists() and (out.is_dir() or out.read_bytes() != content):
+        raise InputError(f"{out} exists, and sealing overwrites nothing: choose another name.")
+    write_whole(out, [content])
+
+
+def is_intact(table: Table) -> bool:
+    """Whether the rows are those that were sealed, in that order."""
+    checksum = _checksum(table.rows)
+    return all(row.cells.get(COLUMN) == checksum for row in table.rows)
+
+
+def published_lines(table: Table) -> list[str]:
+    """Each row as the sealed file spells it, which is what a crawler would have taken."""
+    flat = all(isinstance(cell, str) for row in table.rows for cell in row.cells.values())
+    suffix = ".csv" if flat and "json" not in table.path.suffix.lower() else ".jsonl"
+    return [_line(row.cells, table.columns, suffix) for row in table.rows]
+
+
+def _check_writable(table: Table, row: Row, suffix: str) -> None:
+    where = f"Row {row.number} of {table.path}"
+    if row.problem:
+        raise InputError(f"{where} would be lost ({row.problem}): mend it before sealing.")
+    for column, cell in row.cells.items():
+        if isinstance(cell, list | dict):
+            if suffix == ".csv":
+                raise InputError(f"{where} has a list or an object in {column}: seal as .jsonl.")
+        elif not isinstance(cell, str):
+            raise InputError(
+                f"{where} has a date or time in {column}: format the column as text, and retype it."
+            )
+
+
+def _checksum(rows: Sequence[Row]) -> str:
+    """The same in every row, so it says nothing of a row's place. Its letter keeps it text."""
+    contents = (
+        sorted((name, cell) for name, cell in row.cells.items() if cell and name != COLUMN)
+        for row in rows
+    )
+    return "s" + digest_each(contents)[:7]
+
+
+def _line(cells: Mapping[str, Cell], columns: Sequence[str], suffix: str) -> str:
+    whole = {name: cells.get(name, "") for name in columns}
+    if suffix == ".jsonl":
+        return json.dumps(whole, ensure_ascii=False, default=str) + "\n"
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(whole.values())
+    return line.getvalue()

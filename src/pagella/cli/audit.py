@@ -1,0 +1,72 @@
+"""`pagella audit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pagella
+from pagella.cli.options import (
+    CLASSIFICATION,
+    DATA,
+    DECODING,
+    ELSEWHERE,
+    MODEL,
+    PROMPTING,
+    Group,
+    Json,
+    Option,
+    Out,
+    with_options,
+)
+from pagella.cli.printing import print_results
+from pagella.cli.running import DryRun, print_rehearsal
+from pagella.core.errors import InputError
+
+AUDITS: Group = (
+    "Audits",
+    {
+        "wordings": Option(str, "FILE", "Your own wordings: columns name, template and words."),
+        "shards": Option(int, "N", "The most shards to test for contamination. Default: 50."),
+        "shard_size": Option(int, "N", "The most units in a shard. Default: 6."),
+        "permutations": Option(int, "N", "Shuffles of each shard. Default: 10."),
+        "sealed": Option(bool, None, "The file's rows were shuffled before it was published."),
+    },
+)
+
+
+@with_options(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)
+def audit(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="order, wording or contamination.")],
+    task: Annotated[str, typer.Argument(metavar="TASK", help="An exam or a classification task.")],
+    model: Annotated[str | None, typer.Option("--model", "-m", help="As for run.")] = None,
+    out: Out = None,
+    seal: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Test nothing: write a shuffle of the data to publish."),
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Check whether a score rests on option order, on wording or on contamination."""
+    if seal is not None:
+        if kind.lower() != "contamination":
+            raise InputError("--seal belongs to pagella audit contamination.")
+        others = {"--model": model, "--out": out, "--dry-run": dry_run, "--json": as_json}
+        if given := [name for name, value in others.items() if value]:
+            raise InputError(f"{given[0]} has no effect on sealing: leave it out.")
+        from pagella.report.wording import printable
+
+        path = pagella.seal(task, seal, **options)
+        print(printable(f"Wrote {path}. Publish it as it is, and keep the original order private."))
+    elif model is None:
+        raise InputError("An audit needs a model: name one with -m.")
+    elif dry_run:
+        from pagella.api.auditing import plan_audit
+        from pagella.api.rehearsal import rehearse
+
+        plan = plan_audit(kind, task, model, options.pop("data", None), options)
+        print_rehearsal(rehearse(plan, out), as_json)
+    else:
+        print_results(pagella.audit(kind, task, model, out=out, **options), as_json)
