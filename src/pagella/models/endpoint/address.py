@@ -1,0 +1,88 @@
+"""Where a server is, and the secrets that go to it and nowhere else."""
+
+import os
+import re
+from base64 import b64encode
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pagella.core.errors import InputError
+
+_HIDDEN = "[hidden]"
+_TELLING = 8  # characters of a secret that are too many to show
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str  # without credentials or query, so it may be stored and printed
+    login: str = field(repr=False)  # user:password
+    query: dict[str, str] = field(repr=False)
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def is_openai(self) -> bool:
+        return self.url.startswith("https:") and f".{self.host}".endswith(".api.openai.com")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    source: str  # where they came from, for messages
+    authorization: str = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+
+    def hide(self, text: str) -> str:
+        """Servers echo a key that they refuse: whole, cut short, or starred in the middle."""
+        for secret in self.secrets:
+            text = text.replace(secret, _HIDDEN)
+        ends = [end for secret in self.secrets for end in (secret[:_TELLING], secret[-_TELLING:])]
+        return " ".join(
+            _HIDDEN if any(telling in word for telling in ("***", *ends)) else word
+            for word in text.split()
+        )
+
+
+def parse_address(given: str) -> Address:
+    try:
+        parts = urlsplit(given.strip())
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    # An unescaped / ? or # in a password would leave its rest where it is stored or shown.
+    if not sound or "@" in parts.fragment + parts.query or re.search(r"[^/]@|\s", parts.path):
+        # The URL is not repeated, since it may hold a password.
+        raise InputError(
+            "--endpoint is not a URL such as http://127.0.0.1:8000/v1: mend it, "
+            "and percent-encode any password in it."
+        )
+    login, _, place = parts.netloc.rpartition("@")
+    path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/")) or "/v1"
+    url = f"{parts.scheme}://{place.lower()}{path}"
+    return Address(url, unquote(login), dict(parse_qsl(parts.query)))
+
+
+def find_credentials(address: Address) -> Credentials:
+    in_query = [value for value in address.query.values() if len(value) >= _TELLING]
+    if address.login:
+        user, _, password = address.login.partition(":")
+        basic = b64encode(f"{user}:{password}".encode()).decode()
+        secrets = filter(None, [basic, password or user, *in_query])
+        return Credentials("the login in the URL", f"Basic {basic}", tuple(secrets))
+    # OPENAI_API_KEY is often set for good, and a third party's server must not get it unasked.
+    trusted = address.is_openai or address.is_loopback
+    for variable in ["PAGELLA_API_KEY", *["OPENAI_API_KEY"] * trusted]:
+        if key := os.environ.get(variable, "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InputError(f"{variable} holds a character that no key has: set it again.")
+            return Credentials(variable, f"Bearer {key}", (key, *in_query))
+    return Credentials("no key", "", tuple(in_query))

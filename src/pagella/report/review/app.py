@@ -1,0 +1,117 @@
+"""The page's routes, and who may use them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from hmac import compare_digest
+from typing import Any
+
+from flask import Flask, Response, abort, request
+from pydantic import BaseModel, StrictBool, ValidationError
+from werkzeug.exceptions import HTTPException
+
+from pagella.core.errors import PagellaError
+from pagella.core.grades import Grade, add_grade, current_grades
+from pagella.report.review.sheets import Answer, Sheet, card
+from pagella.report.wording import differences
+
+Json = dict[str, Any]
+
+# Any port, since an SSH tunnel may change it. Another name is a site that resolves to here.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class _Verdict(BaseModel):
+    correct: StrictBool | None
+
+
+def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
+    app = Flask(__name__, static_folder="page")
+    app.config["MAX_CONTENT_LENGTH"] = 1024
+    _guard(app, token)
+    by_name = {sheet.result.evaluation.name: sheet for sheet in sheets}
+
+    def find(name: str, row: int | None = None) -> Sheet:
+        if name not in by_name or not (row is None or row in by_name[name].answers):
+            abort(404, "That answer is not under review.")
+        return by_name[name]
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/api/sheets")
+    def list_sheets() -> Json:
+        settings = differences([sheet.result for sheet in sheets])
+        listed = [
+            {
+                "name": sheet.result.evaluation.name,
+                "settings": own,
+                "queue": list(map(_entry, sheet.answers.values())),
+            }
+            for sheet, own in zip(sheets, settings, strict=True)
+        ]
+        return {"model": sheets[0].result.run.model, "grader": grader, "sheets": listed}
+
+    @app.get("/api/sheets/<name>/answers/<int:row>")
+    def show_answer(name: str, row: int) -> Json:
+        return card(find(name, row).answers[row])
+
+    @app.get("/api/sheets/<name>/grades")
+    def list_grades(name: str) -> list[Json]:
+        """Read afresh, since another tab or another process may be grading too."""
+        return list(map(asdict, current_grades(find(name).result.evaluation.grades)))
+
+    @app.put("/api/sheets/<name>/grades/<int:row>")
+    def save_grade(name: str, row: int) -> list[Json]:
+        journal = find(name, row).result.evaluation.grades
+        try:
+            verdict = _Verdict.model_validate_json(request.get_data())
+        except ValidationError:
+            abort(400, "A grade is true, false or null.")
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        try:
+            add_grade(journal, Grade(row, verdict.correct, grader, now))
+        except (OSError, PagellaError) as error:
+            abort(503, str(error))
+        return list_grades(name)
+
+    return app
+
+
+def _entry(answer: Answer) -> Json:
+    return {"row": answer.question.row, "doubtful": answer.doubtful}
+
+
+def _guard(app: Flask, token: str) -> None:
+    """The token comes in a header: a cookie would go to every port of this machine."""
+
+    @app.before_request
+    def admit() -> None:
+        host = request.headers.get("Host", "")
+        origin = request.headers.get("Origin", f"http://{host}")
+        if not _OWN_HOST.fullmatch(host) or origin != f"http://{host}":
+            abort(403, "Only the review page itself may ask this.")
+        if request.endpoint in ("page", "static"):  # they hold nothing of the run
+            return
+        given = request.headers.get("Authorization", "")
+        if not compare_digest(given.encode(), f"Bearer {token}".encode()):
+            abort(403, "Open the whole link that pagella review printed, with its part after #.")
+
+    @app.after_request
+    def confine(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> tuple[Json, int]:
+        return {"error": error.description}, error.code or 500
