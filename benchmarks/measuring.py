@@ -1,0 +1,82 @@
+"""Time, memory and arithmetic, measured the same way for every workload."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import torch
+
+from pagella.models.engine.products import linear
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+@contextmanager
+def peak_memory() -> Iterator[list[int]]:
+    """The process's resident bytes, sampled until the block ends."""
+    process, done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            samples.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
+
+
+def matrix_rate(device: torch.device, dtype: torch.dtype) -> dict[str, float]:
+    """Operations a second on a large product: by PyTorch's default, and by Pagella's."""
+    size = 2048 if device.type == "cpu" else 8192
+    left, right = torch.randn(2, size, size, device=device, dtype=dtype)
+
+    def rate(product: Callable[..., torch.Tensor]) -> float:
+        seconds = min(timed(lambda: product(left, right)[0, 0].item())[1] for _ in range(8))
+        return 2 * size**3 / seconds
+
+    return {"default": rate(torch.nn.functional.linear), "pagella": rate(linear)}
+
+
+@dataclass
+class Arithmetic:
+    tokens: int = 0
+    operations: int = 0
+
+
+@contextmanager
+def arithmetic(module: Any) -> Iterator[Arithmetic]:
+    """Count what the job needs: no padding, no masked attention, logits only where read."""
+    config, head, total = module.config, module.get_output_embeddings(), Arithmetic()
+    linears = (each for each in module.modules() if isinstance(each, torch.nn.Linear))
+    weights = sum(each.weight.numel() for each in linears if each is not head)
+
+    def count_pass(_: object, __: object, inputs: dict[str, Any]) -> None:
+        if "position_ids" in inputs:
+            tokens, pairs = inputs["input_ids"].numel(), (inputs["position_ids"] + 1).sum()
+        else:
+            lengths = inputs["attention_mask"].sum(1)
+            tokens, pairs = int(lengths.sum()), (lengths**2).sum()
+        total.tokens += tokens
+        total.operations += 2 * weights * tokens
+        total.operations += 4 * config.hidden_size * config.num_hidden_layers * int(pairs)
+
+    def count_logits(_: object, __: object, logits: torch.Tensor) -> None:
+        total.operations += 2 * config.hidden_size * logits.numel()
+
+    with (
+        module.register_forward_pre_hook(count_pass, with_kwargs=True),
+        head.register_forward_hook(count_logits),
+    ):
+        yield total

@@ -1,0 +1,201 @@
+"""Each workload, as Pagella does it and as its peer does, on the same weights."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import transformers
+
+from pagella import catalog, evalita, exams
+from pagella.core.requests import Decoding, GenerateRequest, Prompt
+from pagella.models.local import LocalModel
+from pagella.models.settings import ModelSettings
+
+CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MASKED = "google-bert/bert-base-multilingual-uncased"
+REFERENCE = os.environ.get("PAGELLA_REFERENCE_DIR")
+
+
+@dataclass(frozen=True)
+class Workload:
+    module: Any
+    jobs: list[Any]
+    ours: Callable[[list[Any]], list[Any]]
+    peers: Mapping[str, Callable[[list[Any]], list[Any]]]  # the fastest on `trial` is timed
+    trial: list[Any]
+    agreement: Callable[[list[Any], list[Any]], tuple[bool, str]]
+
+
+@cache
+def loaded(name: str) -> Any:
+    return LocalModel(name, ModelSettings(dtype="float32")).loaded
+
+
+def data(path: str, sample: Path) -> Path:
+    return Path(REFERENCE, "data", path) if REFERENCE else sample
+
+
+def requests_of(task: str, file: Path, verb: str, **options: Any) -> list[Any]:
+    suite = catalog.TASKS[task]
+    settings = suite.settings.of(task, options)
+    dataset = suite.read(task, str(file), settings)
+    stage = suite.plan(task, dataset, settings, frozenset({verb})).stages[0]
+    return list(stage.requests(None).values())
+
+
+def in_order(verb: Callable[..., Any], field: str) -> Callable[[list[Any]], list[Any]]:
+    def run(requests: list[Any]) -> list[Any]:
+        outputs = dict(verb({str(n): request for n, request in enumerate(requests)}))
+        return [getattr(outputs[str(n)], field) for n in range(len(requests))]
+
+    return run
+
+
+def close(ours: list[Any], theirs: list[Any]) -> tuple[bool, str]:
+    worst = np.abs(np.hstack(ours) - np.hstack(theirs)).max()
+    return worst < 1e-3, f"within {worst:.0e}"
+
+
+def scoring(requests: list[Any], trial: list[Any], batches: list[int]) -> Workload:
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    model = loaded(CAUSAL)
+
+    def lm_eval(batch: int, requests: list[Any]) -> list[float]:
+        peer = HFLM(model.network.module, tokenizer=model.encoder.tokenizer, batch_size=batch)
+        pairs = [(r.prompt.text, " " + choice) for r in requests for choice in r.continuations]
+        instances = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+        return [logprob for logprob, _ in peer.loglikelihood(instances, disable_tqdm=True)]
+
+    peers = {f"lm-eval, batch {batch}": partial(lm_eval, batch) for batch in batches}
+    ours = in_order(model.score, "logprobs")
+    return Workload(model.network.module, requests, ours, peers, trial, close)
+
+
+def passages_file() -> Path:
+    return data("exams/invalsi_ita_grade5.csv", exams.SAMPLE)
+
+
+def passages() -> Workload:
+    requests = requests_of("exam", passages_file(), "score")
+    longest = sorted(requests, key=lambda request: len(request.prompt.text))[-4:]
+    return scoring(requests, longest, [1, 4])
+
+
+def no_sharing() -> Workload:
+    requests = requests_of("exam", data("exams/italic-1000.jsonl", exams.SAMPLE), "score")
+    requests = requests[:: 10 if REFERENCE else 1]
+    return scoring(requests, requests, [1, 4, 16])
+
+
+def masks() -> Workload:
+    model = loaded(MASKED)
+    if REFERENCE:
+        file = data("evalita/ironita/test_gold_ironita2018.xlsx", evalita.SAMPLE)
+        requests = requests_of("ironita", file, "fill")
+    else:
+        requests = requests_of("classify", evalita.SAMPLE, "fill", **evalita.SAMPLE_OPTIONS)
+    tokenizer, fill = model.tokenizer, in_order(model.fill, "logits")
+    pipeline = transformers.pipeline("fill-mask", model.network.module, tokenizer=tokenizer)
+    words = [tokenizer.tokenize(word)[0] for word in requests[0].words[:2]]
+
+    def peer(batch: int, requests: list[Any]) -> list[float]:
+        texts = [" ".join([*r.pieces[: r.mask], "[MASK]", *r.pieces[r.mask :]]) for r in requests]
+        found = pipeline(texts, targets=words, batch_size=batch)
+        scores = [{each["token_str"]: each["score"] for each in text} for text in found]
+        return [np.log(score[words[0]] / score[words[1]]) for score in scores]
+
+    def ours(requests: list[Any]) -> list[float]:
+        return [first - second for first, second, *_ in fill(requests)]
+
+    peers = {f"fill-mask, batch {batch}": partial(peer, batch) for batch in (1, 8, 32)}
+    return Workload(model.network.module, requests, ours, peers, requests[:64], close)
+
+
+def prompt_tokens(requests: list[GenerateRequest]) -> list[list[int]]:
+    encoder = loaded(CAUSAL).encoder
+    return [encoder.for_writing(r.prompt, r.decoding.max_tokens).tokens for r in requests]
+
+
+def generate(batch: int, requests: list[GenerateRequest], **options: Any) -> list[list[int]]:
+    """transformers' generate, on batches of like length."""
+    model, prompts = loaded(CAUSAL), prompt_tokens(requests)
+    tokenizer, replies = model.encoder.tokenizer, {}
+    order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
+    for start in range(0, len(order), batch):
+        members = order[start : start + batch]
+        rows = {"input_ids": [prompts[index] for index in members]}
+        inputs = tokenizer.pad(rows, padding_side="left", return_tensors="pt")
+        output = model.network.module.generate(
+            **inputs.to(model.network.device),
+            max_new_tokens=requests[0].decoding.max_tokens,
+            **options,
+        )
+        replies |= dict(zip(members, output[:, inputs.input_ids.shape[1] :].tolist(), strict=True))
+    return [replies[index] for index in range(len(prompts))]
+
+
+def generate_batch(requests: list[GenerateRequest]) -> list[list[int]]:
+    model = loaded(CAUSAL)
+    config = transformers.GenerationConfig(
+        max_new_tokens=requests[0].decoding.max_tokens,
+        eos_token_id=model.encoder.tokenizer.eos_token_id,
+    )
+    cache = transformers.ContinuousBatchingConfig(num_blocks=128, max_batch_tokens=512)
+    outputs = model.network.module.generate_batch(
+        prompt_tokens(requests), config, continuous_batching_config=cache, progress_bar=False
+    )
+    return [output.generated_tokens for output in outputs.values()]
+
+
+def samples() -> Workload:
+    model = loaded(CAUSAL)
+    tokenizer = model.encoder.tokenizer
+    text = " ".join(request.prompt.text for request in requests_of("exam", exams.SAMPLE, "score"))
+    prompt = Prompt(tokenizer.decode(tokenizer.encode(text[:4000])[:376]), separator="")
+    decoding = Decoding(max_tokens=48, min_tokens=48, temperature=0.8, top_p=0.9)
+    requests = [GenerateRequest(prompt, decoding, seed) for seed in range(50)]
+    options = {"do_sample": True, "temperature": 0.8, "top_p": 0.9, "top_k": 0}
+    peers = {"generate, batch 50": partial(generate, 50, min_new_tokens=48, **options)}
+
+    def agreement(ours: list[int], theirs: list[list[int]]) -> tuple[bool, str]:
+        """Random draws differ, so the same prompt is also decoded greedily by both."""
+        greedy = [GenerateRequest(prompt, Decoding(48))]
+        same, _ = same_texts(in_order(model.generate, "text")(greedy), generate(1, greedy))
+        return same and ours == list(map(len, theirs)), "same lengths, same greedy text"
+
+    ours = in_order(model.generate, "tokens")
+    return Workload(model.network.module, requests, ours, peers, [], agreement)
+
+
+def written() -> Workload:
+    model = loaded(CAUSAL)
+    file = data("exams/italic-1000.jsonl", exams.SAMPLE)
+    requests = requests_of("exam", file, "generate", method="written", limit=64)
+    requests = [replace(request, decoding=Decoding(max_tokens=96)) for request in requests]
+    peers = {f"generate, batch {batch}": partial(generate, batch) for batch in (32, 64)}
+    peers["generate_batch"] = partial(generate_batch)
+    ours = in_order(model.generate, "text")
+    return Workload(model.network.module, requests, ours, peers, requests, same_texts)
+
+
+def same_texts(ours: list[str], theirs: list[list[int]]) -> tuple[bool, str]:
+    texts = loaded(CAUSAL).encoder.tokenizer.batch_decode(theirs, skip_special_tokens=True)
+    same = sum(one == other for one, other in zip(ours, texts, strict=True))
+    # Rounding may turn a near tie, after which two greedy texts part for good.
+    return same >= 0.95 * len(ours), f"{same} of {len(ours)} texts equal"
+
+
+# name: (workload, the ratio aimed at)
+WORKLOADS: dict[str, tuple[Callable[[], Workload], float]] = {
+    "passages": (passages, 11),
+    "no-sharing": (no_sharing, 1.6),
+    "masks": (masks, 3.4),
+    "samples": (samples, 10),
+    "written": (written, 1.5),
+}
