@@ -14,11 +14,6 @@ from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, MissingDataError, PagellaError
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("PAGELLA_CACHE", str(tmp_path / "cache"))
-
-
 @pytest.fixture
 def release(tmp_path):
     """The sample as each treebank's training file, laid out as GitHub serves them."""

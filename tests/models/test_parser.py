@@ -35,7 +35,6 @@ def mirror(tmp_path, monkeypatch):
 
     site = tmp_path / "site"
     site.mkdir()
-    monkeypatch.setenv("PAGELLA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     handler = partial(SimpleHTTPRequestHandler, directory=site)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -102,7 +101,7 @@ def test_the_default_models_are_downloaded_once(mirror, models):
     }
     (site / "resources_test.json").write_text(json.dumps(index))
     before = Parser().identity
-    Parser().prepare()
+    Parser().download()
     (site / "resources_test.json").unlink()
     (site / "it").rename(site / "gone")
     assert parse(Parser(), "Piove.")[0][0].text == "Piove."

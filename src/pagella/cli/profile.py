@@ -1,12 +1,13 @@
 """`pagella profile`: the linguistic profile of a text, or a parser's accuracy."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from pagella.cli.options import Json
+from pagella.cli.printing import print_json
 from pagella.core.errors import InputError
 
 Rows = Sequence[Mapping[str, Any]]
@@ -32,9 +33,7 @@ def profile(
         typer.Option(metavar="TREEBANK", help="Measure how often the parser's counts are right."),
     ] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print every feature as CSV.")] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print every feature as JSON Lines.")
-    ] = False,
+    as_json: Json = False,
 ) -> None:
     """Print the Profiling-UD features of a text."""
     from pagella.api.profiling import check_rows, profile_rows
@@ -53,7 +52,7 @@ def profile(
 
     if as_json:
         for row in rows:
-            print(json.dumps(row, ensure_ascii=False))
+            print_json(row)
     elif as_csv:
         print(to_csv(rows), end="")
     elif check:
@@ -80,19 +79,10 @@ def _print_sentences(rows: Rows) -> None:
 
 
 def _print_table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> None:
-    """Numbers to the right and text to the left, in plain columns, since there may be thousands."""
-    cells = [[_cell(value) for value in line] for line in (header, *lines)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligns = [str.ljust if isinstance(value, str) else str.rjust for value in lines[0]]
-    if aligns[-1] is str.ljust:
-        widths[-1] = 0
-    for line in cells:
-        print("  ".join(a(cell, w) for a, cell, w in zip(aligns, line, widths, strict=True)))
-    print()
+    from pagella.report.terminal import console, table
+    from pagella.report.wording import number
 
+    def cell(value: object) -> str:
+        return number(value) if isinstance(value, float | None) else str(value)
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}"
-    text = "-" if value is None else str(value)
-    return "".join(character if character.isprintable() else " " for character in text)
+    console().print(table(header, [[cell(value) for value in line] for line in lines]))

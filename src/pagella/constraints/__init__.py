@@ -26,6 +26,7 @@ SUITE = Suite(
     assess=assess,
 )
 
+# Model-written and model-labelled, in the place of a treebank.
 SAMPLE = Path(__file__).with_name("sample.conllu")
 SAMPLE_OPTIONS = {
     "properties": "VERB,ADJ",

@@ -44,7 +44,7 @@ def assess(evaluation: Finished) -> Assessment:
 
     scores = [s for each in comparisons for s in metrics.comparison_scores(each, properties)]
     scores += _variety(properties)
-    references = published(scores, evaluation)
+    references, caveats = published(scores, evaluation)
     if "fluency" in evaluation.stages:
         perplexities, treebank = fluency(evaluation, properties)
         scores += perplexities
@@ -55,7 +55,7 @@ def assess(evaluation: Finished) -> Assessment:
         outcomes,
         references,
         warnings=[*flag_warnings(outcomes, _FLAGS), *_one_count_warnings(properties)],
-        notes=[*_average_notes(scores), *([] if parsed else [_NO_PARSER])],
+        notes=[*caveats, *_average_notes(scores), *([] if parsed else [_NO_PARSER])],
         # Cons.+ is never paired, since each model has its own subset.
         tallies=[
             metrics.average_tally(each, properties)
