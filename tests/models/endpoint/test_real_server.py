@@ -1,0 +1,88 @@
+"""Against `transformers serve`, with a tiny model whose own defaults are not Pagella's."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import tiny
+import torch
+from commands import pagella
+
+from pagella.core.requests import Decoding, GenerateRequest, Prompt
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder, model = tmp_path_factory.mktemp("served"), tiny.causal()
+    model.generation_config.repetition_penalty = 5.0
+    name = tiny.save(folder / "tiny", model)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [Path(sys.executable).with_name("transformers"), "serve", name, "--port", str(port)]
+    command += ["--host", "127.0.0.1", "--device", "cpu", "--dtype", "float32"]
+    offline = {"HF_HUB_DISABLE_UPDATE_CHECK": "1", "HF_HUB_OFFLINE": "1"}
+    log = folder / "log"
+    with log.open("w") as file:
+        process = psutil.Popen(
+            command, env=os.environ | offline, stdout=file, stderr=subprocess.STDOUT
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while not listens(port):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield SimpleNamespace(url=f"http://127.0.0.1:{port}/v1", name=name, model=model)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for each in [*process.children(recursive=True), process]:
+                each.kill()
+        process.wait()
+
+
+def listens(port):
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", port)) == 0
+
+
+def greedy(model, tokens, count):
+    tokenizer, written = tiny.tokenizer(), []
+    with torch.no_grad():
+        while len(written) < count and tokenizer.eos_token_id not in written:
+            written.append(model(torch.tensor([tokens + written])).logits[0, -1].argmax().item())
+    return tokenizer.decode(written, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("chat", ["--chat", "--no-chat"])
+def test_an_exam_gets_the_models_greedy_replies(server, exam, tmp_path, chat):
+    options = ["--method", "written", "--max-tokens", 12, "--limit", 6, chat]
+    finished = pagella(*exam, "-m", server.name, "--endpoint", server.url, *options)
+    assert finished.json["scores"][0]["n"] == 6
+    tokenizer = tiny.tokenizer()
+    for row in pagella("show", tmp_path / "run", "--items").lines:
+        if chat == "--chat":
+            turns = [{"role": "user", "content": row["prompt"].removeprefix("[user]\n")}]
+            tokens = tokenizer.apply_chat_template(turns, add_generation_prompt=True).input_ids
+        else:
+            tokens = tokenizer(row["prompt"]).input_ids
+        assert row["response"].strip() == greedy(server.model, tokens, 12).strip()
+        assert "truncated" not in row["flags"]
+
+
+def test_samples_differ_by_their_seeds_alone(server, ask):
+    sampling = Decoding(12, temperature=0.8, top_p=0.9)
+    requests = [GenerateRequest(Prompt("Scrivi.", chat=None), sampling, n) for n in (1, 2, 1)]
+    first, second, again = ask(server, *requests, name=server.name)
+    assert first.text == again.text != second.text
+
+
+def test_likelihood_is_refused(server, exam):
+    finished = pagella(*exam, "-m", server.name, "--endpoint", server.url)
+    assert finished.status == 2
+    assert "--method written" in finished.err

@@ -1,0 +1,181 @@
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import httpx2
+import psutil
+import pytest
+from commands import pagella, start
+from scripted import Scripted, evaluated
+
+from pagella.core.grades import Grade, add_grade, current_grades, standing_grades
+from pagella.core.journal import Journal
+from pagella.core.requests import Scored
+from pagella.exams import SUITE
+from pagella.report.review import open_browser
+from pagella.report.review.app import create_app
+
+TOKEN = {"Authorization": "Bearer token"}
+
+
+@pytest.fixture
+def client(sheets):
+    return create_app(sheets(), "prima", "token").test_client()
+
+
+@pytest.fixture
+def api(sheets):
+    return f"/api/sheets/{sheets()[0].result.evaluation.name}"
+
+
+@pytest.fixture
+def journal(sheets):
+    return sheets()[0].result.evaluation.grades
+
+
+def test_doubtful_answers_come_first_and_the_rest_in_a_fixed_random_order(sheets):
+    rows = list(sheets()[0].answers)
+    assert sorted(rows[:2]) == [2, 5]
+    assert sorted(rows) == list(range(1, 21))
+    assert rows[2:] != sorted(rows[2:])
+    assert rows == list(sheets()[0].answers)
+
+
+def test_a_card_tells_thought_from_answer(client, api):
+    card = client.get(f"{api}/answers/3", headers=TOKEN).json
+    assert card["reply"][0] == ["thought", "<think>forse B</think>"]
+    assert [text[-1] for kind, text in card["reply"] if kind == "answer"] == ["A"]
+    assert (card["gold"], card["reading"], card["automatic"]) == ("B. <i>no</i>", "A. sì", False)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {},
+        {"Authorization": "Bearer other"},
+        {"Authorization": "Bearer tokèn"},
+        {"Cookie": "token=token"},
+        TOKEN | {"Host": "site.example"},
+        TOKEN | {"Host": "localhost.site.example"},
+        TOKEN | {"Origin": "http://site.example"},
+        TOKEN | {"Origin": "http://localhost:1"},
+        TOKEN | {"Origin": "null"},
+    ],
+)
+def test_nothing_is_read_or_posted_from_elsewhere(client, api, journal, headers):
+    """Flask's test client opens no socket."""
+    for path in ("/api/sheets", f"{api}/answers/1", f"{api}/grades"):
+        assert client.get(path, headers=headers).status_code == 403
+    assert client.put(f"{api}/grades/1", json={"correct": True}, headers=headers).status_code == 403
+    assert not journal.path.exists()
+
+
+def test_the_page_is_confined_and_holds_nothing_of_the_run(client):
+    page = client.get("/")
+    assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+    assert "Set-Cookie" not in page.headers
+    assert "token" not in page.text and "esame" not in page.text
+
+
+@pytest.mark.parametrize(
+    ("row", "body", "status"),
+    [
+        (1, "", 400),
+        (1, "{}", 400),
+        (1, '{"correct": "no"}', 400),
+        (1, " " * 2000, 413),
+        (21, '{"correct": true}', 404),
+    ],
+)
+def test_a_malformed_grade_is_not_stored(client, api, journal, row, body, status):
+    assert client.put(f"{api}/grades/{row}", data=body, headers=TOKEN).status_code == status
+    assert not journal.path.exists()
+
+
+def test_scores_show_the_grades(client, api, run):
+    for row, correct in [(2, True), (5, False), (1, False), (3, False), (4, True), (6, True)]:
+        client.put(f"{api}/grades/{row}", json={"correct": correct}, headers=TOKEN)
+    client.put(f"{api}/grades/1", json={"correct": None}, headers=TOKEN)
+    scores = pagella("show", run, "--json").json["scores"]
+    values = {(s["metric"], s["slice"].get("answers")): s["value"] for s in scores}
+    assert values["accuracy", None] == 17 / 20
+    assert values["accuracy_reviewed", None] == 18 / 20
+    assert values["reviewed", None] == 5 / 20
+    assert (values["agreement", "doubtful"], values["agreement", "others"]) == (1 / 2, 1)
+
+
+def test_a_grader_takes_back_only_their_own_grade(tmp_path):
+    journal = Journal(tmp_path / "grades.jsonl")
+
+    def standing_after(correct, grader):
+        add_grade(journal, Grade(1, correct, grader, ""))
+        return [(grade.correct, grade.grader) for grade in standing_grades(journal).values()]
+
+    assert standing_after(True, "prima") == [(True, "prima")]
+    assert standing_after(False, "seconda") == [(False, "seconda")]
+    assert standing_after(None, "prima") == [(False, "seconda")]
+    assert standing_after(False, "seconda") == [(False, "seconda")]  # a save that was sent twice
+    assert standing_after(None, "seconda") == []
+
+
+def test_graders_who_save_at_once_lose_nothing(tmp_path):
+    journal = Journal(tmp_path / "grades.jsonl")
+    grades = [Grade(row, True, grader, "") for row in range(50) for grader in "abc"]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda grade: add_grade(journal, grade), grades))
+    assert set(current_grades(journal)) == set(grades)
+
+
+def test_the_browser_is_not_given_the_token_as_an_argument(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    open_browser("http://127.0.0.1:1/#segreto", tmp_path)
+    assert opened == [(tmp_path / "review.html").as_uri()]
+    assert "#segreto" in (tmp_path / "review.html").read_text()
+
+
+def test_the_command_serves_on_loopback_until_ctrl_c(run, api):
+    # A job in a shell's background inherits an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = start("review", run, "--grader", "prima")
+    signal.signal(signal.SIGINT, before)
+    try:
+        assert "Grading as prima" in process.stdout.readline()
+        link = urlsplit(process.stdout.readline().strip())
+        sockets = psutil.Process(process.pid).net_connections()
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        httpx2.put(
+            f"http://{link.netloc}{api}/grades/2",
+            json={"correct": True},
+            headers={"Authorization": f"Bearer {link.fragment}"},
+            trust_env=False,
+        ).raise_for_status()
+        process.send_signal(signal.SIGINT)
+        out, errors = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert process.returncode == 0
+    assert "0.900" in out and "agreement" in out
+    assert link.fragment not in out + errors and "PUT" not in errors
+
+
+def test_mistakes_in_the_arguments_are_named(run, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        mistakes = {
+            "change --port": [run, "--port", taken.getsockname()[1]],
+            "up to 65535": [run, "--port", 70000],
+            "--grader takes": [run, "--grader", " "],
+            "no such evaluation": [run, "--evaluation", "altro"],
+            "is not a run": [tmp_path],
+        }
+        for message, arguments in mistakes.items():
+            finished = pagella("review", *arguments)
+            assert (finished.status, message in finished.err) == (2, True), finished.err
+
+
+def test_a_run_without_written_answers_is_refused(run, tmp_path):
+    model = Scripted(lambda request: Scored("", (-1.0, -2.0)))
+    evaluated(SUITE, "exam", tmp_path / "esame.jsonl", model, tmp_path / "likelihood")
+    finished = pagella("review", tmp_path / "likelihood")
+    assert (finished.status, "--method written" in finished.err) == (2, True)
