@@ -51,9 +51,6 @@ class Parser(Answerer):
             for text, conllu in zip(batch, self._parse(batch), strict=True):
                 yield from ((key, Parsed(conllu)) for key in keys[text])
 
-    def close(self) -> None:
-        """It holds nothing but memory."""
-
     def _parse(self, texts: list[str]) -> list[str]:
         documents = self._pipeline.bulk_process(texts, processors="tokenize,mwt")
         for sentence in (each for document in documents for each in document.sentences):
