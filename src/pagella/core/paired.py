@@ -155,8 +155,9 @@ def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
     # The data as it is counts as one draw, so that p is never 0.
     yield np.zeros_like(kinds[:1]), np.full(1, 1 / _DRAWS)
     random = np.random.default_rng(0)
-    for size in _blocks(_DRAWS - 1, kinds):
-        if len(rows) < 4 * len(kinds):  # a toss for each is then the quicker
+    one_by_one = len(rows) < 16 * len(kinds)  # a toss costs far less than a binomial draw
+    for size in _blocks(_DRAWS - 1, rows if one_by_one else kinds):
+        if one_by_one:
             moved = random.integers(2, size=(size, len(rows)), dtype=bool).astype(float) @ rows
         else:
             moved = random.binomial(counts, 0.5, (size, len(kinds))) @ kinds
@@ -171,8 +172,8 @@ def _resamples(rows: Floats) -> Iterator[Floats]:
         yield np.tensordot(random.multinomial(len(rows), counts / len(rows), size), kinds, axes=1)
 
 
-def _blocks(draws: int, kinds: Floats) -> Iterator[int]:
-    step = max(1, _BLOCK_CELLS // (len(kinds) + kinds[0].size))
+def _blocks(draws: int, rows: Floats) -> Iterator[int]:
+    step = max(1, _BLOCK_CELLS // (len(rows) + rows[0].size))
     return (min(step, draws - done) for done in range(0, draws, step))
 
 

@@ -1,0 +1,145 @@
+"""Simulated runs with a known truth, on which the statistics are measured.
+
+`python tests/simulation.py invalsi_ita.csv` prints the figures of docs/statistics.md.
+"""
+
+import csv
+import sys
+from collections import Counter
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from pagella.core.paired import paired_means, paired_scores, total_p
+from pagella.core.statistics import passage_group, proportion, wilson
+from pagella.evalita.metrics import macro_f1
+
+ACCURACIES, CORRELATIONS = (0.3, 0.6, 0.9), (0, 0.1, 0.2)
+CONDITIONS = list(product(ACCURACIES, CORRELATIONS))
+# Made up: a few long passages, many short ones, and some questions without a passage.
+SKEWED = [40, 32, 28, 24, 24, 20, 20, 18, 16, 16, 15, 14, *[12, 10, 9, 8, 6] * 4, *[1] * 30]
+
+
+def passage_sizes(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        passages = [passage_group(row["testo"]) for row in csv.DictReader(file)]
+    return list(Counter(passage or row for row, passage in enumerate(passages)).values())
+
+
+def members(sizes):
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def answers(random, sizes, accuracy, correlation, trials):
+    """A row a run. Each passage has its own accuracy, from a beta distribution."""
+    chances = np.full((trials, len(sizes)), accuracy)
+    if correlation:
+        weight = 1 / correlation - 1
+        chances = random.beta(accuracy * weight, (1 - accuracy) * weight, chances.shape)
+    return (random.random((trials, sum(sizes))) < chances[:, members(sizes)]).astype(float)
+
+
+def accuracy_coverage(sizes, accuracy, correlation, trials):
+    """Of Pagella's interval, and of plain Wilson's."""
+    runs = answers(np.random.default_rng(1), sizes, accuracy, correlation, trials)
+    groups = members(sizes).tolist()
+    own = [(each.low, each.high) for each in (proportion(run, groups) for run in runs)]
+    plain = [wilson(run.mean(), len(run), 1.96) for run in runs]
+    return [np.mean([low <= accuracy <= high for low, high in ends]) for ends in (own, plain)]
+
+
+def false_alarms(sizes, accuracy, correlation, trials):
+    """Of Pagella's test and of McNemar's exact test, on equally good models."""
+    random = np.random.default_rng(2)
+    a, b = (answers(random, sizes, accuracy, correlation, trials) for _ in "ab")
+    gaps = np.add.reduceat(b - a, np.cumsum([0, *sizes[:-1]]), axis=1)
+    own = np.array([total_p(each[each != 0]) for each in gaps])
+    gains, losses = (b > a).sum(axis=1), (b < a).sum(axis=1)
+    mcnemar = 2 * stats.binom.cdf(np.minimum(gains, losses), gains + losses, 0.5)
+    return [np.mean(own < 0.05), np.mean(mcnemar < 0.05)]
+
+
+def compared(sizes, accuracy, correlation, difference, trials):
+    random = np.random.default_rng(3)
+    a = answers(random, sizes, accuracy - difference, correlation, trials)
+    b = answers(random, sizes, accuracy, correlation, trials)
+    groups = members(sizes).tolist()
+    return [paired_means(*pair, groups) for pair in zip(a, b, strict=True)]
+
+
+def covered(found, truth):
+    return np.mean([each.low <= truth <= each.high for each in found])
+
+
+def rejected(found):
+    return np.mean([each.p < 0.05 for each in found])
+
+
+def difference_coverage(sizes, accuracy, correlation, trials):
+    return covered(compared(sizes, accuracy, correlation, 0.05, trials), 0.05)
+
+
+def power(sizes, accuracy, correlation, trials):
+    """How often a difference is found, when it is the one that was called detectable."""
+    equal = compared(sizes, accuracy, correlation, 0, 50)
+    detectable = np.mean([each.detectable for each in equal])
+    return rejected(compared(sizes, accuracy + detectable / 2, correlation, detectable, trials))
+
+
+def class_counts(gold, predicted, classes=2):
+    gold, predicted = np.eye(classes)[gold], np.eye(classes)[predicted]
+    return np.hstack([gold, predicted, gold * predicted])
+
+
+def f1_of_sums(sums):
+    return macro_f1(sums.reshape(*sums.shape[:-1], 3, -1))
+
+
+def classifiers_compared(lead, trials, calibrated=False, n=500):
+    """Each run's margin is the gold (30% positive) plus noise. Returns the true difference too."""
+    random = np.random.default_rng(4)
+
+    def counts(size):
+        gold = (random.random(size) < 0.3).astype(int)
+        margins = [skill * (gold - 0.5) + random.normal(size=size) for skill in (1, 1 + lead)]
+        return [class_counts(gold, (m > m.mean() * calibrated).astype(int)) for m in margins]
+
+    a, b = (f1_of_sums(each.sum(axis=0)) for each in counts(1_000_000))
+    return [paired_scores(*counts(n), range(n), f1_of_sums) for _ in range(trials)], b - a
+
+
+def strata_compared(spread, trials, samples=50):
+    """Five requested values, on which two equally good models differ by up to `spread`."""
+    random = np.random.default_rng(5)
+    chances = np.repeat([0.6, 0.5, 0.4, 0.3, 0.3], samples)
+    gaps = np.repeat(np.linspace(-spread, spread, 5), samples)
+    shape = (trials, len(gaps))
+    a, b = ((random.random(shape) < each).astype(float) for each in (chances, chances + gaps))
+    return [paired_means(*pair, range(len(gaps))) for pair in zip(a, b, strict=True)]
+
+
+def print_figures(path):
+    sizes = passage_sizes(path)
+    print(f"{sum(sizes)} questions in {len(sizes)} groups, the largest of {max(sizes)}")
+    print("accuracy, correlation: coverage, Wilson's; false alarms, McNemar's; paired coverage")
+    for condition in CONDITIONS:
+        figures = [
+            *accuracy_coverage(sizes, *condition, 4000),
+            *false_alarms(sizes, *condition, 4000),
+            difference_coverage(sizes, *condition, 1000),
+        ]
+        print(condition, *(f"{figure:.1%}" for figure in figures))
+    print("power:", *(f"{power(sizes, 0.6, each, 1000):.1%}" for each in CORRELATIONS))
+    for calibrated in False, True:
+        alarms = rejected(classifiers_compared(0, 1000, calibrated)[0])
+        coverage = covered(*classifiers_compared(0.3, 1000, calibrated))
+        print(f"macro-F1, {calibrated=}: false alarms {alarms:.1%}, coverage {coverage:.1%}")
+    for spread in 0, 0.3:
+        found = strata_compared(spread, 2000)
+        print(f"strata, {spread=}: {rejected(found):.1%}, coverage {covered(found, 0):.1%}")
+
+
+if __name__ == "__main__":
+    print_figures(sys.argv[1])
