@@ -1,0 +1,90 @@
+"""The folder that tuning writes: its record, its checkpoints and, in the end, the adapter."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from pagella.core.errors import InputError, PagellaError, listing
+from pagella.core.manifest import Versioned
+from pagella.core.requests import Identity
+from pagella.core.settings import flag
+
+RECORD, CHECKPOINTS = "tuning.json", "checkpoints"
+
+
+class TuningOutcome(BaseModel):
+    training_rows: int
+    held_out_rows: int
+    rows_without_response: int  # left out: --max-length ends within the prompt
+    rows_shortened: int
+    steps: int
+    held_out_loss_before: float | None  # in nats for each token of the responses
+    held_out_loss_after: float | None
+
+
+class TuningRecord(Versioned):
+    model: Identity
+    data: str
+    data_digest: str
+    recipe: dict[str, Any]
+    outcome: TuningOutcome | None = None  # once the adapter is written
+
+
+@contextmanager
+def claimed(out: Path, wanted: TuningRecord) -> Iterator[TuningRecord]:
+    """Lock the folder, and give its record. No work is ever continued under other conditions."""
+    from filelock import FileLock, Timeout
+
+    if out.exists() and not (out / RECORD).exists() and (out.is_file() or any(out.glob("[!.]*"))):
+        raise InputError(f"{out} holds something else: pass a new folder as --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise PagellaError(f"Another process is tuning in {out}: wait for it to end.") from None
+    with lock:
+        stored = TuningRecord.read(out / RECORD) if (out / RECORD).exists() else None
+        if stored is None or not (stored.outcome or last_checkpoint(out)):
+            wanted.write(out / RECORD)
+            yield wanted
+        elif changes := _changes(stored, wanted):
+            raise InputError(
+                f"{out} was tuned with {listing(changes)}: "
+                "repeat the command that made it, or choose another --out."
+            )
+        else:
+            yield stored
+
+
+def last_checkpoint(out: Path) -> Path | None:
+    """The Trainer writes its state last, so a checkpoint with a readable state is whole."""
+    whole = {}
+    for state in (out / CHECKPOINTS).glob("*/trainer_state.json"):
+        try:
+            whole[json.loads(state.read_bytes())["global_step"]] = state.parent
+        except ValueError:
+            continue
+    return whole[max(whole)] if whole else None
+
+
+def finish(out: Path, record: TuningRecord) -> None:
+    record.write(out / RECORD)
+    shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
+
+
+def _changes(stored: TuningRecord, wanted: TuningRecord) -> list[str]:
+    changes = [
+        f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
+        for name, value in stored.recipe.items()
+        if wanted.recipe.get(name) != value
+    ]
+    if stored.data_digest != wanted.data_digest and not changes:  # the recipe chooses the rows
+        changes.append(f"other data ({stored.data}, as it then was)")
+    if stored.model != wanted.model:
+        changes.append(f"other weights or another precision ({stored.model['name']})")
+    return changes
