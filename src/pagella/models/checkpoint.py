@@ -11,8 +11,8 @@ from typing import Any
 
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest, file_digest
-from pagella.core.errors import InputError
-from pagella.core.hub import hub_error, hub_failures
+from pagella.core.errors import InputError, PagellaError
+from pagella.core.hub import TIMEOUT, hub_error, hub_failures, recalled, remember
 from pagella.models.kinds import Kind, kind_of
 
 _CONFIGS = ("adapter_config.json", "config.json")
@@ -27,6 +27,7 @@ class Checkpoint:
     folder: Path
     files: Mapping[str, int]  # sizes in bytes, whether or not they are downloaded yet
     commit: str | None = None  # on the Hub
+    refusal: PagellaError | None = None  # why the Hub will not send what is missing
 
     @property
     def is_adapter(self) -> bool:
@@ -66,12 +67,17 @@ class Checkpoint:
 
     def download(self, weights: bool = True) -> Path:
         if missing := self.missing(weights):
+            if self.refusal:
+                raise self.refusal
             from huggingface_hub import snapshot_download
 
+            what = f"all of the model {self.name}"
             try:
                 snapshot_download(self.name, revision=self.commit, allow_patterns=missing)
             except hub_failures() as error:
-                raise hub_error(f"all of the model {self.name}", error) from error
+                raise hub_error(what, error) from error
+            if self.missing(weights):  # without a network, it settles for what the cache has
+                raise hub_error(what, ConnectionError())
         return self.folder
 
     def fingerprint(self, weights: bool = True) -> str:
@@ -108,23 +114,31 @@ def find_checkpoint(name: str, revision: str | None = None, marker: str = "") ->
 
 def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkpoint:
     from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import HFValidationError
 
     try:
-        listed = HfApi().model_info(name, revision=revision, files_metadata=True, timeout=10)
-        sizes = {file.rfilename: file.size or 0 for file in listed.siblings or ()}
+        listed = HfApi().model_info(name, revision=revision, files_metadata=True, timeout=TIMEOUT)
+        files = (file for file in listed.siblings or () if "/" not in file.rfilename)
+        sizes = {file.rfilename: file.size or 0 for file in files}
         marker = next((marker for marker in markers if marker in sizes), None)
         if marker is None:
             raise InputError(f"{name} has no {markers[-1]}, so transformers cannot load it.")
         # This download also tries the access rights, and notes the revision for offline runs.
         folder = Path(str(hf_hub_download(name, marker, revision=revision))).parent
+    except HFValidationError as error:
+        raise hub_error(f"the model {name}", error) from error
     except (*hub_failures(), ValueError) as error:
         cached = (try_to_load_from_cache(name, marker, revision=revision) for marker in markers)
         found = next((path for path in cached if isinstance(path, str)), None)
         if found is None:
             raise hub_error(f"the model {name}", error) from error
         folder = Path(found).parent
-        sizes = _sizes(folder)
-    return Checkpoint(name, folder, {n: s for n, s in sizes.items() if "/" not in n}, folder.name)
+        # A download that stopped short of the chat template, say, must not pass for the model.
+        sizes = recalled(f"{name}@{folder.name}") or _sizes(folder)
+        refusal = hub_error(f"all of the model {name}", error)
+        return Checkpoint(name, folder, sizes, folder.name, refusal)
+    remember(f"{name}@{folder.name}", sizes)
+    return Checkpoint(name, folder, sizes, folder.name)
 
 
 def _sizes(folder: Path) -> dict[str, int]:
