@@ -1,0 +1,111 @@
+"""A model whose work is done by Dask workers. The client alone writes the run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from pagella.core.errors import InputError, listing
+from pagella.core.requests import Output, Request
+from pagella.models.cluster import worker
+from pagella.models.cluster.chunks import in_chunks
+from pagella.models.cluster.launching import launched, shares
+from pagella.models.local import LocalModel
+from pagella.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from pagella.models.cluster.connection import Connection
+
+
+class Cluster(LocalModel):
+    """It has the identity of the same model in one process, so each resumes the other's runs."""
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        if settings.scheduler:
+            settings.refuse(["workers", "gpus_per_worker"], "with --scheduler")
+        elif settings.device.startswith("cuda:"):
+            raise InputError(
+                f"--device {settings.device} would put all the workers on one GPU: "
+                "leave it out, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+            )
+        elif settings.gpus_per_worker and settings.device in ("cpu", "mps"):
+            settings.refuse(["gpus_per_worker"], f"with --device {settings.device}")
+        elif settings.gpus_per_worker == 0:
+            if settings.device == "cuda":
+                raise InputError("--device cuda needs a GPU: raise --gpus-per-worker.")
+            settings = settings.model_copy(update={"device": "cpu"})
+        super().__init__(name, settings)
+        self._opened = ExitStack()
+        self._session: tuple[Connection, str] | None = None
+
+    @cached_property
+    def dtype(self) -> str:
+        if self.settings.dtype != "auto":
+            return self.settings.dtype
+        if not self.settings.scheduler:
+            shares(self.settings)  # too few GPUs must not be recorded as a wish for the CPU's type
+            return super().dtype
+        from pagella.models.cluster.connection import connected
+
+        # The client may be a login node, whose hardware says nothing of the workers'.
+        with connected(self.settings.scheduler) as connection:
+            chosen = set(connection.on_each(partial(worker.choose_dtype, self._model)))
+        if len(chosen) > 1:
+            raise InputError(
+                f"The workers would choose different types ({listing(sorted(chosen))}): "
+                "pass --dtype."
+            )
+        return chosen.pop()
+
+    def prepare(self) -> None:
+        self._open()
+
+    def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
+        connection, session = self._open()
+        model = self._typed_model()
+        chunks = in_chunks(requests, len(connection.workers()))
+        jobs = (partial(worker.answer, model, session, chunk) for chunk in chunks)
+        for outputs in connection.share(jobs):
+            yield from outputs
+
+    def close(self) -> None:
+        self._session = None
+        self._opened.close()
+
+    def _open(self) -> "tuple[Connection, str]":
+        if self._session is None:
+            from pagella.models.cluster.connection import connected
+
+            model, session = self._typed_model(), uuid4().hex
+            with ExitStack() as stack:
+                if self.settings.scheduler:
+                    connection = stack.enter_context(connected(self.settings.scheduler))
+                    stack.callback(connection.tell_all, worker.release, session)
+                else:
+                    address = stack.enter_context(launched(shares(self.settings)))
+                    connection = stack.enter_context(connected(address, own=True))
+                self.download()  # once, and by the machine that is likeliest to have a network
+                connection.on_each(partial(worker.load, model, session))
+                self._opened, self._session = stack.pop_all(), (connection, session)
+        return self._session
+
+    @cached_property
+    def _model(self) -> worker.Model:
+        """Named so that it is the same from any working folder, and if the Hub's branch moves."""
+        checkpoint, tokenizer = self.checkpoint, self.settings.tokenizer
+        if tokenizer and Path(tokenizer).expanduser().is_dir():
+            tokenizer = str(self.vocabulary.folder)
+        return worker.Model(
+            checkpoint.name if checkpoint.commit else str(checkpoint.folder),
+            self.settings.model_copy(
+                update={"revision": checkpoint.commit, "tokenizer": tokenizer}
+            ),
+            worker.fingerprints(self),
+        )
+
+    def _typed_model(self) -> worker.Model:
+        settings = self._model.settings.model_copy(update={"dtype": self.dtype})
+        return replace(self._model, settings=settings)
