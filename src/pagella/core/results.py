@@ -113,7 +113,7 @@ def _identity_parts(role: str, identity: Identity) -> list[str]:
 
 def _brief(value: object) -> str:
     """A short value as it is; a long one, or one that would break the line, as a checksum."""
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = ";".join(map(str, value)) if isinstance(value, list) else str(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     fits = len(text) <= 48 and text.isprintable() and "|" not in text

@@ -181,6 +181,15 @@ def _published(result: Result) -> Iterator[str]:
     lines = defaultdict(list)
     for each in [each for each in level if each.metric == result.headline.metric] or level:
         what = " ".join(filter(None, [each.metric, slice_name(each.slice)]))
-        note = f" ({each.note})" if each.note else ""
-        lines[f"Published {what} ({each.source})"].append(f"{each.name} {each.value:g}{note}")
+        common = all(other.note == each.note for other in level)
+        note = f" ({each.note})" if each.note and not common else ""
+        lines[f"Published {what} ({each.source})"].append(
+            f"{each.name} {_as_published(each.value)}{note}"
+        )
     yield from (f"{heading}: {', '.join(values)}." for heading, values in lines.items())
+    if len(notes := {each.note for each in level}) == 1:
+        yield from filter(None, notes)
+
+
+def _as_published(value: float) -> str:
+    return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"

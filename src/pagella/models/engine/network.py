@@ -1,5 +1,6 @@
 """A transformers model as the engine calls it: logits only where they are read."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -31,10 +32,17 @@ class Network:
         self.pass_tokens = self._pass_tokens()
         # Logits outweigh all else where every token of a long text is read.
         self.pass_reads = max(_LOGITS_A_PASS // self.config.vocab_size, self.pass_tokens // 8)
-        self._linears = products.ordinary_linears(module)
+        self._weights = products.ordinary_weights(module)
 
     def tensor(self, values: Integers | Sequence[Any]) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long).to(self.device)
+
+    def for_decoding(self, rows: int) -> "Network":
+        """A twin for many passes of a few tokens: it packs the weights, if memory is plentiful."""
+        twin, size = copy.copy(self), sum(weight.nbytes for weight in self._weights.values())
+        if 0 < size < free_memory(self.device) / 3:
+            twin._weights = products.packed(self._weights, rows)
+        return twin
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -47,7 +55,7 @@ class Network:
         for part in training:
             part.training = False
         try:
-            with torch.inference_mode(), products.faster(self._linears):
+            with torch.inference_mode(), products.faster(self._weights):
                 yield
         finally:
             for part in training:

@@ -1,6 +1,7 @@
 """Matrix products on a CPU. PyTorch's default, MKL, runs at half speed on AMD processors."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -12,6 +13,11 @@ _HAS_ONEDNN = (
     and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+# oneDNN keeps a megabyte of compiled code for each shape of product, by default for 1,024 shapes.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "48")
+
+Weights = Mapping[nn.Linear, Tensor]
 
 
 def uses_onednn(tensor: Tensor) -> bool:
@@ -26,22 +32,28 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return nn.functional.linear(inputs, weight, bias)
 
 
-def ordinary_linears(module: nn.Module) -> list[nn.Linear]:
+def ordinary_weights(module: nn.Module) -> Weights:
     """Quantised layers, and those that accelerate has hooked, keep their own forward."""
-    return [
-        layer
+    return {
+        layer: layer.weight
         for layer in module.modules()
         if type(layer) is nn.Linear and uses_onednn(layer.weight) and "forward" not in vars(layer)
-    ]
+    }
+
+
+def packed(weights: Weights, rows: int) -> Weights:
+    """Copies in oneDNN's own layout, which it would otherwise make anew for every product."""
+    reorder = torch.ops.mkldnn._reorder_linear_weight
+    return {layer: reorder(weight.detach(), rows) for layer, weight in weights.items()}
 
 
 @contextmanager
-def faster(layers: Sequence[nn.Linear]) -> Iterator[None]:
+def faster(weights: Weights) -> Iterator[None]:
     """Only for a while, since the model may be someone's in the middle of training."""
-    for layer in layers:
-        vars(layer)["forward"] = partial(linear, weight=layer.weight, bias=layer.bias)
+    for layer, weight in weights.items():
+        vars(layer)["forward"] = partial(linear, weight=weight, bias=layer.bias)
     try:
         yield
     finally:
-        for layer in layers:
+        for layer in weights:
             del vars(layer)["forward"]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pagella.models.engine.attention import attending
 from pagella.models.engine.network import Integers, Network
-from pagella.models.engine.prefixes import Cohort, Trie, cohorts, pack
+from pagella.models.engine.prefixes import Trie, cohorts, pack
 from pagella.models.engine.tree import Memory, walk
 from pagella.models.generation.reply import Reply
 from pagella.models.generation.rows import Rows
@@ -33,6 +33,7 @@ class _Prefilled:
 def write_continuously(network: Network, replies: Sequence[Reply]) -> Iterator[Reply]:
     waiting = dict.fromkeys(sorted(replies, key=lambda reply: reply.prompt.tokens))
     most_rows = _CPU_ROWS if network.device.type == "cpu" else _GPU_ROWS
+    network = network.for_decoding(most_rows)
     while waiting:
         try:
             for reply in _write(network, list(waiting), most_rows):
@@ -50,9 +51,9 @@ def _write(network: Network, replies: Sequence[Reply], most_rows: int) -> Iterat
     prompts = [pack(reply.prompt.tokens) for reply in replies]
     prefilled = _prefill(network, replies, Trie.of(prompts, [1] * len(prompts)))
     for cohort in cohorts(prompts, _SMALLEST_COHORT):
-        longest = max(replies[member].longest for member in cohort.members)
-        arrivals = islice(prefilled, len(cohort.members))
-        yield from _decode(network, cohort, arrivals, longest, most_rows)
+        members = [replies[member] for member in cohort.members]
+        arrivals = islice(prefilled, len(members))
+        yield from _decode(network, members, cohort.shared, arrivals, most_rows)
 
 
 def _prefill(network: Network, replies: Sequence[Reply], trie: Trie) -> Iterator[_Prefilled]:
@@ -69,20 +70,25 @@ def _prefill(network: Network, replies: Sequence[Reply], trie: Trie) -> Iterator
 
 
 def _decode(
-    network: Network, cohort: Cohort, arrivals: Iterator[_Prefilled], longest: int, most_rows: int
+    network: Network,
+    members: Sequence[Reply],
+    shared: int,
+    arrivals: Iterator[_Prefilled],
+    most_rows: int,
 ) -> Iterator[Reply]:
     arrival = next(arrivals, None)
     assert arrival is not None
-    affordable = _affordable_tokens(network, arrival.memory) // (longest - cohort.shared)
-    capacity = max(1, min(most_rows, len(cohort.members), affordable))
-    rows = Rows(capacity, arrival.memory, arrival.slots[: cohort.shared])
+    longest = max(reply.longest for reply in members) - shared
+    affordable = _affordable_tokens(network, arrival.memory) // longest
+    capacity = max(1, min(most_rows, len(members), affordable))
+    rows = Rows(capacity, longest, arrival.memory, arrival.slots[:shared])
     live: list[Reply] = []
     while arrival or live:
         while arrival and len(live) < capacity:
             if arrival.reply.finished:
                 yield arrival.reply
             else:
-                rows.add(arrival.memory, arrival.slots[cohort.shared :])
+                rows.add(arrival.memory, arrival.slots[shared:])
                 live.append(arrival.reply)
             arrival = next(arrivals, None)
         if live:

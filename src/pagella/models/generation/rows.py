@@ -9,21 +9,23 @@ from pagella.models.engine.attention import Layer
 from pagella.models.engine.network import Integers
 from pagella.models.engine.tree import Memory
 
-_GROWTH = 64  # tokens
+_GROWTH = 32  # tokens
 
 
 class Rows:
     """Attention for one new token in each row. The prefix is stored once, and read once a step."""
 
-    def __init__(self, capacity: int, memory: Memory, prefix: Integers) -> None:
+    def __init__(self, capacity: int, longest: int, memory: Memory, prefix: Integers) -> None:
         self.start = len(prefix)
         self.shared: Memory = {
             layer: (keys[:, prefix], values[:, prefix]) for layer, (keys, values) in memory.items()
         }
-        self.own: Memory = {
-            layer: (_empty_rows(keys, capacity), _empty_rows(values, capacity))
-            for layer, (keys, values) in memory.items()
-        }
+
+        def rows(like: Tensor) -> Tensor:
+            return like.new_empty(capacity, like.shape[0], longest, like.shape[2])
+
+        self.own: Memory = {layer: (rows(k), rows(v)) for layer, (k, v) in memory.items()}
+        self._cleared = 0
         self.lengths: list[int] = []  # of each row, after the prefix
         self._steps: dict[tuple[int | None, torch.device], tuple[Tensor, Tensor, Tensor]] = {}
 
@@ -54,7 +56,7 @@ class Rows:
 
     def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         count, heads, _, size = query.shape
-        rows, columns, hidden = self._step(layer.window, query.device)
+        rows, columns, mask = self._step(layer.window, query.device)
         keys, values = (own[:count, :, : max(self.lengths)] for own in self.own[layer])
         keys[rows, :, columns], values[rows, :, columns] = key[:, :, 0], value[:, :, 0]
         shared_keys, shared_values = self.shared[layer]
@@ -62,7 +64,7 @@ class Rows:
         # r: row, k: head of keys, g: the query heads that share it, t: token, d: dimension
         query = query.reshape(count, len(shared_keys), -1, size) * layer.scale
         scores = [torch.einsum("rkgd,ktd->rkgt", query, shared_keys), query @ keys.mT]
-        weights = layer.capped(torch.cat(scores, -1)).masked_fill_(hidden, -torch.inf)
+        weights = layer.capped(torch.cat(scores, -1)).add_(mask)
         weights = weights.softmax(-1, dtype=torch.float32).to(query.dtype)
         mixed = torch.einsum("rkgt,ktd->rkgd", weights[..., : self.start], shared_values)
         return (mixed + weights[..., self.start :] @ values).reshape(count, 1, heads, -1)
@@ -74,20 +76,16 @@ class Rows:
             behind = self.start + columns[:, None] - torch.arange(self.start + max(self.lengths))
             hidden = (behind < 0) | (behind >= (window or torch.inf))
             rows = torch.arange(len(columns), device=device)
-            self._steps[window, device] = rows, columns.to(device), hidden[:, None, None].to(device)
+            mask = torch.where(hidden, -torch.inf, 0.0)[:, None, None]
+            self._steps[window, device] = rows, columns.to(device), mask.to(device)
         return self._steps[window, device]
 
     def _reserve(self, length: int) -> None:
-        """Rows grow as they are written, since most replies end long before their limit."""
-        if (lacking := length - next(self._tensors()).shape[2]) > 0:
-            more = (0, 0, 0, lacking + max(_GROWTH, length // 4))
-            for layer, (keys, values) in self.own.items():
-                pad = torch.nn.functional.pad
-                self.own[layer] = pad(keys, more), pad(values, more)
+        """Clear only what is about to be read: memory never touched costs a CPU nothing."""
+        if length > self._cleared:
+            for rows in self._tensors():
+                rows[:, :, self._cleared : length + _GROWTH] = 0
+            self._cleared = length + _GROWTH
 
     def _tensors(self) -> Iterator[Tensor]:
         return (rows for stored in self.own.values() for rows in stored)
-
-
-def _empty_rows(like: Tensor, capacity: int) -> Tensor:
-    return like.new_zeros(capacity, like.shape[0], 0, like.shape[2])
