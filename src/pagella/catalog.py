@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pagella import constraints, evalita, exams
+from pagella import audits, constraints, evalita, exams
 from pagella.core.errors import InputError, unknown
 from pagella.core.evaluation import Evaluation
 from pagella.core.results import Result
@@ -13,7 +13,7 @@ from pagella.core.task import Suite
 SUITES: tuple[Suite[Any, Any], ...] = (exams.SUITE, evalita.SUITE, constraints.SUITE)
 TASKS = {name: suite for suite in SUITES for name in suite.tasks}
 GROUPS = {name: tasks for suite in SUITES for name, tasks in suite.groups.items()}
-_BY_NAME = {suite.name: suite for suite in SUITES}
+_BY_NAME = {suite.name: suite for suite in (*SUITES, *audits.SUITES)}
 
 
 def expand(names: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pagella.cli import profile, running, showing
+from pagella.cli import audit, compare, demo, export, profile, report, review, running, showing, tune
 from pagella.core.errors import InputError, PagellaError
 
 app = typer.Typer(
@@ -17,12 +17,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    demo.demo,
     showing.tasks,
     running.fetch,
     running.run,
     running.score,
     showing.show,
+    review.review,
+    compare.compare,
+    report.report,
+    export.export,
+    audit.audit,
     profile.profile,
+    tune.tune,
 ):
     app.command()(command)
 

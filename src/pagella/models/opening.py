@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from os import PathLike, fspath
 from typing import Any
 
+from pagella.core.errors import require_extra
 from pagella.core.requests import Answerer
 from pagella.models.local import LocalModel, ModelInMemory
 from pagella.models.settings import ModelSettings
@@ -15,5 +16,15 @@ def open_model(model: Any, options: Mapping[str, Any]) -> Answerer:
         settings = ModelSettings.of("a model", {**options, "tokenizer": None})
         return ModelInMemory(model, options.get("tokenizer"), settings)
     name, settings = fspath(model), ModelSettings.of("a model", options)
+    if settings.endpoint:
+        from pagella.models.endpoint import Endpoint
+
+        return Endpoint(name, settings)
     settings.refuse(["concurrency"], "without --endpoint")
+    if settings.workers or settings.scheduler:
+        require_extra("cluster", "distributed", "A cluster")
+        from pagella.models.cluster import Cluster
+
+        return Cluster(name, settings)
+    settings.refuse(["gpus_per_worker"], "without --workers")
     return LocalModel(name, settings)
