@@ -42,6 +42,7 @@ def test_spellings_of_one_address_are_one_model(given):
         "http://",
         "http://localhost:segreto",
         "http://[::1",
+        "http://local host",
         "http://anna:12/segreto@localhost",
         "http://anna:12?segreto@localhost",
         "http://anna:12#segreto@localhost",
@@ -119,6 +120,12 @@ def test_a_secret_is_sent_and_never_stored_or_printed(serve, exam, tmp_path, mon
     shown = [refused.err, finished.out, finished.err, *traceback.format_exception(failure.value)]
     for part in (KEY[:5], KEY[-4:], basic):
         assert not any(part in text for text in [*files, *shown])
+
+
+def test_a_placeholder_key_leaves_the_servers_words_whole(monkeypatch):
+    monkeypatch.setenv("PAGELLA_API_KEY", "x")
+    credentials = find_credentials(parse_address("http://127.0.0.1"))
+    assert credentials.hide("Key 'x': use max_tokens") == "Key '[hidden]': use max_tokens"
 
 
 def test_a_key_that_cannot_be_a_header_is_refused_unseen(monkeypatch):

@@ -49,6 +49,7 @@ def test_the_wait_is_as_long_as_retry_after_says(serve, ask, monkeypatch):
         (Fault(429, "Tomorrow", {"Retry-After": "86400"}), 1, "Tomorrow.*later"),
         (Fault(500, "Out of memory"), 7, "500: Out of memory"),
         (DROP, 7, "does not answer"),
+        (Fault(200, headers={"Content-Length": "9999"}), 7, "does not answer"),  # half a reply
         (Fault(400, "The maximum context length is 64"), 1, "length is 64.*--max-tokens"),
         (Fault(400, "You must provide a chat template"), 1, "--no-chat"),
         (Fault(401, "Unauthorized"), 1, "Unauthorized.*no key.*PAGELLA_API_KEY"),

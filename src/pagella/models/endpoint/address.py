@@ -44,8 +44,10 @@ class Credentials:
     def hide(self, text: str) -> str:
         """Servers echo a key that they refuse: whole, cut short, or starred in the middle."""
         for secret in self.secrets:
-            text = text.replace(secret, _HIDDEN)
-        ends = [end for secret in self.secrets for end in (secret[:_TELLING], secret[-_TELLING:])]
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", _HIDDEN, text)
+        # A placeholder such as "x" must not blot out every word that has an x.
+        long = [secret for secret in self.secrets if len(secret) >= _TELLING]
+        ends = [end for secret in long for end in (secret[:_TELLING], secret[-_TELLING:])]
         return " ".join(
             _HIDDEN if any(telling in word for telling in ("***", *ends)) else word
             for word in text.split()
@@ -55,7 +57,8 @@ class Credentials:
 def parse_address(given: str) -> Address:
     try:
         parts = urlsplit(given.strip())
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        sound = parts.scheme in ("http", "https") and parts.port != 0
+        sound = sound and re.fullmatch(r"[\w.:-]+", parts.hostname or "") is not None
     except ValueError:
         sound = False
     # An unescaped / ? or # in a password would leave its rest where it is stored or shown.

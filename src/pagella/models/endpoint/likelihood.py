@@ -35,7 +35,8 @@ def probe(server: Server, request: ScoreRequest) -> None:
     try:
         shorter, longer = (_echo(server, text).tokens for text in _PROBE)
     except RefusalError as refusal:
-        raise _no_likelihood(server, f"it says: {refusal.reason[:200]}") from None
+        doubt = ", unless -m or the URL's path is wrong" if refusal.status == 404 else ""
+        raise _no_likelihood(server, f"it says {refusal.reason[:200]!r}{doubt}") from None
     if longer[: len(shorter)] != shorter or longer == shorter:
         raise _no_likelihood(server, "the tokens that it echoes are not just the prompt's")
 

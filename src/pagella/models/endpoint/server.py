@@ -68,7 +68,7 @@ class RefusalError(PagellaError):
             f"{url} refused the request ({status}: {reason[:_LONGEST_REASON]}): "
             f"{_remedy(status, reason)}."
         )
-        self.reason = reason
+        self.status, self.reason = status, reason
 
     def names(self, field: str) -> bool:
         return re.search(rf"\b{field}\b", self.reason) is not None
