@@ -31,7 +31,7 @@ from pagella.models.settings import ModelSettings
 
 EXAM = "exam", "--data", files("pagella.exams") / "sample.csv"
 CLASSIFY = "classify", "--data", files("pagella.evalita") / "sample.csv"
-CLASSIFY += tuple(f"--label={name}={name}" for name in ("cucina", "musica", "sport"))
+CLASSIFY += "--label=cucina=ironica", "--label=musica=gatto", "--label=sport=falso"
 CONSTRAINTS = "constraints", "--data", TREEBANK, "--parser", "none", "--properties", "n_tokens"
 CONSTRAINTS += "--values", "4,6", "--samples", 25, "--shots", 1, "--max-tokens", 6
 
