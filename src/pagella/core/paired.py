@@ -42,7 +42,7 @@ class Paired:
 def paired_means(a: Floats, b: Floats, groups: Sequence[Hashable]) -> Paired:
     """Of values from 0 to 1. The interval holds the differences that the test would not reject."""
     member = group_numbers(groups)
-    gaps, sizes = np.bincount(member, b - a), np.bincount(member)
+    gaps, sizes = np.bincount(member, b - a).astype(float), np.bincount(member)
     differing = gaps[np.abs(gaps) > _ROUNDING]
     p, detectable = total_p(differing), None
     if len(differing) < FEWEST_GROUPS:
@@ -149,7 +149,7 @@ def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
     """Blocks of sums of a random half of the rows, with their chances: all of them, if few."""
     kinds, counts = np.unique(rows, axis=0, return_counts=True)
     if np.log(counts + 1).sum() <= np.log(_DRAWS):
-        taken = np.indices(counts + 1).reshape(len(counts), -1).T
+        taken = np.indices((counts + 1).tolist()).reshape(len(counts), -1).T
         yield taken @ kinds, _binomial(taken, counts).prod(axis=1)
         return
     # The data as it is counts as one draw, so that p is never 0.

@@ -201,19 +201,19 @@ def _paired(a: Tally, b: Tally) -> Paired:
 
 
 def _doubts(pair: Pair, tested: Sequence[Difference]) -> Iterator[str]:
-    about = f"{pair.a.task}, {pair.run_b} against {pair.run_a}"
+    about = f"{pair.a.task} in {pair.run_a} (a) and {pair.run_b} (b)"
     if not tested:
         yield f"{about}: not compared, since {_obstacle(pair)}."
         return
     conditions = differences([pair.a, pair.b])
     if conditions[0] != conditions[1]:
         a, b = (each or "defaults" for each in conditions)
-        yield f"{about}: the conditions differ ({b}, against {a})."
-    sizes = [len(result.assessment.tallies[0].keys) for result in (pair.b, pair.a)]
+        yield f"{about}: the conditions differ (a: {a}; b: {b})."
+    sizes = [len(result.assessment.tallies[0].keys) for result in (pair.a, pair.b)]
     if tested[0].n < max(sizes):
         calibrated = any(each.metric.endswith("_calibrated") for each in tested)
         yield (
-            f"{about}: the items differ ({sizes[0]:,} against {sizes[1]:,}), so the scores are "
+            f"{about}: the items differ (a: {sizes[0]:,}; b: {sizes[1]:,}), so the scores are "
             f"those on the {tested[0].n:,} that both runs have."
             + (" Each run is still calibrated on all its own texts." if calibrated else "")
         )
