@@ -11,10 +11,12 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from pagella.core.paired import POWER
 from pagella.core.results import Result
 from pagella.report import wording
 from pagella.report.page.canvas import Chart, house_style
 from pagella.report.page.cards import cards
+from pagella.report.page.contrasts import contrasts
 from pagella.report.page.entries import subjects_of
 from pagella.report.page.items import packed_items
 from pagella.report.page.naming import capitalised, metric_name
@@ -22,6 +24,7 @@ from pagella.report.page.privacy import without_paths
 from pagella.report.page.sections import sections
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_STYLES = ("page.css", "cards.css", "figures.css", "tables.css", "items.css")
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,10 @@ class Page:
 def build_page(results: Sequence[Result], warnings: Sequence[str], items: bool) -> Page:
     results, warnings = without_paths(results, warnings)
     subjects = subjects_of(results)
-    style = _joined(sorted(_TEMPLATES.glob("*.css")))
-    script = _joined([_TEMPLATES / "items.js"]) if items else ""
+    style = _joined(_STYLES)
+    script = _joined(["items.js"]) if items else ""
     with house_style():
-        body = sections(subjects)
+        body, compared = sections(subjects), contrasts(results, subjects)
         html = (
             _environment()
             .get_template("page.html")
@@ -53,13 +56,15 @@ def build_page(results: Sequence[Result], warnings: Sequence[str], items: bool) 
                 script=Markup(script),
                 subjects=subjects,
                 cards=list(cards(subjects, results)),
+                contrasts=compared,
+                power=POWER,
                 sections=body,
                 warnings=warnings,
                 items=packed_items(subjects) if items else None,
             )
         )
-    holders = [holder for section in body for holder in (section, *section.parts)]
-    return Page(html, [chart for holder in holders for chart in holder.charts])
+    charts = [c for section in body for each in (section, *section.parts) for c in each.charts]
+    return Page(html, [*(compared.charts if compared else ()), *charts])
 
 
 def _environment() -> Environment:
@@ -77,7 +82,8 @@ def _environment() -> Environment:
         "interval": wording.interval,
         "metric_name": metric_name,
         "number": wording.number,
-        "percent": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
+        "p_value": lambda p: "<0.001" if p is not None and p < 0.001 else wording.number(p),
+        "percent": lambda share: f"{round(100 * min(max(share, 0), 1), 1):g}%",
         "thousands": "{:,}".format,
     }
     return environment
@@ -101,8 +107,8 @@ def _policy(style: str, script: str) -> str:
     )
 
 
-def _joined(files: Iterable[Path]) -> str:
-    return "\n".join(file.read_text(encoding="utf-8") for file in files)
+def _joined(names: Iterable[str]) -> str:
+    return "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names)
 
 
 def _file_names(charts: Sequence[Chart]) -> list[str]:

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from xml.etree import ElementTree
@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from pagella.report.wording import printable
 
-# page.css selects these values, and gives each its counterpart on a dark page.
+# figures.css selects these values, and gives each its counterpart on a dark page.
 INK, MUTED, RULE, PAPER = "#1f2328", "#666c75", "#e2dfd8", "#ffffff"
 COLOURS = ("#1f5c9e", "#c4541a", "#1b7f62", "#8a4a9e", "#94720a", "#c23b6b")
 MARKERS = ("o", "s", "P", "X", "v", "p", "*")  # one more than the colours, so that pairs differ
@@ -29,11 +29,13 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.titlesize": "medium",
     "figure.labelsize": "medium",
-    "font.size": 9,
+    "font.size": 9.5,
     "grid.color": RULE,
     "grid.linewidth": 0.6,
+    "hatch.linewidth": 0.5,
     "legend.columnspacing": 1.2,
     "legend.frameon": False,
+    "legend.handlelength": 1.5,
     "legend.handletextpad": 0.4,
     "pdf.fonttype": 42,  # publishers refuse Type 3
     "svg.fonttype": "none",
@@ -59,6 +61,7 @@ class Chart:
     name: str  # of its file, and unique on the page
     caption: str
     figure: Figure
+    notes: Sequence[str] = ()
 
     def pdf(self) -> bytes:
         file = io.BytesIO()

@@ -37,11 +37,11 @@ class Line:
 
     @property
     def caveats(self) -> list[str]:
-        """How far the published figures compare. An exam's notes are about nothing else."""
+        """The notes that say how far the published figures compare."""
         if all(each.kind == "baseline" for each in self.references):
             return []
-        result = self.entry.result
-        caveats = list(result.assessment.notes) if result.suite == "exams" else []
+        notes = self.entry.result.assessment.notes
+        caveats = [note for note in notes if "published" in note or "students" in note]
         return caveats + [f"Published figure: {e.note}." for e in self.published[:1] if e.note]
 
 
@@ -58,6 +58,9 @@ class Card:
     @property
     def footnotes(self) -> list[str]:
         return list(dict.fromkeys(caveat for line in self.lines for caveat in line.caveats))
+
+    def footnote_numbers(self, line: Line) -> list[int]:
+        return [number for number, note in enumerate(self.footnotes, 1) if note in line.caveats]
 
     @property
     def baselines(self) -> list[str]:

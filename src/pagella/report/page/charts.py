@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from pagella.core.scores import Estimate
 from pagella.report.overview import main_scores
@@ -26,7 +27,7 @@ def by_slice(subject: Subject, metric: str, key: str) -> Iterator[Chart]:
     else:
         whole = subject.layout.get((), {}).get(metric, [])
         figure = drawing.dots(_plot(subject, metric, [*whole, *places]), measure)
-    caption = f"{capitalised(measure)} by {key}, with 95% intervals."
+    caption = f"{capitalised(measure)} by {key}"
     yield Chart(_file_name(subject.label, metric, "by", key), caption, figure)
 
 
@@ -44,11 +45,11 @@ def question_counts(subject: Subject) -> Iterator[Chart]:
         if key == "type":
             stacks = {"": [counts[kind, kind] for kind in categories]}
         else:
-            kinds = sorted({kind for _, kind in counts})
+            kinds = dict(Counter(str(each["type"]) for each in slices).most_common())
             stacks = {kind: [counts[place, kind] for place in categories] for kind in kinds}
         whose = f" put to {entry.name}" if len(drawn) > 1 else ""
         by = key if key == "type" else f"{key} and type"
-        caption = f"The {len(slices):,} questions{whose}, by {by}."
+        caption = f"The {len(slices):,} questions{whose}, by {by}"
         name = _file_name(subject.label, "questions")
         yield Chart(name, caption, drawing.bars(categories, stacks, key))
 
@@ -62,22 +63,28 @@ def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
                 own = rows.setdefault(score.metric.removesuffix(CALIBRATED), {})
                 own[subject.label, place_of(score.slice)] = subject
     for metric, own in rows.items():
-        series: dict[tuple[int, bool, str], list[Estimate | None]] = {}
+        series: dict[tuple[int, str, bool], list[Estimate | None]] = {}
         for row, ((_, place), subject) in enumerate(own.items()):
-            for entry in subject.entries:
-                for suffix, name in [("", entry.name), (CALIBRATED, f"{entry.name}, calibrated")]:
-                    estimates = series.setdefault(
-                        (entry.series, bool(suffix), name), [None] * len(own)
-                    )
-                    estimates[row] = entry.estimates.get((metric + suffix, place))
+            for entry, suffix in product(subject.entries, ["", CALIBRATED]):
+                lane = series.setdefault(
+                    (entry.series, entry.name, bool(suffix)), [None] * len(own)
+                )
+                lane[row] = entry.estimates.get((metric + suffix, place))
         plot = Plot(
             [f"{label} {place_name(place)}" if place else label for label, place in own],
-            [Series(name, n, found, hollow) for (n, hollow, name), found in sorted(series.items())],
+            [Series(name, n, lane, hollow) for (n, name, hollow), lane in sorted(series.items())],
             [subject.references(metric, place) for (_, place), subject in own.items()],
         )
+        caveats = dict.fromkeys(
+            f"Published for {label}: {each.note}."
+            for (label, _), references in zip(own, plot.references, strict=True)
+            for each in references
+            if each.kind == "published" and each.note
+        )
         measure = metric_name(metric)
-        caption = f"{capitalised(measure)} against the baselines, with 95% intervals."
-        yield Chart(_file_name("classification", metric), caption, drawing.dots(plot, measure))
+        caption = f"{capitalised(measure)} against the baselines"
+        figure = drawing.dots(plot, measure)
+        yield Chart(_file_name("classification", metric), caption, figure, list(caveats))
 
 
 def by_value(subject: Subject, metric: str) -> Iterator[Chart]:
@@ -89,7 +96,7 @@ def by_value(subject: Subject, metric: str) -> Iterator[Chart]:
         return
     plots = {name: _plot(subject, metric, sorted(own)) for name, own in by_property.items()}
     along = "parser's count" if metric.startswith("recognition") else "requested"
-    caption = f"{capitalised(metric_name(metric))} by property and value, with 95% intervals."
+    caption = f"{capitalised(metric_name(metric))} by property and value"
     name = _file_name(subject.label, metric, "by-value")
     yield Chart(name, caption, drawing.panels(plots, along, "success"))
 

@@ -9,15 +9,20 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from pagella.core.scores import Estimate, Reference
 from pagella.report.page.canvas import COLOURS, INK, MARKERS, MUTED, PAPER, RULE
 
-_WIDTH, _LINE = 4.8, 0.19  # inches
+_WIDTH, _LINE = 4.6, 0.2  # inches
 _LEGEND_CHARACTERS = 62
-_HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
-_STUDENTS: dict[str, Any] = {"marker": "^", "color": INK, "markersize": 5.5}
-_PUBLISHED: dict[str, Any] = {"marker": "d", "mec": MUTED, "mfc": "none", "ms": 5, "mew": 0.8}
+# Each is a hatch, and the opacity of the grey behind it.
+_FILLS = [("", 0.7), ("", 0.3), ("////", 0), ("....", 0), ("", 0), ("xxxx", 0), ("||||", 0)]
+_MARKS: dict[str, dict[str, Any]] = {
+    "majority": {"marker": "|", "color": INK, "markersize": 6, "mew": 1.3},
+    "students": {"marker": "^", "color": INK, "markersize": 5.5},
+    "published": {"marker": "d", "mec": MUTED, "mfc": "none", "markersize": 5, "mew": 0.8},
+}
 _CHANCE: dict[str, Any] = {"color": MUTED, "linewidth": 1.1, "dashes": (2, 1.5)}
 
 Legend = dict[str, Artist]
@@ -41,31 +46,28 @@ class Plot:
 def dots(plot: Plot, measure: str, around_zero: bool = False) -> Figure:
     """A band for each category, with a lane in it for each score and its interval."""
     figure = Figure(layout="constrained")
-    axes, legend, top, middles = figure.subplots(), Legend(), 0.0, []
+    axes, top, middles = figure.subplots(), 0.0, []
+    scores, beside = Legend(), Legend()
     labels = [_label(category, 24) for category in plot.categories]
     for row, references in enumerate(plot.references):
-        lanes = [(each, e) for each in plot.series if (e := each.estimates[row])]
-        cited = any(each.kind != "baseline" for each in references)
-        height = max(len(lanes) + cited + 1, 1.4 * (labels[row].count("\n") + 1) + 0.6)
-        lane = top + (height - len(lanes) - cited + 1) / 2
-        for series, estimate in lanes:
-            if estimate.value is not None:
-                if estimate.low is not None and estimate.high is not None:
-                    axes.plot([estimate.low, estimate.high], [lane] * 2, **_whisker(series))
-                [legend[series.name]] = axes.plot(estimate.value, lane, ls="", **_marker(series))
-            lane += 1
-        for each in references:
-            if each.kind == "baseline" and each.name == "chance":
-                ends = [top + 0.25, top + height - 0.25]
-                [legend["chance"]] = axes.plot([each.value] * 2, ends, zorder=1, **_CHANCE)
-            elif each.kind != "baseline":
-                style = _STUDENTS if each.kind == "students" else _PUBLISHED
-                [legend[each.kind]] = axes.plot(each.value, lane, ls="", **style)
-        middles.append(top + height / 2)
+        lanes = [(each, estimate) for each in plot.series if (estimate := each.estimates[row])]
+        marks = [each for each in references if _mark_name(each) in _MARKS]
+        taken = len(lanes) + bool(marks)
+        height = max(taken + 1, 1.4 * len(labels[row].splitlines()) + 0.6)
+        first = top + (height - taken + 1) / 2
+        for lane, (series, estimate) in enumerate(lanes):
+            scores |= _draw_dot(axes, series, estimate, first + lane)
+        for each in marks:
+            name = _mark_name(each)
+            [beside[name]] = axes.plot(each.value, first + len(lanes), ls="", **_MARKS[name])
+        if (chance := _one_value(references, "chance")) is not None:
+            ends = [top + 0.25, top + height - 0.25]
+            [beside["chance"]] = axes.plot([chance] * 2, ends, zorder=1, **_CHANCE)
         axes.axhline(top, color=RULE, linewidth=0.6, zorder=0)
+        middles.append(top + height / 2)
         top += height
     axes.set_yticks(middles, labels)
-    axes.set(ylim=(top, 0), xlabel=_label(measure, 50))
+    axes.set(ylim=(top, 0), xlabel=_label(f"{measure}, 95% interval", 44))
     axes.grid(axis="x")
     if around_zero:
         reach = max(0.05, *map(abs, axes.get_xlim()))
@@ -73,14 +75,16 @@ def dots(plot: Plot, measure: str, around_zero: bool = False) -> Figure:
         axes.axvline(0, color=INK, linewidth=0.8, zorder=1)
     else:
         axes.set_xlim(-0.02, 1.02)
-    return _finished(figure, 0.55 + top * 0.125, _series_first(legend, plot.series))
+    if any(each.hollow and any(each.estimates) for each in plot.series):
+        beside = {"calibrated": Line2D([], [], ls="", marker="o", mec=MUTED, mfc=PAPER), **beside}
+    return _finished(figure, 0.55 + top * 0.13, scores | beside)
 
 
 def lines(plot: Plot, along: str, measure: str) -> Figure:
     figure = Figure(layout="constrained")
     axes = figure.subplots()
     legend = _draw_lines(axes, plot)
-    axes.set(xlabel=_label(along, 50), ylabel=_label(measure, 36))
+    axes.set(xlabel=_label(along, 50), ylabel=f"{measure}, 95% interval")
     return _finished(figure, 2.6, legend)
 
 
@@ -94,10 +98,8 @@ def panels(plots: Mapping[str, Plot], along: str, measure: str) -> Figure:
         axes.set_yticks([0, 0.5, 1])
         axes.set_title(_label(title, 16))
         axes.tick_params(labelleft=position % columns == 0)
-        if position % columns == 0:
-            axes.set_ylabel(measure)
-        if position + columns >= len(plots):
-            axes.set_xlabel(along)
+    figure.supxlabel(along, color=MUTED)
+    figure.supylabel(f"{measure}, 95% interval", color=MUTED)
     return _finished(figure, 0.9 + 1.15 * rows, legend)
 
 
@@ -107,9 +109,9 @@ def bars(categories: Sequence[str], stacks: Mapping[str, Sequence[int]], along: 
     axes, legend = figure.subplots(), Legend()
     totals = [0] * len(categories)
     for position, (name, counts) in enumerate(stacks.items()):
-        style = {"fc": RULE if position % 2 == 0 else PAPER, "ec": MUTED, "linewidth": 0.6}
-        hatch = _HATCHES[position % len(_HATCHES)]
-        drawn = axes.bar(range(len(categories)), counts, 0.62, totals, hatch=hatch, **style)
+        hatch, opacity = _FILLS[position % len(_FILLS)]
+        style = {"fc": (MUTED, opacity), "ec": MUTED, "linewidth": 0.5, "hatch": hatch}
+        drawn = axes.bar(range(len(categories)), counts, 0.62, totals, **style)
         legend[name] = drawn[0]
         totals = [total + count for total, count in zip(totals, counts, strict=True)]
     axes.bar_label(drawn, [f"{total:,}" for total in totals], padding=2)
@@ -118,6 +120,15 @@ def bars(categories: Sequence[str], stacks: Mapping[str, Sequence[int]], along: 
     axes.yaxis.get_major_locator().set_params(integer=True, nbins=5)  # type: ignore[call-arg]
     axes.grid(axis="y")
     return _finished(figure, 2.6, legend if len(stacks) > 1 else {})
+
+
+def _draw_dot(axes: Axes, series: Series, estimate: Estimate, lane: float) -> Legend:
+    if estimate.value is None:
+        return {}
+    if estimate.low is not None and estimate.high is not None:
+        axes.plot([estimate.low, estimate.high], [lane] * 2, **_whisker(series))
+    [dot] = axes.plot(estimate.value, lane, ls="", **_marker(series))
+    return {} if series.hollow else {series.name: dot}
 
 
 def _draw_lines(axes: Axes, plot: Plot, size: float = 5) -> Legend:
@@ -129,20 +140,28 @@ def _draw_lines(axes: Axes, plot: Plot, size: float = 5) -> Legend:
         if spans:
             axes.vlines(*zip(*spans, strict=True), alpha=0.45, **_whisker(series))
         if known:
-            values: list[Any] = [each.value for each in known.values()]
+            heights: list[Any] = [each.value for each in known.values()]
             style = _marker(series) | {"markersize": size, "linewidth": 1.2}
-            [legend[series.name]] = axes.plot(list(known), values, **style)
-    for name, style in [("students", _STUDENTS | {"linewidth": 1}), ("chance", _CHANCE)]:
-        found = [[each.value for each in own if each.name == name] for own in plot.references]
-        # Where each model has its own chance, no one line would be right.
-        if any(found) and all(len({round(value, 9) for value in own}) <= 1 for own in found):
-            points = {x: own[0] for x, own in enumerate(found) if own}
+            [legend[series.name]] = axes.plot(list(known), heights, **style)
+    for name, style in [("students", _MARKS["students"] | {"linewidth": 1}), ("chance", _CHANCE)]:
+        values = [_one_value(references, name) for references in plot.references]
+        if points := {x: value for x, value in enumerate(values) if value is not None}:
             [legend[name]] = axes.plot(list(points), list(points.values()), zorder=1, **style)
     step = math.ceil(len(plot.categories) / (12 if size == 5 else 6))
     axes.set_xticks(range(0, len(plot.categories), step), plot.categories[::step])
     axes.set(ylim=(-0.04, 1.04), xlim=(-0.5, len(plot.categories) - 0.5))
     axes.grid(axis="y")
     return legend
+
+
+def _mark_name(reference: Reference) -> str:
+    return reference.name if reference.kind == "baseline" else reference.kind
+
+
+def _one_value(references: Sequence[Reference], name: str) -> float | None:
+    """None where the models were asked different questions, and each has its own."""
+    values = {round(each.value, 9) for each in references if each.name == name}
+    return values.pop() if len(values) == 1 else None
 
 
 def _marker(series: Series) -> dict[str, Any]:
@@ -159,15 +178,11 @@ def _whisker(series: Series) -> dict[str, Any]:
     return {"color": COLOURS[series.number % len(COLOURS)], "linewidth": 1.2}
 
 
-def _series_first(legend: Legend, series: Sequence[Series]) -> Legend:
-    return {each.name: legend[each.name] for each in series if each.name in legend} | legend
-
-
 def _finished(figure: Figure, height: float, legend: Legend) -> Figure:
-    labels = [_label(name, _LEGEND_CHARACTERS - 6) for name in legend]
+    labels = [_label(name, _LEGEND_CHARACTERS - 8) for name in legend]
     rows = 0
     if legend:
-        columns = max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + 6))
+        columns = max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + 5))
         rows = math.ceil(len(labels) / columns) + sum(label.count("\n") for label in labels)
         figure.legend(list(legend.values()), labels, loc="outside upper center", ncols=columns)
     figure.set_size_inches(_WIDTH, height + _LINE * (rows + 0.5))

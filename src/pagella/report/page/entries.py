@@ -1,7 +1,8 @@
 """Results under the names that the page gives them, and gathered by task."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,7 +30,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return _name(self.model, self.variant)
+        return qualified(self.model, self.variant)
 
     @property
     def anchor(self) -> str:
@@ -54,11 +55,11 @@ class Subject:
 
     @property
     def anchor(self) -> str:
-        return self.label.replace(" ", "-")
+        return re.sub(r"\W+", "-", self.label)
 
     @property
     def is_audit(self) -> bool:
-        return self.label != self.first.task
+        return self.first.label != self.first.task
 
     @cached_property
     def layout(self) -> dict[tuple[str, ...], dict[str, list[Place]]]:
@@ -74,24 +75,17 @@ class Subject:
         }
 
     def references(self, metric: str, place: Place) -> list[Reference]:
-        """A baseline that differs among the entries comes once for each, with a note."""
         return self._references.get((metric, place), [])
 
     @cached_property
     def _references(self) -> dict[tuple[str, Place], list[Reference]]:
-        every = [(e, r) for e in self.entries for r in e.result.assessment.references]
-        values = defaultdict(set)
-        for _, each in every:
-            values[each.name, each.metric, place_of(each.slice)].add(round(each.value, 9))
-        varying = {name for (name, *_), found in values.items() if len(found) > 1}
-        references: defaultdict[tuple[str, Place], list[Reference]] = defaultdict(list)
-        for entry, each in every:
-            if each.kind == "baseline" and each.name in varying:
-                each = replace(each, note=f"for {entry.name}")
-            known = references[each.metric, place_of(each.slice)]
-            if (each.name, each.note) not in [(other.name, other.note) for other in known]:
+        every = [each for entry in self.entries for each in entry.result.assessment.references]
+        cited = [each for each in every if each.kind != "baseline"]
+        found: defaultdict[tuple[str, Place], list[Reference]] = defaultdict(list)
+        for each in [*_baselines(self.entries), *cited]:
+            if each not in (known := found[each.metric, place_of(each.slice)]):
                 known.append(each)
-        return references
+        return found
 
 
 def subjects_of(results: Sequence[Result]) -> list[Subject]:
@@ -99,7 +93,7 @@ def subjects_of(results: Sequence[Result]) -> list[Subject]:
     models, order = model_names(results), list(catalog.TASKS)
     by_label: defaultdict[str, list[Result]] = defaultdict(list)
     for result in sorted(results, key=lambda each: order.index(each.task)):
-        by_label[result.label].append(result)
+        by_label[_label(result)].append(result)
     series = {name: number for number, name in enumerate(models.values())}
     subjects = []
     for label, alike in by_label.items():
@@ -107,11 +101,30 @@ def subjects_of(results: Sequence[Result]) -> list[Subject]:
         for result, variant in zip(alike, _variants(alike), strict=True):
             model = models[result.run.folder]
             # A run's first result on a task keeps the run's own colour.
-            name = _name(model, variant) if model in seen else model
+            name = qualified(model, variant) if model in seen else model
             seen.add(model)
             entries.append(Entry(result, model, variant, series.setdefault(name, len(series))))
         subjects.append(Subject(label, entries))
     return subjects
+
+
+def _baselines(entries: Sequence[Entry]) -> Iterator[Reference]:
+    """They are computed from the data, so entries on other data have their own."""
+    own = {
+        entry.name: [each for each in entry.result.assessment.references if each.kind == "baseline"]
+        for entry in entries
+    }
+    for baselines in own.values():
+        holders = [name for name, theirs in own.items() if theirs == baselines]
+        for each in baselines:
+            shared = len(holders) == len(own)
+            yield each if shared else replace(each, note=f"for {', '.join(holders)}")
+
+
+def _label(result: Result) -> str:
+    """A written exam has other questions, baselines and published figures, so it stands apart."""
+    written = result.evaluation.manifest.settings.get("method") == "written"
+    return f"{result.label}, written" if written else result.label
 
 
 def _variants(alike: Sequence[Result]) -> list[str]:
@@ -127,8 +140,8 @@ def _variants(alike: Sequence[Result]) -> list[str]:
     return variants
 
 
-def _name(model: str, variant: str) -> str:
-    return f"{model} ({variant})" if variant else model
+def qualified(name: str, variant: str) -> str:
+    return f"{name} ({variant})" if variant else name
 
 
 def _in_order(places: list[Place]) -> list[Place]:

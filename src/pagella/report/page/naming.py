@@ -8,9 +8,8 @@ _METRICS = {
     "accuracy_reviewed": "accuracy, reviewed",
     "f1": "F1",
     "f1_positive": "positive F1",
-    "macro_f1": "macro-F1",
 }
-_WORDS = {"consistency_plus": "Cons.+", "spearman": "Spearman", "_": " "}
+_WORDS = {"macro_f1": "macro-F1", "consistency_plus": "Cons.+", "spearman": "Spearman", "_": " "}
 CALIBRATED = "_calibrated"
 
 

@@ -29,7 +29,7 @@ class Part:
 
     @property
     def notes(self) -> list[str]:
-        """A note that is not about every model names those that it is about."""
+        """A note that is not about every model comes first, and names those it is about."""
         entries = self.subject.entries
         about = defaultdict(list)
         for entry in entries:
@@ -37,7 +37,7 @@ class Part:
                 about[note].append(entry.name)
         notes = [
             note if len(names) == len(entries) else f"{', '.join(names)}: {note}"
-            for note, names in about.items()
+            for note, names in sorted(about.items(), key=lambda pair: len(pair[1]) == len(entries))
         ]
         conditions = differences([entry.result for entry in entries])
         if any(conditions) and len({entry.model for entry in entries}) > 1:
@@ -70,8 +70,7 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
         Section(
             "classification",
             "Classification",
-            "Each task has its official metric, before and after calibration removes the "
-            "model's bias towards a label's words.",
+            "Each task's official metric, plain and calibrated for a bias towards some words.",
             [_classification(subject) for subject in of("evalita")],
             list(charts.against_baselines(of("evalita"))),
         ),
@@ -147,4 +146,8 @@ def _audit(subject: Subject) -> Part:
 
 def _remaining(subject: Subject, wanted: Callable[[str, Keys], bool]) -> Iterator[Table]:
     for keys, metrics in subject.layout.items():
-        yield from down(subject, [metric for metric in metrics if wanted(metric, keys)], keys)
+        chosen = [metric for metric in metrics if wanted(metric, keys)]
+        if keys and len(chosen) == 1:
+            yield across(subject, chosen[0], keys)
+        else:
+            yield from down(subject, chosen, keys)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pagella.core.scores import Estimate, Reference
-from pagella.report.page.entries import Place, Subject
+from pagella.report.page.entries import Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name
 
-MOST_COLUMNS = 9
+_MOST_COLUMNS = 9
 _METRICS_A_TABLE = 6
 _KINDS = ("baseline", "students", "published")
 
@@ -20,7 +20,6 @@ class Row:
     name: str
     kind: str  # "model", or a reference's kind
     cells: Sequence[Estimate | float | None]
-    series: int | None = None
     note: str = ""
 
 
@@ -45,15 +44,22 @@ class Table:
 def across(subject: Subject, metric: str, keys: tuple[str, ...]) -> Table:
     """One metric as the papers print it: a row for each model, and a column for each slice."""
     places = subject.layout[keys][metric]
-    if len(places) > MOST_COLUMNS:
+    if len(places) > _MOST_COLUMNS:
         return next(down(subject, [metric], keys))
+    sliced = {each.name for place in places for each in subject.references(metric, place)}
     places = [*subject.layout.get((), {}).get(metric, []), *places]
     columns = [(metric, place) for place in places]
+    # A model that was published only for the whole task would add a row of blanks.
+    references = [
+        each
+        for each in _references(subject, columns)
+        if each.kind != "published" or each.name in sliced
+    ]
     return Table(
         _caption(metric_name(metric), keys),
         [place_name(place) for place in places],
-        [("", _rows(subject, columns))],
-        _sources(subject, columns),
+        [("", _rows(subject, columns, references))],
+        _sources(references),
     )
 
 
@@ -62,15 +68,17 @@ def down(subject: Subject, metrics: Sequence[str], keys: tuple[str, ...]) -> Ite
     for start in range(0, len(metrics), _METRICS_A_TABLE):
         shown = metrics[start : start + _METRICS_A_TABLE]
         places = dict.fromkeys(place for metric in shown for place in subject.layout[keys][metric])
-        groups = [
-            (place_name(place) if place else "", _rows(subject, [(m, place) for m in shown]))
-            for place in places
-        ]
+        groups, references = [], []
+        for place in places:
+            columns = [(metric, place) for metric in shown]
+            own = _references(subject, columns)
+            groups.append((place_name(place) if place else "", _rows(subject, columns, own)))
+            references += own
         yield Table(
             _caption(metric_name(shown[0]) if len(metrics) == 1 else "scores", keys),
             list(map(metric_name, shown)),
             groups,
-            _sources(subject, [(metric, place) for metric in shown for place in places]),
+            _sources(references),
         )
 
 
@@ -78,33 +86,36 @@ def _caption(what: str, keys: Sequence[str]) -> str:
     return capitalised(f"{what} by {' and '.join(keys)}" if keys else f"{what} on the whole task")
 
 
-def _rows(subject: Subject, columns: Sequence[Column]) -> list[Row]:
+def _references(subject: Subject, columns: Sequence[Column]) -> list[Reference]:
+    return [each for column in columns for each in subject.references(*column)]
+
+
+def _rows(
+    subject: Subject, columns: Sequence[Column], references: Sequence[Reference]
+) -> list[Row]:
     rows = [
-        Row(entry.name, "model", [entry.estimates.get(column) for column in columns], entry.series)
+        Row(entry.name, "model", [entry.estimates.get(column) for column in columns])
         for entry in subject.entries
     ]
-    return [
-        row
-        for row in [*rows, *_reference_rows(subject, columns)]
-        if row.cells.count(None) < len(columns)
-    ]
+    scored = [row for row in rows if any(row.cells)]
+    return [*scored, *_reference_rows(references, columns)]
 
 
-def _reference_rows(subject: Subject, columns: Sequence[Column]) -> Iterator[Row]:
-    found: defaultdict[tuple[str, str, str], dict[Column, Reference]] = defaultdict(dict)
-    for column in columns:
-        for each in subject.references(*column):
-            # A baseline's note says whose it is; a published figure's goes under the table.
-            found[each.kind, each.name, each.note * (each.kind == "baseline")][column] = each
-    for (kind, name, note), own in sorted(found.items(), key=lambda row: _KINDS.index(row[0][0])):
-        cells = [own[column].value if column in own else None for column in columns]
-        yield Row(name, kind, cells, note=note)
+def _reference_rows(references: Sequence[Reference], columns: Sequence[Column]) -> Iterator[Row]:
+    found: defaultdict[tuple[str, str, str], dict[Column, float]] = defaultdict(dict)
+    for each in sorted(references, key=lambda each: _KINDS.index(each.kind)):
+        # A baseline's note says whose it is; a published figure's goes under the table.
+        note = each.note if each.kind == "baseline" else ""
+        found[each.name, each.kind, note][each.metric, place_of(each.slice)] = each.value
+    for (name, kind, note), values in found.items():
+        yield Row(name, kind, [values.get(column) for column in columns], note)
 
 
-def _sources(subject: Subject, columns: Sequence[Column]) -> list[str]:
-    cited = [each for column in columns for each in subject.references(*column) if each.source]
+def _sources(references: Sequence[Reference]) -> list[str]:
+    cited = [each for each in references if each.source]
     if not cited:
         return []
+    sources = "; ".join(dict.fromkeys(each.source for each in cited))
     names = {each.name for each in cited}
     noted: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for each in cited:
@@ -114,4 +125,4 @@ def _sources(subject: Subject, columns: Sequence[Column]) -> list[str]:
         f"{'All' if len(own) == len(names) > 1 else ', '.join(own)}: {note}."
         for note, own in noted.items()
     ]
-    return [f"Published in {'; '.join(dict.fromkeys(each.source for each in cited))}.", *notes]
+    return [f"Published in {sources}{'' if sources.endswith('?') else '.'}", *notes]
