@@ -24,6 +24,7 @@ from lm_eval.tasks import TaskManager
 from pagella.harness import PagellaLM
 
 SHOTS = 5
+EXAMPLES = 10  # from which the shots are drawn
 TOLERANCE = 1e-3
 
 
@@ -91,18 +92,23 @@ def timed(model: HFLM, config: dict) -> tuple[float, float, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--questions", type=int, default=40)
+    parser.add_argument("--questions", type=int, default=20)
     parser.add_argument("--batch-size", type=int, default=1, help="of lm-eval's own back end")
     parser.add_argument("--sampler", choices=["first_n", "default"], action="append")
     options = parser.parse_args()
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
 
     source, rows = questions()
-    test = rows[: min(options.questions, len(rows) - 2 * SHOTS)]
+    # The shortest, since lm-eval reads six questions again for every option.
+    rows.sort(key=lambda row: len(row["question"]) + max(map(len, row["choices"])))
+    rows = rows[: options.questions + EXAMPLES]
+    test = rows[:-EXAMPLES]
     peer = HFLM(options.model, dtype="float32", device="cpu", batch_size=options.batch_size)
     engine = PagellaLM(peer.model, tokenizer=peer.tokenizer)
     peer.get_model_info = engine.get_model_info = dict  # it would ask the Hub, within the timing
-    print(f"{options.model}, float32, {len(test)} questions of {source}, {SHOTS} shots")
+    print(
+        f"{options.model}, float32, the {len(test)} shortest questions of {source}, {SHOTS} shots"
+    )
     for sampler in options.sampler or ["first_n", "default"]:
         with tempfile.TemporaryDirectory() as folder:
             config = task(Path(folder), rows[len(test) :], test[:1], sampler) | {"num_fewshot": 0}

@@ -103,7 +103,7 @@ class Connection:
         with suppress(PagellaError):
             self._ask(self._client.run, function, *arguments, on_error="ignore")
 
-    def _results(self, running: list[Future], jobs: Iterator[Callable[[], T]]) -> Iterator[T]:
+    def _results(self, running: list[Future[Any]], jobs: Iterator[Callable[[], T]]) -> Iterator[T]:
         upcoming = next(jobs, None)
         while running or upcoming:
             # Few at a time, so that a worker that joins late finds work.
@@ -119,12 +119,14 @@ class Connection:
             if not done:
                 time.sleep(_POLL_SECONDS)
 
-    def _submit(self, job: Callable[[], object], **placement: Any) -> Future:
+    def _submit(self, job: Callable[[], object], **placement: Any) -> Future[Any]:
         with self._still_connected():
-            future: Future = self._client.submit(job, key=f"pagella-{uuid4().hex}", **placement)
+            future: Future[Any] = self._client.submit(
+                job, key=f"pagella-{uuid4().hex}", **placement
+            )
         return future
 
-    def _fetched(self, future: Future) -> list[Any]:
+    def _fetched(self, future: Future[Any]) -> list[Any]:
         """The result, or nothing if its worker died with it and it has to be computed again."""
         try:
             return [future.result(timeout=REPLY_SECONDS)]

@@ -11,7 +11,10 @@ from distributed import Scheduler, Worker
 
 # Given no host, Dask listens on every interface, and aims a socket at 8.8.8.8 to learn its own.
 _HOST = "127.0.0.1"
-_NO_ROUTES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_ROUTES: dict[str, list[str]] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
 
 
 async def serve(scheduler: str | None) -> None:
