@@ -67,7 +67,7 @@ def test_an_interval_without_width_is_pointed_out(evalita, irony):
         evalita.assess("ironita", irony([0, 1] * 15, [x, 1] + [0, 1] * 14)) for x in (0, 1)
     )
     assert "understates" in perfect.notes[0]
-    assert flawed.notes == []
+    assert not any("understates" in note for note in flawed.notes)
 
 
 def test_an_empty_text_can_set_the_threshold(evalita, irony):
@@ -185,18 +185,21 @@ def test_groups_come_from_the_named_column(evalita, data):
 @pytest.mark.parametrize(
     ("ironic", "size", "limit", "note"),
     [
-        (435, 872, None, ""),
-        (435, 872, 10, "measured on the whole test set, not on this --limit sample"),
-        (400, 872, None, "measured on the official test set, which this data is not"),
-        (5, 10, None, "measured on the official test set, which this data is not"),
+        (435, 872, None, None),
+        (435, 872, 10, "--limit sample"),
+        (400, 872, None, "which this data is not"),
+        (5, 10, None, "which this data is not"),
     ],
 )
 def test_published_figures_say_when_they_are_of_other_data(
     evalita, irony, ironic, size, limit, note
 ):
     file = irony(1 * (np.arange(size) < ironic), [0] * size)
-    [best] = references(evalita.assess("ironita", file, limit=limit), "best system")
-    assert (best.value, best.kind, best.note) == (0.7307, "published", note)
+    found = evalita.assess("ironita", file, limit=limit)
+    [best] = references(found, "best system")
+    assert (best.value, best.kind) == (0.7307, "published")
+    caveats = [each for each in found.notes if "published" in each]
+    assert [note in each for each in caveats] == ([True] if note else [])
     assert "IronITA" in best.source
 
 

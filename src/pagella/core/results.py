@@ -28,6 +28,11 @@ class Result:
         return self.evaluation.task
 
     @property
+    def model(self) -> str:
+        """The run's, except where a run gathers several files of predictions."""
+        return str(self.evaluation.manifest.answerers["model"]["name"])
+
+    @property
     def suite(self) -> str:
         return self.evaluation.manifest.suite
 
@@ -94,7 +99,7 @@ class Result:
     def _context(self) -> dict[str, Any]:
         return {
             "run": str(self.run.folder),
-            "model": self.run.model,
+            "model": self.model,
             "task": self.task,
             "evaluation": self.evaluation.name,
         }

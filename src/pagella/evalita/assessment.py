@@ -22,9 +22,10 @@ def assess(evaluation: Finished) -> Assessment:
         return Assessment((), outcomes, warnings=warnings, notes=notes)
     scores = scoring.scores(run)
     notes += doubts.interval_notes(scores[0])
-    references = [*scoring.baselines(run), *published(evaluation, run)]
+    figures, caveats = published(evaluation, run)
+    references = [*scoring.baselines(run), *figures]
     tallies = list(scoring.tallies(run))
-    return Assessment(scores, outcomes, references, warnings, notes, tallies)
+    return Assessment(scores, outcomes, references, warnings, [*notes, *caveats], tallies)
 
 
 def _outcomes(run: Classified, name: str) -> Iterator[Outcome]:

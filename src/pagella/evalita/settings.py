@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from pagella.core.errors import InputError, listing, unknown
-from pagella.core.settings import ChatSettings
+from pagella.core.errors import InputError, listing
+from pagella.core.settings import ChatSettings, Repeatable, column_roles
 from pagella.core.templates import check_template, placeholders
 from pagella.core.text import normalise
 from pagella.evalita.labels import Label, class_key
@@ -18,12 +18,12 @@ from pagella.evalita.tasks import SharedTask
 class EvalitaSettings(ChatSettings):
     method: Literal["mask", "likelihood", "imported"] | None = None
     template: str | None = None
-    label: tuple[str, ...] = ()
+    label: Repeatable = ()
     calibrate: Literal["texts", "empty"] = "texts"
     whole_word: bool = False
-    column: tuple[str, ...] = ()
+    column: Repeatable = ()
     group: str | None = None
-    by: tuple[str, ...] = ()
+    by: Repeatable = ()
 
     @field_validator("method", mode="before")
     @classmethod
@@ -31,11 +31,6 @@ class EvalitaSettings(ChatSettings):
         if method == "written":
             raise ValueError("classification compares label words and reads no written answer")
         return method
-
-    @field_validator("label", "column", "by", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: object) -> object:
-        return (given,) if isinstance(given, str) else given
 
 
 def chosen_template(task: SharedTask, settings: EvalitaSettings) -> str:
@@ -120,15 +115,4 @@ def _targets(labels: tuple[Label, ...], written: str) -> list[tuple[str, str]]:
 
 
 def chosen_columns(settings: EvalitaSettings) -> dict[str, str]:
-    """The file's own name for each role given with `--column ROLE=NAME`."""
-    columns: dict[str, str] = {}
-    for option in settings.column:
-        role, _, name = (part.strip() for part in option.partition("="))
-        if not name:
-            raise InputError(f"--column {option!r} is not ROLE=NAME, such as text=recensione.")
-        if role not in ("text", "label", "id"):
-            raise unknown("role for --column", role, ("text", "label", "id"))
-        if role in columns:
-            raise InputError(f"--column names the {role} twice: keep one.")
-        columns[role] = name
-    return columns
+    return column_roles(settings.column, ("text", "label", "id"))

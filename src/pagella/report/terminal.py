@@ -74,7 +74,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
 
 def _card(result: Result) -> Iterator[RenderableType]:
     assessment = result.assessment
-    yield Text(printable(f"{result.label}: {result.run.model}"), "bold")
+    yield Text(printable(f"{result.label}: {result.model}"), "bold")
     paths = result.evaluation.manifest.paths
     facts = [result.info.title, result.evaluation.source, str(result.evaluation.folder)]
     yield Text(
@@ -181,14 +181,11 @@ def _published(result: Result) -> Iterator[str]:
     lines = defaultdict(list)
     for each in [each for each in level if each.metric == result.headline.metric] or level:
         what = " ".join(filter(None, [each.metric, slice_name(each.slice)]))
-        common = all(other.note == each.note for other in level)
-        note = f" ({each.note})" if each.note and not common else ""
+        note = f" ({each.note})" if each.note else ""
         lines[f"Published {what} ({each.source})"].append(
             f"{each.name} {_as_published(each.value)}{note}"
         )
     yield from (f"{heading}: {', '.join(values)}." for heading, values in lines.items())
-    if len(notes := {each.note for each in level}) == 1:
-        yield from filter(None, notes)
 
 
 def _as_published(value: float) -> str:
