@@ -230,3 +230,34 @@ def test_a_full_disk_is_a_sentence_and_loses_nothing(model, tmp_path):
     assert 0 < len(records(tmp_path / "run")) < 36
     assert pagella(*exam(model)).status == 0
     assert api.load("run").scores.value.equals(whole)
+
+
+def test_a_read_only_run_is_shown_but_not_written_to(model, tmp_path):
+    pagella(*exam(model))
+    (tmp_path / "replies.csv").write_text("response\n" + "Risposta: A\n" * 40)
+    (tmp_path / "locked").mkdir()
+    subprocess.run(["chmod", "-R", "a-w", "run", "locked"], check=True)
+    obeying = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+
+    def command(*arguments):
+        line = [*obeying, sys.executable, "-m", "pagella", *arguments]
+        return subprocess.run(line, capture_output=True, text=True)
+
+    assert command("show", "run").stdout == pagella("show", "run").out
+    refused = command(
+        "score", "exam", "--data", SAMPLE, "--predictions", "replies.csv", "--out", "locked"
+    )
+    assert refused.returncode == 1
+    assert refused.stderr.startswith("Error: Permission denied (locked")
+    assert "change the permissions, or choose another place" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "option"),
+    [("distributed", "cluster", "--workers=2"), ("bitsandbytes", "quantize", "--quantize=4bit")],
+)
+def test_a_missing_extra_names_its_install_command(model, monkeypatch, module, extra, option):
+    monkeypatch.setitem(sys.modules, module, None)
+    finished = pagella(*exam(model, option))
+    assert finished.status == 2
+    assert f"pip install '.[{extra}]'" in finished.err

@@ -42,9 +42,10 @@ class Comparison:
         return {"format": FORMAT, "differences": rows, "warnings": self.warnings}
 
     def __repr__(self) -> str:
-        from pagella.report.verdicts import as_text
+        from pagella.report.terminal import as_text
+        from pagella.report.verdicts import show
 
-        return as_text(self._compared, self._warnings)
+        return as_text(lambda console: show(self._compared, self._warnings, console))
 
 
 def compared(comparison: Comparison) -> Compared:

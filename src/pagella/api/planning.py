@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,8 @@ class Plan:
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The task's options, then the model's."""
-    parts: tuple[dict[str, Any], dict[str, Any]] = {}, {}
-    for name, value in options.items():
-        own = parts[name in ModelSettings.model_fields]
-        own[name] = fspath(value) if isinstance(value, PathLike) else value
-    return parts
+    model = {name: value for name, value in options.items() if name in ModelSettings.model_fields}
+    return {name: value for name, value in options.items() if name not in model}, model
 
 
 def read_tasks(

@@ -58,12 +58,8 @@ def _plain(request: Request) -> str:
     if isinstance(request, ScoreRequest | GenerateRequest):
         return request.prompt.plain()
     if isinstance(request, FillRequest):
-        pieces = request.pieces
-        return " ".join(
-            filter(
-                None, map(str.strip, [*pieces[: request.mask], "[MASK]", *pieces[request.mask :]])
-            )
-        )
+        pieces = [*request.pieces[: request.mask], "[MASK]", *request.pieces[request.mask :]]
+        return " ".join(piece.strip() for piece in pieces if piece.strip())
     return request.text
 
 

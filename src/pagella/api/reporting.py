@@ -27,7 +27,8 @@ def write_report(
         raise InputError(f"{path} is a folder: name a file, as in --out {path / 'report.html'}.")
     if figures is not None and Path(figures).is_file():
         raise InputError(f"{figures} is a file: name a folder for --figures.")
-    page = build_page(*unwrap(load(*runs, task=task, evaluation=evaluation)), items)
+    results, warnings = unwrap(load(*runs, task=task, evaluation=evaluation))
+    page = build_page(results, warnings, [Path(run) for run in runs], items)
     write_whole(path, [page.html.encode(errors="replace")])
     if figures is not None:
         for name, pdf in page.pdfs().items():

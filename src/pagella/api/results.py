@@ -62,9 +62,9 @@ class Results:
         }
 
     def __repr__(self) -> str:
-        from pagella.report.terminal import as_text
+        from pagella.report.terminal import as_text, show
 
-        return as_text(self._results, self._warnings)
+        return as_text(lambda console: show(self._results, self._warnings, console))
 
 
 def unwrap(results: Results) -> tuple[list[Result], list[str]]:

@@ -19,6 +19,5 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
     if not isinstance(model, str | PathLike):
         raise InputError("An adapter has to name its base: save the model, and pass its folder.")
     folder = Path(out).expanduser()
-    given = {n: fspath(v) if isinstance(v, PathLike) else v for n, v in options.items()}
-    tuning.tune(fspath(model), fspath(data), folder, given, warn)
+    tuning.tune(fspath(model), fspath(data), folder, options, warn)
     return folder

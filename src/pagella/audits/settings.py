@@ -41,4 +41,4 @@ class AuditSettings(TaskSettings):
         """With the task's settings as it resolved them, which scoring it will need."""
         mine = self.model_dump(include=set(type(self).model_fields), exclude_defaults=True)
         theirs = audited.model_dump(exclude_defaults=True)
-        return type(self)(**dict(sorted(theirs.items())) | mine | own | {"audit": audit})
+        return self.model_validate(dict(sorted(theirs.items())) | mine | own | {"audit": audit})

@@ -36,6 +36,8 @@ class WordingSettings(AuditSettings):
 
 def read(name: str, data: str | None, settings: WordingSettings) -> Dataset[Any]:
     settings.leave_out(["by", "preset"], "on the wording audit")
+    if isinstance(settings.wordings, tuple):
+        raise InputError("--wordings takes a file: save them as CSV or JSON, and pass its path.")
     wordings = settings.chosen(name)
     if all(wording.template for wording in wordings):
         settings.leave_out(["template"], "when every wording has its own template")

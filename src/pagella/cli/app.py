@@ -7,7 +7,18 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pagella.cli import audit, compare, demo, export, profile, report, review, running, showing, tune
+from pagella.cli import (
+    audit,
+    compare,
+    demo,
+    export,
+    profile,
+    report,
+    review,
+    running,
+    showing,
+    tune,
+)
 from pagella.core.errors import InputError, PagellaError
 
 app = typer.Typer(

@@ -59,7 +59,7 @@ LABELS: Group = (
 MODEL: Group = (
     "Model",
     {
-        "revision": Option(str, "REV", "A branch, tag or commit on the Hub."),
+        "revision": Option(str, "REV", "A branch, tag or commit; with --endpoint, your own tag."),
         "dtype": Option(str, "TYPE", "auto (the default), float32, bfloat16 or float16."),
         "device": Option(str, "DEVICE", "auto (the default), cpu, mps, cuda or cuda:N."),
         "quantize": Option(str, "BITS", "4bit or 8bit, with bitsandbytes."),

@@ -69,9 +69,7 @@ def print_rehearsal(rehearsal: dict[str, Any], as_json: bool) -> None:
         print_json(rehearsal)
         return
     missing = rehearsal["download_bytes"]
-    cache = {None: None, 0: "on disk"}.get(missing) or (
-        missing and f"{missing / 1e6:,.1f} MB to download"
-    )
+    cache = f"{missing / 1e6:,.1f} MB to download" if missing else "on disk" * (missing == 0)
     about = ", ".join(filter(None, [rehearsal["model"], rehearsal["dtype"], cache]))
     lines = [f"Model: {about}", f"Run: {rehearsal['run']}"]
     for task in rehearsal["tasks"]:

@@ -47,7 +47,8 @@ class Evaluation:
 
     @property
     def grades(self) -> Journal:
-        return Journal(self.folder / "grades.jsonl")
+        """Beside the replies, so that they outlive a change of settings that asks nothing new."""
+        return Journal(self.journal(self.stages[0]).path.with_suffix(".grades.jsonl"))
 
     def settings(self, kind: type[S]) -> S:
         return kind.model_validate(

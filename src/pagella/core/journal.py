@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from pagella.core.errors import PagellaError
+from pagella.core.locks import locked
 
 T = TypeVar("T")
 
@@ -31,18 +31,9 @@ class Journal:
                     continue
 
     @contextmanager
-    def appending(self) -> Iterator[Callable[[Any], None]]:
+    def appending(self, patience: float = 0) -> Iterator[Callable[[Any], None]]:
         """Lock the file, and give a function that adds one line and hands it to the system."""
-        from filelock import FileLock, Timeout
-
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path.with_name(f".{self.path.name}.lock")).acquire(timeout=0)
-        except Timeout:
-            raise PagellaError(
-                f"Another process is writing {self.path}: wait for it to end, or stop it."
-            ) from None
-        with lock, self.path.open("a+b") as file:
+        with locked(self.path, patience), self.path.open("a+b") as file:
             if file.tell():
                 file.seek(-1, 2)
                 if file.read(1) != b"\n":  # a torn line must not spoil the next

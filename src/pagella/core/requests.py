@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 Verb = Literal["score", "fill", "generate", "parse"]
@@ -138,8 +139,12 @@ Output = Scored | Filled | Generated | Parsed | Labelled
 class Answerer:
     """A model, a parser or a file of predictions. Making one is cheap; it loads when asked."""
 
-    identity: Identity  # all that decides its outputs, as JSON, with at least a `name`
     verbs: frozenset[Verb]
+
+    @cached_property
+    def identity(self) -> Identity:
+        """All that decides its outputs, as JSON, with at least a `name`."""
+        raise NotImplementedError
 
     def download(self) -> None:
         """Put all that it needs in the cache, for a machine without a network."""

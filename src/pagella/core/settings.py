@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from os import PathLike, fspath
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -45,8 +46,13 @@ class Settings(BaseModel):
     @classmethod
     def of(cls, owner: str, options: Mapping[str, Any]) -> Self:
         """Check the options that were given for `owner`, a task or a model."""
+        given = {
+            name: fspath(value) if isinstance(value, PathLike) else value
+            for name, value in options.items()
+            if value is not None
+        }
         try:
-            return cls(**{name: value for name, value in options.items() if value is not None})
+            return cls(**given)
         except ValidationError as error:
             problem = error.errors()[0]
         option = flag(str(problem["loc"][0]))

@@ -27,7 +27,7 @@ from pagella.exams.settings import ExamSettings
 Measure = Callable[[Outcome], bool]
 Slices = list[tuple[Slice, list[int]]]
 _FLAGS = {
-    "truncated": "too long for the model, and shortened from the start",
+    "truncated": "too long for the model, which read only part of the prompt",
     "cut off": "cut off by --max-tokens, and counted as wrong unless an answer was stated",
     "unreadable": "without a readable answer, counted as wrong; see pagella review",
 }
@@ -38,14 +38,13 @@ def assess(evaluation: Finished) -> Assessment:
     settings, questions = evaluation.settings(ExamSettings), evaluation.items(Question)
     accuracies: dict[str, Measure] = {"accuracy": lambda outcome: bool(outcome.correct)}
     if settings.method == "written":
-        replies, grades = evaluation.records(STAGE, Generated), standing_grades(evaluation.grades)
+        replies = evaluation.records(STAGE, Generated)
+        grades = standing_grades(evaluation.grades, replies)
         outcomes = [mark_written(q, replies[str(q.row)], grades.get(q.row)) for q in questions]
         if grades:
             accuracies["accuracy_reviewed"] = _after_review
         if evaluation.task == "invalsi-mate" or settings.preset:
-            accuracies["accuracy_paper_matcher"] = lambda each: each.details[
-                "correct_paper_matcher"
-            ]
+            accuracies["accuracy_paper_matcher"] = _by_the_paper_matcher
     else:
         scored = evaluation.records(STAGE, Scored)
         outcomes = [mark_likelihood(q, scored[str(q.row)], settings.seed) for q in questions]
@@ -92,6 +91,10 @@ def _share(measure: Measure, outcomes: Sequence[Outcome]) -> Estimate:
     return proportion(list(map(measure, outcomes)), [outcome.group for outcome in outcomes])
 
 
+def _by_the_paper_matcher(outcome: Outcome) -> bool:
+    return bool(outcome.details["correct_paper_matcher"])
+
+
 def _after_review(outcome: Outcome) -> bool:
     """A person's grade where there is one, and the automatic one elsewhere."""
     grade = outcome.details["correct_reviewed"]
@@ -129,7 +132,7 @@ def _baselines(
     ]
     # Guessing the commonest letter and the commonest of vero and falso, and at random elsewhere.
     golds = [Counter(q.gold for q in questions if q.kind == kind) for kind in ("letter", "truth")]
-    right = sum(max(counts.values(), default=0) for counts in golds)
+    right: float = sum(max(counts.values(), default=0) for counts in golds)
     right += sum(
         c for q, c in zip(questions, chances, strict=True) if q.kind not in ("letter", "truth")
     )

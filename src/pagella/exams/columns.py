@@ -51,7 +51,7 @@ def find_columns(table: Table, settings: ExamSettings) -> Columns:
         role: table.require(name, remedy="check --column") for role, name in named.items()
     }
     for role, names in _NAMES.items():
-        free = [name for name in names if table.find(name) not in filter(None, found.values())]
+        free = [name for name in names if table.find(name) not in found.values()]
         found.setdefault(role, table.find(*free))
 
     def required(role: str) -> str:

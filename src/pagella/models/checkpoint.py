@@ -116,6 +116,7 @@ def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkp
     from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
+    failures: tuple[type[Exception], ...] = (*hub_failures(), ValueError)
     try:
         listed = HfApi().model_info(name, revision=revision, files_metadata=True, timeout=TIMEOUT)
         files = (file for file in listed.siblings or () if "/" not in file.rfilename)
@@ -127,7 +128,7 @@ def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkp
         folder = Path(str(hf_hub_download(name, marker, revision=revision))).parent
     except HFValidationError as error:
         raise hub_error(f"the model {name}", error) from error
-    except (*hub_failures(), ValueError) as error:
+    except failures as error:
         cached = (try_to_load_from_cache(name, marker, revision=revision) for marker in markers)
         found = next((path for path in cached if isinstance(path, str)), None)
         if found is None:

@@ -28,7 +28,7 @@ def load_module(
     base: Checkpoint, adapter: Checkpoint | None, dtype: str, settings: ModelSettings
 ) -> Any:
     masked = base.kind() == "masked"
-    loader = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
+    loader: Any = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
     size = base.weight_bytes * (2 if dtype == "float32" else 1)
     with _explained(f"The model {base.name}"):
         module, report = loader.from_pretrained(

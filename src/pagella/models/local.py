@@ -15,7 +15,6 @@ from pagella.core.requests import (
     Output,
     Request,
     ScoreRequest,
-    Verb,
 )
 from pagella.models.checkpoint import Checkpoint, find_checkpoint
 from pagella.models.kinds import VERBS, Kind, kind_of
@@ -32,10 +31,6 @@ _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|mer
 class _Loadable(Answerer):
     kind: Kind
     settings: ModelSettings
-
-    @cached_property
-    def verbs(self) -> frozenset[Verb]:
-        return VERBS[self.kind]
 
     def load(self) -> tuple[Any, Any]:
         """The transformers model and its tokenizer."""
@@ -67,6 +62,7 @@ class LocalModel(_Loadable):
         self.adapter = self.checkpoint if self.checkpoint.is_adapter else None
         self.base = _base_of(self.adapter) if self.adapter else self.checkpoint
         self.kind = self.base.kind()
+        self.verbs = VERBS[self.kind]
         self.vocabulary = self.checkpoint if self.checkpoint.has_tokenizer else self.base
         if settings.tokenizer:
             self.vocabulary = find_checkpoint(settings.tokenizer, marker="tokenizer_config.json")
@@ -151,7 +147,8 @@ class ModelInMemory(_Loadable):
         inner = module.get_base_model() if hasattr(module, "get_base_model") else module
         name = module.config.name_or_path or type(inner).__name__
         self.kind = kind_of(name, type(inner).__name__, module.config.to_dict())
-        self.identity: Identity = {
+        self.verbs = VERBS[self.kind]
+        self.identity = {
             "name": f"{name} (in memory)",
             "label": name.rpartition("/")[2] + "-in-memory",
             "instance": uuid4().hex[:12],

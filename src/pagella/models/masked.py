@@ -94,7 +94,7 @@ class MaskedModel:
         }
         if special.isdisjoint(tokens):
             return tokens
-        spelt = []
+        spelt: list[int] = []
         for token in tokens:
             name = self.tokenizer.convert_ids_to_tokens(token)
             spelt += (

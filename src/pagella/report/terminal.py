@@ -2,20 +2,21 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from pagella.core.paired import SIGNIFICANCE
 from pagella.core.results import Result
 from pagella.core.scores import Estimate, Reference, Score, Slice
 from pagella.report.overview import overview
-from pagella.report.wording import interval, number, printable, slice_name
+from pagella.report.wording import as_published, interval, number, printable, slice_name
 
+Rows = list[list[str | Text]]
 _METRICS_A_TABLE = 2
-_SIGNIFICANT = 0.05
 
 
 def console(stderr: bool = False) -> Console:
@@ -34,7 +35,7 @@ def show(results: Sequence[Result], warnings: Sequence[str], to: Console | None 
     out = to or console()
     if len({result.run.folder for result in results}) > 1:
         grid = overview(results)
-        rows = [
+        rows: Rows = [
             [
                 line.task,
                 line.metric.replace("_", " "),
@@ -54,9 +55,9 @@ def show(results: Sequence[Result], warnings: Sequence[str], to: Console | None 
     warn(warnings, to)
 
 
-def as_text(results: Sequence[Result], warnings: Sequence[str]) -> str:
+def as_text(write: Callable[[Console], None]) -> str:
     text = io.StringIO()
-    show(results, warnings, Console(file=text, width=100, force_jupyter=False))
+    write(Console(file=text, width=100, force_jupyter=False))
     return text.getvalue().rstrip()
 
 
@@ -96,14 +97,14 @@ def _card(result: Result) -> Iterator[RenderableType]:
         elif len({slice_name(score.slice) for score in scores}) > 1 or () not in by_keys:
             yield from _slice_tables(keys, scores, beside)
     if any(_insignificant(score.estimate) for scores in by_keys.values() for score in scores):
-        yield Text(f"ns: not significant (p ≥ {_SIGNIFICANT}).")
+        yield Text(f"ns: not significant (p ≥ {SIGNIFICANCE}).")
     for line in [*_published(result), *assessment.notes]:
         yield Text(printable(line))
 
 
 def _whole_table(scores: Sequence[Score], references: Sequence[Reference]) -> Table:
     names = _names(references, scores)
-    rows = [
+    rows: Rows = [
         [
             score.metric,
             _cell(score.estimate),
@@ -127,7 +128,7 @@ def _slice_tables(
             if score.metric in shown:
                 by_slice[" ".join(map(str, score.slice.values()))][score.metric] = score
         names = _names(references, [score for score in scores if score.metric == shown[0]])
-        rows = []
+        rows: Rows = []
         for name, own in by_slice.items():
             first = next(iter(own.values()))
             cells = [_cell(own[m].estimate, first.estimate.n) if m in own else "" for m in shown]
@@ -169,7 +170,7 @@ def _cell(estimate: Estimate | None, usual_n: int | None = None) -> Text:
 
 
 def _insignificant(estimate: Estimate) -> bool:
-    return estimate.p is not None and estimate.p >= _SIGNIFICANT
+    return estimate.p is not None and estimate.p >= SIGNIFICANCE
 
 
 def _published(result: Result) -> Iterator[str]:
@@ -183,10 +184,6 @@ def _published(result: Result) -> Iterator[str]:
         what = " ".join(filter(None, [each.metric, slice_name(each.slice)]))
         note = f" ({each.note})" if each.note else ""
         lines[f"Published {what} ({each.source})"].append(
-            f"{each.name} {_as_published(each.value)}{note}"
+            f"{each.name} {as_published(each.value)}{note}"
         )
     yield from (f"{heading}: {', '.join(values)}." for heading, values in lines.items())
-
-
-def _as_published(value: float) -> str:
-    return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"

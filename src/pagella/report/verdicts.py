@@ -1,6 +1,5 @@
 """A comparison in a terminal: for each task, a verdict in words and the figures behind it."""
 
-import io
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -10,7 +9,7 @@ from rich.text import Text
 from pagella.core.paired import FEWEST_GROUPS, POWER
 from pagella.report.comparison import Compared, Difference
 from pagella.report.terminal import console, table, warn
-from pagella.report.wording import number, printable
+from pagella.report.wording import number, p_value, printable
 
 _KEY = (
     "A verdict uses the p-value of the task's first metric, with Holm's correction for the number "
@@ -35,12 +34,6 @@ def show(compared: Compared, warnings: Sequence[str], to: Console | None = None)
     warn(warnings, to)
 
 
-def as_text(compared: Compared, warnings: Sequence[str]) -> str:
-    text = io.StringIO()
-    show(compared, warnings, Console(file=text, width=100, force_jupyter=False))
-    return text.getvalue().rstrip()
-
-
 def _evaluations(difference: Difference) -> str:
     return f"{difference.evaluation_b} against {difference.evaluation_a}"
 
@@ -49,7 +42,7 @@ def _task(title: str, tested: Sequence[Difference]) -> Iterator[RenderableType]:
     headline, *others = tested
     subject = "b is " if headline.significant else ""
     yield Text.assemble(
-        (f"{title}: {subject}{headline.verdict}", "bold"), f" (Holm's p {_p(headline.p_holm)})"
+        (f"{title}: {subject}{headline.verdict}", "bold"), f" (Holm's p {p_value(headline.p_holm)})"
     )
     yield Text(_reach(headline))
     for direction, sign in ("better", 1), ("worse", -1):
@@ -61,7 +54,7 @@ def _task(title: str, tested: Sequence[Difference]) -> Iterator[RenderableType]:
             number(each.a),
             number(each.b),
             f"{each.difference:+.3f} [{each.low:+.3f}, {each.high:+.3f}]",
-            _p(each.p),
+            p_value(each.p),
         ]
         for each in tested
     ]
@@ -80,7 +73,3 @@ def _reach(difference: Difference) -> str:
 
 def _name(difference: Difference) -> str:
     return " ".join([*map(str, difference.slice.values()), difference.metric])
-
-
-def _p(p: float | None) -> str:
-    return "<0.001" if p is not None and p < 0.001 else number(p)

@@ -21,6 +21,15 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:.{digits}f}" if abs(value) < 100 else f"{value:,.0f}"
 
 
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p)
+
+
+def as_published(value: float) -> str:
+    """With the digits that its source gave, and at least two."""
+    return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"
+
+
 def interval(estimate: Estimate) -> str:
     if estimate.low is None or estimate.high is None:
         return ""

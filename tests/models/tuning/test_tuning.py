@@ -6,12 +6,12 @@ import commands
 import pytest
 import tiny
 import torch
-from filelock import FileLock
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
 import pagella
 from pagella import exams
+from pagella.core.locks import locked
 from pagella.models.tuning import training
 from pagella.models.tuning.examples import UNSCORED, collate, encode
 from pagella.models.tuning.instructions import Instruction, prompt, read_instructions
@@ -179,7 +179,7 @@ def test_resuming_refuses_other_settings_data_or_weights(base, data, tmp_path, m
         pagella.tune(base, write(tmp_path / "fewer.json", ROWS[1:]), out, **SHORT)
     with pytest.raises(pagella.InputError, match="other weights"):
         pagella.tune(tiny.save(tmp_path / "other", tiny.causal(seed=1)), data, out, **SHORT)
-    with FileLock(out / ".lock"), pytest.raises(pagella.PagellaError, match="Another process"):
+    with locked(out / "tuning.json"), pytest.raises(pagella.PagellaError, match="Another process"):
         pagella.tune(base, data, out, **SHORT)
 
 

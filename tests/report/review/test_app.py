@@ -9,8 +9,7 @@ import pytest
 from commands import pagella, start
 from scripted import Scripted, evaluated
 
-from pagella.core.grades import Grade, add_grade, current_grades, standing_grades
-from pagella.core.journal import Journal
+from pagella import load, score
 from pagella.core.requests import Scored
 from pagella.exams import SUITE
 from pagella.report.review import open_browser
@@ -105,12 +104,15 @@ def test_scores_show_the_grades(client, api, run):
     assert (values["agreement", "doubtful"], values["agreement", "others"]) == (1 / 2, 1)
 
 
-def test_a_grader_takes_back_only_their_own_grade(tmp_path):
-    journal = Journal(tmp_path / "grades.jsonl")
+def reviewed(results):
+    graded = results.items.dropna(subset="grader")
+    return list(zip(graded.correct_reviewed, graded.grader, strict=True))
 
+
+def test_a_grader_takes_back_only_their_own_grade(run, sheets):
     def standing_after(correct, grader):
-        add_grade(journal, Grade(1, correct, grader, ""))
-        return [(grade.correct, grade.grader) for grade in standing_grades(journal).values()]
+        sheets()[0].grade(1, correct, grader)
+        return reviewed(load(run))
 
     assert standing_after(True, "prima") == [(True, "prima")]
     assert standing_after(False, "seconda") == [(False, "seconda")]
@@ -119,12 +121,22 @@ def test_a_grader_takes_back_only_their_own_grade(tmp_path):
     assert standing_after(None, "seconda") == []
 
 
-def test_graders_who_save_at_once_lose_nothing(tmp_path):
-    journal = Journal(tmp_path / "grades.jsonl")
-    grades = [Grade(row, True, grader, "") for row in range(50) for grader in "abc"]
+def test_graders_who_save_at_once_lose_nothing(sheets):
+    [sheet] = sheets()
+    given = [(row, True, grader) for row in range(1, 21) for grader in "abcdef"]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda grade: add_grade(journal, grade), grades))
-    assert set(current_grades(journal)) == set(grades)
+        list(pool.map(lambda grade: sheet.grade(*grade), given))
+    assert sorted((each.row, each.correct, each.grader) for each in sheet.grades()) == given
+
+
+def test_a_grade_follows_its_reply(run, sheets, tmp_path):
+    [sheet], path = sheets(), tmp_path / "esame.jsonl"
+    sheet.grade(2, True, "prima")
+    assert reviewed(score("exam", path, data=path, out=run, by="answer")) == [(True, "prima")]
+
+    records = sheet.result.evaluation.journal("answer").path
+    records.write_text(records.read_text().replace("Non saprei.", "Risposta: A"))
+    assert reviewed(load(run)) == []
 
 
 def test_the_browser_is_not_given_the_token_as_an_argument(tmp_path, monkeypatch):

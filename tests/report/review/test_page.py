@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 import pagella
-from pagella.core.grades import standing_grades
 
 expect.set_options(timeout=30_000)
 
@@ -31,8 +30,7 @@ def visit(browser):
 @pytest.fixture
 def grades(sheets):
     def standing(position=0):
-        found = standing_grades(sheets()[position].result.evaluation.grades)
-        return {row: (grade.correct, grade.grader) for row, grade in found.items()}
+        return {grade.row: (grade.correct, grade.grader) for grade in sheets()[position].grades()}
 
     return standing
 

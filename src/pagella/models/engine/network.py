@@ -34,7 +34,7 @@ class Network:
         self.pass_reads = max(_LOGITS_A_PASS // self.config.vocab_size, self.pass_tokens // 8)
         self._weights = products.ordinary_weights(module)
 
-    def tensor(self, values: Integers | Sequence[Any]) -> Tensor:
+    def tensor(self, values: NDArray[Any] | Sequence[Any]) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long).to(self.device)
 
     def for_decoding(self, rows: int) -> "Network":

@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pagella.core.errors import InputError, PagellaError, listing
+from pagella.core.errors import InputError, listing
+from pagella.core.locks import locked
 from pagella.core.manifest import Versioned
 from pagella.core.requests import Identity
 from pagella.core.settings import flag
@@ -38,16 +39,9 @@ class TuningRecord(Versioned):
 @contextmanager
 def claimed(out: Path, wanted: TuningRecord) -> Iterator[TuningRecord]:
     """Lock the folder, and give its record. No work is ever continued under other conditions."""
-    from filelock import FileLock, Timeout
-
     if out.exists() and not (out / RECORD).exists() and (out.is_file() or any(out.glob("[!.]*"))):
         raise InputError(f"{out} holds something else: pass a new folder as --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise PagellaError(f"Another process is tuning in {out}: wait for it to end.") from None
-    with lock:
+    with locked(out / RECORD):
         stored = TuningRecord.read(out / RECORD) if (out / RECORD).exists() else None
         if stored is None or not (stored.outcome or last_checkpoint(out)):
             wanted.write(out / RECORD)

@@ -77,12 +77,13 @@ def train(
 def _with_adapter(module: Any, base: LocalModel, recipe: Recipe) -> Any:
     if getattr(module, "is_quantized", False):
         module = peft.prepare_model_for_kbit_training(module)
+    targets: Any = USUAL_TARGETS.get(module.config.model_type, "all-linear")
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=recipe.rank,
         lora_alpha=_ALPHA_A_RANK * recipe.rank,
         lora_dropout=_DROPOUT,
-        target_modules=USUAL_TARGETS.get(module.config.model_type, "all-linear"),
+        target_modules=targets,
     )
     # The adapter will name this base, so it must be one that is found from any folder or machine.
     checkpoint = base.checkpoint
@@ -140,7 +141,7 @@ def _fit(model: Any, examples: Sequence[Example], arguments: _OneProcess, out: P
     done = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
     with progress("tuning", arguments.max_steps, done) as advance:
         trainer.add_callback(_Watch(advance))
-        return int(trainer.train(checkpoint and str(checkpoint)).global_step)
+        return int(trainer.train(str(checkpoint) if checkpoint else None).global_step)
 
 
 @torch.no_grad()

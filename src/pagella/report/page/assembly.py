@@ -39,8 +39,10 @@ class Page:
             return dict(zip(_file_names(self.charts), pdfs, strict=True))
 
 
-def build_page(results: Sequence[Result], warnings: Sequence[str], items: bool) -> Page:
-    results, warnings = without_paths(results, warnings)
+def build_page(
+    results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path], items: bool
+) -> Page:
+    results, warnings = without_paths(results, warnings, folders)
     subjects = subjects_of(results)
     style = _joined(_STYLES)
     script = _joined(["items.js"]) if items else ""
@@ -63,8 +65,10 @@ def build_page(results: Sequence[Result], warnings: Sequence[str], items: bool) 
                 items=packed_items(subjects) if items else None,
             )
         )
-    charts = [c for section in body for each in (section, *section.parts) for c in each.charts]
-    return Page(html, [*(compared.charts if compared else ()), *charts])
+    charts = [*compared.charts] if compared else []
+    for section in body:
+        charts += [*section.charts, *(chart for part in section.parts for chart in part.charts)]
+    return Page(html, charts)
 
 
 def _environment() -> Environment:
@@ -77,21 +81,16 @@ def _environment() -> Environment:
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
     environment.filters |= {
-        "as_published": _as_published,
+        "as_published": wording.as_published,
         "capitalised": capitalised,
         "interval": wording.interval,
         "metric_name": metric_name,
         "number": wording.number,
-        "p_value": lambda p: "<0.001" if p is not None and p < 0.001 else wording.number(p),
+        "p_value": wording.p_value,
         "percent": lambda share: f"{round(100 * min(max(share, 0), 1), 1):g}%",
         "thousands": "{:,}".format,
     }
     return environment
-
-
-def _as_published(value: float) -> str:
-    """With the digits that its source gave, and at least two."""
-    return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"
 
 
 def _policy(style: str, script: str) -> str:

@@ -77,15 +77,15 @@ def dots(plot: Plot, measure: str, around_zero: bool = False) -> Figure:
         axes.set_xlim(-0.02, 1.02)
     if any(each.hollow and any(each.estimates) for each in plot.series):
         beside = {"calibrated": Line2D([], [], ls="", marker="o", mec=MUTED, mfc=PAPER), **beside}
-    return _finished(figure, 0.55 + top * 0.13, scores | beside)
+    return _finished(figure, 0.55 + top * 0.13, scores, beside)
 
 
 def lines(plot: Plot, along: str, measure: str) -> Figure:
     figure = Figure(layout="constrained")
     axes = figure.subplots()
-    legend = _draw_lines(axes, plot)
+    scores = _draw_lines(axes, plot, size=5, most_ticks=12)
     axes.set(xlabel=_label(along, 50), ylabel=f"{measure}, 95% interval")
-    return _finished(figure, 2.6, legend)
+    return _finished(figure, 2.4, scores, _draw_reference_lines(axes, plot))
 
 
 def panels(plots: Mapping[str, Plot], along: str, measure: str) -> Figure:
@@ -94,13 +94,13 @@ def panels(plots: Mapping[str, Plot], along: str, measure: str) -> Figure:
     figure, legend = Figure(layout="constrained"), Legend()
     for position, (title, plot) in enumerate(plots.items()):
         axes = figure.add_subplot(rows, columns, position + 1)
-        legend |= _draw_lines(axes, plot, size=3.5)
+        legend |= _draw_lines(axes, plot, size=3.5, most_ticks=6)
         axes.set_yticks([0, 0.5, 1])
         axes.set_title(_label(title, 16))
         axes.tick_params(labelleft=position % columns == 0)
     figure.supxlabel(along, color=MUTED)
     figure.supylabel(f"{measure}, 95% interval", color=MUTED)
-    return _finished(figure, 0.9 + 1.15 * rows, legend)
+    return _finished(figure, 0.9 + 1.15 * rows, legend, {})
 
 
 def bars(categories: Sequence[str], stacks: Mapping[str, Sequence[int]], along: str) -> Figure:
@@ -110,7 +110,7 @@ def bars(categories: Sequence[str], stacks: Mapping[str, Sequence[int]], along: 
     totals = [0] * len(categories)
     for position, (name, counts) in enumerate(stacks.items()):
         hatch, opacity = _FILLS[position % len(_FILLS)]
-        style = {"fc": (MUTED, opacity), "ec": MUTED, "linewidth": 0.5, "hatch": hatch}
+        style: dict[str, Any] = {"fc": (MUTED, opacity), "ec": MUTED, "lw": 0.5, "hatch": hatch}
         drawn = axes.bar(range(len(categories)), counts, 0.62, totals, **style)
         legend[name] = drawn[0]
         totals = [total + count for total, count in zip(totals, counts, strict=True)]
@@ -119,7 +119,7 @@ def bars(categories: Sequence[str], stacks: Mapping[str, Sequence[int]], along: 
     axes.set(xlabel=_label(along, 50), ylabel="questions", ylim=(0, 1.14 * max(totals)))
     axes.yaxis.get_major_locator().set_params(integer=True, nbins=5)  # type: ignore[call-arg]
     axes.grid(axis="y")
-    return _finished(figure, 2.6, legend if len(stacks) > 1 else {})
+    return _finished(figure, 2.4, legend if len(stacks) > 1 else {}, {})
 
 
 def _draw_dot(axes: Axes, series: Series, estimate: Estimate, lane: float) -> Legend:
@@ -131,7 +131,7 @@ def _draw_dot(axes: Axes, series: Series, estimate: Estimate, lane: float) -> Le
     return {} if series.hollow else {series.name: dot}
 
 
-def _draw_lines(axes: Axes, plot: Plot, size: float = 5) -> Legend:
+def _draw_lines(axes: Axes, plot: Plot, size: float, most_ticks: int) -> Legend:
     legend = Legend()
     for position, series in enumerate(plot.series):
         shift = 0.4 * ((position + 0.5) / len(plot.series) - 0.5)  # keeps the intervals apart
@@ -141,16 +141,21 @@ def _draw_lines(axes: Axes, plot: Plot, size: float = 5) -> Legend:
             axes.vlines(*zip(*spans, strict=True), alpha=0.45, **_whisker(series))
         if known:
             heights: list[Any] = [each.value for each in known.values()]
-            style = _marker(series) | {"markersize": size, "linewidth": 1.2}
+            style: dict[str, Any] = _marker(series) | {"markersize": size, "linewidth": 1.2}
             [legend[series.name]] = axes.plot(list(known), heights, **style)
+    step = math.ceil(len(plot.categories) / most_ticks)
+    axes.set_xticks(range(0, len(plot.categories), step), plot.categories[::step])
+    axes.set(ylim=(-0.04, 1.04), xlim=(-0.5, len(plot.categories) - 0.5))
+    axes.grid(axis="y")
+    return legend
+
+
+def _draw_reference_lines(axes: Axes, plot: Plot) -> Legend:
+    legend = Legend()
     for name, style in [("students", _MARKS["students"] | {"linewidth": 1}), ("chance", _CHANCE)]:
         values = [_one_value(references, name) for references in plot.references]
         if points := {x: value for x, value in enumerate(values) if value is not None}:
             [legend[name]] = axes.plot(list(points), list(points.values()), zorder=1, **style)
-    step = math.ceil(len(plot.categories) / (12 if size == 5 else 6))
-    axes.set_xticks(range(0, len(plot.categories), step), plot.categories[::step])
-    axes.set(ylim=(-0.04, 1.04), xlim=(-0.5, len(plot.categories) - 0.5))
-    axes.grid(axis="y")
     return legend
 
 
@@ -178,14 +183,16 @@ def _whisker(series: Series) -> dict[str, Any]:
     return {"color": COLOURS[series.number % len(COLOURS)], "linewidth": 1.2}
 
 
-def _finished(figure: Figure, height: float, legend: Legend) -> Figure:
-    labels = [_label(name, _LEGEND_CHARACTERS - 8) for name in legend]
-    rows = 0
-    if legend:
-        columns = max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + 5))
-        rows = math.ceil(len(labels) / columns) + sum(label.count("\n") for label in labels)
-        figure.legend(list(legend.values()), labels, loc="outside upper center", ncols=columns)
-    figure.set_size_inches(_WIDTH, height + _LINE * (rows + 0.5))
+def _finished(figure: Figure, height: float, scores: Legend, beside: Legend) -> Figure:
+    """The models are named above the plot, and what they are read against below it."""
+    places: dict[Any, Legend] = {"outside upper center": scores, "outside lower center": beside}
+    for place, legend in places.items():
+        if labels := [_label(name, _LEGEND_CHARACTERS - 8) for name in legend]:
+            columns = max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + 5))
+            rows = math.ceil(len(labels) / columns) + sum(label.count("\n") for label in labels)
+            figure.legend(list(legend.values()), labels, loc=place, ncols=columns)
+            height += _LINE * (rows + 0.5)
+    figure.set_size_inches(_WIDTH, height)
     return figure
 
 

@@ -36,7 +36,7 @@ class _Texts:
 
 def packed_items(subjects: Sequence[Subject]) -> str:
     """JSON, compressed, in Base64: nothing in it can end the element that holds it."""
-    texts, models, items = _Texts(), dict[str, int](), []
+    texts, models, items = _Texts(), dict[str, int](), list[Any]()
     for task, subject in enumerate(subjects):
         paired: dict[tuple[object, ...], list[Any]] = {}
         for entry in subject.entries:

@@ -14,35 +14,38 @@ from pagella.core.runs import Run
 _STARTS_A_PATH = re.compile(r"(?:~|\.\.?|/[^/\n]+)/|[A-Za-z]:\\")
 # The folders of a path in a sentence, such as that of an archive unpacked in the cache.
 _FOLDERS = re.compile(r"(?<![^\s(\"'=])(?:~|\.\.)?/(?:[^\s/]+/)+")
-_REMOTE = ("hf:", "http://", "https://")
+_REMOTE = re.compile(r"hf:|https?://|\bgithub\.com/")
+_PATH_SETTINGS = ("parser", "shots_from", "wordings")  # a relative path too
 
 
 def without_paths(
-    results: Sequence[Result], warnings: Sequence[str]
+    results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path]
 ) -> tuple[list[Result], list[str]]:
-    runs = _run_names(results)
+    """`folders` are all the runs, since a warning may name one that gave no result."""
+    runs = _run_names(folders)
     known = {str(folder): name for folder, name in runs.items()}
-    for result in results:
-        source = result.evaluation.source
-        if not source.startswith(_REMOTE) and _STARTS_A_PATH.match(source):
-            known[source] = _last_part(source)
+    known |= {each.evaluation.source: _source(each.evaluation.source) for each in results}
     shareable = [_result(result, runs[result.run.folder], known) for result in results]
     return shareable, _sentences(warnings, known)
 
 
-def _run_names(results: Sequence[Result]) -> dict[Path, str]:
+def _run_names(folders: Sequence[Path]) -> dict[Path, str]:
     names, uses = {}, Counter[str]()
-    for folder in dict.fromkeys(result.run.folder for result in results):
+    for folder in dict.fromkeys(folders):
         name = folder.resolve().name
         uses[name] += 1
         names[folder] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     return names
 
 
+def _source(source: str) -> str:
+    return source if _REMOTE.search(source) else _last_part(source)
+
+
 def _result(result: Result, run: str, known: dict[str, str]) -> Result:
     manifest, assessment = result.evaluation.manifest, result.assessment
     data = {
-        "source": _value(manifest.data.source),
+        "source": _source(manifest.data.source),
         "warnings": _sentences(manifest.data.warnings, known),
     }
     manifest = manifest.model_copy(
@@ -64,17 +67,18 @@ def _result(result: Result, run: str, known: dict[str, str]) -> Result:
     )
 
 
-def _value(value: Any) -> Any:
+def _value(value: Any, setting: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _value(each) for name, each in value.items()}
+        return {name: _value(each, name) for name, each in value.items()}
     if isinstance(value, list):
         return [_value(each) for each in value]
-    return _last_part(value) if isinstance(value, str) and _STARTS_A_PATH.match(value) else value
+    is_path = isinstance(value, str) and (setting in _PATH_SETTINGS or _STARTS_A_PATH.match(value))
+    return _last_part(value) if is_path else value
 
 
 def _sentences(texts: Sequence[str], known: dict[str, str]) -> list[str]:
     """Known paths go first, since nothing else tells where one with a space in it ends."""
-    paths = sorted(filter(_STARTS_A_PATH.match, known), key=len, reverse=True)
+    paths = sorted((path for path in known if PurePath(path).parts[1:]), key=len, reverse=True)
     shortened = []
     for text in texts:
         for path in paths:
@@ -84,4 +88,4 @@ def _sentences(texts: Sequence[str], known: dict[str, str]) -> list[str]:
 
 
 def _last_part(path: str) -> str:
-    return PurePath(path).name
+    return PurePath(path).name or path

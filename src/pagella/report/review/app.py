@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
 from hmac import compare_digest
 from typing import Any
 
@@ -12,7 +11,6 @@ from pydantic import BaseModel, StrictBool, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from pagella.core.errors import PagellaError
-from pagella.core.grades import Grade, add_grade, current_grades
 from pagella.report.review.sheets import Answer, Sheet, card
 from pagella.report.wording import differences
 
@@ -68,19 +66,17 @@ def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
 
     @app.get("/api/sheets/<name>/grades")
     def list_grades(name: str) -> list[Json]:
-        """Read afresh, since another tab or another process may be grading too."""
-        return list(map(asdict, current_grades(find(name).result.evaluation.grades)))
+        return list(map(asdict, find(name).grades()))
 
     @app.put("/api/sheets/<name>/grades/<int:row>")
     def save_grade(name: str, row: int) -> list[Json]:
-        journal = find(name, row).result.evaluation.grades
+        sheet = find(name, row)
         try:
             verdict = _Verdict.model_validate_json(request.get_data())
         except ValidationError:
             abort(400, "A grade is true, false or null.")
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
         try:
-            add_grade(journal, Grade(row, verdict.correct, grader, now))
+            sheet.grade(row, verdict.correct, grader)
         except (OSError, PagellaError) as error:
             abort(503, str(error))
         return list_grades(name)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
 from pagella.core.digests import shuffled
+from pagella.core.grades import Grade, add_grade, current_grades, reply_checksum
 from pagella.core.replies import answer_span
 from pagella.core.requests import Generated
 from pagella.core.results import Result
@@ -31,6 +33,16 @@ class Answer:
 class Sheet:
     result: Result
     answers: Mapping[int, Answer]  # by row, in the order they are shown
+
+    def grades(self) -> list[Grade]:
+        """Read afresh, since another tab or another process may be grading too."""
+        evaluation = self.result.evaluation
+        return current_grades(evaluation.grades, evaluation.records(STAGE, Generated))
+
+    def grade(self, row: int, correct: bool | None, grader: str) -> None:
+        reply = reply_checksum(self.answers[row].reply)
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        add_grade(self.result.evaluation.grades, Grade(row, reply, correct, grader, now))
 
 
 def is_written(result: Result) -> bool:

@@ -1,0 +1,134 @@
+"""Start-up, large runs and ten times the questions: `python benchmarks/scale.py [NAME...]`."""
+
+import csv
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import transformers
+from measuring import timed
+from workloads import CAUSAL, data, passages_file
+
+from pagella import exams
+from pagella.api.planning import Plan, read_tasks
+from pagella.core.requests import Answerer, Scored
+
+WORDS = exams.SAMPLE.read_text("utf-8").replace('"', " ").split()
+# A process's peak memory is at least its parent's, so a small one stands in between.
+_WATCHER = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def python(*arguments):
+    """The seconds that a command takes, and its peak memory in GB."""
+    command = [sys.executable, "-c", _WATCHER, sys.executable, *map(str, arguments)]
+    printed, seconds = timed(lambda: subprocess.run(command, check=True, capture_output=True))
+    return seconds, int(printed.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def pagella(*arguments):
+    return python("-m", "pagella", *arguments)
+
+
+class Guesser(Answerer):
+    verbs = frozenset({"score"})
+
+    def __init__(self, name):
+        self.identity, self.random = {"name": name}, random.Random(name)
+
+    def answer(self, requests):
+        for key, request in requests.items():
+            logprobs = tuple(-self.random.expovariate(0.5) for _ in request.continuations)
+            yield key, Scored(request.prompt.plain(), logprobs)
+
+
+def guessed_runs(folder, models, questions):
+    """Runs on made-up questions of 35 words, ten to a passage of 200."""
+    draw, path = random.Random(0), folder / "exam.csv"
+
+    def words(count):
+        return " ".join(draw.choices(WORDS, k=count))
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["testo", "domanda", "A", "B", "C", "D", "risposta", "grade"])
+        for _ in range(questions // 10):
+            passage, grade = words(200), draw.choice([2, 5, 8, 10, 13])
+            for _ in range(10):
+                options = [words(5) for _ in range(4)]
+                table.writerow([passage, words(15), *options, draw.choice("ABCD"), grade])
+    [found], _ = read_tasks("exam", path, {})
+    task = found.suite.plan("exam", found.dataset, found.settings, Guesser.verbs)
+    runs = [folder / f"model-{number}" for number in range(models)]
+    for run in runs:
+        Plan([task], {"model": Guesser(run.name)}).carry_out(run)
+    return runs
+
+
+def startup(folder):
+    def best(*arguments):
+        command = [sys.executable, *map(str, arguments)]
+        return min(timed(lambda: subprocess.check_output(command))[1] for _ in range(7))
+
+    [run] = guessed_runs(folder, 1, 570)
+    for arguments, imports in [(["--help"], "typer, pydantic"), (["show", run], "pandas")]:
+        ours, theirs = best("-m", "pagella", *arguments), best("-c", f"import {imports}")
+        print(f"pagella {arguments[0]}: {ours:.2f} s, {ours / theirs:.1f}x import {imports}")
+
+
+def show(folder):
+    seconds, memory = pagella("show", *guessed_runs(folder, 1, 100_000))
+    print(f"show on 100,000 items: {seconds:.1f} s, {memory:.1f} GB")
+
+
+def report(folder):
+    out = folder / "report.html"
+    seconds, _ = pagella("report", *guessed_runs(folder, 5, 20_000), "--out", out)
+    print(f"report on 5 runs of 20,000 items: {seconds:.1f} s, {out.stat().st_size / 1e6:.1f} MB")
+
+
+def order(folder):
+    options = ["exam", "-m", CAUSAL, "--data", passages_file(), "--out", folder]
+    plain, audit = pagella("run", *options)[0], pagella("audit", "order", *options)[0]
+    print(f"order audit: {audit:.1f} s, {audit / plain:.2f}x a plain run's {plain:.1f} s")
+
+
+def growth(folder):
+    """On the model's first layer alone, whose small weights hide no growth."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(CAUSAL, num_hidden_layers=1)
+    model.save_pretrained(folder / "model")
+    transformers.AutoTokenizer.from_pretrained(CAUSAL).save_pretrained(folder / "model")
+    with data("exams/invalsi_ita.csv", exams.SAMPLE).open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    for copies in (1, 10):
+        path = folder / f"{copies}.csv"
+        with path.open("w", encoding="utf-8", newline="") as file:
+            table = csv.DictWriter(file, list(rows[0]))
+            table.writeheader()
+            for copy in range(copies):  # numbered, so that copies share nothing
+                table.writerows(row | {"testo": f"{copy}. {row['testo']}"} for row in rows)
+        options = ["-m", folder / "model", "--data", path, "--out", folder / "run"]
+        seconds, memory = pagella("run", "exam", *options)
+        print(f"{copies * len(rows):,} questions, one layer: {seconds:.0f} s, {memory:.2f} GB")
+
+
+def whole(folder):
+    path = data("exams/invalsi_ita.csv", exams.SAMPLE)
+    seconds, memory = pagella("run", "exam", "-m", CAUSAL, "--data", path, "--out", folder)
+    print(f"{path.name}, the whole model: {seconds:.0f} s, {memory:.2f} GB")
+
+
+MEASURES = {each.__name__: each for each in (startup, show, report, order, growth, whole)}
+
+if __name__ == "__main__":
+    transformers.logging.set_verbosity_error()
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    for name in sys.argv[1:] or MEASURES:
+        with tempfile.TemporaryDirectory() as scratch:
+            MEASURES[name](Path(scratch))

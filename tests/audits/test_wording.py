@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from scripted import Scripted, evaluated, plan, value
+from sklearn.metrics import f1_score
+
+from pagella import InputError, evalita, exams
+from pagella.audits.settings import AUDITED
+from pagella.audits.wording import SUITE, WordingSettings
+from pagella.audits.wordings import Wording, bundled_wordings, read_wordings
+from pagella.core.digests import draw
+from pagella.core.requests import Filled, Scored
+from pagella.core.task import Dataset
+
+EXAM = [{"domanda": f"Quale {n}?\nA. x\nB. y", "risposta": "AAAB"[n]} for n in range(4)]
+TEXTS = [{"text": f"frase {n}", "irony": int(n % 3 == 0)} for n in range(30)]
+
+
+def noise(request):
+    if request.verb == "fill":
+        return Filled("", tuple(draw(0, request.pieces, word) / 2**31 for word in request.words))
+    text = request.prompt.plain()
+    return Scored(text, tuple(-draw(0, text, each) / 2**31 for each in request.continuations))
+
+
+def test_mean_spread_and_disagreement(table, audited):
+    def script(request):  # only the third wording, and not on the first question, gives B
+        text = request.prompt.text
+        return Scored(text, (-2, -1) if text.endswith("tre") and "0" not in text else (-1, -2))
+
+    wordings = [
+        {"name": name, "template": "{question}\\n" + name} for name in ("uno", "due", "tre")
+    ]
+    path = table(wordings, "wordings.csv")
+    found = audited(SUITE, "exam", table(EXAM), Scripted(script), wordings=str(path))
+    each = [value(found, "wording_accuracy", wording=name) for name in ("uno", "due", "tre")]
+    assert each == [0.75, 0.75, 0.5]
+    assert found.scores[0].metric == "wording_mean_accuracy"
+    assert found.scores[0].estimate.value == pytest.approx(2 / 3)
+    assert value(found, "wording_range_accuracy") == 0.25
+    assert value(found, "wording_sd_accuracy") == pytest.approx(np.std(each, ddof=1))
+    assert value(found, "wording_disagreement") == 0.75
+    assert value(found, "wording_pair_disagreement") == pytest.approx(0.5)
+
+
+def test_each_wording_scores_as_a_plain_run_of_it(audited, tmp_path):
+    model = Scripted(noise)
+    found = audited(SUITE, "exam", exams.SAMPLE, model, shots=1)
+    for wording in bundled_wordings("exam"):
+        options = {"template": wording.template or None, "shots": 1}
+        plain = audited(exams.SUITE, "exam", exams.SAMPLE, model, **options)
+        assert value(found, "wording_accuracy", wording=wording.name) == value(plain, "accuracy")
+
+
+@pytest.mark.parametrize(("verb", "calibrate"), [("fill", "texts"), ("score", "empty")])
+def test_classification(table, audited, verb, calibrate):
+    model, data = Scripted(noise, frozenset({verb})), table(TEXTS)
+    found = audited(SUITE, "ironita", data, model, calibrate=calibrate)
+    plain, calibrated = [], []
+    for wording in bundled_wordings("ironita"):
+        options = {"template": wording.template or None, "label": wording.words}
+        own = audited(evalita.SUITE, "ironita", data, model, calibrate=calibrate, **options)
+        golds, predictions = zip(*((o.gold, o.prediction) for o in own.outcomes), strict=True)
+        plain.append(f1_score(golds, predictions, average="macro"))
+        calibrated.append(value(own, "macro_f1_calibrated"))
+    assert len(set(plain)) > 2
+    mean = found.scores[0].estimate
+    assert mean.value == pytest.approx(np.mean(plain))
+    assert mean.low < mean.value < mean.high
+    assert value(found, "wording_mean_macro_f1_calibrated") == pytest.approx(np.mean(calibrated))
+    tally = found.tallies[0]
+    assert tally.value(tally.counts.sum(axis=0)) == pytest.approx(np.mean(plain))
+
+
+def test_own_classes_are_scored_without_the_file_of_wordings(table, tmp_path):
+    wordings = [
+        {"words": "sport=calcio; musica=note; cucina=cibo"},
+        {"words": "cucina;sport;musica"},
+    ]
+    path = table(wordings, "wordings.csv")
+    options = {"wordings": str(path), "template": "{text} Tema: {mask}"}
+    stored = evaluated(SUITE, "classify", evalita.SAMPLE, Scripted(noise), tmp_path, **options)
+    path.unlink()
+    words = {tuple(outcome.logprobs) for outcome in SUITE.assess(stored).outcomes}
+    assert words == {("calcio", "note", "cibo"), ("cucina", "sport", "musica")}
+
+
+@pytest.mark.parametrize("task", [name for name in AUDITED if name != "classify"])
+def test_every_task_has_bundled_wordings_that_it_accepts(task):
+    nothing = Dataset(None, [], 0)
+    planned = SUITE.plan(task, nothing, WordingSettings(), frozenset({"score"}))
+    assert len({(each.template, each.words) for each in planned.settings.wordings}) >= 5
+
+
+def test_a_file_as_italian_excel_saves_it(tmp_path):
+    path = tmp_path / "prove.csv"
+    path.write_text(
+        'Prove\r\nNome;Template;Parole\r\na;{text} è {mask};\r\n;;"1=sì; 0=no"\r\n', "cp1252"
+    )
+    assert read_wordings(path) == [
+        Wording("a", "{text} è {mask}"),
+        Wording("2", "", ("1=sì", "0=no")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("wordings", "options", "message"),
+    [
+        ([{"template": "{question}"}], {}, "nothing to compare"),
+        ([{"template": "{question}"}] * 2, {}, "Rows 1 and 2"),
+        ([{"testo": "a"}, {"testo": "b"}], {}, "no column 'template'"),
+        ([{"template": "{question}"}, {"template": "{x}"}], {}, "In the wording '2'"),
+        ([{"words": "1=a"}, {"words": "1=b"}], {}, "no label words"),
+        (
+            [{"template": "{question}"}, {"template": "{question}!"}],
+            {"template": "x"},
+            "--template",
+        ),
+    ],
+)
+def test_mistakes_in_the_wordings_are_named(table, wordings, options, message):
+    with pytest.raises(InputError, match=message):
+        plan(SUITE, "exam", table(EXAM), wordings=str(table(wordings, "w.csv")), **options)
+
+
+def test_own_classes_need_own_wordings_with_the_same_classes(table):
+    with pytest.raises(InputError, match="--wordings FILE"):
+        plan(SUITE, "classify", evalita.SAMPLE, **evalita.SAMPLE_OPTIONS)
+    path = table([{"words": "sport;musica"}, {"words": "sport;cucina"}])
+    with pytest.raises(InputError, match="give them all the same"):
+        plan(SUITE, "classify", evalita.SAMPLE, wordings=str(path))
