@@ -1,5 +1,6 @@
 """Time, memory and arithmetic, measured the same way for every workload."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,12 @@ import psutil
 import torch
 
 from pagella.models.engine.products import linear
+
+_OPERATIONS = {
+    "matrix products": "aten::(add)?mm|mkldnn::_linear_pointwise",
+    "attention": "aten::(_scaled_dot_product_.*|bmm|_softmax)",
+    "activations, norms and sums": "aten::(silu|gelu|mul|add_?|pow|native_layer_norm)",
+}
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -47,6 +54,17 @@ def matrix_rate(device: torch.device, dtype: torch.dtype) -> dict[str, float]:
         return 2 * size**3 / seconds
 
     return {"default": rate(torch.nn.functional.linear), "pagella": rate(linear)}
+
+
+def profiled(work: Callable[[], Any]) -> dict[str, float]:
+    """The share of the time that each kind of operation takes. The rest is copies and Python."""
+    with torch.profiler.profile() as profile:
+        seconds = timed(work)[1]
+    spent = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
+    return {
+        kind: sum(own for name, own in spent.items() if re.fullmatch(names, name)) / seconds
+        for kind, names in _OPERATIONS.items()
+    }
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """`make bench`: each workload beside its peer. Name workloads to run only those."""
 
+import logging
 import subprocess
 import sys
 import tempfile
@@ -7,13 +8,16 @@ from functools import partial
 
 import torch
 import transformers
-from measuring import arithmetic, matrix_rate, peak_memory, timed
+from measuring import arithmetic, matrix_rate, peak_memory, profiled, timed
 from workloads import CAUSAL, REFERENCE, WORKLOADS, Workload, loaded, passages_file
 
 _HEADER = "Workload|Peer|Peer's s|Pagella's s|Ratio|Target|Tokens/s|Of matrix rate|Peak GB|Results"
 
 
-def measure(name: str, workload: Workload, target: float, rate: float) -> tuple[list[str], bool]:
+def measure(
+    name: str, workload: Workload, target: float, rate: float
+) -> tuple[list[str], bool, float]:
+    """A line of the table, whether the results agree, and the ratio."""
     workload.ours(workload.jobs[:1])  # neither side pays for its first call
     with peak_memory() as memory, arithmetic(workload.module) as needed:
         ours, seconds = timed(lambda: workload.ours(workload.jobs))
@@ -33,7 +37,7 @@ def measure(name: str, workload: Workload, target: float, rate: float) -> tuple[
     cells = [name, peer, f"{peer_seconds:.1f}", f"{seconds:.1f}", f"{ratio:.1f}x"]
     cells += [f"{target:g}x" + (" (missed)" if ratio < target else "")]
     cells += [f"{needed.tokens / seconds:,.0f}", f"{needed.operations / seconds / rate:.0%}"]
-    return [*cells, f"{max(memory) / 1e9:.1f}", how if agreed else f"DIFFER: {how}"], agreed
+    return [*cells, f"{max(memory) / 1e9:.1f}", how if agreed else f"DIFFER: {how}"], agreed, ratio
 
 
 def whole_command() -> float:
@@ -45,6 +49,7 @@ def whole_command() -> float:
 
 def main(names: list[str]) -> None:
     transformers.logging.set_verbosity_error()
+    logging.getLogger("lm_eval.models.huggingface").disabled = True
     if not REFERENCE:
         print("PAGELLA_REFERENCE_DIR is not set: these are the bundled samples, which are too")
         print("small, and share too little, to reach the targets.")
@@ -54,12 +59,18 @@ def main(names: list[str]) -> None:
     print(f"{device}, {torch.get_num_threads()} threads, float32. Matrix GFLOP/s: {told}.\n")
     columns = _HEADER.split("|")
     print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|", flush=True)
-    all_agreed = True
+    all_agreed, missed = True, {}
     for name in names:
         build, target = WORKLOADS[name]
-        cells, agreed = measure(name, build(), target, max(rates.values()))
+        workload = build()
+        cells, agreed, ratio = measure(name, workload, target, max(rates.values()))
         print("| " + " | ".join(cells) + " |", flush=True)
         all_agreed &= agreed
+        if ratio < target and device.type == "cpu":
+            missed[name] = workload
+    for name, workload in missed.items():
+        shares = profiled(partial(workload.ours, workload.jobs))
+        print(f"\nProfile of {name}: " + ", ".join(f"{k} {v:.0%}" for k, v in shares.items()))
     if "passages" in names:
         print(f"\nThe whole command on passages, loading included: {whole_command():.1f} s.")
     sys.exit(0 if all_agreed else "The results differ from a peer's.")

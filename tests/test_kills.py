@@ -10,7 +10,7 @@ from itertools import count
 from scripted import Scripted, evaluated
 
 import pagella
-from pagella.constraints import SUITE
+from pagella.constraints import SAMPLE, SUITE
 from pagella.core.requests import Generated, Parsed, Scored
 
 STORING = ("evaluate.py", "journal.py", "locks.py", "runs.py", "manifest.py", "cache.py")
@@ -32,7 +32,7 @@ def run(folder):
     model = Scripted(answer, frozenset({"generate", "parse", "score"}))
     options = {"properties": "VERB", "values": "0,1", "samples": 3, "shots": 0, "judge": "x"}
     evaluated(
-        SUITE, "constraints", None, model, folder, {"parser": model, "judge": model}, **options
+        SUITE, "constraints", SAMPLE, model, folder, {"parser": model, "judge": model}, **options
     )
     return len(model.asked)
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pagella.core.errors import PagellaError
-from pagella.models.engine import attention, routes, tree
+from pagella.models.engine import attention, products, routes, tree
 from pagella.models.engine.network import Network
 from pagella.models.engine.prefixes import Trie, cohorts, lineage, pack
 from pagella.models.engine.routes import choose_route
@@ -61,15 +61,20 @@ def test_each_family_takes_its_path(family):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 @settings(max_examples=12)
 @given(
-    pairs=pairs, pass_tokens=st.integers(3, 80), block=st.integers(2, 20), reads=st.integers(1, 30)
+    pairs=pairs,
+    pass_tokens=st.integers(3, 80),
+    block=st.integers(2, 20),
+    reads=st.integers(1, 30),
+    onednn=st.booleans(),
 )
-def test_engine_equals_a_plain_forward_pass(family, pairs, pass_tokens, block, reads):
+def test_engine_equals_a_plain_forward_pass(family, pairs, pass_tokens, block, reads, onednn):
     network, route = engine(family)
     network = copy.copy(network)
     network.pass_tokens, network.pass_reads = pass_tokens, reads
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tree, "_CPU_BLOCK", block)
         patch.setattr(attention, "_LONG", 16)  # so that both kernels run
+        patch.setattr(products, "_PREFERS_ONEDNN", onednn)
         assert scores(route.score, network, pairs) == oracle(network, pairs)
 
 
@@ -193,5 +198,5 @@ def test_a_trie_has_one_node_for_each_distinct_prefix(sequences):
 
 def test_cohorts_set_apart_the_runs_that_share_a_passage():
     sequences = [[1, 2], [1, 3], *([2] * 40 + [n] for n in range(3)), [3]]
-    found = cohorts([pack(each) for each in sequences], smallest=3)
+    found = cohorts([pack(each) for each in sequences], least_saving=80)
     assert [(list(c.members), c.shared) for c in found] == [([0, 1], 1), ([2, 3, 4], 40), ([5], 1)]

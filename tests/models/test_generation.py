@@ -58,7 +58,9 @@ def told(replies):
 def test_greedy_equals_transformers(family, monkeypatch):
     monkeypatch.setattr(continuous, "_CPU_ROWS", 3)  # so that rows are refilled
     expected = [by_transformers(model(family), text, max_new_tokens=10) for text in TEXTS]
-    assert told(write(model(family), Decoding(10))) == expected
+    for least_saving in (1, 10**6):  # the passage is stored once, or copied to each row
+        monkeypatch.setattr(continuous, "_LEAST_SAVING", least_saving)
+        assert told(write(model(family), Decoding(10))) == expected
 
 
 def test_the_example_has_replies_that_end_and_replies_that_are_cut_off():

@@ -32,6 +32,14 @@ def device_map(device: torch.device, weight_bytes: int) -> str | dict[str, str]:
     return {"": str(device)}
 
 
+def keep_freed_memory() -> None:
+    """Or glibc hands each layer's activations back, and page faults take a sixth of the time.
+
+    It keeps twice the largest block that it has seen freed, if that is under 32 MiB.
+    """
+    torch.empty(33_000_000, dtype=torch.uint8)
+
+
 def free_memory(device: torch.device) -> int:
     if device.type != "cuda":
         return int(psutil.virtual_memory().available)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pagella.core.errors import InputError, PagellaError
 from pagella.models.engine import products
-from pagella.models.hardware import free_memory
+from pagella.models.hardware import free_memory, keep_freed_memory
 
 Integers = NDArray[np.int64]
 _CPU_PASS = 1024  # tokens; longer passes are no faster, and leave the processor's cache
@@ -33,6 +33,7 @@ class Network:
         # Logits outweigh all else where every token of a long text is read.
         self.pass_reads = max(_LOGITS_A_PASS // self.config.vocab_size, self.pass_tokens // 8)
         self._weights = products.ordinary_weights(module)
+        keep_freed_memory()
 
     def tensor(self, values: NDArray[Any] | Sequence[Any]) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long).to(self.device)

@@ -67,8 +67,18 @@ class Cohort:
     shared: int  # tokens
 
 
-def cohorts(sequences: Sequence[Tokens], smallest: int) -> list[Cohort]:
-    """Cut sorted sequences into runs that mostly repeat one prefix, and the stretches between."""
+def cohorts(sequences: Sequence[Tokens], least_saving: int) -> list[Cohort]:
+    """Cut sorted sequences into runs that mostly repeat one prefix, and the stretches between.
+
+    A run stands apart only if sharing its prefix saves `least_saving` tokens.
+    """
+
+    def cohort(members: range) -> Cohort:
+        return Cohort(members, common_length(sequences[members[0]], sequences[members[-1]]))
+
+    def stands_apart(run: range) -> bool:
+        return (len(run) - 1) * cohort(run).shared >= least_saving
+
     starts = [0] + [
         position
         for position, (previous, sequence) in enumerate(pairwise(sequences), 1)
@@ -76,7 +86,7 @@ def cohorts(sequences: Sequence[Tokens], smallest: int) -> list[Cohort]:
     ]
     runs = [range(*ends) for ends in pairwise([*starts, len(sequences)])]
     stretches: list[range] = []
-    for large, group in groupby(runs, key=lambda run: len(run) >= smallest):
+    for apart, group in groupby(runs, stands_apart):
         alike = list(group)
-        stretches += alike if large else [range(alike[0].start, alike[-1].stop)]
-    return [Cohort(run, common_length(sequences[run[0]], sequences[run[-1]])) for run in stretches]
+        stretches += alike if apart else [range(alike[0].start, alike[-1].stop)]
+    return list(map(cohort, stretches))

@@ -1,4 +1,8 @@
-"""Matrix products on a CPU. PyTorch's default, MKL, runs at half speed on AMD processors."""
+"""Matrix products on a CPU, by MKL or oneDNN, whichever is faster for the job.
+
+MKL, PyTorch's default, leaves AVX-512 unused on AMD processors, where it runs at half speed.
+oneDNN is a little slower without AVX-512, except on a few rows at a time with packed weights.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -8,11 +12,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-_HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-)
+_INSTRUCTIONS = torch.backends.cpu.get_cpu_capability()
+_HAS_ONEDNN = _INSTRUCTIONS.startswith("AVX") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_PREFERS_ONEDNN = _HAS_ONEDNN and _INSTRUCTIONS == "AVX512"
 # oneDNN keeps a megabyte of compiled code for each shape of product, by default for 1,024 shapes.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_cache, "48")
@@ -21,12 +23,12 @@ Weights = Mapping[nn.Linear, Tensor]
 
 
 def uses_onednn(tensor: Tensor) -> bool:
-    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32
+    return _PREFERS_ONEDNN and _suits_onednn(tensor)
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weight.T + bias`, in the inputs' own precision."""
-    if uses_onednn(inputs) and inputs.numel():
+    if weight.is_mkldnn or (uses_onednn(inputs) and inputs.numel()):
         product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
         return product
     return nn.functional.linear(inputs, weight, bias)
@@ -37,7 +39,7 @@ def ordinary_weights(module: nn.Module) -> Weights:
     return {
         layer: layer.weight
         for layer in module.modules()
-        if type(layer) is nn.Linear and uses_onednn(layer.weight) and "forward" not in vars(layer)
+        if type(layer) is nn.Linear and _suits_onednn(layer.weight) and "forward" not in vars(layer)
     }
 
 
@@ -57,3 +59,7 @@ def faster(weights: Weights) -> Iterator[None]:
     finally:
         for layer in weights:
             del vars(layer)["forward"]
+
+
+def _suits_onednn(tensor: Tensor) -> bool:
+    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32

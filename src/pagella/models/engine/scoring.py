@@ -79,7 +79,7 @@ def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int,
     """For models that cannot branch: a shared passage is run once, and its cache is copied."""
     readers = _by_inputs(targets)
     sequences, rest = sorted(readers), []
-    for cohort in cohorts(sequences, smallest=2):
+    for cohort in cohorts(sequences, least_saving=1):
         members = [sequences[member] for member in cohort.members]
         indexes = [index for inputs in members for index in readers[inputs]]
         unread = min(length(targets[i].inputs) - len(targets[i].tokens) for i in indexes)

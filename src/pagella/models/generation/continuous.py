@@ -17,7 +17,8 @@ from pagella.models.generation.rows import Rows
 from pagella.models.generation.sampling import advance
 from pagella.models.hardware import free_memory
 
-_SMALLEST_COHORT = 8  # fewer replies would not fill a batch, so they copy their prefix instead
+# Tokens. A batch of its own reads all the weights again, which costs more than a smaller saving.
+_LEAST_SAVING = 8192
 _CPU_ROWS, _GPU_ROWS = 64, 512
 
 
@@ -33,7 +34,6 @@ class _Prefilled:
 def write_continuously(network: Network, replies: Sequence[Reply]) -> Iterator[Reply]:
     waiting = dict.fromkeys(sorted(replies, key=lambda reply: reply.prompt.tokens))
     most_rows = _CPU_ROWS if network.device.type == "cpu" else _GPU_ROWS
-    network = network.for_decoding(most_rows)
     while waiting:
         try:
             for reply in _write(network, list(waiting), most_rows):
@@ -50,10 +50,11 @@ def write_continuously(network: Network, replies: Sequence[Reply]) -> Iterator[R
 def _write(network: Network, replies: Sequence[Reply], most_rows: int) -> Iterator[Reply]:
     prompts = [pack(reply.prompt.tokens) for reply in replies]
     prefilled = _prefill(network, replies, Trie.of(prompts, [1] * len(prompts)))
-    for cohort in cohorts(prompts, _SMALLEST_COHORT):
+    decoder = network.for_decoding(most_rows)
+    for cohort in cohorts(prompts, _LEAST_SAVING):
         members = [replies[member] for member in cohort.members]
         arrivals = islice(prefilled, len(members))
-        yield from _decode(network, members, cohort.shared, arrivals, most_rows)
+        yield from _decode(decoder, members, cohort.shared, arrivals, most_rows)
 
 
 def _prefill(network: Network, replies: Sequence[Reply], trie: Trie) -> Iterator[_Prefilled]:
