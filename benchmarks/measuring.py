@@ -16,7 +16,7 @@ from pagella.models.engine.products import linear
 _OPERATIONS = {
     "matrix products": "aten::(add)?mm|mkldnn::_linear_pointwise",
     "attention": "aten::(_scaled_dot_product_.*|bmm|_softmax)",
-    "activations, norms and sums": "aten::(silu|gelu|mul|add_?|pow|native_layer_norm)",
+    "other arithmetic": "aten::(silu|gelu|mul|add|div|neg|pow|rsqrt|sum|gt|a(rg)?max|.*_norm)_?",
 }
 
 
@@ -56,15 +56,23 @@ def matrix_rate(device: torch.device, dtype: torch.dtype) -> dict[str, float]:
     return {"default": rate(torch.nn.functional.linear), "pagella": rate(linear)}
 
 
-def profiled(work: Callable[[], Any]) -> dict[str, float]:
-    """The share of the time that each kind of operation takes. The rest is copies and Python."""
+def profiled(work: Callable[[], Any]) -> str:
+    """Where the time goes. What is not arithmetic is copies, Python and the profiler itself."""
+    before = timed(work)[1]
     with torch.profiler.profile() as profile:
-        seconds = timed(work)[1]
-    spent = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
-    return {
-        kind: sum(own for name, own in spent.items() if re.fullmatch(names, name)) / seconds
+        watched = timed(work)[1]
+    usual = (before + timed(work)[1]) / 2
+    events = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
+    spent = {
+        kind: sum(seconds for name, seconds in events.items() if re.fullmatch(names, name))
         for kind, names in _OPERATIONS.items()
     }
+    total = sum(spent.values())
+    return (
+        ", ".join(f"{kind} {seconds:.1f} s" for kind, seconds in spent.items())
+        + f": {total / watched:.0%} of the profiled run ({watched:.1f} s), "
+        + f"{total / usual:.0%} of those just before and after it ({usual:.1f} s)."
+    )
 
 
 @dataclass

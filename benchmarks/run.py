@@ -69,8 +69,7 @@ def main(names: list[str]) -> None:
         if ratio < target and device.type == "cpu":
             missed[name] = workload
     for name, workload in missed.items():
-        shares = profiled(partial(workload.ours, workload.jobs))
-        print(f"\nProfile of {name}: " + ", ".join(f"{k} {v:.0%}" for k, v in shares.items()))
+        print(f"\nProfile of {name}: {profiled(partial(workload.ours, workload.jobs))}")
     if "passages" in names:
         print(f"\nThe whole command on passages, loading included: {whole_command():.1f} s.")
     sys.exit(0 if all_agreed else "The results differ from a peer's.")

@@ -68,9 +68,7 @@ AttentionInterface.register("pagella", _forward)
 
 def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
-    heads, tokens, size = query.shape
-    # The heads that share keys become one long query, so that no key is ever repeated.
-    query = query.reshape(len(keys), -1, size)
+    query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
     if layer.softcap or (uses_onednn(query) and keys.shape[1] >= _LONG):
         mixed = []
         for head_query, head_keys, head_values in zip(
@@ -79,7 +77,8 @@ def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tens
             scores = layer.capped(linear(head_query, head_keys)).add_(mask)
             weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
             mixed.append(linear(weights, head_values.T))
-        return torch.stack(mixed).view(heads, tokens, -1)
+        return torch.cat(mixed)
+    keys, values = (each[:, None].expand(*query.shape[:2], -1, -1) for each in (keys, values))
     return torch.nn.functional.scaled_dot_product_attention(
-        query[None], keys[None], values[None], mask, scale=layer.scale
-    ).reshape(heads, tokens, -1)
+        query, keys, values, mask, scale=layer.scale
+    ).flatten(0, 1)

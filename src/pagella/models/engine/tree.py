@@ -34,7 +34,6 @@ class Block:
         if kind not in self._views:
             self._views[kind] = self._view(layer.window, query)
         slots, mask = self._views[kind]
-        mask = mask.repeat(len(query) // len(keys), 1)
         return attend(layer, query, keys[:, slots], values[:, slots], mask)
 
     def _view(self, window: int | None, like: Tensor) -> tuple[Tensor | slice, Tensor]:
