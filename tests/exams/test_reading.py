@@ -67,6 +67,7 @@ def test_every_layout_gives_the_same_question(exam, cells):
     [
         ({}, "C", "A B C D"),
         ({"risposta": "c", "tipo": " Multipla"}, "C", "A B C D"),
+        ({"risposta": "c", "tipo": "multipla."}, "C", "A B C D"),
         ({"risposta": "V", "tipo": "vero/falso"}, "vero", "vero falso"),
         ({"risposta": "FALSO", "tipo": "Vero / Falso"}, "falso", "vero falso"),
         ({"risposta": True, "tipo": "vero/falso"}, "vero", "vero falso"),

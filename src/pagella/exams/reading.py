@@ -97,7 +97,7 @@ def _draft(row: Row, layout: _Layout) -> Question:
     if len(listed) == 1:
         raise RowError("it has only one option")
 
-    stated = re.sub(r"\s*/\s*", "/", " ".join(row.text(columns.type).casefold().split()))
+    stated = _type_name(row.text(columns.type))
     default: Kind = "letter" if benchmark.olympiad else "words"
     if stated in _KINDS or (benchmark.origin and (stated or benchmark.olympiad)):
         kind = _KINDS.get(stated, default)
@@ -123,6 +123,10 @@ def _draft(row: Row, layout: _Layout) -> Question:
         slice=slice_of(row, columns, stated or _TYPES[kind], benchmark.olympiad),
         group=row.text(columns.group) if columns.group else passage_group(passage),
     )
+
+
+def _type_name(typed: str) -> str:
+    return re.sub(" ?/ ?", "/", " ".join(typed.casefold().split())).removesuffix(".")
 
 
 def _golds(row: Row, columns: Columns) -> tuple[str, ...]:
