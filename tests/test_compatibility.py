@@ -1,5 +1,6 @@
 """What was released keeps working. Add to these lists, and never take from them."""
 
+import html
 import inspect
 import json
 import shutil
@@ -129,4 +130,5 @@ def test_a_released_run_opens_whole(stored, tmp_path):
             assert now["signature"] == then["signature"]
     items = results.items.evaluation.value_counts().to_dict()
     assert items == {evaluation: then["items"] for evaluation, then in shown.items()}
-    assert all(name in pagella.write_report(run, out=run / "r.html").read_text() for name in shown)
+    page = html.unescape(pagella.write_report(run, out=run / "report.html").read_text("utf-8"))
+    assert [name for name, then in shown.items() if then["signature"] not in page] == []
