@@ -20,6 +20,9 @@ from pagella.exams.answers import read_choice
         ("Non hanno lo stesso senso e sono contrari.", ["Uguale", "Contrario"], "Contrario"),
         ("Non è un avverbio.", ["Congiunzione", "Avverbio", "Aggettivo"], None),
         ("Risposta: prima o dopo", ["Prima", "Dopo"], None),
+        (":\n- Articolo\n- Pronome", ["Articolo", "Pronome"], None),
+        (":\n- Articolo\n- Pronome\n\nArticolo", ["Articolo", "Pronome"], "Articolo"),
+        ("- Falso\n- Vero", ["Vero", "Falso"], None),
     ],
 )
 def test_choices(reply, choices, answer):

@@ -42,6 +42,21 @@ def test_letters(reply, letter):
 @pytest.mark.parametrize(
     ("reply", "letter"),
     [
+        (":\n\n- C: novembre\n- B: dicembre\n- D: a fine anno", None),
+        ("A. ottobre\nB. dicembre\nD. a fine anno", None),
+        ("1. ottobre\n2. dicembre\n3. novembre", None),
+        ("Risposta:\n- dicembre\n- novembre", None),
+        ("C. novembre\nB. dicembre\n\nC. novembre", "C"),
+        ("- ottobre\n- dicembre\n\nLa risposta è ottobre.", "A"),
+    ],
+)
+def test_options_copied_out_are_no_answer(reply, letter):
+    assert read_letter(reply, MONTHS).answer == letter
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
         ("NOVEMBRE", "C"),
         ("Risposta: A fine anno", "D"),
         ("Non è dicembre, è ottobre.", "A"),

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Reading, settle
-from pagella.exams.answers.mentions import Mention, announced, unannounced
+from pagella.exams.answers.mentions import Mention, picks
 from pagella.exams.answers.truth import read_truth
 from pagella.exams.answers.wording import quoted_options
 
@@ -35,7 +35,7 @@ def read_choice(reply: str, choices: Sequence[str]) -> Reading:
         and not _is_passing_word(reply, text, mention)
     ]
     mentions = [meant for mention in asserted for meant in _meant(text, mention, choices)]
-    return settle(text, announced(text, statements, mentions) + unannounced(text, mentions))
+    return settle(text, picks(text, statements, mentions))
 
 
 def _without_markers(text: str, statements: list[prose.Statement]) -> str:

@@ -6,10 +6,9 @@ from itertools import pairwise
 
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Claim, Firmness
-from pagella.exams.answers.mentions import Mention, unrivalled
+from pagella.exams.answers.mentions import Mention, copied_out, is_mid_line, unrivalled
 
 _LABEL = re.compile(r"[A-Za-z] {0,2}[).: ]")
-_BULLET = re.compile(r"[ (•.:0-9-]*(?:opzione |option |risposta )?", re.I)
 _SERIES_GAP = re.compile(r"[ )\"]*(?:,|,? (?:e|ed|o|né|and|or))[ (\"]+(?:la |l')?")
 _APPROVAL = re.compile(
     r"(?:\b(?:è|is|sembra|risulta)\b[^,;]{0,30}?|[:,(→–-]|\A) {0,9}"
@@ -41,7 +40,7 @@ def weigh(
         is_rejected = _is_rejected(text, series[0], comment)
         if series[0] in stated and series[0] not in listed:
             standing += series
-        elif series[0] in stated and _is_mid_line(text, series[0]):
+        elif series[0] in stated and is_mid_line(text, series[0]):
             standing += [replace(mention, doubtful=True) for mention in series]
         elif not is_rejected:
             standing += [mention for mention in series if mention not in listed]
@@ -56,19 +55,15 @@ def _listed(text: str, mentions: list[Mention], letters: list[str]) -> set[Menti
         mention
         for mention in mentions
         if _LABEL.match(text, mention.start)
-        and (mention.end - mention.start > 1 or not _is_mid_line(text, mention))
+        and (mention.end - mention.start > 1 or not is_mid_line(text, mention))
     ]
+    copied = copied_out(text, mentions)
     listed: set[Mention] = set()
     for label, next_label in pairwise(labels):
         continues = label in listed or label.answer == letters[0]
-        if continues and following.get(label.answer) == next_label.answer:
+        if continues and (following.get(label.answer) == next_label.answer or next_label in copied):
             listed |= {label, next_label}
     return listed
-
-
-def _is_mid_line(text: str, mention: Mention) -> bool:
-    """Whether words, and not just a bullet, come before `mention` on its line."""
-    return not _BULLET.fullmatch(prose.line_before(text, mention.start))
 
 
 def _series(text: str, mentions: list[Mention]) -> list[list[Mention]]:

@@ -8,7 +8,7 @@ from pagella.core.numbers import find_numbers
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Reading, settle
 from pagella.exams.answers.elimination import weigh
-from pagella.exams.answers.mentions import Mention, announced, opening, unannounced, within
+from pagella.exams.answers.mentions import Mention, opening, picks, within
 from pagella.exams.answers.wording import quoted_options
 
 _LETTER = re.compile(r"(?<![\w°/\\^])(?<!\w[.'-])[A-Za-z](?![\w°^]|[.'-]\w)|(?<=/)[A-Z]\b")
@@ -39,8 +39,7 @@ def read_letter(reply: str, options: Mapping[str, str]) -> Reading:
     mentions = _merge(text, letters, _texts(reply, text, options))
     stated = opening(text, statements, mentions)
     standing, approval = weigh(text, mentions, stated, sorted(options))
-    claims = announced(text, statements, standing) + unannounced(text, standing) + approval
-    return settle(text, claims)
+    return settle(text, picks(text, statements, standing) + approval)
 
 
 def _letters(

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Claim, Firmness
@@ -29,6 +30,22 @@ _ALTERNATIVE = re.compile(
     r"[\s\"'().]*(?:[,/]|(?:e|ed|o|oppure|and|or)\b)[\s\"'(]*(?:la |l')?", re.I
 )
 _LEFT_OVER = re.compile(rf"{prose.CONCLUSION.pattern}|\b(?:rimane|resta|anzi)\b", re.I)
+_BULLET = re.compile(r"[ (•.:0-9-]*(?:opzione |option |risposta )?", re.I)
+_NEXT_ENTRY = re.compile(r"[ .,;\")]*\n[\s\"(•.0-9)-]*")
+_LINE_ENDS = re.compile(r"[ .,;\")]{0,9}(?:\n|\Z)")
+
+
+def picks(text: str, statements: list[prose.Statement], mentions: Sequence[Mention]) -> list[Claim]:
+    """Every claim that the ordered `mentions` make."""
+    listed = copied_out(text, mentions)
+    meant = [mention for mention in mentions if mention not in listed]
+    claims = _announced(text, statements, meant) + _unannounced(text, meant)
+    return claims + unrivalled(mentions, Firmness.MENTIONED)
+
+
+def is_mid_line(text: str, mention: Mention) -> bool:
+    """Whether words, and not just a bullet, come before `mention` on its line."""
+    return not _BULLET.fullmatch(prose.line_before(text, mention.start))
 
 
 def within(mentions: Sequence[Mention], start: int, end: int) -> Sequence[Mention]:
@@ -49,7 +66,23 @@ def opening(
     }
 
 
-def announced(
+def copied_out(text: str, mentions: Sequence[Mention]) -> set[Mention]:
+    """Bare options, one to a line and in any order. One that is named again is a pick."""
+    listed: set[Mention] = set()
+    answers: set[str] = set()
+    for entry, following in pairwise(mentions):
+        answers = {*answers, entry.answer} if entry in listed else {entry.answer}
+        if (
+            following.answer not in answers
+            and not is_mid_line(text, entry)
+            and _NEXT_ENTRY.fullmatch(text, entry.end, following.start)
+            and _LINE_ENDS.match(text, following.end)
+        ):
+            listed |= {entry, following}
+    return listed
+
+
+def _announced(
     text: str, statements: list[prose.Statement], mentions: Sequence[Mention]
 ) -> list[Claim]:
     """What each `La risposta è ...` picks."""
@@ -71,8 +104,8 @@ def announced(
     return claims
 
 
-def unannounced(text: str, mentions: Sequence[Mention]) -> list[Claim]:
-    """What a reply picks by a line of its own, by a conclusion, or for want of rivals."""
+def _unannounced(text: str, mentions: Sequence[Mention]) -> list[Claim]:
+    """What a reply picks by a line of its own, or by a conclusion."""
     spans = prose.sentences(text)
     last_word_end = len(text.rstrip(' \n.!)"'))
     claims = []
@@ -90,7 +123,7 @@ def unannounced(text: str, mentions: Sequence[Mention]) -> list[Claim]:
             reason = prose.EXPLANATION.search(text, conclusion.end(), end)
             concluded = within(named, conclusion.end(), reason.start() if reason else end)
             claims += unrivalled(concluded, Firmness.IMPLIED)
-    return claims + unrivalled(mentions, Firmness.MENTIONED)
+    return claims
 
 
 def _opens_line(text: str, mention: Mention) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from pagella.exams.answers import prose
 from pagella.exams.answers.claims import Claim, Firmness, Reading, settle
-from pagella.exams.answers.mentions import Mention, announced, opening, unannounced
+from pagella.exams.answers.mentions import Mention, opening, picks
 
 _VERDICT = re.compile(
     r"\b(?:(?P<true>ver[oa]|veritier[oa]|true|(?-i:V))|fals[oae]|(?-i:F))\b(?!'\w|\(| {0,3}=)"
@@ -34,7 +34,7 @@ def read_truth(reply: str) -> Reading:
     text = prose.plain(reply)
     statements = prose.statements(reply, text)
     verdicts = _verdicts(text)
-    claims = announced(text, statements, verdicts) + unannounced(text, verdicts)
+    claims = picks(text, statements, verdicts)
     claims += [claim for verdict in verdicts if (claim := _predicated(text, verdict))]
     return settle(text, claims + _yes_or_no(text, statements))
 
