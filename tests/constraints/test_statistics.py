@@ -31,7 +31,7 @@ def test_correlations_with_ties_agree_with_scipy(pairs):
 
 def test_too_few_pairs_have_no_significance():
     assert spearman([], []) == Estimate(None, 0)
-    assert spearman([(0, 1), (1, 0)], [0, 1]) == Estimate(-1.0, 2)
+    assert spearman([(0, 1), (1, 0)], [0, 1]) == Estimate(-1.0, 2, p=1.0)  # both orders give ±1
 
 
 def test_the_papers_average_counts_what_is_not_significant_as_zero():
@@ -71,6 +71,19 @@ def test_one_sample_a_value_still_has_an_interval():
 def test_properties_weigh_the_same_whatever_their_size():
     shares = [share([True, None], "aa"), share([True] + [False] * 3, "aaaa"), share([None], "a")]
     assert (mean_share(shares).value, mean_share(shares).n) == (0.625, 5)
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.5])
+def test_a_mean_of_tiny_subsets_covers_the_truth(rate):
+    """As in Cons.+, where a weak model meets only a request or two for each property."""
+    random, values = np.random.default_rng(0), [0, 1, 3, 5, 7] * 3
+
+    def subset():
+        hits = [random.random() < rate if random.random() < 0.15 else None for _ in values]
+        return share(hits, values)
+
+    means = [mean_share([subset() for _ in range(8)]) for _ in range(300)]
+    assert np.mean([mean.low <= rate <= mean.high for mean in means]) >= 0.92
 
 
 def test_perplexity_is_over_all_tokens():

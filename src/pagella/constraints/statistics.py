@@ -36,16 +36,24 @@ def mean_share(shares: Sequence[Estimate]) -> Estimate:
     values = [each.value for each in shares if each.value is not None]
     if not values:
         return Estimate(None, 0)
-    variance = sum((each.stderr or 0) ** 2 for each in shares) / len(values) ** 2
+    variance = sum(_share_variance(each) for each in shares if each.n) / len(values) ** 2
     # A mean that gives a small subset the weight of a large one is only as sure as this many.
     size = len(values) ** 2 / sum(1 / each.n for each in shares if each.n)
     return _share(sum(values) / len(values), sum(each.n for each in shares), variance, size)
 
 
+def _share_variance(estimate: Estimate) -> float:
+    """All hits, or none, show no variance but are not certain: take one more hit and one miss."""
+    if estimate.stderr:
+        return estimate.stderr**2
+    smoothed = 1 / (estimate.n + 2)
+    return smoothed * (1 - smoothed) / estimate.n
+
+
 def _share(value: float, n: int, variance: float, size: float | None = None) -> Estimate:
     """Wilson's interval, at the size of a simple sample that would have this variance."""
     spread = value * (1 - value)
-    effective = spread / variance if variance else size or n
+    effective = spread / variance if spread and variance else size or n
     low, high = wilson(value, effective, _quantile(n))
     return Estimate(value, n, sqrt(spread / effective), low, high)
 
@@ -60,7 +68,7 @@ def spearman(pairs: Sequence[tuple[int, int]], strata: Sequence[Hashable]) -> Es
     uu, vv = float(u @ u / n), float(v @ v / n)
     rho = float(u @ v / n) / sqrt(uu * vv)
     if abs(rho) > 1 - _ROUNDING:
-        return Estimate(float(round(rho)), n, p=0.0 if n > 2 else None)
+        return Estimate(float(round(rho)), n, p=0.0 if n > 2 else 1.0)  # two always line up
     p = 2 * float(stdtr(n - 2, -abs(rho) * sqrt((n - 2) / (1 - rho**2))))
 
     # An item acts through its own ranks, and by pushing up the ranks of those above it.
