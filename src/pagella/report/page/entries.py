@@ -89,10 +89,10 @@ class Subject:
 
 
 def subjects_of(results: Sequence[Result]) -> list[Subject]:
-    """In the order of `pagella tasks`, with the entries in the order of the runs."""
+    """In the order of `pagella tasks`, audits last, with the entries in the order of the runs."""
     models, order = model_names(results), list(catalog.TASKS)
     by_label: defaultdict[str, list[Result]] = defaultdict(list)
-    for result in sorted(results, key=lambda each: order.index(each.task)):
+    for result in sorted(results, key=lambda r: (r.label != r.task, order.index(r.task))):
         by_label[_label(result)].append(result)
     series = {name: number for number, name in enumerate(models.values())}
     subjects = []

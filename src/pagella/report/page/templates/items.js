@@ -108,7 +108,8 @@ function preview(prompt) {
 
 function verdict(answer) {
   const [kind, sign] = { true: ["right", "✓ "], false: ["wrong", "✗ "] }[answer.correct] ?? ["", ""];
-  const prediction = answer.prediction === null ? "no answer" : text(answer.prediction);
+  const missing = answer.correct === null ? "" : "no answer"; // an audit's shard asks for none
+  const prediction = answer.prediction === null ? missing : text(answer.prediction);
   return element("span", `chip ${kind}`, `${sign}${data.models[answer.model]} `,
     element("b", "", prediction), answer.flags.length && ` (${answer.flags.join(", ")})`);
 }
