@@ -1,3 +1,5 @@
+import re
+
 import commands
 import pytest
 import tiny
@@ -34,6 +36,15 @@ def test_an_audit_is_stored_shown_and_resumed(model, tmp_path, kind, options, he
     assert commands.pagella(*command, "--dry-run").json["tasks"][0]["waiting"] == 2
     resumed = commands.pagella(*command).json["scores"]
     assert resumed[0]["value"] == pytest.approx(first[0]["value"], abs=1e-3)
+
+
+def test_a_table_puts_audits_last_and_calls_only_a_sample_one(model, tmp_path):
+    run, table = tmp_path / "run", tmp_path / "table.tex"
+    commands.pagella("audit", "order", *EXAM, "-m", model, "--out", run)  # leaves questions out
+    commands.pagella("run", *EXAM, "-m", model, "--out", run, "--limit", 5)
+    done = commands.pagella("export", run, "--format", "latex", "--out", table)
+    assert re.findall(r"with \d+ of \d+ items", done.err) == ["with 5 of 36 items"]
+    assert re.findall(r"(?m)^exam[^&]*", table.read_text()) == ["exam ", "exam order-audit "]
 
 
 def test_sealing_needs_no_model(tmp_path):

@@ -55,7 +55,8 @@ def write_export(loaded: Results, format: Format, out: Folder) -> tuple[list[Pat
     if others:
         warnings = [*warnings, f"Left out, since this format needs {format.needs}: {others}."]
     for evaluation in (result.evaluation for result in held):
-        if (sampled := evaluation.manifest.data.items) < evaluation.size:
+        sampled = evaluation.manifest.data.items
+        if evaluation.manifest.settings.get("limit") and sampled < evaluation.size:
             share = f"{sampled:,} of {evaluation.size:,} items"
             warnings = [*warnings, f"{evaluation.folder} is a --limit sample, with {share}."]
     return write_files(format.files(held), os.fspath(out)), warnings

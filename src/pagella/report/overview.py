@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pagella import catalog
 from pagella.core.results import Result
 from pagella.core.scores import Estimate, Score
 from pagella.report.wording import differences, slice_name
@@ -39,6 +40,12 @@ def model_names(results: Sequence[Result]) -> dict[Path, str]:
     }
 
 
+def in_task_order(results: Sequence[Result]) -> list[Result]:
+    """As in `pagella tasks`, with the audits last. Those of one task keep their order."""
+    order = list(catalog.TASKS)
+    return sorted(results, key=lambda each: (each.label != each.task, order.index(each.task)))
+
+
 def main_scores(result: Result) -> list[Score]:
     """The headline, each subtask's where it is one subtask's, and their calibrated twins."""
     if not result.assessment.scores:
@@ -55,7 +62,7 @@ def main_scores(result: Result) -> list[Score]:
 def overview(results: Sequence[Result]) -> Overview:
     models = model_names(results)
     by_task: defaultdict[str, list[Result]] = defaultdict(list)
-    for result in results:
+    for result in in_task_order(results):
         by_task[result.label].append(result)
 
     lines: dict[tuple[str, str], Line] = {}

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pagella import catalog
 from pagella.core.results import Result
 from pagella.core.scores import Estimate, Reference, Slice
-from pagella.report.overview import model_names
+from pagella.report.overview import in_task_order, model_names
 from pagella.report.wording import differences
 
 Place = tuple[tuple[str, str | int], ...]  # a slice that can be a dictionary's key
@@ -89,10 +88,10 @@ class Subject:
 
 
 def subjects_of(results: Sequence[Result]) -> list[Subject]:
-    """In the order of `pagella tasks`, audits last, with the entries in the order of the runs."""
-    models, order = model_names(results), list(catalog.TASKS)
+    """With the entries in the order of the runs."""
+    models = model_names(results)
     by_label: defaultdict[str, list[Result]] = defaultdict(list)
-    for result in sorted(results, key=lambda r: (r.label != r.task, order.index(r.task))):
+    for result in in_task_order(results):
         by_label[_label(result)].append(result)
     series = {name: number for number, name in enumerate(models.values())}
     subjects = []
