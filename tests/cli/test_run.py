@@ -194,10 +194,7 @@ def test_a_stopped_run_resumes_to_the_same_replies(model, tmp_path, stop, status
     )
     arguments = ["run", "exam", "-m", model, "--data", "long.csv", "--method", "written"]
     arguments += ["--max-tokens", "8", "--temperature", "1", "--out"]
-    # A shell leaves Ctrl-C ignored in whatever it starts in the background.
-    process = start(
-        *arguments, "run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(*arguments, "run")
     while not records(tmp_path / "run") and process.poll() is None:
         time.sleep(0.01)
     os.kill(process.pid, stop)

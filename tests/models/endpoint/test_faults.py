@@ -141,10 +141,7 @@ def test_ctrl_c_does_not_wait_for_the_server(serve, exam, tmp_path):
         release.wait()
         return DROP
 
-    # A job in a shell's background inherits an ignored SIGINT.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start(*writing(exam, serve(hanging)), "--concurrency", "2")
-    signal.signal(signal.SIGINT, before)
     try:
         assert stuck.acquire(timeout=60) and stuck.acquire(timeout=60)
         process.send_signal(signal.SIGINT)

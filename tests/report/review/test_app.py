@@ -148,10 +148,7 @@ def test_the_browser_is_not_given_the_token_as_an_argument(tmp_path, monkeypatch
 
 
 def test_the_command_serves_on_loopback_until_ctrl_c(run, api):
-    # A job in a shell's background inherits an ignored SIGINT.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start("review", run, "--grader", "prima")
-    signal.signal(signal.SIGINT, before)
     try:
         assert "Grading as prima" in process.stdout.readline()
         link = urlsplit(process.stdout.readline().strip())
