@@ -71,7 +71,7 @@ def compare(
     found = compare_sides(_selected(sides, evaluation) if evaluation else sides)
     warnings += found.warnings
     if not found.differences:
-        if any(result.label != result.task for side in sides for result in side.results):
+        if any(result.is_audit for side in sides for result in side.results):
             warnings.append("Audits are not compared: pagella show prints them side by side.")
         raise InputError(" ".join(["These runs have no scores to compare.", *warnings]))
     for result in (result for pair in found.pairs for result in (pair.a, pair.b)):

@@ -37,6 +37,10 @@ class Result:
         return self.evaluation.manifest.suite
 
     @property
+    def is_audit(self) -> bool:
+        return self.label != self.task
+
+    @property
     def label(self) -> str:
         """The task, or the audit of it. Results with the same label can be compared."""
         return f"{self.task} {self.suite}" if self.suite.endswith("audit") else self.task

@@ -43,7 +43,7 @@ def model_names(results: Sequence[Result]) -> dict[Path, str]:
 def in_task_order(results: Sequence[Result]) -> list[Result]:
     """As in `pagella tasks`, with the audits last. Those of one task keep their order."""
     order = list(catalog.TASKS)
-    return sorted(results, key=lambda each: (each.label != each.task, order.index(each.task)))
+    return sorted(results, key=lambda each: (each.is_audit, order.index(each.task)))
 
 
 def main_scores(result: Result) -> list[Score]:

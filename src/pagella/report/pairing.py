@@ -24,7 +24,7 @@ class Side:
         """Audits are left out: each is a comparison of its own."""
         tasks = defaultdict(list)
         for result in self.results:
-            if result.label == result.task:
+            if not result.is_audit:
                 tasks[result.task].append(result)
         return dict(tasks)
 

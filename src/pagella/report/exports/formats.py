@@ -83,7 +83,7 @@ FORMATS = {
     ),
     ("eee", ""): Format(
         eee_files,
-        lambda result: _is_scored(result) and result.label == result.task,
+        lambda result: _is_scored(result) and not result.is_audit,
         "a task's scores, not an audit's",
     ),
 }

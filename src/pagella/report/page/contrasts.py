@@ -27,7 +27,7 @@ class Contrasts:
 def contrasts(results: Sequence[Result], subjects: Sequence[Subject]) -> Contrasts | None:
     """None unless two runs have a task in common. Audits are not scores, and take no part."""
     names = model_names(results)
-    scored = [result for result in results if result.label == result.task]
+    scored = [result for result in results if not result.is_audit]
     runs = {names[r.run.folder]: r.run for r in scored}
     sides = [Side(name, [r for r in scored if r.run == run]) for name, run in runs.items()]
     tasks = [task for side in sides for task in side.by_task()]

@@ -58,7 +58,7 @@ class Subject:
 
     @property
     def is_audit(self) -> bool:
-        return self.first.label != self.first.task
+        return self.first.is_audit
 
     @cached_property
     def layout(self) -> dict[tuple[str, ...], dict[str, list[Place]]]:
