@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -90,8 +91,33 @@ def show(folder):
 
 def report(folder):
     out = folder / "report.html"
-    seconds, _ = pagella("report", *guessed_runs(folder, 5, 20_000), "--out", out)
-    print(f"report on 5 runs of 20,000 items: {seconds:.1f} s, {out.stat().st_size / 1e6:.1f} MB")
+    seconds, memory = pagella("report", *guessed_runs(folder, 30, 10_000), "--out", out)
+    size = out.stat().st_size / 1e6
+    print(f"report on 30 runs of 10,000 items: {seconds:.0f} s, {memory:.1f} GB; {size:.1f} MB")
+    browse(out)
+
+
+def browse(path):
+    """From asking for the file until its items are listed, and from each change until drawn."""
+    from playwright.sync_api import sync_playwright
+
+    change = """async ([name, value]) => {
+        const control = document.querySelector(`#filters [name="${name}"]`);
+        control.scrollIntoView();
+        await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+        const start = performance.now();
+        control[control.type === "checkbox" ? "checked" : "value"] = value;
+        control.dispatchEvent(new Event("input", { bubbles: true }));
+        await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+        return (performance.now() - start) / 1000;
+    }"""
+    changes = [("search", "a"), ("search", "nowhere"), ("search", ""), ("disagree", True)]
+    changes += [("wrong", True), ("reading", "per character"), ("model", "model-7")]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        _, opening = timed(lambda: (page.goto(path.as_uri()), page.wait_for_selector(".item")))
+        slowest = max(page.evaluate(change, each) for each in changes)
+    print(f"  it opens in {opening:.1f} s, and the slowest filter takes {slowest:.2f} s")
 
 
 def rank(folder):

@@ -45,3 +45,18 @@ def browser():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
+@pytest.fixture(scope="module")
+def firefox():
+    """The system's Firefox, through Selenium, since Playwright drives only a build of its own."""
+    from selenium import webdriver
+
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    if not (program and (driver := shutil.which("geckodriver"))):
+        pytest.skip("Firefox or geckodriver is not installed")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("--headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as started:
+        yield started

@@ -79,7 +79,7 @@ COMMANDS = {
     "fetch": f"{ASKING} {CONSTRAINTS}",
     "run": f"{ASKING} {CONSTRAINTS} --out --dry-run --json",
     "score": f"{DATA} --predictions --label --out --json --method --prompt --reader-model "
-    f"{LOADING.removeprefix('--model -m')} --max-length --bos --no-bos --endpoint --concurrency "
+    f"{LOADING} --max-length --bos --no-bos --endpoint --concurrency "
     "--workers --gpus-per-worker --scheduler",
     "show": f"{SELECTION} --items --json",
     "review": f"{SELECTION} --grader --port",

@@ -32,6 +32,7 @@ from pagella.kinds.settings import PromptSettings
 from pagella.models import tuning
 from pagella.models.opening import open_model
 from pagella.models.replay import Replay
+from pagella.store.runs import name_run
 
 
 def run(
@@ -84,10 +85,17 @@ def score(
 ) -> Results:
     """Score a file of written replies, or of the classes that a system predicted.
 
-    With `reader_model=`, that model reads the replies that the rules cannot read for sure, and
-    the options of a model are its own.
+    `model=` is what to call that system; by default it has the run's name. With `reader_model=`,
+    that model reads the replies that the rules cannot read for sure, and the options of a model
+    are its own.
     """
-    return _job_for_predictions(task, Path(predictions), data, options).carry_out(out)
+    name = options.pop("model", None)
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise InputError("--model takes the name of the system that made these predictions.")
+    job = _job_for_predictions(task, Path(predictions), data, options)
+    if name:
+        out = name_run(job.answerers["model"].identity, None if out is None else Path(out), name)
+    return job.carry_out(out)
 
 
 def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) -> list[str]:

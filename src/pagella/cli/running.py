@@ -58,12 +58,18 @@ def score(
     predictions: Annotated[
         Path, typer.Option(metavar="FILE", help="Replies in a response column, or a submission.")
     ],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model", "-m", metavar="NAME", help="What to call the system. Default: as the run."
+        ),
+    ] = None,
     out: Out = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Score outputs that were made elsewhere."""
-    print_results(pagella.score(task, predictions, out=out, **options), as_json)
+    print_results(pagella.score(task, predictions, out=out, model=model, **options), as_json)
 
 
 @with_options(*RUN)

@@ -179,7 +179,7 @@ def _outcomes(classified: Classified, name: str) -> Iterator[Outcome]:
             gold=golds[row] if golds else None,
             prediction=prediction,
             correct=prediction == golds[row] if golds else None,
-            slice={"label": name},
+            slice={**item.slice, "label": name},
             details=details,
         )
         if classified.written:

@@ -14,7 +14,7 @@ from pagella.kinds.golds import truth_value
 from pagella.kinds.items import Question
 from pagella.metrics.paper_matcher import paper_matches
 from pagella.metrics.scores import Outcome
-from pagella.store.grades import Grade
+from pagella.store.grades import Verdicts
 
 Ties = Literal["drawn", "first"]
 _ABOUT_SPELLING = re.compile(r"\b(?:ortograf|accent[oia]\b|apostrof|si scrive\b)", re.IGNORECASE)
@@ -66,13 +66,14 @@ def is_undecided(output: Scored | Filled) -> bool:
     return isinstance(output, Scored) and (output.undecided or output.blocked)
 
 
-def mark_written(question: Question, reply: Generated, grade: Grade | None) -> Outcome:
-    reading = reading_of(question, reply)
+def mark_written(question: Question, reply: Generated, verdicts: Verdicts | None) -> Outcome:
+    reading, verdicts = reading_of(question, reply), verdicts or Verdicts()
     flags = {
         "unreadable": reading.answer is None and not reply.cut_off and not reply.blocked,
         "blocked": reply.blocked,
         "cut off": reply.cut_off,
         "truncated": reply.truncated,
+        "disputed": verdicts.differ and not verdicts.settlement,
     }
     details: dict[str, Any] = {
         "span": reading.span and list(reading.span),
@@ -81,7 +82,11 @@ def mark_written(question: Question, reply: Generated, grade: Grade | None) -> O
     if form := question.item.form:  # the matcher knew letters, true/false, numbers and words
         known = "words" if form == "choice" else form
         details["correct_paper_matcher"] = paper_matches(spoken(reply), question.gold, known)
+    grade = verdicts.counted
     details |= {"correct_reviewed": grade and grade.correct, "grader": grade and grade.grader}
+    if grade:
+        details["grades"] = {name: each.correct for name, each in sorted(verdicts.grades.items())}
+        details["settled"] = verdicts.settlement is not None
     return _outcome(
         question,
         reply.prompt,

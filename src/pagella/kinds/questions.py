@@ -13,7 +13,7 @@ from pagella.core.errors import PagellaError
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Generated, Scored
 from pagella.core.task import Task
-from pagella.kinds import own_metrics
+from pagella.kinds import graders, own_metrics
 from pagella.kinds.items import Question
 from pagella.kinds.marking import is_right, mark_likelihood, mark_written, shown_choices
 from pagella.kinds.result import READER_VERSION, Result
@@ -35,6 +35,8 @@ FLAGS = {
     "cut off": "cut off by --max-tokens, and counted as wrong unless an answer was stated",
     "unreadable": "without a readable answer, counted as wrong; --ask-again or --reader-model "
     "asks for the answer alone, and pagella review shows them",
+    "disputed": "on which the graders disagree, where the latest grade counts until someone "
+    "settles it in pagella review",
 }
 _UNREAD_FLAGS = FLAGS | {"cut off": "cut off by --max-tokens, and scored as they stand"}
 _IN_DETAILS = {"accuracy_norm": "correct_norm", "accuracy_paper_matcher": "correct_paper_matcher"}
@@ -65,7 +67,7 @@ def mark(evaluation: Evaluation, settings: PromptSettings, named: Mapping[str, Q
     for name, question in named.items():
         reply = replies[name]
         given = grades.get(graded(question.key, question.gold, reply.text))
-        outcome = mark_written(question, reply, given[-1] if given else None)
+        outcome = mark_written(question, reply, given)
         if again is not None:
             outcome = _with_second_answer(outcome, question, again.get(name), settings.seed)
         outcomes.append(own_metrics.with_marks(task, outcome, question, reply))
@@ -151,6 +153,10 @@ def with_reading(
             agreement = share(lambda outcome: outcome.correct == _after_review(outcome), part)
             scores.append(Score("agreement", agreement, {"answers": name}))
         scorers["grades"] = digest([each.details["correct_reviewed"] for each in outcomes])[:8]
+        if several := list(graders.scores(reviewed, settings.seed)):
+            scores += several
+            notes += graders.notes(several)
+            scorers["graders"] = digest([each.details.get("grades") for each in outcomes])[:8]
     return replace(
         result, scores=[*result.scores, *scores], notes=[*result.notes, *notes], scorers=scorers
     )

@@ -1,5 +1,6 @@
 """An evaluation with its scores: the one view that terminal, page and exports draw from."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -58,8 +59,12 @@ class Result:
 
     @property
     def model(self) -> str:
-        """The run's, except where a run gathers several files of predictions."""
-        return str(self.evaluation.manifest.answerers["model"]["name"])
+        return self.run.model if self.predictions else str(self._identity["name"])
+
+    @property
+    def predictions(self) -> str | None:
+        """The name of their file, where the outputs were made elsewhere."""
+        return str(self._identity["name"]) if self._identity.get("origin") == "" else None
 
     @property
     def label(self) -> str:
@@ -84,13 +89,13 @@ class Result:
     @property
     def has_prompts(self) -> bool:
         """A file of predictions does not say how its system was asked."""
-        return self.evaluation.manifest.answerers["model"].get("origin") != ""
+        return not self.predictions
 
     @property
     def tokens(self) -> tuple[int, int] | None:
         """How many a server read and wrote for these records, where it counted them."""
         evaluation = self.evaluation
-        if "dtype" in evaluation.manifest.answerers["model"]:  # no server had a part in it
+        if "dtype" in self._identity:  # no server had a part in it
             return None
         outputs = {
             record.key: record.output
@@ -117,6 +122,14 @@ class Result:
     def data_digest(self) -> str:
         """Of the items that were scored, whichever format stored them."""
         return digest(list(dict.fromkeys((each.key, each.gold) for each in self.outcomes)))[:8]
+
+    @cached_property
+    def tallied_rows(self) -> list[int]:
+        """The row of each item in a tally. A file may hold an item twice."""
+        rows: defaultdict[str, deque[int]] = defaultdict(deque)
+        for row, key in {each.row: each.key for each in self.outcomes}.items():
+            rows[key].append(row)
+        return [rows[key].popleft() for key in self.tallies[0].keys]
 
     @cached_property
     def signature(self) -> str:
@@ -164,12 +177,17 @@ class Result:
                 **outcome.details,
             }
 
+    @property
+    def _identity(self) -> Identity:
+        return self.evaluation.manifest.answerers["model"]
+
     def _context(self) -> dict[str, Any]:
         return {
             "run": str(self.run.folder),
             "model": self.model,
             "task": self.task,
             "evaluation": self.evaluation.name,
+            **({"predictions": self.predictions} if self.predictions else {}),
         }
 
 

@@ -161,7 +161,7 @@ def _detectable(stderr: float, sizes: Counts) -> float:
 
 def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
     """Blocks of sums of a random half of the rows, with their chances: all of them, if few."""
-    kinds, counts = np.unique(rows, axis=0, return_counts=True)
+    kinds, counts = _kinds(rows)
     if np.log(counts + 1).sum() <= np.log(_DRAWS):
         taken = np.indices((counts + 1).tolist()).reshape(len(counts), -1).T
         yield taken @ kinds, _binomial(taken, counts).prod(axis=1)
@@ -180,11 +180,19 @@ def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
 
 def _resamples(rows: Floats) -> Iterator[Floats]:
     """Blocks of sums of as many rows, drawn with replacement."""
-    kinds, counts = np.unique(rows, axis=0, return_counts=True)
+    kinds, counts = _kinds(rows)
     random = np.random.default_rng(0)
     for size in _blocks(_DRAWS // 5, kinds):
         weights = random.multinomial(len(rows), counts / len(rows), size)
         yield np.asarray(np.tensordot(weights, kinds, axes=1), dtype=float)
+
+
+def _kinds(rows: Floats) -> tuple[Floats, Counts]:
+    """As np.unique along the rows, which is ten times slower: a report tests every pair of runs."""
+    flat = rows.reshape(len(rows), -1)
+    order = np.lexsort(flat.T[::-1])
+    starts = np.flatnonzero(np.r_[True, np.diff(flat[order], axis=0).any(axis=1)])
+    return rows[order[starts]], np.diff(starts, append=len(rows))
 
 
 def _blocks(draws: int, rows: Floats) -> Iterator[int]:

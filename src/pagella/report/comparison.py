@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -124,7 +125,7 @@ def compare_results(results: Sequence[Result]) -> Compared:
     return compare_sides([Side(name, own) for name, own in by_run.items()])
 
 
-def compare_sides(sides: Sequence[Side]) -> Compared:
+def compare_sides(sides: Sequence[Side], headlines_only: bool = False) -> Compared:
     found, warnings, pairs = [], [], []
     for side in sides[1:]:
         partners, unpaired = paired_results(sides[0], side)
@@ -132,7 +133,7 @@ def compare_sides(sides: Sequence[Side]) -> Compared:
         by_pair = []
         for a, b in partners:
             pair = Pair(sides[0].name, side.name, a, b)
-            tested = list(_test(pair))
+            tested = list(islice(_test(pair), 1 if headlines_only else None))
             warnings += _warnings(pair, tested)
             if tested:
                 by_pair.append(tested)
@@ -146,15 +147,12 @@ def compare_sides(sides: Sequence[Side]) -> Compared:
 def _test(pair: Pair) -> Iterator[Difference]:
     """Each metric that both evaluations have, the headline first."""
     tallies_b = {(each.metric, slice_name(each.slice)): each for each in pair.b.tallies}
-    row_of = _rows_by_key(pair.a)
     for a in pair.a.tallies:
         if (b := tallies_b.get((a.metric, slice_name(a.slice)))) is None:
             continue
         in_a, in_b = shared_positions(a.keys, b.keys)
         if not in_a:
             continue
-        copies = {key: iter(own) for key, own in row_of.items()}
-        rows = [next(copies[key]) for key in a.keys]
         a, b = _alike(_part(a, in_a), _part(b, in_b))
         if not _same_columns(a, b):
             continue
@@ -178,18 +176,15 @@ def _test(pair: Pair) -> Iterator[Difference]:
             n=len(in_a),
             differing_groups=paired.differing_groups,
             detectable=paired.detectable,
-            rows=tuple(sorted(rows[in_a[position]] for position in unequal)),
+            rows=tuple(
+                sorted(pair.a.tallied_rows[in_a[position]] for position in unequal.tolist())
+            ),
         )
 
 
-def _rows_by_key(result: Result) -> dict[str, list[int]]:
-    rows = defaultdict(list)
-    for row, key in {each.row: each.key for each in result.outcomes}.items():
-        rows[key].append(row)
-    return rows
-
-
 def _part(tally: Tally, positions: Sequence[int]) -> Tally:
+    if positions == list(range(len(tally.keys))):
+        return tally
     keys, groups = ([each[i] for i in positions] for each in (tally.keys, tally.groups))
     return replace(tally, keys=keys, groups=groups, counts=tally.counts[list(positions)])
 

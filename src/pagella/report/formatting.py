@@ -9,6 +9,8 @@ from pagella.metrics.scores import Estimate, Slice
 
 # Escapes and overrides of direction, which could rewrite what a terminal shows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Where one of these changes what is scored, the items' checksum shows it.
+_OF_THE_DATA = ("by", "column", "gold_as", "group", "limit", "name")
 
 
 def printable(text: object) -> str:
@@ -40,13 +42,39 @@ def interval(estimate: Estimate) -> str:
     return f"[{number(estimate.low, 2)}, {number(estimate.high, 2)}]"
 
 
+def agreement_note(result: Result) -> list[str]:
+    """What a paper says under a table of reviewed scores."""
+    names = {"cohen_kappa": "Cohen's", "fleiss_kappa": "Fleiss'"}
+    return [
+        f"{result.label}, {result.model}: the graders' agreement on {found.n:,} answers is "
+        f"{names[score.metric]} kappa {number(found.value)} {interval(found)}".strip()
+        + "."
+        for score in result.scores
+        if score.metric in names and not score.slice and (found := score.estimate).value is not None
+    ]
+
+
 def slice_name(place: Slice) -> str:
     return ", ".join(f"{name} {value}" for name, value in place.items())
 
 
 def differences(results: Sequence[Result], of_models: bool = True) -> list[str]:
     """For each result, what sets it apart from the others. `of_models` counts their precision."""
-    described = [_conditions(result, of_models) for result in results]
+    return _set_apart([_conditions(result, of_models) for result in results])
+
+
+def differences_in_asking(results: Sequence[Result]) -> list[str]:
+    """Only what makes two scores unlike: other items, or another way of putting them."""
+    described = []
+    for result in results:
+        own = {n: v for n, v in _conditions(result, False).items() if n not in _OF_THE_DATA}
+        if result.kind == "label" and own.get("method") in ("mask", "likelihood", "imported"):
+            own["method"] = "label words"  # which of them it is follows from the kind of model
+        described.append(own)
+    return _set_apart(described)
+
+
+def _set_apart(described: Sequence[Mapping[str, Any]]) -> list[str]:
     names = dict.fromkeys(name for each in described for name in each)
     varying = [n for n in names if any(each.get(n) != described[0].get(n) for each in described)]
     return [

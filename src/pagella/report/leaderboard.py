@@ -1,8 +1,9 @@
 """Runs in the order of their mean over the tasks that they share, on the items that they share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,12 @@ class Leaderboard:
     places: Sequence[Place]  # the best first
     tasks: Sequence[str]
     rescaled: bool
-    warnings: Sequence[str]
+    caveats: Sequence[str]  # what was left out, and what was not alike
+    results: Sequence[Result]  # that went into the means
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.caveats, *warnings_of_runs(self.results)]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for place in self.places:
@@ -64,10 +70,15 @@ class Leaderboard:
         warn(self.warnings, to)
 
 
-def leaderboard(results: Sequence[Result], rescaled: bool, warnings: Sequence[str]) -> Leaderboard:
+def leaderboard(
+    results: Sequence[Result],
+    rescaled: bool,
+    warnings: Sequence[str],
+    task_of: Callable[[Result], str] = attrgetter("task"),
+) -> Leaderboard:
     """A task counts if most runs have it, and a run that lacks such a task gets no rank."""
     names = model_names(results)
-    columns, warnings = _columns(results), list(warnings)
+    columns, warnings = _columns(results, task_of), list(warnings)
     counted = {task: own for task, own in columns.items() if 2 * len(own) > len(names)}
     if rare := [task for task in columns if task not in counted]:
         warnings.append(
@@ -87,23 +98,22 @@ def leaderboard(results: Sequence[Result], rescaled: bool, warnings: Sequence[st
         alike = [own[run] for run in ranked]
         tasks.append(_sat(task, alike, rescaled))
         warnings += _unlike(task, alike, len(tasks[-1].groups))
-    warnings += warnings_of_runs([own[run] for own in counted.values() for run in ranked])
     models = {result.run.folder: result.run.model for result in results}
     places = [
         Place(run, models[run], names[run], standing)
         for run, standing in zip(ranked, standings(tasks), strict=True)
     ]
-    return Leaderboard(
-        sorted(places, key=lambda p: p.standing.rank), [*counted], rescaled, warnings
-    )
+    places.sort(key=lambda place: place.standing.rank)
+    sat = [own[run] for own in counted.values() for run in ranked]
+    return Leaderboard(places, [*counted], rescaled, warnings, sat)
 
 
-def _columns(results: Sequence[Result]) -> dict[str, Column]:
+def _columns(results: Sequence[Result], task_of: Callable[[Result], str]) -> dict[str, Column]:
     """A task that some run holds several times is a column for each of its conditions."""
     by_task = defaultdict(list)
     for result in in_task_order(results):
         if result.tallies and not result.audit:
-            by_task[result.task].append(result)
+            by_task[task_of(result)].append(result)
     columns: defaultdict[str, dict[Path, Result]] = defaultdict(dict)
     for task, alike in by_task.items():
         repeated = max(Counter(result.run.folder for result in alike).values()) > 1

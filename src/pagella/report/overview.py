@@ -1,15 +1,15 @@
 """Several runs' main scores in one grid of tasks and models."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pagella import catalog
 from pagella.core.errors import listing
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate, Score
-from pagella.report.formatting import differences, slice_name
+from pagella.report.formatting import differences, differences_in_asking, slice_name
 from pagella.report.overall import overalls
 
 _TWINS = ("", "_calibrated", "_reviewed", "_corrected", "_cps")
@@ -17,9 +17,12 @@ _TWINS = ("", "_calibrated", "_reviewed", "_corrected", "_cps")
 
 @dataclass(frozen=True)
 class Line:
-    task: str  # with its slice, and its settings where a run has the task twice
+    """Scores of the same items, asked in the same way."""
+
+    task: str  # with its slice, and what sets it apart from the task's other lines
     metric: str
-    cells: dict[Path, Estimate]  # by run
+    cells: dict[Path, Estimate] = field(default_factory=dict)  # by run
+    sources: dict[Path, tuple[Result, Score]] = field(default_factory=dict)  # unless a group's
 
 
 @dataclass(frozen=True)
@@ -70,29 +73,46 @@ def overview(results: Sequence[Result]) -> Overview:
         by_task[result.label].append(result)
 
     lines: dict[tuple[str, str], Line] = {}
-    notes = []
+    notes: list[str] = []
     for task, alike in by_task.items():
-        variants = differences(alike)
-        repeated = len({result.run.folder for result in alike}) < len(alike)
-        if any(variants) and not repeated:
-            holders = defaultdict(list)
-            for result, variant in zip(alike, variants, strict=True):
-                holders[variant or "defaults"].append(models[result.run.folder])
-            told = (f"{listing(names, 3)}: {variant}" for variant, names in holders.items())
-            notes.append(f"The conditions of {task} differ ({'; '.join(told)}).")
-        seen: Counter[tuple[Path, str]] = Counter()
+        notes += _conditions_note(task, alike, models)
+        variants = _variants(alike)
         for result, variant in zip(alike, variants, strict=True):
-            seen[result.run.folder, variant] += 1
-            if seen[result.run.folder, variant] > 1:  # other weights, or a difference cut short
-                variant = f"{variant} {result.evaluation.name}".strip()
             for score in main_scores(result):
                 name = " ".join(filter(None, [task, slice_name(score.slice)]))
-                name += f" ({variant})" if repeated and variant else ""
-                line = lines.setdefault((name, score.metric), Line(name, score.metric, {}))
+                name += f" ({variant})" if variant else ""
+                line = lines.setdefault((name, score.metric), Line(name, score.metric))
                 line.cells[result.run.folder] = score.estimate
+                line.sources[result.run.folder] = result, score
     for overall in overalls(results):
         name = f"{overall.name} overall ({overall.conditions})"
         for score in overall.scores:
-            line = lines.setdefault((name, score.metric), Line(name, score.metric, {}))
+            line = lines.setdefault((name, score.metric), Line(name, score.metric))
             line.cells[overall.members[0].run.folder] = score.estimate
     return Overview(models, list(lines.values()), notes)
+
+
+def _variants(alike: Sequence[Result]) -> list[str]:
+    """Equal for the results that may share a line, of which no two are one run's."""
+    folders = [result.run.folder for result in alike]
+    variants = differences_in_asking(alike)
+    if len({*zip(folders, variants, strict=True)}) < len(alike):  # in two precisions, say
+        variants = differences(alike)
+    seen: Counter[tuple[Path, str]] = Counter()
+    for position, own in enumerate(zip(folders, variants.copy(), strict=True)):
+        seen[own] += 1
+        if seen[own] > 1:  # other weights or predictions, or a difference cut short
+            variants[position] = f"{own[1]} {alike[position].evaluation.name}".strip()
+    return variants
+
+
+def _conditions_note(
+    task: str, alike: Sequence[Result], models: Mapping[Path, str]
+) -> Iterator[str]:
+    variants = differences(alike)
+    if any(variants) and len({result.run.folder for result in alike}) == len(alike):
+        holders = defaultdict(list)
+        for result, variant in zip(alike, variants, strict=True):
+            holders[variant or "defaults"].append(models[result.run.folder])
+        told = (f"{listing(names, 3)}: {variant}" for variant, names in holders.items())
+        yield f"The conditions of {task} differ ({'; '.join(told)})."

@@ -112,7 +112,12 @@ def _card(result: Result) -> Iterator[RenderableType]:
     method = f" ({result.method})" if result.method else ""
     yield Text.assemble((printable(f"{result.label}: {result.model}"), "bold"), method)
     paths, data = result.evaluation.manifest.paths, result.evaluation.manifest.data
-    facts = [result.definition.title, data.source, str(result.evaluation.folder)]
+    facts = [
+        result.definition.title,
+        data.source,
+        result.predictions,
+        str(result.evaluation.folder),
+    ]
     yield Text(
         printable("\n".join(filter(None, facts)))
         + (f" ({' and '.join(paths)} path)" if paths else ""),

@@ -1,20 +1,22 @@
 """People's grades. Each belongs to an item and a reply, and follows them into any evaluation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from pagella.core.digests import digest
-from pagella.core.errors import PagellaError
+from pagella.core.errors import InputError, PagellaError
 from pagella.store import format1
 from pagella.store.journal import Journal
 from pagella.store.runs import open_run
 
 T = TypeVar("T")
 Graded = tuple[str, str, str]  # an item's key, its gold as asked, and the reply's checksum
+Act = Literal["grade", "settle", "undo"]
 _PATIENCE = 2  # seconds
 
 
@@ -23,9 +25,30 @@ class Grade:
     item: str
     gold: str  # prompts may letter the same item's options differently
     reply: str
-    correct: bool | None  # None takes back this grader's grade
+    correct: bool | None  # None takes back this grader's grade, or anyone's settlement
     grader: str
     time: str
+    act: Act = "grade"  # an undo cancels this grader's last change to this reply
+
+    @property
+    def of(self) -> Graded:
+        return self.item, self.gold, self.reply
+
+
+@dataclass
+class Verdicts:
+    """What stands on one reply."""
+
+    grades: dict[str, Grade] = field(default_factory=dict)  # by grader, the latest last
+    settlement: Grade | None = None
+
+    @property
+    def counted(self) -> Grade | None:
+        return self.settlement or next(reversed(self.grades.values()), None)
+
+    @property
+    def differ(self) -> bool:
+        return len({grade.correct for grade in self.grades.values()}) > 1
 
 
 @dataclass(frozen=True)
@@ -41,21 +64,58 @@ def graded(key: str, gold: str, reply: str) -> Graded:
     return key, gold, digest(reply)[:12]
 
 
-def add_grade(run: Path, grade: Grade) -> None:
+def add_grade(run: Path, to: Graded, correct: bool | None, grader: str, act: Act = "grade") -> None:
     """Another grader holds the file for one line only, so the lock is worth waiting for."""
-    with Journal(run / "grades.jsonl").appending(_PATIENCE) as append:
-        append(grade)
+    with _journal(run).appending(_PATIENCE, shared=True) as append:
+        append(Grade(*to, correct, grader, _now(), act))
 
 
-def current_grades(run: Path) -> dict[Graded, list[Grade]]:
-    """Each grader's last word on each reply, unless it was taken back. The last one counts."""
-    grades: dict[Graded, dict[str, Grade]] = {}
-    for grade in [*_of_format_1(run), *_every_line(run / "grades.jsonl", Grade)]:
-        by_grader = grades.setdefault((grade.item, grade.gold, grade.reply), {})
-        by_grader.pop(grade.grader, None)
-        if grade.correct is not None:
-            by_grader[grade.grader] = grade
-    return {reply: list(own.values()) for reply, own in grades.items() if own}
+def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
+    """The change that was undone. All is then as if it had never been made."""
+    with _journal(run).appending(_PATIENCE, shared=True) as append:
+        last = next((each for each in reversed(_changes(run)) if each.grader == grader), None)
+        if last is None:
+            raise InputError("There is nothing to undo.")
+        if last.of not in among:
+            raise InputError("Your last change is to an answer that is not under review now.")
+        append(replace(last, correct=None, time=_now(), act="undo"))
+    return last
+
+
+def current_grades(run: Path) -> dict[Graded, Verdicts]:
+    """Each grader's last word on each reply, unless it was taken back."""
+    found: dict[Graded, Verdicts] = {}
+    for change in _changes(run):
+        verdicts = found.setdefault(change.of, Verdicts())
+        if change.act == "settle":
+            verdicts.settlement = None if change.correct is None else change
+            continue
+        verdicts.grades.pop(change.grader, None)
+        if change.correct is not None:
+            verdicts.grades[change.grader] = change
+    return found
+
+
+def _changes(run: Path) -> list[Grade]:
+    """Those that were not undone, oldest first."""
+    standing: dict[int, Grade] = {}
+    stacks: dict[tuple[str, Graded], list[int]] = {}
+    for number, line in enumerate([*_of_format_1(run), *_every_line(_journal(run).path, Grade)]):
+        stack = stacks.setdefault((line.grader, line.of), [])
+        if line.act != "undo":
+            standing[number] = line
+            stack.append(number)
+        elif stack:
+            del standing[stack.pop()]
+    return list(standing.values())
+
+
+def _journal(run: Path) -> Journal:
+    return Journal(run / "grades.jsonl")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def _of_format_1(run: Path) -> Iterator[Grade]:

@@ -1,7 +1,8 @@
 """A JSON Lines file that only grows, so that a crash costs at most the line being written."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,8 +34,15 @@ class Journal:
                 continue
 
     @contextmanager
-    def appending(self, patience: float = 0) -> Iterator[Callable[[Any], None]]:
-        """Lock the file, and give a function that adds one line and hands it to the system."""
+    def appending(
+        self, patience: float = 0, shared: bool = False
+    ) -> Iterator[Callable[[Any], None]]:
+        """Lock the file, and give a function that adds one line and hands it to the system.
+
+        A `shared` file can be added to by every user who may write in its folder.
+        """
+        for path in (self.path, _lock_of(self.path)) if shared else ():
+            _share(path)
         with locked(self.path, patience), self.path.open("a+b") as file:
             if file.tell():
                 file.seek(-1, 2)
@@ -55,10 +63,28 @@ def locked(path: Path, patience: float = 0) -> Iterator[None]:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(patience)
+        lock = FileLock(_lock_of(path)).acquire(patience)
     except Timeout:
         raise PagellaError(
             f"Another process is writing {path}: wait for it to end, or stop it."
         ) from None
     with lock:
         yield
+
+
+def _lock_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lock")
+
+
+def _share(path: Path) -> None:
+    """The folder's group and rights, whatever this user's own group and umask."""
+    folder = path.parent.stat()
+    with suppress(FileExistsError):
+        path.touch(exist_ok=False)
+    if os.name != "posix" or path.is_symlink() or not path.is_file():
+        return
+    with suppress(PermissionError):  # only its owner can, and only for a group of theirs
+        os.chown(path, -1, folder.st_gid)
+    if path.stat().st_gid == folder.st_gid or folder.st_mode & 0o002:
+        with suppress(PermissionError):
+            path.chmod(path.stat().st_mode | folder.st_mode & 0o666)

@@ -47,7 +47,8 @@ class RunManifest(Versioned):
     newest = FORMAT
     format: int = FORMAT
     model: str
-    origin: str  # what tells this model from another of the same name
+    origin: str  # what tells this model from another of the same name; empty for predictions
+    name: str | None = None  # of the system that made those predictions, if it was given
 
 
 class DataManifest(BaseModel):

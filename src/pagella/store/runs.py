@@ -108,7 +108,9 @@ def _rows(items: Sequence[Any]) -> list[tuple[int, object]]:
 def open_run(folder: Path) -> Run:
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} is not a run: pass a folder that pagella run wrote.")
-    return Run(folder, RunManifest.read(folder / "run.json").model)
+    stored = RunManifest.read(folder / "run.json")
+    # A file of predictions does not say who made them, and a run may hold several.
+    return Run(folder, stored.model if stored.origin else stored.name or folder.resolve().name)
 
 
 def runs_among(paths: Iterable[Path]) -> Iterator[Path]:
@@ -147,6 +149,16 @@ def create_run(model: Identity, out: Path | None) -> Run:
     if not (folder / "run.json").exists():
         RunManifest(model=model["name"], origin=_origin(model)).write(folder / "run.json")
     return open_run(folder)
+
+
+def name_run(model: Identity, out: Path | None, name: str) -> Path:
+    """The folder of a run of predictions, which from now on has this name for their system."""
+    path = create_run(model | {"label": name}, out).folder / "run.json"
+    stored = RunManifest.read(path)
+    if stored.name not in (None, name):
+        raise InputError(f"{path.parent} holds another model, {stored.name}: change --out.")
+    stored.model_copy(update={"name": name}).write(path)
+    return path.parent
 
 
 def _origin(model: Identity) -> str:

@@ -1,11 +1,12 @@
 """Two scripted models on a small exam and a small classification, whose scores are known."""
 
 import csv
+import re
 
 import pytest
 from scripted import Scripted, evaluated
 
-from pagella import write_report
+from pagella import score, write_report
 from pagella.core.requests import Generated, Scored
 
 SCRIPT = "<script>window.attacked = true</script>"
@@ -62,6 +63,22 @@ class Desk:
         evaluated("classify", data, model, self.folder / run, **LABELS)
         return self.folder / run
 
+    def scored(self, run, replies, rows=QUESTIONS, file="replies.csv", **options):
+        written = self.table(file, [{"response": each} for each in replies])
+        data = self.table(f"{run}.csv", rows)
+        return score("exam", written, data=data, out=self.folder / run, **options).runs[0]
+
+    def knowing(self, name, known):
+        """A model that is right on the first questions, and wrong on the others."""
+
+        def answer(request):
+            prompt = request.prompt.plain()
+            number = int(re.search(r"Quesito (\d+)", prompt)[1])
+            chosen = int((number < 18) != (number < known))
+            return Scored(prompt, tuple(-1.0 if n == chosen else -2.0 for n in range(4)))
+
+        return self.exam(name, Scripted(answer, name=name))
+
     def report(self, *runs, **options):
         return write_report(*runs, out=self.folder / "report.html", **options)
 
@@ -91,14 +108,14 @@ def visit(browser):
     """Opens a report, and fails if the page complains or asks for anything."""
     pages, complaints = [], []
 
-    def open_page(path, **options):
+    def open_page(path, address="", **options):
         page = browser.new_page(**options)
         pages.append(page)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on("dialog", lambda dialog: complaints.append(dialog.dismiss()))
-        page.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
-        page.goto(path.as_uri())
+        page.on("request", lambda r: r.url.startswith(path.as_uri()) or complaints.append(r.url))
+        page.goto(path.as_uri() + address)
         if page.locator("#items").count():
             page.wait_for_selector("#search:enabled")
         return page

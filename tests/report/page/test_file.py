@@ -15,7 +15,7 @@ from pagella.report.page import canvas
 def unpacked(report):
     """All that a reader of the file could get out of it."""
     html = report.read_text(encoding="utf-8")
-    packed = re.findall(r'id="packed-items"[^>]*>([^<]*)<', html)
+    packed = re.findall(r'type="text/plain">([^<]*)<', html)
     return html + "".join(gzip.decompress(base64.b64decode(each)).decode() for each in packed)
 
 
@@ -33,7 +33,9 @@ def test_no_items_leaves_out_all_the_text(desk, visit):
 
     done = pagella("report", run, "--no-items", "--out", desk.folder / "shared.html")
     report = Path(done.out.strip())
-    assert [word for word in [*words, "<script"] if word in unpacked(report)] == []
+    assert [
+        word for word in [*words, "#items"] if word in unpacked(report).partition("</style>")[2]
+    ] == []
     assert "0.600" in visit(report).locator(".card").inner_text()
 
 

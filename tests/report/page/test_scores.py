@@ -1,10 +1,16 @@
 """What the page says of the scores, as a browser shows it."""
 
+from pathlib import Path
+
+import pytest
 import samples
+from playwright.sync_api import expect
 from scripted import Scripted, evaluated
 
-from pagella import score
+from pagella import InputError, catalog, load
+from pagella.api.results import unwrap
 from pagella.core.requests import Generated
+from pagella.report.page.terms import Glossary
 
 
 def table(page, caption):
@@ -12,9 +18,9 @@ def table(page, caption):
 
 
 def test_a_card_has_each_score_beside_its_baselines(two_models, visit, cells):
-    card = visit(two_models).locator(".card").first
+    card = visit(two_models).locator("#cards .card").first
     header, area, classify, _, exam = cells(card)
-    assert card.locator("h2").inner_text() == "alfa org/alfa"
+    assert card.locator("h3").inner_text() == "alfa org/alfa"
     assert header[2:] == ["Score", "Calibrated", "Chance", "Majority"]
     assert area == ["classification"]
     assert classify[2].startswith("0.412 [")  # F1 is 14/17 for sport, and 0 for musica
@@ -35,20 +41,14 @@ def test_a_confusion_matrix_has_gold_in_its_rows(two_models, visit, cells):
     assert rows == [["musica", "0", "3"], ["sport", "0", "7"]]
 
 
-def test_later_runs_are_paired_with_the_first(two_models, visit, cells):
-    row = cells(visit(two_models).locator(".differences"))[1]
-    assert row[:4] == ["exam accuracy", "no clear difference", "0.600", "0.400"]
-    assert row[4].startswith("-0.200 [") and row[-1] == "30 of 30"
-
-
 def test_every_warning_and_signature_is_listed(two_models, visit):
     page = visit(two_models)
     warnings = page.locator("#warnings").inner_text()
     assert "The model answers A to 30 of 30" in warnings
     assert "1 row without a readable answer" in warnings
     assert page.locator("#signatures code").count() == 4
-    targets = page.locator("a").evaluate_all("links => links.map(link => link.hash)")
-    assert [target for target in targets if page.locator(target).count() != 1] == []
+    targets = page.locator("a").evaluate_all("links => links.map(link => link.hash.split('?')[0])")
+    assert [target for target in set(targets) if page.locator(target).count() != 1] == []
 
 
 def test_published_figures_are_marked_and_carry_their_caveats(desk, visit, cells):
@@ -79,7 +79,7 @@ def test_runs_on_other_items_keep_their_own_baselines(desk, visit, cells):
     page = visit(desk.report(whole, part))
     rows = [row[:2] for row in cells(table(page, "Accuracy by grade"))]
     assert ["majority for alfa", "0.600"] in rows and ["majority for beta", "0.900"] in rows
-    assert "the items differ (a: 30; b: 20)" in page.locator("#comparison").inner_text()
+    assert "the items differ (a: 20; b: 30)" in page.locator("#comparison").inner_text()
 
 
 def test_an_audit_is_never_a_score(desk, visit, cells):
@@ -99,11 +99,56 @@ def test_without_gold_there_are_only_predictions(desk, visit, cells):
 
 
 def test_imported_replies_are_reported(desk, visit, cells):
-    replies = desk.table("replies.csv", [{"response": "B"}] * 30)
-    data = desk.table("exam.csv", desk.questions)
-    [run] = score("exam", replies, data=data, out=desk.folder / "run").runs
-    row = cells(visit(desk.report(run)).locator(".card"))[2]
+    row = cells(visit(desk.report(desk.scored("run", ["B"] * 30))).locator(".card"))[2]
     assert row[0].startswith("exam, written") and row[2].startswith("0.400")
+
+
+def test_predictions_have_their_runs_name_or_the_one_given(desk, visit, cells):
+    desk.scored("sistema", ["A"] * 30, file="prima.csv")
+    unnamed = desk.scored("sistema", ["B"] * 30, file="seconda.csv")
+    named = desk.scored("altro", ["A"] * 30, model="Modello 3")
+    page = visit(desk.report(unnamed, named))
+    assert sorted(page.locator(".card h3").all_inner_texts()) == ["Modello 3", "sistema"]
+    names = {row[0] for row in cells(table(page, "Accuracy by grade"))}
+    assert {"sistema (prima.csv)", "sistema (seconda.csv)", "Modello 3"} <= names
+    assert set(load(unnamed, named).scores.model) == {"sistema", "Modello 3"}
+    with pytest.raises(InputError, match="holds another model, Modello 3"):
+        desk.scored("altro", ["A"] * 30, model="Modello 4")
+
+
+def test_a_sample_is_not_called_the_whole_task(desk, visit):
+    page = visit(desk.report(desk.exam("run", desk.model("alfa"), limit=12)))
+    assert "whole task" not in page.text_content("main")
+    assert "on a sample of 12 of 30 items" in page.text_content("#exams")
+    assert "a sample of 12 of 30 items" in page.inner_text(".card")
+
+
+def test_many_categories_are_rows_with_the_best_first(desk, visit, cells):
+    rows = [row | {"materia": f"tema {chr(122 - n // 2)}"} for n, row in enumerate(desk.questions)]
+    page = visit(desk.report(desk.exam("run", desk.model("alfa"), rows=rows, by=["materia"])))
+    parts = page.locator("#exams .sheet > .tables .scores", has_text="Accuracy by materia")
+    scores = [row[1][:5] for part in parts.all() for row in cells(part)[1:]]
+    assert parts.count() == 2 and scores == ["0.600", *["1.000"] * 9, *["0.000"] * 6]
+
+
+def test_the_menu_stays_in_sight_and_a_term_explains_itself(two_models, visit):
+    page = visit(two_models)
+    page.get_by_role("button", name="Holm's p").first.click()
+    expect(page.locator(":popover-open")).to_contain_text("several tasks at once")
+    page.locator("footer").scroll_into_view_if_needed()
+    expect(page.locator("nav")).to_be_in_viewport()
+
+
+def test_every_metric_and_detail_of_every_bundled_task_is_explained():
+    names = {
+        metric for file in catalog.bundled().values() for metric in file.keys.get("metrics", ())
+    }
+    for result in unwrap(load(*Path(__file__).parents[2].glob("released/format-*")))[0]:
+        names |= {score.metric for score in result.scores}
+        names |= {name for outcome in result.outcomes for name in outcome.details}
+    unknown = Glossary().term("bleu").meaning
+    lacking = {name for name in names if Glossary().term(name).meaning == unknown}
+    assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number"}
 
 
 def test_control_without_a_parser_shows_consistency(desk, visit, cells):

@@ -64,9 +64,11 @@ def test_a_card_tells_thought_from_answer(client, api):
 )
 def test_nothing_is_read_or_posted_from_elsewhere(client, api, journal, headers):
     """Flask's test client opens no socket."""
-    for path in ("/api/sheets", f"{api}/answers/1", f"{api}/grades"):
+    for path in ("/api/sheets", f"{api}/answers/1", f"{api}/grades", f"{api}/disagreements"):
         assert client.get(path, headers=headers).status_code == 403
-    assert client.put(f"{api}/grades/1", json={"correct": True}, headers=headers).status_code == 403
+    for path in (f"{api}/grades/1", f"{api}/disagreements/1"):
+        assert client.put(path, json={"correct": True}, headers=headers).status_code == 403
+    assert client.post("/api/undo", json={}, headers=headers).status_code == 403
     assert not journal.path.exists()
 
 

@@ -10,7 +10,14 @@ from pagella.core.errors import InputError, listing
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate, Score, Slice
 from pagella.report.exports import latex
-from pagella.report.formatting import as_published, differences, interval, number, one_line
+from pagella.report.formatting import (
+    agreement_note,
+    as_published,
+    differences,
+    interval,
+    number,
+    one_line,
+)
 from pagella.report.overall import mean_of
 from pagella.report.overview import in_task_order, model_names
 
@@ -58,6 +65,7 @@ def grid(results: Sequence[Result], layout: Layout) -> Grid:
             if result.sample:
                 notes.append(f"{task}: Scored on {result.sample}.")
             notes += [f"{task}: {caveat}" for caveat in result.caveats]
+            notes += agreement_note(result)
     if not cells:
         metrics = dict.fromkeys(score.metric for result in results for score in result.scores)
         keys = dict.fromkeys(key for r in results for score in r.scores for key in score.slice)

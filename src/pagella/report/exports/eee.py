@@ -139,7 +139,7 @@ def _result_id(result: Result, score: Score) -> str:
 def _bounds(metric: str) -> tuple[float, float | str]:
     if "perplexity" in metric:
         return 1, "Infinity"
-    return (-1, 1) if metric.endswith("_spearman") or "mcc" in metric else (0, 1)
+    return (-1, 1) if metric.endswith(("_spearman", "_kappa")) or "mcc" in metric else (0, 1)
 
 
 def _uncertainty(estimate: Estimate) -> Json:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Any
 
 from pagella.kinds.constraints.trials import conllu_export
 from pagella.kinds.predictions import submission
@@ -27,7 +28,13 @@ def _scores_csv(results: Sequence[Result]) -> list[File]:
 
 
 def _items_csv(results: Sequence[Result]) -> list[File]:
-    return [_csv("items", to_csv(row for result in results for row in result.item_rows()))]
+    rows = (row for result in results for row in result.item_rows())
+    return [_csv("items", to_csv(map(_with_a_column_for_each_grader, rows)))]
+
+
+def _with_a_column_for_each_grader(row: dict[str, Any]) -> dict[str, Any]:
+    grades = row.pop("grades") if "settled" in row else {}
+    return row | {f"grade by {name}": correct for name, correct in grades.items()}
 
 
 def _csv(stem: str, text: str) -> File:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate
-from pagella.report.formatting import interval, number, one_line
+from pagella.report.formatting import agreement_note, interval, number, one_line
 from pagella.report.overview import Line, overview
 
 _ESCAPES = str.maketrans(
@@ -39,7 +39,8 @@ def latex_table(results: Sequence[Result]) -> str:
         for line in grid.lines
     ]
     header = ["Task", "Metric", "$n$", *map(escape, grid.models.values())]
-    return tabular("llr" + "c" * len(grid.models), [[header], rows], grid.notes, results)
+    notes = [*grid.notes, *(note for result in results for note in agreement_note(result))]
+    return tabular("llr" + "c" * len(grid.models), [[header], rows], notes, results)
 
 
 def tabular(

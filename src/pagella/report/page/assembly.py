@@ -11,9 +11,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from pagella.core.errors import listing
 from pagella.kinds.result import Result
-from pagella.metrics.paired import POWER
 from pagella.report import formatting
+from pagella.report.page import links
 from pagella.report.page.canvas import Chart, house_style
 from pagella.report.page.cards import cards
 from pagella.report.page.contrasts import contrasts
@@ -21,10 +22,14 @@ from pagella.report.page.entries import subjects_of
 from pagella.report.page.items import packed_items
 from pagella.report.page.naming import capitalised, metric_name
 from pagella.report.page.privacy import without_paths
+from pagella.report.page.ranking import ranking, verdict
 from pagella.report.page.sections import group_parts, sections
+from pagella.report.page.tables import side_by_side
+from pagella.report.page.terms import Glossary
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLES = ("page.css", "cards.css", "figures.css", "tables.css", "items.css")
+_ITEM_SCRIPTS = ("packing.js", "address.js", "filters.js", "item.js", "items.js")
 
 
 @dataclass(frozen=True)
@@ -43,28 +48,29 @@ def build_page(
     results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path], items: bool
 ) -> Page:
     results, warnings = without_paths(results, warnings, folders)
-    subjects = subjects_of(results)
-    style = _joined(_STYLES)
-    script = _joined(["items.js"]) if items else ""
+    ranked = ranking(results)
+    places = {run: place for place, run in enumerate(ranked.order if ranked else ())}
+    results.sort(key=lambda result: places.get(result.run.folder, len(places)))
+    subjects, glossary = subjects_of(results), Glossary()
+    style, script = _joined(_STYLES), _joined(["page.js", *_ITEM_SCRIPTS * items])
     with house_style():
         body, compared = sections(subjects), contrasts(results, subjects)
-        html = (
-            _environment()
-            .get_template("page.html")
-            .render(
-                version=version("pagella"),
-                policy=_policy(style, script),
-                style=Markup(style),
-                script=Markup(script),
-                subjects=subjects,
-                cards=list(cards(subjects, results)),
-                contrasts=compared,
-                power=POWER,
-                overall=group_parts(results),
-                sections=body,
-                warnings=warnings,
-                items=packed_items(subjects) if items else None,
-            )
+        environment = _environment()
+        environment.globals |= {"glossary": glossary, "links": links, "has_items": items}
+        html = environment.get_template("page.html").render(
+            version=version("pagella"),
+            policy=_policy(style, script),
+            style=Markup(style),
+            script=Markup(script),
+            subjects=subjects,
+            ranking=ranked,
+            cards=list(cards(subjects, results)),
+            contrasts=compared,
+            side_by_side=compared and side_by_side(compared.grid, subjects),
+            overall=group_parts(results),
+            sections=body,
+            warnings=warnings,
+            items=packed_items(subjects, glossary) if items else None,
         )
     charts = [*compared.charts] if compared else []
     for section in body:
@@ -85,11 +91,13 @@ def _environment() -> Environment:
         "as_published": formatting.as_published,
         "capitalised": capitalised,
         "interval": formatting.interval,
+        "listing": listing,
         "metric_name": metric_name,
         "number": formatting.number,
         "p_value": formatting.p_value,
         "percent": lambda share: f"{round(100 * min(max(share, 0), 1), 1):g}%",
         "thousands": "{:,}".format,
+        "verdict": verdict,
     }
     return environment
 
@@ -99,7 +107,7 @@ def _policy(style: str, script: str) -> str:
 
     def only(text: str) -> str:
         checksum = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
-        return f"'sha256-{checksum}'" if text else "'none'"
+        return f"'sha256-{checksum}'"
 
     return (
         f"default-src 'none'; style-src {only(style)}; script-src {only(script)}; "

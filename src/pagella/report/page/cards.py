@@ -8,8 +8,8 @@ from pagella.core.task import Area
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate, Reference, Score
 from pagella.report.overview import main_scores
-from pagella.report.page.entries import Entry, Subject, place_of
-from pagella.report.page.naming import CALIBRATED, metric_name
+from pagella.report.page.entries import Entry, Place, Subject, place_of
+from pagella.report.page.naming import CALIBRATED
 
 # Writing to order and knowing what one wrote are different skills, so each has its line.
 _ALSO_ON_THE_CARD = ("consistency_success", "recognition_success")
@@ -22,6 +22,7 @@ class Line:
     part: str  # the subtask, if the task has several
     metric: str
     score: Estimate | None  # None without gold
+    place: Place = ()
     calibrated: Estimate | None = None
     references: Sequence[Reference] = ()
 
@@ -94,8 +95,9 @@ def _lines(subject: Subject, entry: Entry) -> Iterator[Line]:
             subject,
             entry,
             " ".join(map(str, score.slice.values())),
-            metric_name(score.metric),
+            score.metric,
             score.estimate,
+            place_of(score.slice),
             entry.estimates.get((score.metric + CALIBRATED, place_of(score.slice))),
             [
                 r

@@ -8,9 +8,9 @@ from itertools import product
 from pagella.metrics.scores import Estimate
 from pagella.report.overview import main_scores
 from pagella.report.page import drawing
-from pagella.report.page.canvas import Chart
+from pagella.report.page.canvas import COLOURS, Chart
 from pagella.report.page.drawing import Plot, Series
-from pagella.report.page.entries import Place, Subject, place_of
+from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import CALIBRATED, capitalised, metric_name, place_name
 
 _MOST_CATEGORIES = 24  # more are left to the tables
@@ -26,9 +26,10 @@ def by_slice(subject: Subject, metric: str, key: str) -> Iterator[Chart]:
         figure = drawing.lines(_plot(subject, metric, places), key, measure)
     else:
         whole = subject.layout.get((), {}).get(metric, [])
-        figure = drawing.dots(_plot(subject, metric, [*whole, *places]), measure)
+        places = [*whole, *subject.best_first(metric, places)]
+        figure = drawing.dots(_plot(subject, metric, places), measure)
     caption = f"{capitalised(measure)} by {key}"
-    yield Chart(file_name(subject.label, metric, "by", key), caption, figure)
+    yield Chart(file_name(subject.label, metric, "by", key), caption, figure, _left_out(subject))
 
 
 def question_counts(subject: Subject) -> Iterator[Chart]:
@@ -67,7 +68,7 @@ def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
     for metric, own in rows.items():
         series: dict[tuple[int, str, bool], list[Estimate | None]] = {}
         for row, ((_, place), subject) in enumerate(own.items()):
-            for entry, suffix in product(subject.entries, ["", CALIBRATED]):
+            for entry, suffix in product(_drawn(subject), ["", CALIBRATED]):
                 lane = series.setdefault(
                     (entry.series, entry.name, bool(suffix)), [None] * len(own)
                 )
@@ -83,10 +84,11 @@ def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
             for each in references
             if each.kind == "published" and each.note
         )
+        left_out = dict.fromkeys(note for each in own.values() for note in _left_out(each))
         measure = metric_name(metric)
         caption = f"{capitalised(measure)} against the baselines"
         figure = drawing.dots(plot, measure)
-        yield Chart(file_name("classification", metric), caption, figure, list(caveats))
+        yield Chart(file_name("classification", metric), caption, figure, [*left_out, *caveats])
 
 
 def by_value(subject: Subject, metric: str) -> Iterator[Chart]:
@@ -100,7 +102,7 @@ def by_value(subject: Subject, metric: str) -> Iterator[Chart]:
     along = "parser's count" if metric.startswith("recognition") else "requested"
     caption = f"{capitalised(metric_name(metric))} by property and value"
     name = file_name(subject.label, metric, "by-value")
-    yield Chart(name, caption, drawing.panels(plots, along, "success"))
+    yield Chart(name, caption, drawing.panels(plots, along, "success"), _left_out(subject))
 
 
 def _plot(subject: Subject, metric: str, places: Sequence[Place]) -> Plot:
@@ -108,10 +110,20 @@ def _plot(subject: Subject, metric: str, places: Sequence[Place]) -> Plot:
         [place_name(place[-1:]) for place in places],
         [
             Series(entry.name, entry.series, [entry.estimates.get((metric, p)) for p in places])
-            for entry in subject.entries
+            for entry in _drawn(subject)
         ],
         [subject.references(metric, place) for place in places],
     )
+
+
+def _drawn(subject: Subject) -> Sequence[Entry]:
+    """The best ranked, as many as there are colours."""
+    return subject.entries[: len(COLOURS)]
+
+
+def _left_out(subject: Subject) -> list[str]:
+    note = f"Only the first {len(COLOURS)} models of the ranking are drawn. The tables have all."
+    return [note] * (len(subject.entries) > len(COLOURS))
 
 
 def file_name(*words: str) -> str:

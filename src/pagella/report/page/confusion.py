@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from pagella.metrics.scores import Outcome
-from pagella.report.page.entries import Entry
+from pagella.report.page import links
+from pagella.report.page.entries import Entry, Place
+from pagella.report.page.naming import CALIBRATED
 
 NO_GOLD = "all texts"
 
@@ -13,16 +16,26 @@ NO_GOLD = "all texts"
 @dataclass(frozen=True)
 class Confusion:
     entry: Entry
-    label: str  # and prompt; empty if the task has only one of each
+    place: Place  # its label and prompt, where the task has several
     calibrated: bool
     classes: Sequence[str]
     counts: dict[str, list[int]]  # for each gold class, how often each class was predicted
 
+    @property
+    def title(self) -> str:
+        names = [f"prompt {value}" if key == "prompt" else str(value) for key, value in self.place]
+        return ", ".join([*names, "calibrated" if self.calibrated else "plain"])
+
+    def link(self, gold: str, answer: str) -> str:
+        cell = {"answer": answer} | ({} if gold == NO_GOLD else {"gold": gold})
+        whole = links.to_score(self.entry, CALIBRATED * self.calibrated, self.place)
+        return f"{whole}&{urlencode(cell)}"
+
 
 def confusions(entry: Entry) -> Iterator[Confusion]:
-    by_label: defaultdict[tuple[str, object], list[Outcome]] = defaultdict(list)
+    by_label: defaultdict[tuple[str, str | int], list[Outcome]] = defaultdict(list)
     for outcome in entry.result.outcomes:
-        by_label[str(outcome.slice["label"]), outcome.slice.get("prompt")].append(outcome)
+        by_label[str(outcome.slice["label"]), outcome.slice.get("prompt", 0)].append(outcome)
     has_several = len({label for label, _ in by_label}) > 1
     for (label, prompt), outcomes in by_label.items():
         decisions = [[outcome.prediction for outcome in outcomes]]
@@ -30,9 +43,12 @@ def confusions(entry: Entry) -> Iterator[Confusion]:
             decisions.append([outcome.details["prediction_calibrated"] for outcome in outcomes])
         golds = [outcome.gold for outcome in outcomes]
         classes = sorted(filter(None, set(golds).union(*decisions)))
-        rows: Sequence[str | None] = classes if golds[0] else [None]
+        names = [entry.class_name(each, label) for each in classes]
+        rows = dict(zip(names, classes, strict=True)) if golds[0] else {NO_GOLD: ""}
+        place: Place = (("label", label),) * has_several + (("prompt", prompt),) * bool(prompt)
         for predictions in decisions:
             pairs = Counter(zip(golds, predictions, strict=True))
-            counts = {gold or NO_GOLD: [pairs[gold, each] for each in classes] for gold in rows}
-            name = ", ".join([label] * has_several + [f"prompt {prompt}"] * bool(prompt))
-            yield Confusion(entry, name, predictions is not decisions[0], classes, counts)
+            counts = {
+                n: [pairs[gold or None, each] for each in classes] for n, gold in rows.items()
+            }
+            yield Confusion(entry, place, predictions is not decisions[0], names, counts)

@@ -5,7 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
+from statistics import fmean
 
+from pagella.kinds.labels import labels_of
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate, Reference, Slice
 from pagella.report.formatting import differences
@@ -23,6 +26,7 @@ class Entry:
     """One result: a row in its task's tables, and a series in its figures."""
 
     result: Result
+    task: str  # its subject's label
     model: str
     variant: str  # its settings, where its run holds the task more than once
     series: int  # which colour and marker it has, in every figure
@@ -31,14 +35,30 @@ class Entry:
     def name(self) -> str:
         return qualified(self.model, self.variant)
 
-    @property
-    def anchor(self) -> str:
-        return f"{self.result.evaluation.name}-{self.series}"
-
     @cached_property
     def estimates(self) -> dict[tuple[str, Place], Estimate]:
         scores = self.result.scores
         return {(score.metric, place_of(score.slice)): score.estimate for score in scores}
+
+    @cached_property
+    def slice_keys(self) -> dict[str, None]:
+        return dict.fromkeys(key for outcome in self.result.outcomes for key in outcome.slice)
+
+    def class_name(self, name: str, label: object = None) -> str:
+        """A class that is only a digit or a letter goes by its first word: `ironica (1)`."""
+        return self._class_names.get((label, name), name)
+
+    @cached_property
+    def _class_names(self) -> dict[tuple[object, str], str]:
+        task = self.result.definition
+        labels = labels_of(task, task.prompts[0]) if task.kind == "label" else ()
+        return {
+            (key, name): f"{words[0]} ({name})"
+            for label in labels
+            for key in [label.name, *[None] * (len(labels) == 1)]
+            for name, words in label.words.items()
+            if len(name.lstrip("-")) == 1 < len(words[0])
+        }
 
 
 @dataclass(frozen=True)
@@ -54,7 +74,24 @@ class Subject:
 
     @property
     def anchor(self) -> str:
-        return re.sub(r"\W+", "-", self.label)
+        return "-".join(re.findall(r"\w+", self.label))
+
+    @property
+    def scope(self) -> str:
+        """What its scores without a slice are of."""
+        samples = {entry.result.sample for entry in self.entries}
+        if samples == {None}:
+            return "the whole task"
+        return f"a sample of {samples.pop()}" if len(samples) == 1 else "each run's sample"
+
+    @property
+    def warnings(self) -> dict[str, list[Entry]]:
+        """Each once, with those who have it."""
+        holders = defaultdict(list)
+        for entry in self.entries:
+            for warning in entry.result.warnings:
+                holders[warning].append(entry)
+        return holders
 
     @property
     def is_audit(self) -> bool:
@@ -72,6 +109,17 @@ class Subject:
             keys: {metric: _in_order(list(places)) for metric, places in metrics.items()}
             for keys, metrics in found.items()
         }
+
+    def best_first(self, metric: str, places: Sequence[Place]) -> list[Place]:
+        """Categories by the models' mean score. Grades and prompts keep their order."""
+
+        def mean(place: Place) -> float:
+            found = (entry.estimates.get((metric, place)) for entry in self.entries)
+            values = [each.value for each in found if each and each.value is not None]
+            return fmean(values) if values else -inf
+
+        is_ordered = any(isinstance(value, int) for place in places for _, value in place)
+        return list(places) if is_ordered else sorted(places, key=mean, reverse=True)
 
     def references(self, metric: str, place: Place) -> list[Reference]:
         return self._references.get((metric, place), [])
@@ -92,17 +140,20 @@ def subjects_of(results: Sequence[Result]) -> list[Subject]:
     models = model_names(results)
     by_label: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in in_task_order(results):
-        by_label[_label(result), result.kind].append(result)
+        by_label[label_of(result), result.kind].append(result)
     series = {name: number for number, name in enumerate(models.values())}
     subjects = []
-    for (label, _), alike in by_label.items():
+    kinds = Counter(label for label, _ in by_label)
+    for (task, kind), alike in by_label.items():
+        label = task if kinds[task] == 1 else f"{task}, {kind}"  # two files of one name
         entries, seen = [], set()
         for result, variant in zip(alike, _variants(alike), strict=True):
             model = models[result.run.folder]
             # A run's first result on a task keeps the run's own colour.
             name = qualified(model, variant) if model in seen else model
             seen.add(model)
-            entries.append(Entry(result, model, variant, series.setdefault(name, len(series))))
+            number = series.setdefault(name, len(series))
+            entries.append(Entry(result, label, model, variant, number))
         subjects.append(Subject(label, entries))
     return subjects
 
@@ -120,7 +171,7 @@ def _baselines(entries: Sequence[Entry]) -> Iterator[Reference]:
             yield each if shared else replace(each, note=f"for {', '.join(holders)}")
 
 
-def _label(result: Result) -> str:
+def label_of(result: Result) -> str:
     """In writing a task has other questions, baselines and figures, so it stands apart."""
     apart = result.method in ("written", "first-token") and result.kind != "text"
     return f"{result.label}, {result.method}" if apart else result.label
@@ -133,8 +184,10 @@ def _variants(alike: Sequence[Result]) -> list[str]:
         told = differences(own)
         uses = Counter(told)
         for result, variant in zip(own, told, strict=True):
-            if uses[variant] > 1:  # other weights, or a difference cut short
-                variant = f"{variant} {result.evaluation.name}".strip()
+            if uses[variant] > 1:  # other weights or predictions, or a difference cut short
+                is_named = sum(each.predictions == result.predictions for each in own) == 1
+                name = (is_named and result.predictions) or result.evaluation.name
+                variant = f"{variant} {name}".strip()
             variants.append(variant or ("defaults" if len(own) > 1 else ""))
     return variants
 

@@ -1,7 +1,8 @@
-"""Every item with every model's answer, packed for items.js.
+"""Every item with every model's answer, packed for packing.js.
 
-Models share prompts, and prompts share passages and examples. So a text is stored once, as a list
-of its lines' numbers, and each line is stored once too.
+What filters need is unpacked when the page opens, as columns of numbers. Models share prompts, and
+prompts share passages, so each column, text and line of a text is stored once. What only an open
+item shows lies in batches, of which one is unpacked when it is needed.
 """
 
 import base64
@@ -9,22 +10,38 @@ import gzip
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pagella.metrics.scores import Outcome
-from pagella.report.page.entries import Subject
+from pagella.report.page.entries import Entry, Subject
+from pagella.report.page.links import READINGS
+from pagella.report.page.naming import metric_name
+from pagella.report.page.terms import Glossary
 
+_BATCH = 200  # items
 _NOT_LISTED = ("span", "columns", "prompt_number")  # of an outcome's details
 
+Column = Sequence[Outcome | None]  # one model's, with None for an item that it was not asked
 
-class _Texts:
+
+@dataclass(frozen=True)
+class Packed:
+    """Each is JSON, compressed, in Base64: nothing in it can end the element that holds it."""
+
+    index: str
+    batches: Sequence[str]
+
+
+class _Shelf:
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
         self.texts: list[list[int]] = []
+        self.columns: dict[tuple[int | None, ...], int] = {}
         self._numbers: dict[str, int] = {}
 
-    def number(self, text: str | None) -> int | None:
+    def text(self, text: str | None) -> int | None:
         if text is None:
             return None
         if (known := self._numbers.get(text)) is None:
@@ -33,62 +50,135 @@ class _Texts:
             self.texts.append([lines.setdefault(line, len(lines)) for line in text.split("\n")])
         return known
 
+    def column(self, numbers: Iterable[int | None]) -> int:
+        return self.columns.setdefault(tuple(numbers), len(self.columns))
 
-def packed_items(subjects: Sequence[Subject]) -> str:
-    """JSON, compressed, in Base64: nothing in it can end the element that holds it."""
-    texts, models, items = _Texts(), dict[str, int](), list[Any]()
-    for task, subject in enumerate(subjects):
-        paired: dict[tuple[object, ...], list[Any]] = {}
-        for entry in subject.entries:
-            model, seen = models.setdefault(entry.name, len(models)), Counter[object]()
-            for outcome in entry.result.outcomes:
-                same = (outcome.key, outcome.gold, *map(outcome.slice.get, ("label", "prompt")))
-                seen[same] += 1  # a file may hold an item twice
-                if (item := paired.get((same, seen[same]))) is None:
-                    item = paired[same, seen[same]] = _item(task, outcome, texts)
-                item[-1].append(_answer(model, outcome, texts))
-        items += paired.values()
-    data = {
-        "tasks": [subject.label for subject in subjects],
-        "models": list(models),
-        "lines": list(texts.lines),
-        "texts": texts.texts,
-        "items": items,
+    def of_texts(self, texts: Iterable[str | None]) -> int:
+        return self.column(map(self.text, texts))
+
+
+def packed_items(subjects: Sequence[Subject], glossary: Glossary) -> Packed:
+    shelf, tasks, batches, details = _Shelf(), [], list[str](), set[str]()
+    for subject in subjects:
+        columns = _aligned(subject)
+        tasks.append(_task(subject, columns, shelf) | {"batch": len(batches)})
+        for start in range(0, len(columns[0]), _BATCH):
+            batch = [
+                [each and _particulars(entry, each) for each in own[start : start + _BATCH]]
+                for entry, own in zip(subject.entries, columns, strict=True)
+            ]
+            details.update(name for own in batch for each in own if each for name in each[-1])
+            batches.append(_packed(list(zip(*batch, strict=True))))
+    terms = {name: [metric_name(name), glossary.term(name).anchor] for name in sorted(details)}
+    index = {
+        "tasks": tasks,
+        "batchSize": _BATCH,
+        "terms": terms | {name: [name, glossary.term(name).anchor] for name in ("options",)},
+        "lines": list(shelf.lines),
+        "texts": shelf.texts,
+        "columns": list(shelf.columns),
     }
+    return Packed(_packed(index), batches)
+
+
+def _packed(data: object) -> str:
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(errors="replace"), 6, mtime=0)).decode()
 
 
-def _item(task: int, outcome: Outcome, texts: _Texts) -> list[Any]:
-    place = " · ".join(f"{name} {value}" for name, value in outcome.slice.items())
-    return [task, outcome.row, texts.number(place), texts.number(outcome.gold), []]
+def _aligned(subject: Subject) -> list[Column]:
+    """A column for each entry, in which the same item has the same place."""
+    found: list[dict[object, Outcome]] = []
+    for entry in subject.entries:
+        own, seen = dict[object, Outcome](), Counter[object]()
+        for outcome in entry.result.outcomes:
+            same = (
+                outcome.key,
+                outcome.gold,
+                outcome.slice.get("label"),
+                outcome.slice.get("prompt"),
+            )
+            seen[same] += 1  # a file may hold an item twice
+            own[same, seen[same]] = outcome
+        found.append(own)
+    items = dict.fromkeys(item for own in found for item in own)
+    return [list(map(own.get, items)) for own in found]
 
 
-def _answer(model: int, outcome: Outcome, texts: _Texts) -> list[Any]:
-    """In the order in which items.js unpacks it."""
-    options = [
-        [texts.number(option), round(value, 3) if math.isfinite(value) else None]
-        for option, value in (outcome.logprobs or {}).items()
-    ]
-    details = [
-        [texts.number(name), texts.number(_detail(value))]
+def _task(subject: Subject, columns: Sequence[Column], shelf: _Shelf) -> dict[str, Any]:
+    by_item = [list(filter(None, each)) for each in zip(*columns, strict=True)]
+    first, entries = [each[0] for each in by_item], subject.entries
+
+    def slice_value(outcomes: Sequence[Outcome], key: str) -> str | None:
+        """One run may have been sliced by a column, and another not."""
+        return next((str(each.slice[key]) for each in outcomes if key in each.slice), None)
+
+    keys = dict.fromkeys(key for entry in entries for key in entry.slice_keys)
+    return {
+        "name": subject.label,
+        "gold": shelf.of_texts(_named(entries[0], each, each.gold) for each in first),
+        "slices": [
+            [key, shelf.of_texts(slice_value(each, key) for each in by_item)] for key in keys
+        ],
+        "models": [_model(*each, shelf) for each in zip(entries, columns, strict=True)],
+    }
+
+
+def _model(entry: Entry, column: Column, shelf: _Shelf) -> dict[str, Any]:
+    def reading(ending: str) -> list[int]:
+        decided = [_decision(each, ending) if each else (None, None) for each in column]
+        answers = (_named(entry, each, own[0]) for each, own in zip(column, decided, strict=True))
+        marks = (None if correct is None else int(correct) for _, correct in decided)
+        return [shelf.of_texts(answers), shelf.column(marks)]
+
+    known = {
+        name
+        for each in entry.result.outcomes
+        for name, value in each.details.items()
+        if value is not None
+    }
+    endings = [each for each in READINGS if {f"prediction{each}", f"correct{each}"} & known]
+    return {
+        "name": entry.name,
+        "run": entry.model,
+        "row": shelf.column(each.row if each else None for each in column),
+        "prompt": shelf.of_texts(each.prompt if each else None for each in column),
+        "reply": shelf.of_texts(each.response if each else None for each in column),
+        "flags": shelf.of_texts(
+            ", ".join(each.flags) if each and each.flags else None for each in column
+        ),
+        "readings": {"": reading("")} | {READINGS[each]: reading(each) for each in endings},
+    }
+
+
+def _decision(outcome: Outcome, ending: str) -> tuple[str | None, bool | None]:
+    """The answer under one reading, and whether it is right."""
+    answer = outcome.details.get(f"prediction{ending}", outcome.prediction)
+    if ending == "_calibrated" and outcome.gold is not None:
+        return answer, answer == outcome.gold
+    correct = outcome.details.get(f"correct{ending}")
+    return answer, outcome.correct if correct is None else correct
+
+
+def _named(entry: Entry, outcome: Outcome | None, answer: str | None) -> str | None:
+    return entry.class_name(answer, outcome.slice.get("label")) if outcome and answer else answer
+
+
+def _particulars(entry: Entry, outcome: Outcome) -> list[Any]:
+    """In the order in which item.js unpacks them."""
+    options = outcome.logprobs or {}
+    details = {
+        name: _named(entry, outcome, value) if name == "prediction_calibrated" else _detail(value)
         for name, value in outcome.details.items()
         if value is not None and name not in _NOT_LISTED
-    ]
-    return [
-        model,
-        texts.number(outcome.prompt),
-        texts.number(outcome.prediction),
-        outcome.correct,
-        outcome.flags,
-        options,
-        texts.number(outcome.response),
-        _span(outcome),
-        details,
-    ]
+    }
+    values = [round(value, 3) if math.isfinite(value) else None for value in options.values()]
+    return [list(options), values, _span(outcome), details]
 
 
 def _detail(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {'right' if own else 'wrong'}" for name, own in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.2f}" if isinstance(value, float) else str(value)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from pagella.core.errors import listing
 from pagella.core.task import KindName
 from pagella.kinds.result import Result
 from pagella.report.formatting import differences
@@ -41,13 +42,15 @@ class Part:
             for note in (*entry.result.caveats, *entry.result.notes):
                 about[note].append(entry.name)
         notes = [
-            note if len(names) == len(entries) else f"{', '.join(names)}: {note}"
+            note if len(names) == len(entries) else f"{listing(names)}: {note}"
             for note, names in sorted(about.items(), key=lambda pair: len(pair[1]) == len(entries))
         ]
         conditions = differences([entry.result for entry in entries])
         if any(conditions) and len({entry.model for entry in entries}) > 1:
-            pairs = zip(entries, conditions, strict=True)
-            told = "; ".join(f"{entry.model}: {own or 'defaults'}" for entry, own in pairs)
+            holders = defaultdict(list)
+            for entry, own in zip(entries, conditions, strict=True):
+                holders[own or "defaults"].append(entry.model)
+            told = "; ".join(f"{listing(names, 3)}: {own}" for own, names in holders.items())
             notes.insert(0, f"The conditions differ ({told}).")
         return notes
 
@@ -144,7 +147,7 @@ def _questions(subject: Subject) -> Part:
     )
     return Part(
         subject,
-        [*down(subject, shown, ()), *(across(subject, *each) for each in featured)],
+        [*down(subject, shown, ()), *(t for each in featured for t in across(subject, *each))],
         list(
             _remaining(subject, lambda *each: each not in featured and bool(each[1] or not shown))
         ),
@@ -172,11 +175,9 @@ def _control(subject: Subject) -> Part:
     metrics = [m for m in subject.layout[keys] if m.rpartition("_")[0] in _CONTROL_TABLES]
     metrics.sort(key=lambda metric: _CONTROL_TABLES.index(metric.rpartition("_")[0]))
     validation = [m for m in subject.layout[()] if m.startswith(_CONTROL_TABLES[1:])]
-    tables = [
-        across(subject, metric, keys) for metric in metrics if metric.startswith("generation")
-    ]
-    tables += down(subject, validation, ())
-    tables += [across(subject, m, keys) for m in metrics if not m.startswith("generation")]
+    by_property = {metric: list(across(subject, metric, keys)) for metric in metrics}
+    tables = [t for m in metrics if m.startswith("generation") for t in by_property.pop(m)]
+    tables += [*down(subject, validation, ()), *(t for own in by_property.values() for t in own)]
     shown = {(m, keys) for m in metrics} | {(m, ()) for m in [*metrics, *validation]}
     headline = next(metric for metric in _CONTROL_CHARTS if metric in subject.layout[()])
     figures = [*charts.by_slice(subject, headline, "property")]
@@ -194,6 +195,6 @@ def _remaining(subject: Subject, wanted: Callable[[str, Keys], bool]) -> Iterato
     for keys, metrics in subject.layout.items():
         chosen = [metric for metric in metrics if wanted(metric, keys)]
         if keys and len(chosen) == 1:
-            yield across(subject, chosen[0], keys)
+            yield from across(subject, chosen[0], keys)
         else:
             yield from down(subject, chosen, keys)

@@ -2,54 +2,70 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
 from pathlib import Path
 
 from pagella.metrics.scores import Estimate, Reference
 from pagella.report.overall import Overall
-from pagella.report.page.entries import Place, Subject, place_of
+from pagella.report.overview import Line, Overview
+from pagella.report.page import links
+from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name
 
 _MOST_COLUMNS = 9
 _METRICS_A_TABLE = 6
+_ROWS_A_TABLE = 12  # of categories, where the tables are narrow enough to stand side by side
 _KINDS = ("baseline", "students", "published")
 
 Column = tuple[str, Place]  # a metric and a slice
 
 
 @dataclass(frozen=True)
-class Row:
+class Heading:
     name: str
-    kind: str  # "model", or a reference's kind
-    cells: Sequence[Estimate | float | None]
+    kind: str = "model"  # or a reference's kind, or "slice" or "metric"
     note: str = ""
+    term: str = ""  # in terms.toml
+
+
+@dataclass(frozen=True)
+class Linked:
+    estimate: Estimate
+    link: str = ""  # to its items
+
+
+@dataclass(frozen=True)
+class Row:
+    heading: Heading
+    cells: Sequence[Linked | Reference | None]
+
+    @property
+    def size(self) -> int | None:
+        return _size(self.cells)
 
 
 @dataclass(frozen=True)
 class Table:
-    caption: str
-    columns: Sequence[str]
+    caption: Heading
+    columns: Sequence[Heading]
     groups: Sequence[tuple[str, Sequence[Row]]]  # rows under a heading, which may be empty
     notes: Sequence[str] = ()
 
     @property
     def sizes(self) -> list[int | None]:
-        """Each column's n, if all its scores have the same."""
         rows = [row for _, rows in self.groups for row in rows]
-        sizes = [
-            {cell.n for cell in column if isinstance(cell, Estimate)}
-            for column in zip(*(row.cells for row in rows), strict=True)
-        ]
-        return [found.pop() if len(found) == 1 else None for found in sizes]
+        return list(map(_size, zip(*(row.cells for row in rows), strict=True)))
 
 
-def across(subject: Subject, metric: str, keys: tuple[str, ...]) -> Table:
+def across(subject: Subject, metric: str, keys: tuple[str, ...]) -> Iterator[Table]:
     """One metric as the papers print it: a row for each model, and a column for each slice."""
     places = subject.layout[keys][metric]
-    if len(places) > _MOST_COLUMNS:
-        return next(down(subject, [metric], keys))
+    is_long = len(places) > _MOST_COLUMNS
     sliced = {each.name for place in places for each in subject.references(metric, place)}
-    places = [*subject.layout.get((), {}).get(metric, []), *places]
+    whole = subject.layout.get((), {}).get(metric, [])
+    places = [*whole, *(subject.best_first(metric, places) if is_long else places)]
     columns = [(metric, place) for place in places]
     # A model that was published only for the whole task would add a row of blanks.
     references = [
@@ -57,12 +73,13 @@ def across(subject: Subject, metric: str, keys: tuple[str, ...]) -> Table:
         for each in _references(subject, columns)
         if each.kind != "published" or each.name in sliced
     ]
-    return Table(
-        _caption(metric_name(metric), keys),
-        [place_name(place) for place in places],
-        [("", _rows(subject, columns, references))],
-        _sources(references),
-    )
+    caption = _caption(subject, metric, keys)
+    headings = [Heading(_place_name(subject, place), "slice") for place in places]
+    rows = _rows(subject, columns, references)
+    if is_long:
+        yield from _turned(caption, headings, rows, _sources(references))
+    else:
+        yield Table(caption, headings, [("", rows)], _sources(references))
 
 
 def down(subject: Subject, metrics: Sequence[str], keys: tuple[str, ...]) -> Iterator[Table]:
@@ -74,27 +91,24 @@ def down(subject: Subject, metrics: Sequence[str], keys: tuple[str, ...]) -> Ite
         for place in places:
             columns = [(metric, place) for metric in shown]
             own = _references(subject, columns)
-            groups.append((place_name(place) if place else "", _rows(subject, columns, own)))
+            name = _place_name(subject, place) if place else ""
+            groups.append((name, _rows(subject, columns, own)))
             references += own
-        yield Table(
-            _caption(metric_name(shown[0]) if len(metrics) == 1 else "scores", keys),
-            list(map(metric_name, shown)),
-            groups,
-            _sources(references),
-        )
+        caption = _caption(subject, shown[0] if len(metrics) == 1 else "", keys)
+        yield Table(caption, list(map(_metric, shown)), groups, _sources(references))
 
 
 def of_groups(alike: Sequence[Overall], models: Mapping[Path, str]) -> Table:
     """One group's overall figures, from runs under the same conditions."""
-    first = alike[0]
+    first, rows = alike[0], []
     columns: list[Column] = [(metric, ()) for metric in first.group.metrics]
-    rows = [
-        Row(models[each.members[0].run.folder], "model", [score.estimate for score in each.scores])
-        for each in alike
-    ]
+    for each in alike:
+        name = models[each.members[0].run.folder]
+        cells = [Linked(score.estimate, links.to_items(model=name)) for score in each.scores]
+        rows.append(Row(Heading(name), cells))
     return Table(
-        capitalised(first.conditions),
-        list(map(metric_name, first.group.metrics)),
+        Heading(capitalised(first.conditions)),
+        [replace(_metric(metric), term=f"overall_{metric}") for metric in first.group.metrics],
         [("", [*rows, *_reference_rows(first.references, columns)])],
         [
             *dict.fromkeys(note for each in alike for note in each.notes),
@@ -103,8 +117,62 @@ def of_groups(alike: Sequence[Overall], models: Mapping[Path, str]) -> Table:
     )
 
 
-def _caption(what: str, keys: Sequence[str]) -> str:
-    return capitalised(f"{what} by {' and '.join(keys)}" if keys else f"{what} on the whole task")
+def side_by_side(grid: Overview, subjects: Sequence[Subject]) -> Table:
+    entries = {id(entry.result): entry for subject in subjects for entry in subject.entries}
+
+    def cell(line: Line, run: Path) -> Linked | None:
+        if run in line.sources:
+            result, score = line.sources[run]
+            link = links.to_score(entries[id(result)], score.metric, place_of(score.slice))
+            return Linked(score.estimate, link)
+        estimate = line.cells.get(run)
+        return Linked(estimate, links.to_items(model=grid.models[run])) if estimate else None
+
+    def row(line: Line) -> Row:
+        term = line.metric if line.sources else f"overall_{line.metric}"
+        heading = Heading(line.task, "slice", metric_name(line.metric), term)
+        return Row(heading, [cell(line, run) for run in grid.models])
+
+    note = "The scores in a row are of the same items, asked in the same way."
+    columns, rows = list(map(Heading, grid.models.values())), list(map(row, grid.lines))
+    return Table(Heading("Side by side"), columns, [("", rows)], [note, *grid.notes])
+
+
+def _turned(
+    caption: Heading, slices: Sequence[Heading], models: Sequence[Row], notes: Sequence[str]
+) -> Iterator[Table]:
+    """Many slices are the rows, and the models the columns."""
+    cells = zip(*(row.cells for row in models), strict=True)
+    rows = [Row(*each) for each in zip(slices, cells, strict=True)]
+    length = ceil(len(rows) / ceil(len(rows) / _ROWS_A_TABLE)) if len(models) <= 4 else len(rows)
+    for start in range(0, len(rows), length):
+        yield Table(
+            replace(caption, note="continued") if start else caption,
+            [row.heading for row in models],
+            [("", rows[start : start + length])],
+            () if start else notes,
+        )
+
+
+def _size(cells: Sequence[Linked | Reference | None]) -> int | None:
+    """Their n, if all have the same."""
+    sizes = {cell.estimate.n for cell in cells if isinstance(cell, Linked)}
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def _metric(metric: str) -> Heading:
+    return Heading(metric_name(metric), "metric", term=metric)
+
+
+def _caption(subject: Subject, metric: str, keys: Sequence[str]) -> Heading:
+    what = capitalised(metric_name(metric) or "scores")
+    where = f"by {' and '.join(keys)}" if keys else f"on {subject.scope}"
+    return Heading(f"{what} {where}", term=metric)
+
+
+def _place_name(subject: Subject, place: Place) -> str:
+    name = partial(subject.entries[0].class_name, label=dict(place).get("label"))
+    return place_name(tuple((k, name(str(v)) if k == "class" else v) for k, v in place))
 
 
 def _references(subject: Subject, columns: Sequence[Column]) -> list[Reference]:
@@ -114,8 +182,12 @@ def _references(subject: Subject, columns: Sequence[Column]) -> list[Reference]:
 def _rows(
     subject: Subject, columns: Sequence[Column], references: Sequence[Reference]
 ) -> list[Row]:
+    def cell(entry: Entry, column: Column) -> Linked | None:
+        estimate = entry.estimates.get(column)
+        return Linked(estimate, links.to_score(entry, *column)) if estimate else None
+
     rows = [
-        Row(entry.name, "model", [entry.estimates.get(column) for column in columns])
+        Row(Heading(entry.name), [cell(entry, column) for column in columns])
         for entry in subject.entries
     ]
     scored = [row for row in rows if any(row.cells)]
@@ -123,13 +195,15 @@ def _rows(
 
 
 def _reference_rows(references: Sequence[Reference], columns: Sequence[Column]) -> Iterator[Row]:
-    found: defaultdict[tuple[str, str, str], dict[Column, float]] = defaultdict(dict)
+    found: defaultdict[Heading, dict[Column, Reference]] = defaultdict(dict)
     for each in sorted(references, key=lambda each: _KINDS.index(each.kind)):
         # A baseline's note says whose it is; a published figure's goes under the table.
-        note = each.note if each.kind == "baseline" else ""
-        found[each.name, each.kind, note][each.metric, place_of(each.slice)] = each.value
-    for (name, kind, note), values in found.items():
-        yield Row(name, kind, [values.get(column) for column in columns], note)
+        is_computed = each.kind == "baseline"
+        term = each.name.replace(" ", "_") if is_computed else each.kind
+        heading = Heading(each.name, each.kind, each.note * is_computed, term)
+        found[heading][each.metric, place_of(each.slice)] = each
+    for heading, values in found.items():
+        yield Row(heading, [values.get(column) for column in columns])
 
 
 def _sources(references: Sequence[Reference]) -> list[str]:

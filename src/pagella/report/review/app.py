@@ -1,18 +1,20 @@
 """The page's routes, and who may use them."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from hmac import compare_digest
-from typing import Any
+from typing import Any, TypeVar
 
 from flask import Flask, Response, abort, request
 from pydantic import BaseModel, StrictBool, ValidationError
 from werkzeug.exceptions import HTTPException
 
-from pagella.core.errors import PagellaError
+from pagella.core.errors import InputError, PagellaError
 from pagella.report.formatting import differences
 from pagella.report.review.sheets import Answer, Sheet, card
+from pagella.store.grades import Act, undo_last_change
 
 Json = dict[str, Any]
 
@@ -28,8 +30,18 @@ _HEADERS = {
 }
 
 
-class _Verdict(BaseModel):
+_MOST_FOUND = 100
+
+
+class _Change(BaseModel):
+    grader: str | None = None  # whom the page took itself to be grading for
+
+
+class _Verdict(_Change):
     correct: StrictBool | None
+
+
+Sent = TypeVar("Sent", bound=_Change)
 
 
 def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
@@ -43,6 +55,22 @@ def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
             abort(404, "That answer is not under review.")
         return by_name[name]
 
+    def sent(kind: type[Sent]) -> Sent:
+        try:
+            change = kind.model_validate_json(request.get_data())
+        except ValidationError:
+            abort(400, "A grade is true, false or null.")
+        if change.grader not in (None, grader):
+            abort(
+                409,
+                f"This was done as {change.grader}, and Pagella now grades as {grader}: start it "
+                f"again with --grader {shlex.quote(change.grader)}, and paste its link here.",
+            )
+        return change
+
+    def save(name: str, row: int, act: Act) -> None:
+        find(name, row).grade(row, sent(_Verdict).correct, grader, act)
+
     @app.get("/")
     def page() -> Response:
         return app.send_static_file("index.html")
@@ -54,6 +82,8 @@ def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
             {
                 "name": sheet.name,
                 "settings": own,
+                "model": sheet.result.model,
+                "predictions": sheet.result.predictions,
                 "queue": list(map(_entry, sheet.answers.values())),
             }
             for sheet, own in zip(sheets, settings, strict=True)
@@ -64,22 +94,49 @@ def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
     def show_answer(name: str, row: int) -> Json:
         return card(find(name, row).answers[row])
 
+    @app.get("/api/sheets/<name>/answers")
+    def search(name: str) -> Json:
+        sheet = find(name)
+        rows = sheet.find(request.args.get("search", ""))
+        listed = [{"row": row, "excerpt": sheet.answers[row].excerpt} for row in rows[:_MOST_FOUND]]
+        return {"count": len(rows), "found": listed}
+
     @app.get("/api/sheets/<name>/grades")
     def list_grades(name: str) -> list[Json]:
-        return [{"row": row} | asdict(grade) for row, grade in find(name).grades()]
+        """The page asks for its grader's `own`, so that it never holds the others'."""
+        return [
+            {"row": row} | asdict(grade)
+            for row, grade in find(name).grades()
+            if grade.grader == grader or "own" not in request.args
+        ]
 
     @app.put("/api/sheets/<name>/grades/<int:row>")
     def save_grade(name: str, row: int) -> list[Json]:
-        sheet = find(name, row)
-        try:
-            verdict = _Verdict.model_validate_json(request.get_data())
-        except ValidationError:
-            abort(400, "A grade is true, false or null.")
-        try:
-            sheet.grade(row, verdict.correct, grader)
-        except (OSError, PagellaError) as error:
-            abort(503, str(error))
+        save(name, row, "grade")
         return list_grades(name)
+
+    @app.get("/api/sheets/<name>/disagreements")
+    def list_disagreements(name: str) -> list[Json]:
+        return list(find(name).disagreements(grader))
+
+    @app.put("/api/sheets/<name>/disagreements/<int:row>")
+    def settle(name: str, row: int) -> list[Json]:
+        save(name, row, "settle")
+        return list_disagreements(name)
+
+    @app.post("/api/undo")
+    def undo() -> Json:
+        """Whichever tab or evaluation the change was made in, the file knows which was last."""
+        sent(_Change)
+        known = {answer.graded for sheet in sheets for answer in sheet.answers.values()}
+        undone = undo_last_change(sheets[0].result.run.folder, grader, known)
+        places = [
+            {"sheet": sheet.name, "row": row}
+            for sheet in sheets
+            for row, answer in sheet.answers.items()
+            if answer.graded == undone.of
+        ]
+        return {"act": undone.act, "places": places}
 
     return app
 
@@ -111,3 +168,10 @@ def _guard(app: Flask, token: str) -> None:
     @app.errorhandler(HTTPException)
     def explain(error: HTTPException) -> tuple[Json, int]:
         return {"error": error.description}, error.code or 500
+
+    @app.errorhandler(OSError)
+    @app.errorhandler(PagellaError)
+    def refuse(error: Exception) -> tuple[Json, int]:
+        remedy = ". Every grader must be able to write to the run's folder, and to that file."
+        told = str(error) + remedy * isinstance(error, PermissionError)
+        return {"error": told}, 409 if isinstance(error, InputError) else 503

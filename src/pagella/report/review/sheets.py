@@ -1,8 +1,10 @@
 """What a grader is shown of a task's written answers, and in which order."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +15,10 @@ from pagella.kinds.items import Item, Question, pose
 from pagella.kinds.plan import named
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Outcome
-from pagella.report.formatting import printable
-from pagella.store.grades import Grade, Graded, add_grade, current_grades, graded
+from pagella.report.formatting import one_line, printable
+from pagella.store.grades import Act, Grade, Graded, Verdicts, add_grade, current_grades, graded
+
+_EXCERPT = 160  # characters
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,30 @@ class Answer:
     def doubtful(self) -> bool:
         return bool(self.outcome.details["doubtful"])
 
-    @property
+    @cached_property
     def graded(self) -> Graded:
         return graded(self.question.key, self.question.gold, self.reply.text)
+
+    @property
+    def passage(self) -> str:
+        return self.question.item.cells["passage"] if self.question.item.form else ""
+
+    @property
+    def asked(self) -> str:
+        return (self.question.text + self.question.reply)[slice(*self.question.own)]
+
+    @property
+    def excerpt(self) -> str:
+        """From the row's own cells, since a template's words are the same in every row."""
+        item = self.question.item
+        text = one_line(self.asked if item.form else " ".join(item.cells.values()))
+        return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
+
+    @cached_property
+    def searched(self) -> str:
+        return _folded(
+            " ".join([self.passage, self.asked, self.reply.text, *self.question.accepted])
+        )
 
 
 @dataclass(frozen=True)
@@ -40,15 +65,40 @@ class Sheet:
     result: Result
     answers: Mapping[int, Answer]  # by row, in the order they are shown
 
-    def grades(self) -> list[tuple[int, Grade]]:
-        """With their rows, oldest first. Another tab or process may be grading too."""
+    def verdicts(self) -> dict[int, Verdicts]:
+        """By row, as they are now, since another tab or process may be grading too."""
         current = current_grades(self.result.run.folder)
-        own = [(row, each) for row, a in self.answers.items() for each in current.get(a.graded, ())]
+        return {row: current[a.graded] for row, a in self.answers.items() if a.graded in current}
+
+    def grades(self) -> list[tuple[int, Grade]]:
+        """Everyone's, with their rows, oldest first."""
+        own = [(row, each) for row, on in self.verdicts().items() for each in on.grades.values()]
         return sorted(own, key=lambda pair: pair[1].time)
 
-    def grade(self, row: int, correct: bool | None, grader: str) -> None:
-        now = datetime.now(UTC).isoformat(timespec="microseconds")
-        add_grade(self.result.run.folder, Grade(*self.answers[row].graded, correct, grader, now))
+    def grade(self, row: int, correct: bool | None, grader: str, act: Act = "grade") -> None:
+        add_grade(self.result.run.folder, self.answers[row].graded, correct, grader, act)
+
+    def disagreements(self, grader: str) -> Iterator[dict[str, Any]]:
+        """Who said what is kept from a grader who has yet to decide."""
+        for row, verdicts in sorted(self.verdicts().items()):
+            settled = verdicts.settlement
+            if verdicts.differ or settled:
+                has_decided = grader in verdicts.grades or (settled and settled.grader == grader)
+                grades = {name: each.correct for name, each in verdicts.grades.items()}
+                yield {
+                    "row": row,
+                    "excerpt": self.answers[row].excerpt,
+                    "grades": grades if has_decided else None,
+                    "settled": settled and settled.grader,
+                    "correct": settled.correct if settled and has_decided else None,
+                }
+
+    def find(self, query: str) -> list[int]:
+        """The row of that number, then the answers that hold all its words."""
+        words, number = _folded(query).split(), query.lower().removeprefix("row").strip()
+        rows = [row for row in self.answers if str(row) == number]
+        holding = (row for row, a in self.answers.items() if all(w in a.searched for w in words))
+        return list(dict.fromkeys([*rows, *sorted(holding)]))
 
 
 def is_reviewable(result: Result) -> bool:
@@ -83,12 +133,12 @@ def card(answer: Answer) -> dict[str, Any]:
         return _legible(f"{value}. {option}" if option else value)
 
     return {
-        "passage": _legible(question.item.cells["passage"] if question.item.form else ""),
-        "question": _legible((question.text + question.reply)[slice(*question.own)]),
+        "passage": _legible(answer.passage),
+        "question": _legible(answer.asked),
         "gold": " / ".join(map(spelt_out, question.accepted)),
         "reading": outcome.prediction and spelt_out(outcome.prediction),
         "automatic": bool(outcome.correct),
-        "flags": outcome.flags,
+        "flags": [flag for flag in outcome.flags if flag != "disputed"],  # which is others' news
         "reply": pieces(answer.reply, outcome.details["span"]),
     }
 
@@ -103,6 +153,13 @@ def pieces(reply: Generated, span: list[int] | None) -> list[tuple[str, str]]:
         for kind, (left, right) in zip(kinds, pairwise(cuts), strict=True)
         if left < right
     ]
+
+
+def _folded(text: str) -> str:
+    """Without case or accents."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold())).replace(
+        "’", "'"
+    )
 
 
 def _legible(text: str) -> str:

@@ -1,145 +1,125 @@
-// Text from a run reaches the page through textContent alone.
+// What each key and button does.
+
+import { $, complain, drawCard, drawGrades, drawList, drawRun, say, verdict } from "./screen.js";
+import { Unreachable, ask, place, remember } from "./server.js";
 
 const KEYS = {
   y: "right", n: "wrong", u: "undo", x: "clear", s: "switch", e: "evaluation",
+  q: "queue", d: "disagreements", "/": "search",
   arrowleft: "back", k: "back", arrowright: "next", j: "next",
 };
+const CHANGES = ["right", "wrong", "clear", "undo"];
 const RETRY_MILLISECONDS = 1000;
+const GLANCE_MILLISECONDS = 350; // nobody reads an answer in less
 
-const $ = (selector) => document.querySelector(selector);
-
-let run; // the model, the grader, and each evaluation's queue
-let view; // what is on screen: { sheet, position, grades }
-let undoable = []; // { row, correct }: this grader's grades as they were before each change
+let run; // the grader, and each evaluation's queue
+let view; // { sheet, settling, entries, own, row }; a list has no row
 let unsaved = null; // the action whose grade has not reached the disk
 let busy = false;
+let glance = null; // a timer, for as long as the answer on screen is too new to have been read
 
-const queue = (sheet = view.sheet) => run.sheets[sheet].queue;
-const pathOf = (sheet) => `/${encodeURIComponent(run.sheets[sheet].name)}`;
-const current = () => queue()[view.position];
-const gradesOf = (row) => view.grades.filter((grade) => grade.row === row);
-const isMine = (grade) => grade.grader === run.grader;
-const verdict = (correct) => (correct ? "✓ right" : "✗ wrong");
-
-async function ask(path, options = {}) {
-  const headers = { Authorization: `Bearer ${location.hash.slice(1)}` };
-  const response = await fetch(`/api/sheets${path}`, { ...options, headers }).catch(() => {
-    throw new Error(
-      `Pagella does not answer: run pagella review again with --port ${location.port}, ` +
-        "and paste its link into this tab.",
-    );
-  });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
-}
-
-// Showing
-
-function element(tag, className, textContent) {
-  return Object.assign(document.createElement(tag), { className, textContent });
-}
-
-async function show(position, sheet = view.sheet, grades = view.grades) {
-  const card = await ask(`${pathOf(sheet)}/answers/${queue(sheet)[position].row}`);
-  view = { sheet, position, grades };
-  const { row, doubtful } = current();
-  const group = doubtful ? "doubtful" : "random sample";
-  $("main").hidden = false;
-  $("#place").textContent = `${position + 1} of ${queue().length} · row ${row} · ${group}`;
-  $("#context").hidden = !card.passage;
-  for (const name of ["passage", "question", "gold"]) $(`#${name}`).textContent = card[name];
-  $("#reply").replaceChildren(
-    ...card.reply.map(([kind, text]) => element(kind === "answer" ? "mark" : "span", kind, text)),
-  );
-  const flags = card.flags.length ? ` (${card.flags.join(", ")})` : "";
-  $("#reading").replaceChildren(
-    element("bdi", card.reading ? "" : "none", card.reading ?? "nothing"),
-    element("span", "none", flags),
-  );
-  $("#automatic").replaceChildren(
-    element("span", card.automatic ? "right" : "wrong", verdict(card.automatic)),
-  );
-  showGrades();
-  // The question follows its passage, and an answer tends to end its reply.
-  for (const pane of [$("#asked"), $("#replied")]) pane.scrollTop = pane.scrollHeight;
-  $("mark")?.scrollIntoView({ block: "center" });
-}
-
-function showGrades() {
-  const given = gradesOf(current().row).reverse().map(({ correct, grader }) =>
-    element("div", correct ? "right" : "wrong", `${verdict(correct)}, by ${grader}`),
-  );
-  $("#grades").replaceChildren(...(given.length ? given : [element("div", "none", "not yet")]));
-  $("#sheets").value = view.sheet;
-  const graded = new Set(view.grades.map((grade) => grade.row));
-  for (const [id, name, doubtful] of [["doubtful", "Doubtful", true], ["others", "Others", false]]) {
-    const group = queue().filter((entry) => entry.doubtful === doubtful);
-    const done = group.filter((entry) => graded.has(entry.row)).length;
-    $(`#${id} span`).textContent = `${name}: ${done} of ${group.length}`;
-    Object.assign($(`#${id} progress`), { max: group.length || 1, value: done });
-  }
-}
-
-function say(text) {
-  $("#status").textContent = text;
-}
+const pathOf = (sheet) => `sheets/${encodeURIComponent(sheet.name)}`;
+const sheetCalled = (name) => run.sheets.find((sheet) => sheet.name === name);
+const sheetAfter = ({ name }) => run.sheets[run.sheets.indexOf(sheetCalled(name)) + 1] ?? run.sheets[0];
+const byRow = (grades) => new Map(grades.map(({ row, correct }) => [row, correct]));
+const position = () => view.entries.findIndex((entry) => entry.row === view.row);
 
 // Moving
 
-/** The first position from `start`, going round, that is wanted and has no grade; or -1. */
-function firstUngraded(entries, grades, start = 0, wanted = () => true) {
-  const graded = new Set(grades.map((grade) => grade.row));
-  const open = (entry) => !graded.has(entry.row) && wanted(entry);
-  const ahead = entries.findIndex((entry, position) => position >= start && open(entry));
-  return ahead >= 0 ? ahead : entries.findIndex(open);
+/** An evaluation as it stands now: this grader's queue, or the disagreements. */
+async function fetched(sheet, settling) {
+  const own = byRow(await ask(`${pathOf(sheet)}/grades?own`));
+  const entries = settling ? await ask(`${pathOf(sheet)}/disagreements`) : sheet.queue;
+  return { sheet, settling, entries, own };
 }
 
-async function openSheet(sheet) {
-  const grades = await ask(`${pathOf(sheet)}/grades`);
-  const position = firstUngraded(queue(sheet), grades);
-  await show(Math.max(position, 0), sheet, grades);
-  undoable = grades.filter(isMine).map(({ row }) => ({ row, correct: null }));
-  say(position < 0 ? "Every answer here has a grade." : "");
+function enter(next) {
+  view = next;
+  const { sheet, settling, row } = view;
+  remember({ evaluation: sheet.name, ...(settling && { view: "disagreements" }), ...(row && { row }) });
+}
+
+async function show(row, within = view) {
+  const card = await ask(`${pathOf(within.sheet)}/answers/${row}`);
+  enter({ ...within, row });
+  drawCard(card, view);
+  clearTimeout(glance);
+  glance = setTimeout(() => {
+    glance = null;
+    markBusy();
+  }, GLANCE_MILLISECONDS);
+}
+
+function list(title, entries, within) {
+  enter({ ...within, row: undefined });
+  drawList(title, entries, view, (row) => perform(() => show(row)));
+}
+
+/** The first row from `start`, going round, that is wanted and still waits for this grader. */
+function firstWaiting({ entries, own, settling }, start = 0, wanted = () => true) {
+  const waits = (entry) => (settling ? !entry.settled : !own.has(entry.row)) && wanted(entry);
+  return (entries.slice(start).find(waits) ?? entries.find(waits))?.row;
+}
+
+async function open(sheet, settling, row = undefined) {
+  const within = await fetched(sheet, settling), { entries } = within;
+  say("");
+  if (entries.some((entry) => entry.row === row)) return show(row, within);
+  if (settling) {
+    const left = entries.filter((entry) => !entry.settled).length;
+    return list(`Disagreements: ${entries.length}, of which ${left} not settled`, entries, within);
+  }
+  const waiting = firstWaiting(within);
+  if (!waiting) say("You have graded every answer here.");
+  await show(waiting ?? entries[0].row, within);
+}
+
+async function search(query) {
+  const within = await fetched(view.sheet, false);
+  const { count, found } = await ask(`${pathOf(view.sheet)}/answers?search=${encodeURIComponent(query)}`);
+  say("");
+  if (count === 1 || `${found[0]?.row}` === query) return show(found[0].row, within);
+  const some = count > found.length ? `, of which the first ${found.length}` : "";
+  list(`Answers with “${query}”: ${count}${some}`, found, within);
 }
 
 async function switchGroup() {
-  const wanted = (entry) => entry.doubtful !== current().doubtful;
-  const position = firstUngraded(queue(), view.grades, 0, wanted);
-  if (position < 0) say("The other group has no answer left to grade.");
-  else await show(position);
+  const wanted = (entry) => entry.doubtful !== view.entries[position()].doubtful;
+  const row = firstWaiting(view, 0, wanted);
+  if (row) await show(row);
+  else say("The other group has no answer left to grade.");
 }
+
+const step = (by) => show((view.entries[position() + by] ?? view).row);
 
 // Grading
 
-async function save(row, correct, action) {
-  unsaved = action;
-  const body = JSON.stringify({ correct });
-  view.grades = await ask(`${pathOf(view.sheet)}/grades/${row}`, { method: "PUT", body });
+async function grade(correct, grader = run.grader) {
+  const { sheet, row, settling } = view, start = position();
+  const stands = settling ? view.entries[start].settled : view.own.has(row);
+  if (correct === null && !stands) return say("There is nothing here to clear.");
+  unsaved = () => grade(correct, grader);
+  say("Saving…");
+  const path = `${pathOf(sheet)}/${settling ? `disagreements/${row}` : `grades/${row}?own`}`;
+  const now = await ask(path, "PUT", { correct, grader });
   unsaved = null;
-  showGrades();
+  if (settling && !now.some((entry) => entry.row === row)) return open(sheet, true);
+  view = settling ? { ...view, entries: now } : { ...view, own: byRow(now) };
+  drawGrades(view);
+  if (correct === null) return say(`Cleared row ${row}.`);
+  const next = firstWaiting(view, start);
+  const end = next ? "" : " Nothing is left here: Ctrl-C in the terminal shows the scores.";
+  say(`${settling ? "Settled" : "Saved"} row ${row} as ${verdict(correct)}.${end}`);
+  if (next) await show(next);
 }
 
-async function grade(correct) {
-  const { row } = current();
-  const before = gradesOf(row).find(isMine)?.correct ?? null;
-  if (correct === null && before === null) return say("You have not graded this answer.");
-  await save(row, correct, () => grade(correct));
-  undoable.push({ row, correct: before });
-  if (correct === null) return say(`Cleared your grade of row ${row}.`);
-  const next = firstUngraded(queue(), view.grades, view.position);
-  const end = next < 0 ? " Every answer here has a grade: Ctrl-C in the terminal shows the scores." : "";
-  say(`Saved row ${row} as ${verdict(correct)}.${end}`);
-  if (next >= 0) await show(next);
-}
-
+/** It is never tried again unasked, since twice would undo two changes. */
 async function undo() {
-  if (!undoable.length) return say("There is nothing to undo.");
-  const { row, correct } = undoable.at(-1);
-  await save(row, correct, undo);
-  undoable.pop();
-  say(`Undid your last change to row ${row}.`);
-  await show(queue().findIndex((entry) => entry.row === row));
+  say("Saving…");
+  const { act, places } = await ask("undo", "POST", { grader: run.grader });
+  const { sheet, row } = places.find((each) => each.sheet === view.sheet.name) ?? places[0];
+  await open(sheetCalled(sheet), act === "settle", row);
+  say(`Undid your last change, to row ${row}.`);
 }
 
 const ACTIONS = {
@@ -147,71 +127,91 @@ const ACTIONS = {
   wrong: () => grade(false),
   clear: () => grade(null),
   undo,
-  back: () => show(Math.max(view.position - 1, 0)),
-  next: () => show(Math.min(view.position + 1, queue().length - 1)),
+  back: () => step(-1),
+  next: () => step(1),
   switch: switchGroup,
-  evaluation: () => openSheet((view.sheet + 1) % run.sheets.length),
+  queue: () => open(view.sheet, false),
+  disagreements: () => open(view.sheet, true),
+  evaluation: () => open(sheetAfter(view.sheet), view.settling),
+  search: () => $("#search").select(),
 };
+
+function act(name) {
+  if (!view || $(`[data-action=${name}]`)?.disabled) return;
+  if (!(glance && CHANGES.includes(name))) perform(ACTIONS[name]);
+}
+
+function markBusy() {
+  document.body.ariaBusy = busy || glance !== null;
+}
 
 /** One action at a time, so that a key never grades an answer that is not yet on screen. */
 async function perform(action) {
   if (busy || (unsaved && action !== unsaved)) return;
   busy = true;
-  document.body.ariaBusy = "true";
+  markBusy();
   try {
     await action();
-    $("#problem").hidden = true;
+    complain("");
   } catch (error) {
-    const held = "Not saved. This tab keeps the grade and tries again; Esc gives it up. ";
-    const text = `⚠ ${unsaved ? held : ""}${error.message}`;
-    if ($("#problem").textContent !== text) $("#problem").textContent = text;
-    $("#problem").hidden = false;
+    const held = unsaved ? "Not saved. This tab keeps the grade and tries again; Esc or a tap here gives it up. " : "";
+    const options = `--port ${location.port}${run ? ` --grader "${run.grader}"` : ""}`;
+    const gone = `Pagella does not answer: run pagella review again with ${options}, and paste its link into this tab.`;
+    complain(`⚠ ${held}${error instanceof Unreachable ? gone : error.message}`);
     say("");
   } finally {
     busy = false;
-    document.body.ariaBusy = "false";
+    markBusy();
   }
+}
+
+async function learnRun() {
+  run = await ask("sheets");
+  drawRun(run);
 }
 
 async function start() {
-  run = await ask("");
-  $("#model").textContent = run.model;
-  $("#grader").textContent = `Grading as ${run.grader}`;
-  $("#sheets").replaceChildren(
-    ...run.sheets.map(({ name, settings }, sheet) =>
-      new Option(settings ? `${name} (${settings})` : name, sheet),
-    ),
-  );
-  $("#sheets").hidden = false;
-  $("[data-action=evaluation]").hidden = run.sheets.length < 2;
-  await openSheet(0);
+  await learnRun();
+  const { evaluation, view: which, row } = place();
+  const sheet = sheetCalled(evaluation);
+  await open(sheet ?? run.sheets[0], which === "disagreements", sheet && Number(row));
+}
+
+function giveUp() {
+  if (!unsaved) return;
+  unsaved = null;
+  complain("");
+  say("That grade was not saved.");
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && unsaved && !busy) {
-    unsaved = null;
-    $("#problem").hidden = true;
-    say("That grade was not saved.");
-  }
+  if (event.key === "Escape") giveUp();
   const name = KEYS[event.key.toLowerCase()];
-  if (!name || !view || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!name || event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   // A key that is held down may move, but must not grade one answer after another.
-  if (!event.repeat || name === "back" || name === "next") perform(ACTIONS[name]);
+  if (!event.repeat || name === "back" || name === "next") act(name);
 });
 for (const button of document.querySelectorAll("[data-action]")) {
+  const name = button.dataset.action;
+  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
   button.addEventListener("click", (event) => {
     if (event.detail) button.blur(); // or else the space bar would press it again, not scroll
-    perform(ACTIONS[button.dataset.action]);
+    if (event.detail < 2 || !CHANGES.includes(name)) act(name);
   });
 }
+$("#problem").addEventListener("click", () => getSelection().isCollapsed && giveUp());
+$("#search").addEventListener("keydown", ({ key, target }) => {
+  if (key === "Enter" || key === "Escape") target.blur();
+  if (key === "Enter" && target.value.trim()) perform(() => search(target.value.trim()));
+});
 $("#sheets").addEventListener("change", async ({ target }) => {
-  const sheet = Number(target.value);
-  await perform(() => openSheet(sheet));
-  target.value = view.sheet;
+  await perform(() => open(sheetCalled(target.value), view.settling));
+  target.value = view.sheet.name;
   target.blur();
 });
-addEventListener("hashchange", () => unsaved || perform(start));
+// A new link may be another grader's. A grade that is held keeps the name it was given under.
+addEventListener("hashchange", () => (unsaved ? learnRun().catch(() => {}) : perform(start)));
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 setInterval(() => unsaved && perform(unsaved), RETRY_MILLISECONDS);
 perform(start);
