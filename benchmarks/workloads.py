@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 
 from pagella.api.demo import OPTIONS
 from pagella.api.jobs import read_tasks
 from pagella.catalog import SAMPLES
+from pagella.catalog.own.figures import draw_exam
+from pagella.core.pictures import cached, opened
 from pagella.core.requests import Abilities, Decoding, GenerateRequest, Prompt
 from pagella.kinds.plan import plan
 from pagella.models.local import LocalModel
@@ -20,6 +24,7 @@ from pagella.models.settings import ModelSettings
 
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 MASKED = os.environ.get("MASKED", "google-bert/bert-base-multilingual-uncased")
+SEEING = "HuggingFaceTB/SmolVLM-256M-Instruct"
 DTYPE = os.environ.get("DTYPE", "float32")
 EXACT = DTYPE == "float32"
 REFERENCE = os.environ.get("PAGELLA_REFERENCE_DIR")
@@ -34,6 +39,7 @@ class Workload:
     peers: Mapping[str, Callable[[list[Any]], list[Any]]]  # the fastest on `trial` is timed
     trial: list[Any]
     agreement: Callable[[list[Any], list[Any]], tuple[bool, str]]
+    warming: list[Any] | None = None  # or else the first job
 
 
 @cache
@@ -51,7 +57,9 @@ def data(path: str, sample: Path) -> Path:
 
 def requests_of(task: str, file: Path, verb: str, **options: Any) -> list[Any]:
     [(found, dataset)], _ = read_tasks(task, file, options)
-    stage = plan(found.task, dataset, found.settings, Abilities(frozenset({verb}))).stages[0]
+    stage = plan(
+        found.task, dataset, found.settings, Abilities(frozenset({verb}), sees=True)
+    ).stages[0]
     return list(stage.requests(None).values())
 
 
@@ -209,6 +217,29 @@ def written() -> Workload:
     return Workload(model.network.module, requests, ours, peers, requests, same_texts)
 
 
+def pictures() -> Workload:
+    """Three questions of four options on each of two pictures."""
+    model = LocalModel(SEEING, ModelSettings(dtype=DTYPE, bos=False))
+    requests = requests_of("exam", draw_exam(Path(mkdtemp()), 3), "score")
+    warming, requests = requests[-1:], requests[:6]  # or the first picture would be remembered
+    network, processor = model.loaded.network, model.load_processor()
+
+    @torch.inference_mode()
+    def plain(requests: list[Any]) -> list[float]:
+        found = []
+        for prompt, choice in ((r.prompt, each) for r in requests for each in r.continuations):
+            text = processor.image_token.join(prompt.parted(prompt.plain())[::2]) + choice
+            images = [opened(cached(name)) for name in prompt.pictures]
+            inputs = processor(text=text, images=images, return_tensors="pt").to(network.device)
+            logits = network.module(**inputs, logits_to_keep=2).logits[0, 0].float()
+            found.append(logits.log_softmax(-1)[inputs.input_ids[0, -1]].item())
+        return found
+
+    ours = in_order(model.seeing.score, "logprobs")
+    peers = {"one pass for each option": plain}
+    return Workload(None, requests, ours, peers, [], close, warming)
+
+
 def same_texts(ours: list[str], theirs: list[list[int]]) -> tuple[bool, str]:
     texts = loaded(CAUSAL).encoder.tokenizer.batch_decode(theirs, skip_special_tokens=True)
     same = sum(one == other for one, other in zip(ours, texts, strict=True))
@@ -225,4 +256,5 @@ WORKLOADS: dict[str, tuple[Callable[[], Workload], float]] = {
     "masks": (masks, 3.4),
     "samples": (samples, 10),
     "written": (written, 1.5),
+    "pictures": (pictures, 8),
 }

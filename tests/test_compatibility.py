@@ -61,7 +61,10 @@ CLASSES = {
     "PagellaError": "",
 }
 
-DATA = "--data --name --limit --seed --column --gold-as --by --group"
+DATA = (
+    "--data --name --limit --seed --column --gold-as --by --group --skip-pictures "
+    "--skip-bad-pictures"
+)
 LOADING = "--model -m --revision --dtype --device --quantize --tokenizer --trust-remote-code"
 ASKING = (
     f"{DATA} {LOADING} --max-length --endpoint --concurrency --workers --gpus-per-worker "

@@ -16,7 +16,7 @@ from pagella.core.errors import InputError, MissingDataError, unknown
 from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Answerer
 from pagella.core.settings import flag
-from pagella.core.sources import unpacked
+from pagella.core.sources import FRAMES, unpacked
 from pagella.evaluate import check_verbs, evaluate
 from pagella.kinds import KINDS
 from pagella.kinds.settings import PromptSettings
@@ -98,7 +98,7 @@ def place_of(data: Any) -> str | None:
     if not hasattr(data, "to_json"):
         raise InputError("data takes a path, an hf: address or a pandas data frame.")
     rows = data.to_json(orient="records", lines=True, date_format="iso", double_precision=15)
-    path = cache_folder("frames", digest(rows)[:16], "data-frame.jsonl")
+    path = cache_folder(FRAMES, digest(rows)[:16], "data-frame.jsonl")
     write_whole(path, [rows.encode()])
     return str(path)
 

@@ -1,6 +1,7 @@
 """Evaluating, auditing or tuning a model, and scoring outputs that were made elsewhere."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ def audit(
     out: Folder | None = None,
     **options: Any,
 ) -> Any:
-    """Audit a model on one task, for `order`, `wording` or `contamination`.
+    """Audit a model on one task, for `order`, `wording`, `contamination` or `pictures`.
 
     `model`, `options` and what it returns are as for `run`. The audit is stored in the run.
     """
@@ -161,7 +162,7 @@ def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, A
         own, place_of(data), given | ({"method": "written"} if is_written else {})
     )
     assert isinstance(found.settings, PromptSettings)
-    dataset = read(found.task, found.data, found.settings)
+    dataset = read(found.task, replace(found.data, is_shown=False), found.settings)
     answerers: dict[str, Answerer] = {}
     if found.settings.reader_model:
         answerers["reader"] = open_model(found.settings.reader_model, reader_options)

@@ -120,7 +120,8 @@ def seal(task: Task, data: Data, settings: PromptSettings, out: Path) -> None:
 
 def _every_row(task: Task, data: Data, settings: PromptSettings) -> Dataset[Item]:
     """An exam's open questions were published too, and only the written method reads them."""
-    return read_task(task, data, _of_reading(settings).model_copy(update={"method": "written"}))
+    reading = _of_reading(settings).model_copy(update={"method": "written"})
+    return read_task(task, replace(data, is_shown=False), reading)
 
 
 def _of_reading(settings: PromptSettings) -> PromptSettings:

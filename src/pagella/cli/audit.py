@@ -37,7 +37,9 @@ AUDITS: Group = (
 
 @with_options(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)
 def audit(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="order, wording or contamination.")],
+    kind: Annotated[
+        str, typer.Argument(metavar="KIND", help="order, wording, contamination or pictures.")
+    ],
     task: Annotated[str, typer.Argument(metavar="TASK", help="A task or a task file.")],
     model: Annotated[str | None, typer.Option("--model", "-m", help="As for run.")] = None,
     out: Out = None,
@@ -49,7 +51,7 @@ def audit(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Check whether a score rests on option order, on wording or on contamination."""
+    """Check a score for option order, wording, contamination, or pictures left unseen."""
     if seal is not None:
         if kind.lower() != "contamination":
             raise InputError("--seal belongs to pagella audit contamination.")

@@ -52,6 +52,8 @@ DATA: Group = (
         "gold_as": Option(str, "READING", "What a gold is: letter, text, index0 or index1."),
         "by": Option(list[str], "COLUMN", "Also give the scores for each value of this column."),
         "group": Option(str, "COLUMN", "Items with the same value here are not independent."),
+        "skip_pictures": Option(bool, None, "Leave out the questions that have a picture."),
+        "skip_bad_pictures": Option(bool, None, "Leave out those whose picture cannot be used."),
     },
 )
 LABELS: Group = (

@@ -12,7 +12,7 @@ from pagella.core.task import Task
 
 T = TypeVar("T")
 Role = Literal["model", "judge", "parser", "reader"]
-AuditName = Literal["order", "wording", "contamination"]
+AuditName = Literal["order", "wording", "contamination", "pictures"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Dataset(Generic[T]):
     unused: Sequence[str] = ()  # columns that hold something, and play none
     table: Table | None = None  # every row, the skipped ones too
     own_examples: Mapping[int, Sequence[T]] = field(default_factory=dict)  # by an item's row
+    skipped_for_pictures: int = 0
 
     def examples_for(self, row: int) -> Sequence[T]:
         return self.own_examples.get(row, self.examples)

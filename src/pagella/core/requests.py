@@ -1,12 +1,18 @@
 """What a task may ask, and what comes back. Tasks and models share nothing else."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 Verb = Literal["score", "fill", "generate", "parse"]
 Identity = dict[str, Any]
+
+
+def marked(pictures: Iterable[str]) -> str:
+    """How pictures stand in a prompt's text."""
+    return "".join(f"[picture {name}]" for name in pictures)
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Prompt:
     separator: str = " "  # between a question and its answer in plain text
     passage: tuple[int, int] = (0, 0)  # the span of text + reply_start that may lose its start
     lm_eval: bool = False  # it is laid out, parted into tokens and cut as lm-eval would
+    pictures: tuple[str, ...] = ()  # those that are `marked` in its turns, in order
 
     def plain(self) -> str:
         """The conversation as plain text, up to where the reply goes on."""
@@ -36,6 +43,33 @@ class Prompt:
         for question, answer in self.examples:
             turns += [("user", question), ("assistant", answer)]
         return [{"role": role, "content": text} for role, text in [*turns, ("user", self.text)]]
+
+    def parted(self, text: str) -> list[str]:
+        """Texts, with the name of a picture between each two. Any other's mark is just text."""
+        names = "|".join(map(re.escape, self.pictures))
+        return re.split(rf"\[picture ({names})\]", text) if names else [text]
+
+    def messages_in_parts(self, picture: Callable[[str], dict[str, Any]]) -> list[dict[str, Any]]:
+        """Each turn as a list of texts and pictures."""
+
+        def parts(text: str) -> list[dict[str, Any]]:
+            pieces = enumerate(self.parted(text))
+            return [picture(s) if n % 2 else {"type": "text", "text": s} for n, s in pieces if s]
+
+        return [turn | {"content": parts(turn["content"])} for turn in self.messages()]
+
+    def without_pictures(self) -> "Prompt":
+        def bare(text: str) -> str:
+            return "".join(self.parted(text)[::2])
+
+        shift = len(self.text) - len(bare(self.text))  # they stand before all else
+        return replace(
+            self,
+            text=bare(self.text),
+            examples=tuple((bare(question), answer) for question, answer in self.examples),
+            passage=(max(self.passage[0] - shift, 0), max(self.passage[1] - shift, 0)),
+            pictures=(),
+        )
 
     def without_passage_start(self, characters: int) -> "Prompt":
         start, end = self.passage
@@ -145,6 +179,10 @@ Request = ScoreRequest | FillRequest | GenerateRequest | ParseRequest
 Output = Scored | Filled | Generated | Parsed | Labelled
 
 
+def pictures_of(request: Request) -> tuple[str, ...]:
+    return request.prompt.pictures if isinstance(request, ScoreRequest | GenerateRequest) else ()
+
+
 @dataclass(frozen=True)
 class Abilities:
     """What a task must know of a model in order to word its requests."""
@@ -154,6 +192,7 @@ class Abilities:
     window: int | None = None  # tokens
     chats: bool = True  # it has a chat template
     served: bool = False  # by an endpoint, which may not do all that its verbs say
+    sees: bool = False  # pictures
 
     def room_to_think(self, wanted: int) -> int:
         """A reply's budget, which leaves the prompt at least half of the window."""

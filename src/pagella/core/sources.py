@@ -17,6 +17,7 @@ from pagella.core.hub import dataset_files
 from pagella.core.tables import TABLE_SUFFIXES
 
 ANY_TABLE = "*"
+FRAMES = "frames"  # the part of the cache in which data frames are saved
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
@@ -25,6 +26,12 @@ class Source:
     name: str  # as the user gave it, or where it was downloaded from
     files: tuple[Path, ...]
     subsets: tuple[str, ...] = ()  # of each file, where the subsets have files of their own
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in its cells start. A data frame's file only stands in for it."""
+        beside = self.files[0].parent
+        return Path() if beside.parent == cache_folder(FRAMES) else beside
 
     def checksums(self) -> dict[str, str]:
         folders = [f"{subset}/" for subset in self.subsets] or [""] * len(self.files)

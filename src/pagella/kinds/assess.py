@@ -35,7 +35,8 @@ def assess(evaluation: Evaluation) -> Result:
         result = replace(result, scores=[*result.scores, _gold_probability(result.outcomes)])
     figures = published(task, settings.method, result.scores, settings.shots)
     caveats = list(_caveats(evaluation, settings, bool(figures)))
-    if any(figure.kind == "students" for figure in figures):
+    has_pictures = any(item.pictures for item in evaluation.items(Item))
+    if any(figure.kind == "students" for figure in figures) and not has_pictures:
         caveats.append("The students also had questions with pictures: compare only qualitatively.")
     return replace(result, references=[*result.references, *figures], caveats=caveats)
 

@@ -28,6 +28,7 @@ class Item:
     columns: dict[str, str] = field(default_factory=dict)  # others that are kept
     choices: tuple[str, ...] = ()  # where the row has them, and not the prompt
     letters: str = ""  # of those choices, where they are not A, B, C...
+    pictures: tuple[str, ...] = ()  # by their names in core/pictures.py
 
     # An exam's row says how it is answered. Its gold is then the answer itself.
     form: Form | None = None

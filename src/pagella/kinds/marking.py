@@ -155,4 +155,6 @@ def _hard_to_compare(question: Question) -> bool:
 def _outcome(question: Question, prompt: str, **marks: Any) -> Outcome:
     item, key = question.item, question.key
     group = item.group or f"alone {key}"
+    if item.pictures:
+        marks["details"]["pictures"] = list(item.pictures)
     return Outcome(item.row, key, group, prompt, question.gold, slice=item.slice, **marks)

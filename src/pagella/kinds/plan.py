@@ -17,6 +17,7 @@ from pagella.core.requests import (
     Prompt,
     Request,
     ScoreRequest,
+    marked,
 )
 from pagella.core.task import Task, TaskPrompt
 from pagella.kinds import second_reading
@@ -65,6 +66,7 @@ def named(prompt: TaskPrompt, item: int | str) -> str:
 
 def for_model(task: Task, dataset: Dataset[Item], settings: S, model: Abilities) -> S:
     """The settings with all that the model decides spelt out, as the signature is to show it."""
+    _check_sight(dataset, settings, model)
     if isinstance(settings, LabelSettings):
         _check_labels(task, dataset, settings)
         method = settings.method or ("mask" if "fill" in model.verbs else "likelihood")
@@ -105,13 +107,19 @@ def conversation(
     elif task.reasoning and settings.is_written and settings.cue is None:
         # As the reply's first words, small chat models would answer it with a full stop.
         text = f"{text}\n\n{task.reasoning}"
+    # Pictures come first, so that the questions on one share it as they would a passage.
+    shown, (start, end) = marked(question.item.pictures), question.passage
     prompt = settings.conversation(
-        text,
+        shown + text,
         chat_by_default=settings.is_replied,
-        examples=tuple((each.text, each.reply + each.gold + each.ending) for each in examples),
+        examples=tuple(
+            (marked(each.item.pictures) + each.text, each.reply + each.gold + each.ending)
+            for each in examples
+        ),
+        pictures=tuple(name for each in (*examples, question) for name in each.item.pictures),
         reply_start=reply,
         separator=separator,
-        passage=question.passage,
+        passage=(len(shown) + start, len(shown) + end),
         lm_eval=task.rules == "lm-eval",
     )
     system = "\n\n".join(filter(None, [prompt.system, question.description]))
@@ -185,6 +193,24 @@ def _filled_in(task: Task, prompt: TaskPrompt, example: Item) -> str:
     found, [label] = rendered(task, prompt, example, example.cells), labels_of(task, prompt)
     mask = found.spans.get("mask", (0, 0))[0]
     return found.whole[:mask] + label.words[example.gold[0]][0] + found.whole[mask:]
+
+
+def _check_sight(dataset: Dataset[Item], settings: PromptSettings, model: Abilities) -> None:
+    asked = [i for item in dataset.items for i in (item, *dataset.examples_for(item.row))]
+    if not any(item.pictures for item in asked):
+        return
+    count = sum(bool(item.pictures) for item in dataset.items)
+    if not model.sees:
+        raise InputError(
+            f"{dataset.source.name} has pictures, in {count:,} of {len(dataset.items):,} "
+            "questions, and this model reads only text: use a vision-language model, or leave "
+            "those questions out with --skip-pictures."
+        )
+    if model.served and not (settings.is_written and settings.chat is not False):
+        raise InputError(
+            "A server is shown pictures only in a chat, to which it replies: pass --method written "
+            "without --no-chat, or leave those questions out with --skip-pictures."
+        )
 
 
 def _check_labels(task: Task, dataset: Dataset[Item], settings: LabelSettings) -> None:

@@ -13,12 +13,12 @@ from pagella.core.settings import column_roles
 from pagella.core.sources import Source
 from pagella.core.tables import Table, column_name
 from pagella.core.task import Task
-from pagella.kinds import columns, rows
+from pagella.kinds import columns, pictures, rows
 from pagella.kinds.columns import ID
 from pagella.kinds.items import Item
 from pagella.kinds.labels import labels_of
 from pagella.kinds.rows import Layout
-from pagella.kinds.settings import PromptSettings
+from pagella.kinds.settings import PictureSettings, PromptSettings
 from pagella.kinds.shots import with_shots
 
 ReadTable = Callable[[Sequence[Path]], Table]
@@ -61,17 +61,18 @@ class Data:
     locate_examples: Callable[[str | None], Source | None]  # from --shots-from
     given: str | None = None
     reader: Reader = field(default_factory=Reader)
+    is_shown: bool = True  # to a model, which is not so where its outputs were made elsewhere
 
 
 def read(task: Task, data: Data, settings: PromptSettings) -> Dataset[Item]:
     settings.refuse_the_ignored()
-    whole = _whole(task, data.locate(data.given), data.reader, settings)
+    whole = _whole(task, data.locate(data.given), data, settings)
     if task.positives and not is_test_set(task, whole.size, whole.items):
         whole = replace(whole, warnings=[*whole.warnings, _unofficial(task, whole)])
     if settings.shots:
         source = data.locate_examples(settings.shots_from)
         unsliced = settings.model_copy(update={"by": ()})
-        pool = _whole(task, source, data.reader, unsliced) if source else None
+        pool = _whole(task, source, data, unsliced) if source else None
         whole = with_shots(task, whole, pool, settings)
     warnings = list(whole.warnings)
     # Where Pagella chose the columns, one that it passed over may be a mistake.
@@ -91,10 +92,11 @@ def is_test_set(task: Task, size: int, items: Sequence[Item]) -> bool:
     return size == task.size and (sampled or _positives(task, items) == task.positives)
 
 
-def _whole(task: Task, source: Source, reader: Reader, settings: PromptSettings) -> Dataset[Item]:
+def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> Dataset[Item]:
     """Every item of a file that the method can ask about."""
-    roles = _roles(task, reader)
-    named = column_roles(settings.column, [*roles, *OF_PREDICTIONS])
+    reader, roles = data.reader, _roles(task, data.reader)
+    optional = [pictures.ROLE] * isinstance(settings, PictureSettings)
+    named = column_roles(settings.column, [*roles, *optional, *OF_PREDICTIONS])
     slicing = [name for name in (settings.group, *settings.by) if name]
     expected = [name for names in roles.values() for name in names]
     expected += [*named.values(), *slicing, *reader.own_names]
@@ -133,10 +135,24 @@ def _whole(task: Task, source: Source, reader: Reader, settings: PromptSettings)
     known = [*found.values(), *by, group or "", *task.ignore, *task.keep, *named.values()]
     known += [task.subsets.by] if task.subsets else []
     known += [name for names in (*own.values(), *task.layouts) for name in names]
-    played = found | {role: ", ".join(names) for role, names in own.items()}
-    unused = columns.unused_columns(table, [*known, *OF_PREDICTIONS, "pagella_seal"])
-    every = [*skipped, *warnings, *left_out]
-    return Dataset(source, items, len(items), every, (), played, unused, table)
+    pictured = pictures.Pictured(items)
+    if isinstance(settings, PictureSettings):
+        stated = None if pictures.ROLE in roles else named.get(pictures.ROLE)
+        if shown := pictures.picture_columns(table, stated, {*known} - {stated}):
+            own[pictures.ROLE], known = shown, [*known, *shown]
+            pictured = pictures.with_pictures(
+                items, table, shown, source.folder, settings, data.is_shown
+            )
+    return Dataset(
+        source,
+        pictured.items,
+        len(pictured.items),
+        [*skipped, *warnings, *left_out, *pictured.warnings],
+        columns=found | {role: ", ".join(names) for role, names in own.items()},
+        unused=columns.unused_columns(table, [*known, *OF_PREDICTIONS, "pagella_seal"]),
+        table=table,
+        skipped_for_pictures=pictured.skipped,
+    )
 
 
 def _roles(task: Task, reader: Reader) -> columns.Roles:

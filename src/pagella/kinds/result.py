@@ -87,6 +87,12 @@ class Result:
         return f"{data.items:,} of {data.size:,} items" if is_sample else None
 
     @property
+    def skipped(self) -> str | None:
+        count = self.evaluation.manifest.data.skipped_for_pictures
+        noun = "question with a picture" if count == 1 else "questions with pictures"
+        return f"{count:,} {noun} skipped" if count else None
+
+    @property
     def has_prompts(self) -> bool:
         """A file of predictions does not say how its system was asked."""
         return not self.predictions

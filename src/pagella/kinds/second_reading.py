@@ -68,6 +68,7 @@ def second_answer(question: Question, output: Scored | Generated, seed: int) -> 
 
 
 def _again(prompt: Prompt, reply: Generated, own: bool) -> Prompt:
+    prompt = prompt if own else prompt.without_pictures()  # a reader needs only the words
     said = (spoken(reply).strip() and spoken(reply)) or reply.text  # a thought that was cut off
     said = (prompt.reply_start + said).strip()
     # Where the whole is too long, the longer of the passage and the reply loses its start.

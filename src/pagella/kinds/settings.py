@@ -45,7 +45,12 @@ class PromptSettings(ChatSettings, DecodingSettings):
             self.refuse(["shots_from"], "without --shots")
 
 
-class ChoiceSettings(PromptSettings):
+class PictureSettings(PromptSettings):
+    skip_pictures: bool = False
+    skip_bad_pictures: bool = False
+
+
+class ChoiceSettings(PictureSettings):
     method: Literal["likelihood", "written", "first-token"] = "likelihood"
     gold_as: GoldReading | None = None
     choices: Literal["letters", "text"] = "letters"
@@ -69,7 +74,7 @@ class LabelSettings(PromptSettings):
             self.refuse(["calibrate", "whole_word"], f"with --method {self.method}")
 
 
-class TextSettings(PromptSettings):
+class TextSettings(PictureSettings):
     method: Literal["written"] = "written"
 
 

@@ -26,9 +26,11 @@ _SWITCHES = ("enable_thinking", "thinking", "reasoning")
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, processors: object = None) -> None:
+        """A vision-language model's processor may have a template that its tokenizer lacks."""
         self.tokenizer = tokenizer
-        self.source = str(tokenizer.chat_template or "")
+        self._other = processors if isinstance(processors, str) else None
+        self.source = self._other or str(tokenizer.chat_template or "")
 
     def applies_to(self, prompt: Prompt) -> bool:
         if (prompt.chat or prompt.thinking) and not self.source:
@@ -40,16 +42,34 @@ class ChatTemplate:
         if prompt.thinking is not None:
             options |= dict.fromkeys(_SWITCHES, prompt.thinking)
         usual = {"tokenize": False, "add_generation_prompt": True}
-        if self.is_dated:
-            options["chat_template"] = _FIXED_CLOCK + self.tokenizer.get_chat_template()
+        if self.is_dated or self._other:
+            source = self._other or self.tokenizer.get_chat_template()
+            options["chat_template"] = _FIXED_CLOCK * self.is_dated + source
+        turns: list[dict[str, Any]] = prompt.messages()
+        if prompt.pictures or self.takes_only_parts:
+            turns = prompt.messages_in_parts(lambda _: {"type": "image"})
         try:
-            return self.tokenizer.apply_chat_template(prompt.messages(), **usual | options)
+            return self.tokenizer.apply_chat_template(turns, **usual | options)
         except TemplateError as error:
             if not prompt.system:
                 raise InputError(
                     f"The model's chat template refuses the prompt: {error}"
                 ) from error
             return self.apply(without_system_turn(prompt), **options)
+
+    @cached_property
+    def takes_only_parts(self) -> bool:
+        """Some vision-language models' templates drop a turn that is plain text, in silence."""
+        if "image" not in self.source:
+            return False
+        turn = {"role": "user", "content": "Ciao"}
+        try:
+            said = self.tokenizer.apply_chat_template(
+                [turn], chat_template=self._other, tokenize=False
+            )
+        except (TemplateError, ValueError, TypeError):
+            return True
+        return "Ciao" not in said
 
     @property
     def is_dated(self) -> bool:

@@ -130,6 +130,11 @@ class Checkpoint:
             write_whole(remembered, [digest(checksums)[:40].encode()])
         return remembered.read_text()
 
+    @property
+    def sees(self) -> bool:
+        has_processor = {"preprocessor_config.json", "processor_config.json"} & self.files.keys()
+        return "vision_config" in self.config and bool(has_processor) and self.kind() == "causal"
+
     def kind(self) -> Kind:
         return kind_of(self.name, (self.config.get("architectures") or [""])[0], self.config)
 

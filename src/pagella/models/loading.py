@@ -37,6 +37,30 @@ def load_tokenizer(checkpoint: Checkpoint, settings: ModelSettings) -> Any:
     return load(fix_mistral_regex=True) if splits_wrongly(tokenizer) else tokenizer
 
 
+def load_processor(checkpoint: Checkpoint, tokenizer: Any, settings: ModelSettings) -> Any:
+    """With Pillow's resizing, so that a score does not depend on whether torchvision is there."""
+    folder, trusted = checkpoint.download(weights=False), settings.trust_remote_code
+    with _explained(f"The processor of {checkpoint.name}"):
+        kind = transformers.PROCESSOR_MAPPING.get(
+            type(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)), None
+        )
+        if kind and kind.__name__ == "PixtralProcessor":
+            from pagella.models.pixtral import PixtralProcessor
+
+            return PixtralProcessor.read(folder, tokenizer)
+        return (without_video(kind) if kind else transformers.AutoProcessor).from_pretrained(
+            folder, tokenizer=tokenizer, backend="pil", trust_remote_code=trusted
+        )
+
+
+def without_video(processor: Any) -> Any:
+    """The class of a processor, less the parts for video and sound, which need torchvision."""
+    kept = [name for name in processor.get_attributes() if name in ("image_processor", "tokenizer")]
+    if kept == processor.get_attributes():
+        return processor
+    return type(processor.__name__, (processor,), {"get_attributes": classmethod(lambda _: kept)})
+
+
 def splits_wrongly(tokenizer: Any) -> bool:
     """Whether it is one of Mistral's own that were published with another model's pattern.
 
@@ -53,9 +77,13 @@ def split_was_fixed(tokenizer: Any) -> bool:
 
 
 def load_module(
-    base: Checkpoint, adapter: Checkpoint | None, dtype: str, settings: ModelSettings
+    base: Checkpoint,
+    adapter: Checkpoint | None,
+    dtype: str,
+    settings: ModelSettings,
+    to_see: bool = False,
 ) -> Any:
-    loader = _loader(base)
+    loader: Any = transformers.AutoModelForImageTextToText if to_see else _loader(base)
     logging.getLogger("bitsandbytes.autograd._functions").addFilter(_is_news)
     size = base.weight_bytes * (2 if dtype == "float32" else 1)
     with _explained(f"The model {base.name}"):

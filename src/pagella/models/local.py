@@ -19,6 +19,7 @@ from pagella.core.requests import (
     Output,
     Request,
     ScoreRequest,
+    pictures_of,
 )
 from pagella.models.checkpoint import Checkpoint, find_checkpoint
 from pagella.models.first_token import refuse_first_token
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
     from pagella.models.causal import CausalModel
     from pagella.models.encoder_decoder import EncoderDecoderModel
     from pagella.models.masked import MaskedModel
+    from pagella.models.seeing import SeeingModel
 
-_HABITS_VERSION = 2  # raised when `Habits.of` comes to find others
+_HABITS_VERSION = 3  # raised when `Habits.of` comes to find others
 _TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 # Folder names that mean nothing without their parent's.
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
@@ -39,12 +41,13 @@ _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|mer
 
 @dataclass(frozen=True)
 class Habits:
-    """What a tokenizer and its chat template show. The first four are part of an identity."""
+    """What a tokenizer and its chat template show. The first five are part of an identity."""
 
     bos: bool | None = None  # Pagella supplies it
     date: str | None = None  # the template asks for today's
     split: str | None = None  # its pattern was mended
     reasoning: str | None = None  # whose marks it has
+    parts: bool | None = None  # the template takes a turn only as a list of them
     thinks: bool = False
     chats: bool = False
 
@@ -61,6 +64,7 @@ class Habits:
             date=TODAY.isoformat() if template.is_dated else None,
             split="mistral" if split_was_fixed(tokenizer) else None,
             reasoning=template.family,
+            parts=template.takes_only_parts or None,
             thinks=template.thinks,
             chats=bool(template.source),
         )
@@ -69,9 +73,14 @@ class Habits:
 class Loadable(Answerer):
     kind: Kind
     settings: ModelSettings
+    sees: bool
 
     def load(self) -> tuple[Any, Any]:
         """The transformers model and its tokenizer."""
+        raise NotImplementedError
+
+    def load_processor(self) -> Any:
+        """For pictures. The model that `loaded` holds from now on has its vision encoder."""
         raise NotImplementedError
 
     @cached_property
@@ -91,18 +100,30 @@ class Loadable(Answerer):
                 return encoder_decoder.EncoderDecoderModel(module, tokenizer, max_length, bos)
             return causal.CausalModel(module, tokenizer, max_length, bos)
 
+    @cached_property
+    def seeing(self) -> "SeeingModel":
+        from pagella.models.causal import CausalModel
+        from pagella.models.seeing import SeeingModel
+
+        processor = self.load_processor()
+        assert isinstance(self.loaded, CausalModel)
+        return SeeingModel(self.loaded, processor, self.settings.bos)
+
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         refuse_first_token(requests.values())
         verb = next(iter(requests.values())).verb
-        outputs: Iterator[tuple[str, Output]] = getattr(self.loaded, verb)(requests)
-        return outputs
+        pictured = {key: request for key, request in requests.items() if pictures_of(request)}
+        if pictured:
+            yield from getattr(self.seeing, verb)(pictured)
+        if others := {key: each for key, each in requests.items() if key not in pictured}:
+            yield from getattr(self.loaded, verb)(others)
 
     def prepare(self) -> None:
         _ = self.loaded
 
     def _abilities(self, config: Mapping[str, Any]) -> Abilities:
         window = self.settings.max_length or stated_window(config)
-        return Abilities(self.verbs, self.habits.thinks, window, self.habits.chats)
+        return Abilities(self.verbs, self.habits.thinks, window, self.habits.chats, sees=self.sees)
 
     def _treatment(self, dtype: str) -> Identity:
         """What Pagella does for this model that it does not for all, so that a signature tells."""
@@ -125,7 +146,7 @@ class LocalModel(Loadable):
         self.adapter = self.checkpoint if self.checkpoint.is_adapter else None
         self.base = _base_of(self.adapter) if self.adapter else self.checkpoint
         self.kind = self.base.kind()
-        self.verbs = VERBS[self.kind]
+        self.verbs, self.sees, self._to_see = VERBS[self.kind], self.base.sees, False
         self.vocabulary = self.checkpoint if self.checkpoint.has_tokenizer else self.base
         if settings.tokenizer:
             self.vocabulary = find_checkpoint(settings.tokenizer, markers=_TOKENIZER_MARKERS)
@@ -186,7 +207,7 @@ class LocalModel(Loadable):
 
     def render(self, request: ScoreRequest | GenerateRequest) -> str:
         """The prompt as the model would read it, which takes the tokenizer only."""
-        if request.prompt.chat is False:
+        if request.prompt.chat is False or request.prompt.pictures:
             return request.prompt.plain()
         from pagella.models.encoding import Encoder
 
@@ -204,7 +225,22 @@ class LocalModel(Loadable):
         from pagella.models.loading import load_module
 
         tokenizer = self.tokenizer  # first, since it is quick to fail
-        return load_module(self.base, self.adapter, self.dtype, self.settings), tokenizer
+        module = load_module(self.base, self.adapter, self.dtype, self.settings, self._to_see)
+        return module, tokenizer
+
+    def load_processor(self) -> Any:
+        from pagella.models.loading import load_processor
+
+        # Some families have a class for text alone, which is lighter and was enough until now.
+        if not hasattr(self.loaded.network.module.config, "vision_config"):
+            if self.adapter:
+                raise InputError(
+                    f"Pagella loads {self.checkpoint.name} on its base's language model alone: "
+                    "merge the adapter into the whole model, or pass --skip-pictures."
+                )
+            self._to_see = True
+            del self.loaded
+        return load_processor(self.base, self.tokenizer, self.settings)
 
     def _names(self) -> Identity:
         checkpoint, revision = self.checkpoint, self.settings.revision
@@ -226,6 +262,8 @@ class ModelInMemory(Loadable):
             raise InputError("A model in memory needs its tokenizer object: pass tokenizer=.")
         loading = set(ModelSettings.model_fields) - {"max_length", "bos"}
         settings.refuse(loading, "on a model in memory")
+        self.sees = hasattr(tokenizer, "image_processor")
+        self.processor, tokenizer = tokenizer, tokenizer.tokenizer if self.sees else tokenizer
         self.module, self.tokenizer, self.settings = module, tokenizer, settings
         inner = module.get_base_model() if hasattr(module, "get_base_model") else module
         name = module.config.name_or_path or type(inner).__name__
@@ -248,6 +286,9 @@ class ModelInMemory(Loadable):
 
     def load(self) -> tuple[Any, Any]:
         return self.module, self.tokenizer
+
+    def load_processor(self) -> Any:
+        return self.processor
 
 
 def _base_of(adapter: Checkpoint) -> Checkpoint:

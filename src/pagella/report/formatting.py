@@ -10,7 +10,7 @@ from pagella.metrics.scores import Estimate, Slice
 # Escapes and overrides of direction, which could rewrite what a terminal shows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Where one of these changes what is scored, the items' checksum shows it.
-_OF_THE_DATA = ("by", "column", "gold_as", "group", "limit", "name")
+_OF_THE_DATA = ("by", "column", "gold_as", "group", "limit", "skip_pictures", "skip_bad_pictures")
 
 
 def printable(text: object) -> str:

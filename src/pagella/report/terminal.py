@@ -125,6 +125,8 @@ def _card(result: Result) -> Iterator[RenderableType]:
     )
     if data.columns:
         yield Text(printable(columns_line(data.columns, data.unused)), "dim")
+    if result.skipped:
+        yield Text(f"{result.skipped}.")
     if tokens := result.tokens:
         yield Text(f"Tokens: {tokens[0]:,} read, {tokens[1]:,} written.", "dim")
     if not result.scores:

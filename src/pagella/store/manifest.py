@@ -61,6 +61,7 @@ class DataManifest(BaseModel):
     warnings: list[str]
     columns: dict[str, str] = {}  # the one that played each role
     unused: list[str] = []
+    skipped_for_pictures: int = 0
 
 
 class StageManifest(BaseModel):

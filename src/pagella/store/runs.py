@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from glob import escape
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
+from pagella.core import pictures
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest, digest_each, file_digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.plan import Plan
+from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Identity
 from pagella.store.evaluation import Evaluation
 from pagella.store.manifest import DataManifest, Manifest, RunManifest
@@ -49,6 +51,7 @@ class Run:
         what = [task.fingerprint, sorted(chosen.items()), data_digest, dataset.size]
         folder = self.folder / f"{task.name}-{digest(*what, dataset.warnings, answerers)[:8]}"
 
+        self._keep_pictures(dataset)
         items = folder / "items.jsonl"
         if not items.exists() or file_digest(items) != items_checksum:
             write_whole(items, (to_json(spelt(item)) + b"\n" for item in dataset.items))
@@ -68,6 +71,7 @@ class Run:
             warnings=list(dataset.warnings),
             columns=dict(dataset.columns),
             unused=list(dataset.unused),
+            skipped_for_pictures=dataset.skipped_for_pictures,
         )
         manifest = Manifest(
             task=task.name,
@@ -85,6 +89,15 @@ class Run:
         )
         manifest.replaces = [old.name for old in self._in_format_1(manifest, dataset.items)]
         return Evaluation(folder, manifest, self.model)
+
+    def picture(self, name: str) -> Path:
+        return self.folder / "pictures" / Path(name).name
+
+    def _keep_pictures(self, dataset: Dataset[Any]) -> None:
+        shown = chain(dataset.items, dataset.examples, *dataset.own_examples.values())
+        for name in {name for item in shown for name in getattr(item, "pictures", ())}:
+            if not self.picture(name).exists():
+                write_whole(self.picture(name), [pictures.cached(name).read_bytes()])
 
     def _in_format_1(self, new: Manifest, items: Sequence[Any]) -> Iterator[Evaluation]:
         """The same evaluation as an earlier release stored it, finished or not."""

@@ -148,7 +148,7 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
         names |= {name for outcome in result.outcomes for name in outcome.details}
     unknown = Glossary().term("bleu").meaning
     lacking = {name for name in names if Glossary().term(name).meaning == unknown}
-    assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number"}
+    assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number", "pictures"}
 
 
 def test_control_without_a_parser_shows_consistency(desk, visit, cells):

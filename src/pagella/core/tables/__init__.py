@@ -9,6 +9,7 @@ from pagella.core.tables.grids import read_delimited, read_spreadsheet
 from pagella.core.tables.objects import read_json, read_parquet
 from pagella.core.tables.rows import (
     Cell,
+    Embedded,
     Row,
     RowError,
     Table,
@@ -22,6 +23,7 @@ from pagella.core.text import check_file
 __all__ = [
     "TABLE_SUFFIXES",
     "Cell",
+    "Embedded",
     "Row",
     "RowError",
     "Table",

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from functools import lru_cache, reduce
 from pathlib import Path
@@ -28,6 +28,13 @@ class Unreadable:
     """A spreadsheet's cell that no text would do justice to. It costs its row only if used."""
 
     reason: str  # in words that fit after the column's name
+
+
+@dataclass(frozen=True)
+class Embedded(Unreadable):
+    """A whole file in a cell, as Parquet holds the Hub's pictures."""
+
+    content: bytes = field(repr=False)
 
 
 class _Tidied(str):
@@ -168,6 +175,8 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
             tidied = _Tidied(text)
             tidied.original = original
             return tidied
+        case bytes():
+            return Embedded("holds a file, not text", value) if value else ""
         case None:
             return ""
         case bool():  # Italian Excel turns a typed Vero into a boolean

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from pagella.core.errors import InputError, listing
-from pagella.core.requests import Output, Request
+from pagella.core.pictures import cached
+from pagella.core.requests import Output, Request, pictures_of
 from pagella.models.cluster import worker
 from pagella.models.cluster.chunks import in_chunks
 from pagella.models.cluster.launching import launched, shares
@@ -75,7 +76,7 @@ class Cluster(LocalModel):
         connection, session = self._open()
         model = self._typed_model()
         chunks = in_chunks(requests, len(connection.workers()))
-        jobs = (partial(worker.answer, model, session, chunk) for chunk in chunks)
+        jobs = (partial(worker.answer, model, session, chunk, _pictures(chunk)) for chunk in chunks)
         for outputs in connection.share(jobs):
             yield from outputs
 
@@ -117,3 +118,8 @@ class Cluster(LocalModel):
     def _typed_model(self) -> worker.Model:
         settings = self._model.settings.model_copy(update={"dtype": self.dtype})
         return replace(self._model, settings=settings)
+
+
+def _pictures(chunk: Mapping[str, Request]) -> list[bytes]:
+    names = {name for request in chunk.values() for name in pictures_of(request)}
+    return [cached(name).read_bytes() for name in names]

@@ -4,10 +4,11 @@ import asyncio
 import gc
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pagella.core.errors import InputError, PagellaError
+from pagella.core.pictures import taken_in
 from pagella.core.requests import Output, Request
 from pagella.models.local import LocalModel
 from pagella.models.settings import ModelSettings
@@ -42,7 +43,12 @@ def load(model: Model, session: str) -> None:
         _loaded(model, session)
 
 
-def answer(model: Model, session: str, chunk: Mapping[str, Request]) -> list[tuple[str, Output]]:
+def answer(
+    model: Model, session: str, chunk: Mapping[str, Request], pictures: Sequence[bytes] = ()
+) -> list[tuple[str, Output]]:
+    """The chunk's `pictures` come with it, since the client's cache may be on another machine."""
+    for content in pictures:
+        taken_in(content)
     outputs = []
     with _turn:
         for output in _loaded(model, session).answer(chunk):

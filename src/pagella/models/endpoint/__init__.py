@@ -1,6 +1,6 @@
 """A model behind an OpenAI-compatible server."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property, partial
@@ -18,6 +18,7 @@ from pagella.core.requests import (
     Request,
     Scored,
     ScoreRequest,
+    pictures_of,
 )
 from pagella.models.endpoint.address import parse_address
 from pagella.models.endpoint.pool import answered
@@ -68,7 +69,7 @@ class Endpoint(Answerer):
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(self.verbs, served=True, **self.description.abilities)
+        return Abilities(self.verbs, served=True, sees=True, **self.description.abilities)
 
     def prepare(self) -> None:
         # A mistyped address should not take all the retries that a busy server deserves.
@@ -81,7 +82,7 @@ class Endpoint(Answerer):
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         from pagella.models.endpoint.server import BlockedError
 
-        if self.description.program == "llama.cpp":
+        if self._is_by_tokens(requests.values()):
             return self._engine.answer(requests, self.settings.concurrency)
         kinds = {_method(request): request for request in requests.values()}
         _check_first_tokens(list(requests.values()))
@@ -98,11 +99,11 @@ class Endpoint(Answerer):
     def probe(self, requests: Sequence[Request]) -> None:
         """Raise what a run would at its start. It costs a few short requests at most."""
         self.prepare()
-        if self.description.program == "llama.cpp":
+        if self._is_by_tokens(requests):
             self._engine.check(requests)
         else:
             _check_first_tokens(requests)
-            self._way(requests[0])
+            self._way(next(filter(pictures_of, requests), requests[0]))
 
     def readings(self, request: Request) -> int:
         """How many times the server is sent the request's prompt, and so may bill it."""
@@ -146,6 +147,10 @@ class Endpoint(Answerer):
         remember(self._question, asdict(found))
         return found
 
+    def _is_by_tokens(self, requests: Iterable[Request]) -> bool:
+        """llama.cpp is sent tokens, but takes pictures only in a chat like any other server's."""
+        return self.description.program == "llama.cpp" and not any(map(pictures_of, requests))
+
     def _way(self, request: Request) -> Callable[[Any], Output]:
         """How this server answers requests like this one, found by trying it."""
         from pagella.models.endpoint import likelihood
@@ -164,7 +169,7 @@ class Endpoint(Answerer):
 
 def _method(request: Request) -> str:
     is_listed = isinstance(request, ScoreRequest) and request.first_token
-    return "first-token" if is_listed else request.verb
+    return "first-token" if is_listed else "pictures" if pictures_of(request) else request.verb
 
 
 def _check_first_tokens(requests: Sequence[Request]) -> None:

@@ -58,7 +58,7 @@ def _request(given: Fields) -> Fields:
     body: dict[str, Any] = {"options": _NEUTRAL | options, "stream": False}
     body |= {"truncate": False, "shift": False}
     if "messages" in given:
-        body["messages"] = given["messages"]
+        body["messages"] = list(map(_turn, given["messages"]))
     else:
         body |= {"prompt": given["prompt"], "raw": True}
     if switch := given.get("chat_template_kwargs"):
@@ -66,6 +66,18 @@ def _request(given: Fields) -> Fields:
     if given.get("logprobs"):
         body |= {"logprobs": True, "top_logprobs": given.get("top_logprobs", given["logprobs"])}
     return body
+
+
+def _turn(turn: Fields) -> Fields:
+    """Ollama takes a turn's pictures beside its text, as bare Base64."""
+    if isinstance(parts := turn["content"], str):
+        return turn
+    addresses = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+    return {
+        "role": turn["role"],
+        "content": "".join(part.get("text", "") for part in parts),
+        "images": [address.partition(",")[2] for address in addresses],
+    }
 
 
 def _reply(sent: Fields) -> Fields:

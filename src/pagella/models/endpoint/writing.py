@@ -6,10 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pagella.core.errors import InputError
+from pagella.core.pictures import cached, data_url
 from pagella.core.replies import has_thought, stop_position
-from pagella.core.requests import Decoding, Generated, GenerateRequest, Prompt
+from pagella.core.requests import Decoding, Generated, GenerateRequest, Prompt, marked
 from pagella.models.endpoint.protocol import Reply
-from pagella.models.endpoint.server import CHAT, COMPLETIONS, Fields, RefusalError, Server
+from pagella.models.endpoint.server import (
+    CHAT,
+    COMPLETIONS,
+    FailureError,
+    Fields,
+    RefusalError,
+    Server,
+)
 
 # Not in OpenAI's protocol, and some servers drop in silence what they do not know.
 _EXTENSIONS = {"repetition_penalty": "--repetition-penalty", "min_tokens": "--preset paper"}
@@ -22,6 +30,7 @@ THINKING_OFF: tuple[Fields, ...] = (
 _PROBE = "Quanto fa 17 per 23?"
 _FILLER = "Leggi con attenzione. " * 8
 _MOST_CHARACTERS_A_TOKEN = 5
+_FEWEST_TOKENS_A_PICTURE = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class Writer:
             except RefusalError:
                 continue  # a server that checks a value knows the field
             raise InputError(f"{server.url} ignores {name}: leave out {_EXTENSIONS[name]}.")
+        if request.prompt.pictures:
+            writer.check_sight(trial, request.prompt.pictures[0])
         if thinking is not False:
             return writer
         if quiet := cls.without_thought(server, trial, THINKING_OFF):
@@ -69,6 +80,23 @@ class Writer:
             raise refusals[0]
         return None
 
+    def check_sight(self, trial: GenerateRequest, picture: str) -> None:
+        """Some servers drop a picture in silence, which only the count of tokens shows."""
+        remedy = "serve a vision-language model, or leave those questions out with --skip-pictures"
+        prompt = replace(trial.prompt, text=marked([picture]) + _PROBE, pictures=(picture,))
+        without = self.ask(trial, max_tokens=1).tokens_read
+        try:
+            read = self.ask(replace(trial, prompt=prompt), max_tokens=1).tokens_read
+        except (RefusalError, FailureError) as error:
+            raise InputError(f"The server takes no picture: {remedy}. {error}") from None
+        if not without:
+            raise InputError(
+                f"{self.server.url} does not count tokens, so nothing shows that it reads a "
+                f"picture: {remedy}."
+            )
+        if read < without + _FEWEST_TOKENS_A_PICTURE:
+            raise InputError(f"The model at {self.server.url} ignores pictures: {remedy}.")
+
     def write(self, request: GenerateRequest) -> Generated:
         reply = self.ask(request)
         text = reply.choice.raw_text
@@ -93,7 +121,7 @@ class Writer:
         if prompt.chat is False:
             fields["prompt"] = shown(prompt)
         else:
-            fields |= {"messages": _messages(prompt), **self.switch}
+            fields |= {"messages": _sent(prompt), **self.switch}
         optional = {name: value for name, value in _neutral(request).items() if name not in fields}
         path = COMPLETIONS if prompt.chat is False else CHAT
         reply = self.server.ask(path, fields | changes, optional)
@@ -139,7 +167,9 @@ def shown(prompt: Prompt) -> str:
     """The prompt as it is sent. The chat template that the server wraps it in is not known."""
     if prompt.chat is False:
         return prompt.plain().rstrip(" ")  # a space belongs to the word after it
-    return "\n\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in _messages(prompt))
+    return "\n\n".join(
+        f"[{turn['role']}]\n{turn['content']}" for turn in _as_chat(prompt).messages()
+    )
 
 
 def _extensions(decoding: Decoding) -> dict[str, float]:
@@ -159,7 +189,14 @@ def _neutral(request: GenerateRequest) -> dict[str, Any]:
     return fields | {"generation_config": json.dumps(config)}
 
 
-def _messages(prompt: Prompt) -> list[dict[str, str]]:
+def _sent(prompt: Prompt) -> list[dict[str, Any]]:
+    def part(name: str) -> dict[str, Any]:
+        return {"type": "image_url", "image_url": {"url": data_url(cached(name))}}
+
+    chat = _as_chat(prompt)
+    return chat.messages_in_parts(part) if prompt.pictures else chat.messages()
+
+
+def _as_chat(prompt: Prompt) -> Prompt:
     """Few servers can continue a started reply, so its words end the user's turn."""
-    text = "\n\n".join(filter(None, [prompt.text, prompt.reply_start]))
-    return replace(prompt, text=text).messages()
+    return replace(prompt, text="\n\n".join(filter(None, [prompt.text, prompt.reply_start])))

@@ -77,6 +77,14 @@ class Network:
             for part in training:
                 part.training = True
 
+    @contextmanager
+    def given(self, tokens: Tensor | None, whole: bool = False) -> Iterator[dict[str, Any]]:
+        """The tokens as the model takes them. They are `whole` prompts where it is to generate."""
+        yield {"input_ids": tokens}
+
+    def in_vocabulary(self, tokens: list[int]) -> list[int]:
+        return tokens
+
     def logits(self, tokens: Tensor | None, reads: Tensor, **inputs: Any) -> Tensor:
         """Logits in float32 at the positions `reads`, counted along the flattened batch."""
         return self.forward(tokens, reads, **inputs)[0]
@@ -92,8 +100,8 @@ class Network:
 
         # Hooking the head, rather than calling it, keeps the capping that some models add after.
         head = self.module.get_output_embeddings() or torch.nn.Identity()
-        with head.register_forward_pre_hook(select), self.running():
-            output = self.module(input_ids=tokens, **inputs)
+        with self.given(tokens) as read, head.register_forward_pre_hook(select), self.running():
+            output = self.module(**read, **inputs)
         logits = output.logits.flatten(0, -2).to(self.device)
         return (logits if selected else logits[reads]).float(), output
 

@@ -97,9 +97,10 @@ def _generate(network: Network, prompts: Sequence[list[int]], **options: Any) ->
     neutral = GenerationConfig(pad_token_id=0, decoder_start_token_id=network.decoder_start)
     stored, module.generation_config = module.generation_config, neutral
     try:
-        with network.running():
+        tokens = network.tensor(padded(prompts, 0, left))
+        with network.given(tokens, whole=True) as read, network.running():
             return module.generate(
-                input_ids=network.tensor(padded(prompts, 0, left)),
+                **read,
                 attention_mask=network.tensor(padded([[1] * len(p) for p in prompts], 0, left)),
                 do_sample=False,
                 use_cache=True,

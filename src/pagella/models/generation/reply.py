@@ -83,7 +83,7 @@ def replies_to(
         same = request.prompt, request.decoding.max_tokens
         if same not in prompts:
             prompts[same] = encoder.for_writing(*same)
-        before = prompts[same].tokens if start is None else [start]
+        before = network.in_vocabulary(prompts[same].tokens) if start is None else [start]
         replies.append(Reply(key, request, prompts[same], encoder.tokenizer, endings, before))
     return replies
 

@@ -64,6 +64,7 @@ def grid(results: Sequence[Result], layout: Layout) -> Grid:
                         sources |= dict.fromkeys(filter(None, [each.source]))
             if result.sample:
                 notes.append(f"{task}: Scored on {result.sample}.")
+            notes += [f"{task}: {result.skipped}."] * bool(result.skipped)
             notes += [f"{task}: {caveat}" for caveat in result.caveats]
             notes += agreement_note(result)
     if not cells:

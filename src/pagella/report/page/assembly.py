@@ -21,6 +21,7 @@ from pagella.report.page.contrasts import contrasts
 from pagella.report.page.entries import subjects_of
 from pagella.report.page.items import packed_items
 from pagella.report.page.naming import capitalised, metric_name
+from pagella.report.page.pictures import page_pictures
 from pagella.report.page.privacy import without_paths
 from pagella.report.page.ranking import ranking, verdict
 from pagella.report.page.sections import group_parts, sections
@@ -47,6 +48,7 @@ class Page:
 def build_page(
     results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path], items: bool
 ) -> Page:
+    pictures = page_pictures(results) if items else {}
     results, warnings = without_paths(results, warnings, folders)
     ranked = ranking(results)
     places = {run: place for place, run in enumerate(ranked.order if ranked else ())}
@@ -70,6 +72,7 @@ def build_page(
             overall=group_parts(results),
             sections=body,
             warnings=warnings,
+            pictures=pictures,
             items=packed_items(subjects, glossary) if items else None,
         )
     charts = [*compared.charts] if compared else []
@@ -111,7 +114,7 @@ def _policy(style: str, script: str) -> str:
 
     return (
         f"default-src 'none'; style-src {only(style)}; script-src {only(script)}; "
-        "base-uri 'none'; form-action 'none'"
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
 
 

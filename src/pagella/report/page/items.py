@@ -21,7 +21,7 @@ from pagella.report.page.naming import metric_name
 from pagella.report.page.terms import Glossary
 
 _BATCH = 200  # items
-_NOT_LISTED = ("span", "columns", "prompt_number")  # of an outcome's details
+_NOT_LISTED = ("span", "columns", "prompt_number", "pictures")  # of an outcome's details
 
 Column = Sequence[Outcome | None]  # one model's, with None for an item that it was not asked
 
@@ -116,6 +116,7 @@ def _task(subject: Subject, columns: Sequence[Column], shelf: _Shelf) -> dict[st
     keys = dict.fromkeys(key for entry in entries for key in entry.slice_keys)
     return {
         "name": subject.label,
+        "pictures": shelf.of_texts(" ".join(e.details.get("pictures", ())) or None for e in first),
         "gold": shelf.of_texts(_named(entries[0], each, each.gold) for each in first),
         "slices": [
             [key, shelf.of_texts(slice_value(each, key) for each in by_item)] for key in keys

@@ -92,7 +92,8 @@ def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
 
     @app.get("/api/sheets/<name>/answers/<int:row>")
     def show_answer(name: str, row: int) -> Json:
-        return card(find(name, row).answers[row])
+        sheet = find(name, row)
+        return card(sheet.answers[row]) | {"pictures": sheet.pictures(row)}
 
     @app.get("/api/sheets/<name>/answers")
     def search(name: str) -> Json:

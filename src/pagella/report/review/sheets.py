@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from pagella.core.digests import shuffled
+from pagella.core.pictures import data_url
 from pagella.core.replies import answer_span
 from pagella.core.requests import Generated
 from pagella.kinds.items import Item, Question, pose
@@ -19,6 +20,7 @@ from pagella.report.formatting import one_line, printable
 from pagella.store.grades import Act, Grade, Graded, Verdicts, add_grade, current_grades, graded
 
 _EXCERPT = 160  # characters
+_PICTURE_SIDE = 1600  # pixels
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,10 @@ class Sheet:
                     "settled": settled and settled.grader,
                     "correct": settled.correct if settled and has_decided else None,
                 }
+
+    def pictures(self, row: int) -> list[str]:
+        names = self.answers[row].question.item.pictures
+        return [data_url(self.result.run.picture(name), _PICTURE_SIDE) for name in names]
 
     def find(self, query: str) -> list[int]:
         """The row of that number, then the answers that hold all its words."""

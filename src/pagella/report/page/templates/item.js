@@ -33,6 +33,7 @@ function itemView({ task, item }, view) {
   const texts = models.flatMap(({ prompt, reply }) => [prompt[item], reply[item]]).filter((each) => each !== null);
   const made = element("details", "item", element("summary", "",
     element("small", "", marked(place.join(" · "), query)),
+    task.pictures[item] !== null && element("span", "pictures", text(task.pictures[item]).split(" ").map(pictureView)),
     element("span", "preview", marked(preview([...new Set(texts)].map(text), query), query)),
     element("span", "chips",
       gold !== null && element("span", "chip", "gold ", element("b", "", marked(text(gold), query))),
@@ -41,6 +42,11 @@ function itemView({ task, item }, view) {
     made.append(...opened(task, item, models, await particulars(task, item), view));
   }, { once: true });
   return made;
+}
+
+function pictureView(name) {
+  const src = byId(`picture-${name}`)?.textContent;
+  return src ? Object.assign(element("img"), { src, alt: "The question's picture" }) : element("small", "", "(The run has lost this picture.)");
 }
 
 // Around the first match, or else the prompt's end, where the question follows its passage.

@@ -12,7 +12,7 @@ async function unpackIndex() {
   data = await unpacked(byId("packed-items"));
   const column = (number) => data.columns[number];
   for (const task of data.tasks) {
-    task.gold = column(task.gold);
+    for (const name of ["gold", "pictures"]) task[name] = column(task[name]);
     task.slices = new Map(task.slices.map(([key, number]) => [key, column(number)]));
     for (const model of task.models) {
       for (const name of ["row", "prompt", "reply", "flags"]) model[name] = column(model[name]);

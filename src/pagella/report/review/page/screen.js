@@ -47,6 +47,9 @@ export function drawCard(card, view) {
   turnTo("card", view);
   $("#context").hidden = !card.passage;
   for (const name of ["passage", "question", "gold"]) $(`#${name}`).textContent = card[name];
+  $("#pictures").replaceChildren(
+    ...card.pictures.map((src) => Object.assign(element("img", ""), { src, alt: "The question's picture" })),
+  );
   $("#reply").replaceChildren(
     ...card.reply.map(([kind, text]) => element(kind === "answer" ? "mark" : "span", kind, text)),
   );

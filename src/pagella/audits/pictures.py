@@ -1,0 +1,133 @@
+"""The pictures audit: each question with its own pictures, with none, and with another's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pagella.audits.audit import Audit, AuditSettings
+from pagella.core.digests import shuffled
+from pagella.core.errors import InputError, rows_warning
+from pagella.core.plan import Dataset, Plan, Stage
+from pagella.core.requests import Abilities
+from pagella.core.task import Task
+from pagella.kinds import questions as scoring
+from pagella.kinds.assess import settings_of, side_by_side, warnings_of
+from pagella.kinds.items import Item, Question, pose
+from pagella.kinds.plan import first_stage, for_model, posed_examples, request_for
+from pagella.kinds.read import Data
+from pagella.kinds.read import read as read_task
+from pagella.kinds.result import Result
+from pagella.kinds.settings import PromptSettings
+from pagella.metrics.paired import SIGNIFICANCE, paired_means, paired_scores
+from pagella.metrics.scores import Estimate, Score, Tally
+from pagella.store.evaluation import Evaluation
+
+_OWN, _NONE, _OTHER = "own", "none", "another's"
+_NOTE = (
+    "Each drop is the score with a question's own pictures, less that with none or with another "
+    "question's, on the same questions. What is left without the pictures can be answered blind."
+)
+
+
+def read(task: Task, data: Data, settings: PromptSettings, _: AuditSettings) -> Dataset[Item]:
+    if len(task.prompts) > 1:
+        raise InputError(f"{task.name} has several prompts: pick the one to audit with --prompt N.")
+    dataset = read_task(task, data, settings)
+    pictured = [item for item in dataset.items if item.pictures]
+    if len({item.pictures for item in pictured}) < 2:
+        raise InputError(
+            f"The pictures audit needs at least two questions with different pictures, and "
+            f"{dataset.source.name} gives {'only one' if pictured else 'none'}."
+        )
+    others = [item.row for item in dataset.items if not item.pictures]
+    left_out = [rows_warning("left out: no picture", others)] if others else []
+    return replace(dataset, items=pictured, warnings=[*dataset.warnings, *left_out])
+
+
+def plan(
+    task: Task,
+    dataset: Dataset[Item],
+    settings: PromptSettings,
+    own: AuditSettings,
+    model: Abilities,
+) -> Plan:
+    """One stage holds all three, so that a picture is encoded once for two questions."""
+    settings = for_model(task, dataset, settings, model)
+    shots = posed_examples(task, task.prompts[0], dataset, settings)
+    requests = {
+        name: request_for(task, question, shots(question.item), settings)
+        for asked in _conditions(task, dataset.items, settings).values()
+        for name, question in asked.items()
+    }
+    stage = Stage(first_stage(task), next(iter(requests.values())).verb, lambda _: requests)
+    return Plan(task, own.stored("pictures", settings), dataset, [stage], "pictures")
+
+
+def assess(evaluation: Evaluation) -> Result:
+    settings = settings_of(evaluation)
+    each = {
+        shown: scoring.summarise(evaluation, settings, [scoring.mark(evaluation, settings, asked)])
+        for shown, asked in _conditions(evaluation.task, evaluation.items(Item), settings).items()
+    }
+    seeing = each[_OWN]
+    metric = f"pictures_{seeing.headline.metric}"
+    drops = {name: _drop(seeing.tallies[0], each[name].tallies[0]) for name in (_NONE, _OTHER)}
+    places = [{"pictures": shown} for shown in each]
+    scores = [Score(metric, each[place["pictures"]].headline.estimate, place) for place in places]
+    scores += [Score("pictures_drop", found, {"pictures": name}) for name, found in drops.items()]
+    return Result(
+        evaluation,
+        scores,
+        outcomes=[
+            replace(outcome, key=f"{outcome.key}/{shown}")
+            for shown, outcome in side_by_side("pictures", each)
+        ],
+        references=[
+            replace(reference, metric=metric, slice=place)
+            for reference in seeing.references
+            if (reference.metric, reference.slice) == (seeing.headline.metric, {})
+            for place in places
+        ],
+        warnings=warnings_of("condition", each),
+        notes=[_verdict(list(drops.values())), _NOTE],
+        scorers=seeing.scorers,
+    )
+
+
+def _conditions(
+    task: Task, items: Sequence[Item], settings: PromptSettings
+) -> dict[str, dict[str, Question]]:
+    """The questions under each, by the names of their requests."""
+    ring = shuffled(sorted({item.pictures for item in items}), settings.seed, "pictures")
+    following = dict(zip(ring, [*ring[1:], ring[0]], strict=True))
+
+    def asked(shown: str) -> Iterator[tuple[str, Question]]:
+        for item in items:
+            pictures = {_OWN: item.pictures, _NONE: (), _OTHER: following[item.pictures]}[shown]
+            changed = replace(item, pictures=pictures)
+            yield f"{shown}/{item.row}", pose(task, task.prompts[0], changed, settings.is_written)
+
+    return {shown: dict(asked(shown)) for shown in (_OWN, _NONE, _OTHER)}
+
+
+def _drop(seeing: Tally, blind: Tally) -> Estimate:
+    if seeing.value:
+        found = paired_scores(blind.counts, seeing.counts, seeing.groups, seeing.value)
+    else:
+        found = paired_means(blind.counts[:, 0], seeing.counts[:, 0], seeing.groups)
+    return Estimate(found.b - found.a, len(seeing.keys), None, found.low, found.high, found.p)
+
+
+def _verdict(drops: Sequence[Estimate]) -> str:
+    clear = [(each.value or 0) > 0 and (each.p or 0) < SIGNIFICANCE for each in drops]
+    if all(clear):
+        return "The model looks: it does clearly worse without the pictures, and with others."
+    if any(clear):
+        return "Only one of the two drops is clear, so it is not certain that the model looks."
+    return (
+        "Neither drop is clear, so these questions do not show that the model uses the pictures. "
+        "With few pictures, no drop could be clear."
+    )
+
+
+_NO_EFFECT = ("by", "ask_again", "reader_model", "skip_pictures")
+AUDIT = Audit(AuditSettings, lambda option: option not in _NO_EFFECT, read, plan, assess)

@@ -1,0 +1,20 @@
+"""The items' pictures, each once and small enough for a page."""
+
+from collections.abc import Sequence
+
+from pagella.core.pictures import data_url
+from pagella.kinds.result import Result
+
+_SIDE = 1000  # pixels
+
+
+def page_pictures(results: Sequence[Result]) -> dict[str, str]:
+    """By name. One that its run has lost is left out, and its item says so."""
+    paths = {
+        name: path
+        for result in results
+        for outcome in result.outcomes
+        for name in outcome.details.get("pictures", ())
+        if (path := result.run.picture(name)).is_file()
+    }
+    return {name: data_url(path, _SIDE) for name, path in paths.items()}
