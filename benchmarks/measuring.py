@@ -1,6 +1,7 @@
 """Time, memory and arithmetic, measured the same way for every workload."""
 
 import re
+import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from pagella.models.engine.matmul import linear
 _OPERATIONS = {
     "matrix products": "aten::(add)?mm|mkldnn::_linear_pointwise",
     "attention": "aten::(_scaled_dot_product_.*|bmm|_softmax)",
-    "other arithmetic": "aten::(silu|gelu|mul|add|div|neg|pow|rsqrt|sum|gt|a(rg)?max|.*_norm)_?",
+    "other arithmetic": "aten::(silu|gelu|mul|add|div|neg|pow|rsqrt|sum|gt|a(rg)?max|lerp|.*_norm)_?",
 }
 
 
@@ -44,35 +45,32 @@ def peak_memory() -> Iterator[list[int]]:
         watcher.join()
 
 
-def matrix_rate(device: torch.device, dtype: torch.dtype) -> dict[str, float]:
-    """Operations a second on a large product: by PyTorch's default, and by Pagella's."""
-    size = 2048 if device.type == "cpu" else 8192
-    left, right = torch.randn(2, size, size, device=device, dtype=dtype)
+def matrix_rate(module: Any) -> float:
+    """Operations a second on a large product in the model's type, by the faster of two libraries.
+
+    It is sustained for a second, as a job is: on a shared machine the best instant is a third more.
+    """
+    size = 2048 if module.device.type == "cpu" else 8192
+    left, right = torch.randn(2, size, size, device=module.device, dtype=module.dtype)
 
     def rate(product: Callable[..., torch.Tensor]) -> float:
-        seconds = min(timed(lambda: product(left, right)[0, 0].item())[1] for _ in range(8))
-        return 2 * size**3 / seconds
+        seconds = [timed(lambda: product(left, right)[0, 0].item())[1] for _ in range(15)]
+        return 2 * size**3 / statistics.median(seconds)
 
-    return {"default": rate(torch.nn.functional.linear), "pagella": rate(linear)}
+    return max(rate(torch.nn.functional.linear), rate(linear))
 
 
 def profiled(work: Callable[[], Any]) -> str:
     """Where the time goes. What is not arithmetic is copies, Python and the profiler itself."""
-    before = timed(work)[1]
     with torch.profiler.profile() as profile:
         watched = timed(work)[1]
-    usual = (before + timed(work)[1]) / 2
     events = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
     spent = {
         kind: sum(seconds for name, seconds in events.items() if re.fullmatch(names, name))
         for kind, names in _OPERATIONS.items()
     }
-    total = sum(spent.values())
-    return (
-        ", ".join(f"{kind} {seconds:.1f} s" for kind, seconds in spent.items())
-        + f": {total / watched:.0%} of the profiled run ({watched:.1f} s), "
-        + f"{total / usual:.0%} of those just before and after it ({usual:.1f} s)."
-    )
+    told = ", ".join(f"{kind} {seconds:.1f} s" for kind, seconds in spent.items())
+    return f"of a profiled run of {watched:.1f} s, {told}."
 
 
 @dataclass

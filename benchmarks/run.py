@@ -1,51 +1,63 @@
 """`make bench`: each workload beside its peer. Name workloads to run only those."""
 
 import logging
-import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
-import torch
 import transformers
-from measuring import arithmetic, matrix_rate, peak_memory, profiled, timed
-from workloads import CAUSAL, DTYPE, REFERENCE, WORKLOADS, Workload, loaded, passages_file
+from measuring import Arithmetic, arithmetic, matrix_rate, peak_memory, profiled, timed
+from workloads import CAUSAL, DTYPE, REFERENCE, WORKLOADS, Peer, Workload, loaded, on_a_cpu
 
-_HEADER = "Workload|Peer|Peer's s|Pagella's s|Ratio|Target|Tokens/s|Of matrix rate|Peak GB|Results"
+_HEADER = "Workload|Pagella's s|Tokens/s|Of matrix rate|Peak GB|Peer|Peer's s|Ratio|Results"
 
 
-def measure(
-    name: str, workload: Workload, target: float, rate: float
-) -> tuple[list[str], bool, float]:
-    """A line of the table, whether the results agree, and the ratio."""
-    workload.ours(workload.jobs[:1])  # neither side pays for its first call
-    with peak_memory() as memory, arithmetic(workload.module) as needed:
+def at_its_best(peer: Peer, workload: Workload) -> tuple[str, Any, float]:
+    """The setting, the results and the seconds. Starting it is not counted."""
+
+    def run(setting: str, jobs: list[Any]) -> tuple[Any, float]:
+        with peer.settings[setting]() as work:
+            return timed(partial(work, jobs))
+
+    trials = {each: run(each, workload.trial) for each in peer.settings if len(peer.settings) > 1}
+    best = min(trials, key=lambda each: trials[each][1], default=next(iter(peer.settings)))
+    is_timed = trials and workload.trial is workload.jobs
+    return best, *(trials[best] if is_timed else run(best, workload.jobs))
+
+
+def against(figure: str, value: float, target: float | None, form: str) -> str:
+    return f"{figure} (target {target:{form}}{', missed' * (value < target)})" if target else figure
+
+
+def measure(name: str, workload: Workload) -> Iterator[list[str]]:
+    """A line of the table for each peer."""
+    module = workload.module
+    workload.ours(workload.warming or workload.jobs[:1])  # neither side pays for its first call
+    before = matrix_rate(module) if module else 0
+    with (
+        peak_memory() as memory,
+        arithmetic(module) if module else nullcontext(Arithmetic()) as job,
+    ):
         ours, seconds = timed(lambda: workload.ours(workload.jobs))
-
-    trials = {}
-    for peer, run in workload.peers.items() if workload.trial else ():
-        trials[peer] = timed(partial(run, workload.trial))
-        print(f"{name}: trial of {peer}, {trials[peer][1]:.1f} s", file=sys.stderr)
-    peer = min(trials, key=lambda peer: trials[peer][1], default=next(iter(workload.peers)))
-    whole = workload.trial is workload.jobs
-    theirs, peer_seconds = (
-        trials[peer] if whole else timed(lambda: workload.peers[peer](workload.jobs))
-    )
-
-    agreed, how = workload.agreement(ours, theirs)
-    ratio = peer_seconds / seconds
-    cells = [name, peer, f"{peer_seconds:.1f}", f"{seconds:.1f}", f"{ratio:.1f}x"]
-    cells += [f"{target:g}x" + (" (missed)" if ratio < target else "")]
-    cells += [f"{needed.tokens / seconds:,.0f}", f"{needed.operations / seconds / rate:.0%}"]
-    return [*cells, f"{max(memory) / 1e9:.1f}", how if agreed else f"DIFFER: {how}"], agreed, ratio
-
-
-def whole_command() -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = ["run", "exam", "-m", CAUSAL, "--data", passages_file(), "--out", folder]
-        arguments += ["--dtype", DTYPE]
-        command = [sys.executable, "-m", "pagella", *arguments]
-        return timed(lambda: subprocess.run(command, check=True, capture_output=True))[1]
+    own = [name, f"{seconds:.1f}", "", "", f"{max(memory) / 1e9:.1f}"]
+    if module:
+        rate = (before + matrix_rate(module)) / 2
+        share = job.operations / seconds / rate
+        told = against(
+            f"{share:.0%} of {rate / 1e9:.0f} GFLOP/s", share, workload.share_of_rate, ".0%"
+        )
+        own[2:4] = f"{job.tokens / seconds:,.0f}", told
+    if not workload.peers:
+        yield [*own, "", "", "", ""]
+    for peer in workload.peers:
+        setting, theirs, peer_seconds = at_its_best(peer, workload)
+        agreed, how = peer.agreement(ours, theirs)
+        ratio = against(f"{peer_seconds / seconds:.1f}x", peer_seconds / seconds, peer.target, "g")
+        label = ", ".join(filter(None, [peer.name, setting]))
+        yield [*own, label, f"{peer_seconds:.1f}", ratio, how if agreed else f"DIFFER: {how}"]
+        own = [""] * len(own)
 
 
 def main(names: list[str]) -> None:
@@ -54,25 +66,23 @@ def main(names: list[str]) -> None:
     if not REFERENCE:
         print("PAGELLA_REFERENCE_DIR is not set: these are the bundled samples, which are too")
         print("small, and share too little, to reach the targets.")
-    device = loaded(CAUSAL).network.device
-    rates = matrix_rate(device, getattr(torch, DTYPE))
-    told = ", ".join(f"{rate / 1e9:.0f} ({name})" for name, rate in rates.items())
-    print(f"{device}, {torch.get_num_threads()} threads, {DTYPE}. Matrix GFLOP/s: {told}.\n")
+    print(f"{loaded(CAUSAL).network.device}, {DTYPE}.\n")
     columns = _HEADER.split("|")
     print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|", flush=True)
-    all_agreed, missed = True, {}
+    all_agreed, afterwards = True, []
     for name in names:
-        build, target = WORKLOADS[name]
-        workload = build()
-        cells, agreed, ratio = measure(name, workload, target, max(rates.values()))
-        print("| " + " | ".join(cells) + " |", flush=True)
-        all_agreed &= agreed
-        if ratio < target and device.type == "cpu":
-            missed[name] = workload
-    for name, workload in missed.items():
-        print(f"\nProfile of {name}: {profiled(partial(workload.ours, workload.jobs))}")
-    if "passages" in names:
-        print(f"\nThe whole command on passages, loading included: {whole_command():.1f} s.")
+        if (workload := WORKLOADS[name]()) is None:
+            afterwards.append(f"{name} was left out: it needs other hardware, or the real data.")
+            continue
+        table = ""
+        for cells in measure(name, workload):
+            table += (line := "| " + " | ".join(cells) + " |")
+            print(line, flush=True)
+        all_agreed &= "DIFFER" not in table
+        if "missed" in table and on_a_cpu():
+            afterwards.append(f"{name}: {profiled(partial(workload.ours, workload.jobs))}")
+            print(afterwards[-1], file=sys.stderr)
+    print("", *afterwards, sep="\n")
     sys.exit(0 if all_agreed else "The results differ from a peer's.")
 
 

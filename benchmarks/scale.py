@@ -4,6 +4,7 @@ import csv
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -84,6 +85,21 @@ def startup(folder):
         print(f"pagella {arguments[0]}: {ours:.2f} s, {ours / theirs:.1f}x import {imports}")
 
 
+def one_question(folder):
+    """The least that any tool must do, beside the whole command."""
+    (data := folder / "exam.csv").write_text("domanda,A,B,risposta\nCapitale?,Roma,Bari,A", "utf-8")
+    bare = (
+        "import torch, transformers as t;"
+        f"model = t.AutoModelForCausalLM.from_pretrained({CAUSAL!r}, dtype=torch.float32);"
+        f"tokens = t.AutoTokenizer.from_pretrained({CAUSAL!r})('Capitale?', return_tensors='pt');"
+        "torch.no_grad()(model)(**tokens)"
+    )
+    run = ["run", "exam", "-m", CAUSAL, "--data", data, "--out"]
+    pairs = [(pagella(*run, folder / str(n))[0], python("-c", bare)[0]) for n in range(4)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    print(f"run on one question: {ours:.1f} s, {ours / theirs:.2f}x a script of one pass")
+
+
 def show(folder):
     seconds, memory = pagella("show", *guessed_runs(folder, 1, 100_000))
     print(f"show on 100,000 items: {seconds:.1f} s, {memory:.1f} GB")
@@ -132,10 +148,7 @@ def order(folder):
 
 
 def growth(folder):
-    """On the model's first layer alone, whose small weights hide no growth."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(CAUSAL, num_hidden_layers=1)
-    model.save_pretrained(folder / "model")
-    transformers.AutoTokenizer.from_pretrained(CAUSAL).save_pretrained(folder / "model")
+    """Copies of a question part only at its end, or the larger run would take most of an hour."""
     with data("exams/invalsi_ita.csv", SAMPLES["exam"]).open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     for copies in (1, 10):
@@ -143,20 +156,17 @@ def growth(folder):
         with path.open("w", encoding="utf-8", newline="") as file:
             table = csv.DictWriter(file, list(rows[0]))
             table.writeheader()
-            for copy in range(copies):  # numbered, so that copies share nothing
-                table.writerows(row | {"testo": f"{copy}. {row['testo']}"} for row in rows)
-        options = ["-m", folder / "model", "--data", path, "--out", folder / "run"]
+            for copy in range(copies):
+                ending = f" ({copy})" * bool(copy)
+                table.writerows(row | {"domanda": row["domanda"] + ending} for row in rows)
+        options = ["-m", CAUSAL, "--data", path, "--out", folder / str(copies)]
         seconds, memory = pagella("run", "exam", *options)
-        print(f"{copies * len(rows):,} questions, one layer: {seconds:.0f} s, {memory:.2f} GB")
+        print(f"{copies * len(rows):,} questions: {seconds:.0f} s, {memory:.2f} GB", flush=True)
 
 
-def whole(folder):
-    path = data("exams/invalsi_ita.csv", SAMPLES["exam"])
-    seconds, memory = pagella("run", "exam", "-m", CAUSAL, "--data", path, "--out", folder)
-    print(f"{path.name}, the whole model: {seconds:.0f} s, {memory:.2f} GB")
-
-
-MEASURES = {each.__name__: each for each in (startup, show, report, rank, order, growth, whole)}
+MEASURES = {
+    each.__name__: each for each in (startup, one_question, show, report, rank, order, growth)
+}
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()

@@ -1,13 +1,16 @@
 """Each workload, as Pagella does it and as its peer does, on the same weights."""
 
 import os
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+import engines
 import numpy as np
 import torch
 import transformers
@@ -17,34 +20,71 @@ from pagella.api.jobs import read_tasks
 from pagella.catalog import SAMPLES
 from pagella.catalog.own.figures import draw_exam
 from pagella.core.pictures import cached, opened
+from pagella.core.replies import stop_position
 from pagella.core.requests import Abilities, Decoding, GenerateRequest, Prompt
 from pagella.kinds.plan import plan
+from pagella.models.causal import CausalModel
+from pagella.models.engine import matmul
 from pagella.models.local import LocalModel
 from pagella.models.settings import ModelSettings
 
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 MASKED = os.environ.get("MASKED", "google-bert/bert-base-multilingual-uncased")
 SEEING = "HuggingFaceTB/SmolVLM-256M-Instruct"
+LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DTYPE = os.environ.get("DTYPE", "float32")
 EXACT = DTYPE == "float32"
 REFERENCE = os.environ.get("PAGELLA_REFERENCE_DIR")
 TEST_ROWS = Path(__file__).parents[1] / "tests/catalog/rows"
 
 
+Run = Callable[[list[Any]], Any]
+Agreement = Callable[[list[Any], Any], tuple[bool, str]]
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    settings: Mapping[str, Callable[[], AbstractContextManager[Run]]]  # the best on `trial` counts
+    agreement: Agreement
+    target: float | None = None  # times as fast
+
+
 @dataclass(frozen=True)
 class Workload:
     module: Any
     jobs: list[Any]
-    ours: Callable[[list[Any]], list[Any]]
-    peers: Mapping[str, Callable[[list[Any]], list[Any]]]  # the fastest on `trial` is timed
+    ours: Run
+    peers: list[Peer]
     trial: list[Any]
-    agreement: Callable[[list[Any], list[Any]], tuple[bool, str]]
+    share_of_rate: float | None = None  # the target
     warming: list[Any] | None = None  # or else the first job
 
 
 @cache
-def loaded(name: str) -> Any:
-    return LocalModel(name, ModelSettings(dtype=DTYPE)).loaded
+def loaded(name: str, dtype: str = DTYPE) -> Any:
+    model = LocalModel(name, ModelSettings(dtype=dtype)).loaded
+    if isinstance(model, CausalModel):  # as a peer's loading, all this is done once and not timed
+        model.network_for(sys.maxsize)
+        _ = model.writing_route
+    return model
+
+
+def by_batch(run: Callable[..., Any], sizes: Iterable[int]) -> dict[str, Any]:
+    return {f"batch {size}": partial(nullcontext, partial(run, size)) for size in sizes}
+
+
+def other_engines(model: Any, agreement: Agreement, slots: Iterable[int] = (1,)) -> list[Peer]:
+    served = {
+        f"{count} slot{'s' * (count > 1)}": partial(engines.llama_cpp, model, count)
+        for count in slots
+    }
+    unread = lambda *_: (True, "not read")  # noqa: E731
+    found = [Peer("llama.cpp", served, agreement, 1.3)] * engines.HAS_LLAMA_CPP
+    found += [
+        Peer("OpenVINO", {"": partial(engines.openvino, model)}, unread, 1.3)
+    ] * engines.HAS_OPENVINO
+    return found if on_a_cpu() and EXACT else []
 
 
 def on_a_cpu() -> bool:
@@ -71,28 +111,30 @@ def in_order(verb: Callable[..., Any], field: str) -> Callable[[list[Any]], list
     return run
 
 
-def close(ours: list[Any], theirs: list[Any]) -> tuple[bool, str]:
+def close(ours: list[Any], theirs: list[Any], exact: bool = EXACT) -> tuple[bool, str]:
     """A long answer's sum nears -500, and there lm-eval's own rounding reaches 1e-3."""
     one, other = np.hstack(ours), np.hstack(theirs)
-    agree = np.allclose(one, other, rtol=3e-6, atol=1e-3 if EXACT else 0.5)
+    agree = np.allclose(one, other, rtol=3e-6, atol=1e-3 if exact else 0.5)
     return agree, f"within {np.abs(one - other).max():.1e}"
 
 
-def scoring(requests: list[Any], trial: list[Any], batches: list[int]) -> Workload:
+def lm_eval(model: Any, batch: int, requests: list[Any]) -> list[float]:
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    model = loaded(CAUSAL)
+    peer = HFLM(model.network.module, tokenizer=model.encoder.tokenizer, batch_size=batch)
+    pairs = [(r.prompt.plain()[:-1], " " + each) for r in requests for each in r.continuations]
+    instances = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+    return [logprob for logprob, _ in peer.loglikelihood(instances, disable_tqdm=True)]
 
-    def lm_eval(batch: int, requests: list[Any]) -> list[float]:
-        peer = HFLM(model.network.module, tokenizer=model.encoder.tokenizer, batch_size=batch)
-        pairs = [(r.prompt.plain()[:-1], " " + each) for r in requests for each in r.continuations]
-        instances = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-        return [logprob for logprob, _ in peer.loglikelihood(instances, disable_tqdm=True)]
 
-    peers = {f"lm-eval, batch {batch}": partial(lm_eval, batch) for batch in batches}
-    ours = in_order(model.score, "logprobs")
-    return Workload(model.network.module, requests, ours, peers, trial, close)
+def scoring(
+    requests: list[Any], trial: list[Any], batches: list[int], target: float, name: str = CAUSAL
+) -> Workload:
+    model = loaded(name)
+    peers = [Peer("lm-eval", by_batch(partial(lm_eval, model), batches), close, target)]
+    peers = peers * bool(batches) + other_engines(model, partial(close, exact=False))
+    return Workload(model.network.module, requests, in_order(model.score, "logprobs"), peers, trial)
 
 
 def passages_file() -> Path:
@@ -101,14 +143,36 @@ def passages_file() -> Path:
 
 def passages() -> Workload:
     requests = requests_of("exam", passages_file(), "score")
-    longest = sorted(requests, key=lambda request: len(request.prompt.text))[-4:]
-    return scoring(requests, longest if on_a_cpu() else requests, [1, 4] if on_a_cpu() else [1, 8])
+    if not on_a_cpu():
+        return scoring(requests, requests, [1, 8], 6)
+    longest = sorted(requests, key=lambda request: len(request.prompt.text))[-2:]
+    return replace(scoring(requests, longest, [1, 2], 11), share_of_rate=0.75)
+
+
+def passages_large() -> Workload:
+    """The first passage alone, and without lm-eval, which would take a quarter of an hour."""
+    requests = requests_of("exam", passages_file(), "score")
+    alike = [each for each in requests if each.prompt.text[:200] == requests[0].prompt.text[:200]]
+    workload = scoring(alike, [], [], 0, LARGE)
+    return replace(
+        workload, share_of_rate=0.85, warming=requests_of("exam", SAMPLES["exam"], "score")[-1:]
+    )
+
+
+def passages_bfloat16() -> Workload | None:
+    if on_a_cpu() and torch.bfloat16 not in matmul.TYPES:
+        return None
+    half, single = (loaded(CAUSAL, dtype) for dtype in ("bfloat16", "float32"))
+    run = {"": partial(nullcontext, in_order(single.score, "logprobs"))}
+    peer = Peer("Pagella in float32", run, partial(close, exact=False), 1.7)
+    requests = requests_of("exam", passages_file(), "score")
+    return Workload(half.network.module, requests, in_order(half.score, "logprobs"), [peer], [])
 
 
 def no_sharing() -> Workload:
     requests = requests_of("exam", data("exams/italic-1000.jsonl", SAMPLES["exam"]), "score")
     requests = requests[:: 10 if REFERENCE else 1]
-    return scoring(requests, requests, [1, 4, 16] if on_a_cpu() else [16, 64])
+    return scoring(requests, requests[:32], [1, 4, 16] if on_a_cpu() else [16, 64], 1.6)
 
 
 def evalita_llm() -> Workload:
@@ -118,14 +182,15 @@ def evalita_llm() -> Workload:
         folder = TEST_ROWS if name in ("hs", "wic") else data("hub", TEST_ROWS)
         limit = 2 if on_a_cpu() else 50
         requests += requests_of(f"evalita-llm-{name}", folder, "score", shots=5, limit=limit)
-    return scoring(requests, requests[::12], [1, 4] if on_a_cpu() else [8, 32])
+    workload = scoring(requests, requests[::24], [1, 4] if on_a_cpu() else [8, 32], 5)
+    return replace(workload, peers=workload.peers[:1])
 
 
 def masks() -> Workload:
     model = loaded(MASKED)
     if REFERENCE:
         file = data("evalita/ironita/test_gold_ironita2018.xlsx", SAMPLES["classify"])
-        requests = requests_of("ironita", file, "fill")
+        requests = requests_of("ironita", file, "fill", limit=200)
     else:
         requests = requests_of("classify", SAMPLES["classify"], "fill", **OPTIONS["classify"])
     tokenizer, fill = model.tokenizer, in_order(model.fill, "logits")
@@ -143,8 +208,8 @@ def masks() -> Workload:
     def ours(requests: list[Any]) -> list[float]:
         return [first - second for first, second, *_ in fill(requests)]
 
-    peers = {f"fill-mask, batch {batch}": partial(peer, batch) for batch in (1, 8, 32)}
-    return Workload(model.network.module, requests, ours, peers, requests[:64], close)
+    peers = [Peer("fill-mask", by_batch(peer, (1, 8, 32)), close, 3.4)]
+    return Workload(model.network.module, requests, ours, peers, requests[:32])
 
 
 def prompt_tokens(requests: list[GenerateRequest]) -> list[list[int]]:
@@ -155,7 +220,7 @@ def prompt_tokens(requests: list[GenerateRequest]) -> list[list[int]]:
 def generate(batch: int, requests: list[GenerateRequest], **options: Any) -> list[list[int]]:
     """transformers' generate, on batches of like length."""
     model, prompts = loaded(CAUSAL), prompt_tokens(requests)
-    tokenizer, replies = model.encoder.tokenizer, {}
+    tokenizer, replies, stop = model.encoder.tokenizer, {}, list(requests[0].decoding.stop)
     order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
     for start in range(0, len(order), batch):
         members = order[start : start + batch]
@@ -164,6 +229,7 @@ def generate(batch: int, requests: list[GenerateRequest], **options: Any) -> lis
         output = model.network.module.generate(
             **inputs.to(model.network.device),
             max_new_tokens=requests[0].decoding.max_tokens,
+            **({"stop_strings": stop, "tokenizer": tokenizer} if stop else {}),
             **options,
         )
         replies |= dict(zip(members, output[:, inputs.input_ids.shape[1] :].tolist(), strict=True))
@@ -193,7 +259,7 @@ def samples() -> Workload:
     decoding = Decoding(max_tokens=48, min_tokens=48, temperature=0.8, top_p=0.9)
     requests = [GenerateRequest(prompt, decoding, seed) for seed in range(50)]
     options = {"do_sample": True, "temperature": 0.8, "top_p": 0.9, "top_k": 0}
-    peers = {"generate, batch 50": partial(generate, 50, min_new_tokens=48, **options)}
+    sampling = by_batch(partial(generate, min_new_tokens=48, **options), [50])
 
     def agreement(ours: list[int], theirs: list[list[int]]) -> tuple[bool, str]:
         """Random draws differ, so the same prompt is also decoded greedily by both."""
@@ -202,7 +268,9 @@ def samples() -> Workload:
         return same and ours == list(map(len, theirs)), "same lengths, same greedy text"
 
     ours = in_order(model.generate, "tokens")
-    return Workload(model.network.module, requests, ours, peers, [], agreement)
+    lengths = lambda ours, theirs: (ours == list(map(len, theirs)), "same lengths")  # noqa: E731
+    peers = [Peer("generate", sampling, agreement, 10), *other_engines(model, lengths, [50])]
+    return Workload(model.network.module, requests, ours, peers, [])
 
 
 def written() -> Workload:
@@ -210,18 +278,40 @@ def written() -> Workload:
     file = data("exams/italic-1000.jsonl", SAMPLES["exam"])
     requests = requests_of("exam", file, "generate", method="written", limit=64)
     requests = [replace(request, decoding=Decoding(max_tokens=96)) for request in requests]
-    peers = {f"generate, batch {batch}": partial(generate, batch) for batch in (32, 64)}
+    settings = by_batch(generate, [32] if on_a_cpu() else [64])
     if on_a_cpu():  # its cache is sized for that
-        peers["generate_batch"] = partial(generate_batch)
-    ours = in_order(model.generate, "text")
-    return Workload(model.network.module, requests, ours, peers, requests, same_texts)
+        settings["generate_batch"] = partial(nullcontext, generate_batch)
+    peers = [Peer("generate", settings, same_texts, 1.5)]
+    peers += other_engines(model, partial(same_texts, exact=False), [64])
+    return Workload(
+        model.network.module, requests, in_order(model.generate, "text"), peers, requests
+    )
+
+
+def copying(task: str, file: Path | None, count: int, **options: Any) -> Workload | None:
+    """The first rows as they come, since a sample would part the questions on one passage."""
+    if not REFERENCE:
+        return None
+    model, requests = loaded(CAUSAL), requests_of(task, file, "generate", max_tokens=48, **options)
+    agreement = partial(same_texts, stop=requests[0].decoding.stop)
+    peers = [Peer("generate", by_batch(generate, [8, count]), agreement, 3)]
+    jobs = requests[:count]
+    return Workload(model.network.module, jobs, in_order(model.generate, "text"), peers, jobs)
+
+
+def squad() -> Workload | None:
+    return copying("squad-it", data("squad-it/SQuAD_it-test-300.json", None), 32, shots=0)
+
+
+def entities() -> Workload | None:
+    return copying("evalita-llm-ner", data("hub", None), 16, shots=5, prompt=1)
 
 
 def pictures() -> Workload:
-    """Three questions of four options on each of two pictures."""
+    """Three questions of four options on one picture."""
     model = LocalModel(SEEING, ModelSettings(dtype=DTYPE, bos=False))
-    requests = requests_of("exam", draw_exam(Path(mkdtemp()), 3), "score")
-    warming, requests = requests[-1:], requests[:6]  # or the first picture would be remembered
+    requests = requests_of("exam", draw_exam(Path(mkdtemp()), 2), "score", chat=False)
+    warming, requests = requests[-1:], requests[:3]  # or the first picture would be remembered
     network, processor = model.loaded.network, model.load_processor()
 
     @torch.inference_mode()
@@ -236,25 +326,32 @@ def pictures() -> Workload:
         return found
 
     ours = in_order(model.seeing.score, "logprobs")
-    peers = {"one pass for each option": plain}
-    return Workload(None, requests, ours, peers, [], close, warming)
+    peer = Peer("one pass for each option", {"": partial(nullcontext, plain)}, close, 8)
+    return Workload(None, requests, ours, [peer], [], warming=warming)
 
 
-def same_texts(ours: list[str], theirs: list[list[int]]) -> tuple[bool, str]:
+def same_texts(
+    ours: list[str], theirs: list[list[int]], exact: bool = EXACT, stop: tuple[str, ...] = ()
+) -> tuple[bool, str]:
     texts = loaded(CAUSAL).encoder.tokenizer.batch_decode(theirs, skip_special_tokens=True)
+    texts = [text[: stop_position(text, stop)] for text in texts]
     same = sum(one == other for one, other in zip(ours, texts, strict=True))
     # Rounding may turn a near tie, after which two greedy texts part for good. In half
     # precision most do, so the count is only reported, and `pagella check` is the test.
-    return same >= 0.95 * len(ours) or not EXACT, f"{same} of {len(ours)} texts equal"
+    return same >= 0.95 * len(ours) or not exact, f"{same} of {len(ours)} texts equal"
 
 
-# name: (workload, the ratio aimed at)
-WORKLOADS: dict[str, tuple[Callable[[], Workload], float]] = {
-    "passages": (passages, 11),
-    "no-sharing": (no_sharing, 1.6),
-    "evalita-llm": (evalita_llm, 5),
-    "masks": (masks, 3.4),
-    "samples": (samples, 10),
-    "written": (written, 1.5),
-    "pictures": (pictures, 8),
+# None where this machine or the bundled samples cannot give it.
+WORKLOADS: dict[str, Callable[[], Workload | None]] = {
+    "passages": passages,
+    "passages-bfloat16": passages_bfloat16,
+    "no-sharing": no_sharing,
+    "samples": samples,
+    "written": written,
+    "squad": squad,
+    "entities": entities,
+    "evalita-llm": evalita_llm,
+    "masks": masks,
+    "pictures": pictures,
+    "passages-1.7b": passages_large,
 }

@@ -1,5 +1,6 @@
 """Running the command line, in this process or in one of its own."""
 
+import gc
 import io
 import json
 import subprocess
@@ -31,11 +32,13 @@ class Finished:
 def pagella(*arguments):
     out, err, status = io.StringIO(), io.StringIO(), 0
     argv = ["pagella", *map(str, arguments)]
+    threshold = gc.get_threshold()
     with patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
         try:
             main()
         except SystemExit as leaving:
             status = leaving.code
+    gc.set_threshold(*threshold)
     return Finished(status, out.getvalue(), err.getvalue())
 
 

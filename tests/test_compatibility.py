@@ -76,7 +76,7 @@ ASKING = (
 CONSTRAINTS = "--properties --values --samples --parser --judge"
 SELECTION = "--task --evaluation"
 COMMANDS = {
-    "demo": "--model -m --masked --parser --out",
+    "demo": "--model -m --masked --vision --parser --out",
     "tasks": "--json",
     "check": f"{LOADING} --max-length --bos --no-bos --json",
     "fetch": f"{ASKING} {CONSTRAINTS}",

@@ -8,6 +8,7 @@ from pagella.core.errors import InputError
 from pagella.core.plan import Plan, Stage
 from pagella.core.progress import progress
 from pagella.core.requests import Answerer, Identity, Output, Request
+from pagella.core.workload import tokens_of
 from pagella.store import format1
 from pagella.store.evaluation import Evaluation
 from pagella.store.manifest import StageManifest
@@ -97,10 +98,11 @@ def _complete(
         if not asked:
             return
         label = plan.task.name if len(plan.stages) == 1 else f"{plan.task.name}: {stage.name}"
-        with progress(label, len(keys), len(keys) - len(asked)) as advance:
+        tokens = tokens_of(asked)
+        with progress(label, len(keys), len(keys) - len(asked), sum(tokens.values())) as advance:
             for name, output in answerer.answer(asked):
                 append(record_of(keys[name], asked[name], output))
-                advance()
+                advance(tokens[name])
 
 
 def _from_format_1(

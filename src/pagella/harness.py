@@ -8,7 +8,7 @@ from tqdm.auto import tqdm
 from pagella.core.errors import InputError, require_extra
 from pagella.models.engine.network import Network
 from pagella.models.engine.prefixes import pack
-from pagella.models.engine.routes import choose_route
+from pagella.models.engine.routes import choose_route, fastest
 from pagella.models.engine.scoring import Target
 from pagella.models.hardware import choose_device
 
@@ -40,8 +40,9 @@ class PagellaLM(HFLM):  # type: ignore[misc]
         super().__init__(pretrained, **options)
         if self.backend != "causal":
             raise InputError("PagellaLM takes causal models only: use lm-eval's hf model.")
-        self._network = Network(self.model)
-        self._route = choose_route(self._network)
+        network = Network(self.model)
+        self._route = choose_route(network)
+        self._network = fastest(network, self._route)
 
     def _loglikelihood_tokens(
         self, requests: Sequence[_Request], disable_tqdm: bool = False, override_bs: Any = None

@@ -1,4 +1,5 @@
 import tiny
+import tiny_seeing
 from commands import pagella
 
 import pagella as api
@@ -14,7 +15,8 @@ def test_the_demo_runs_every_protocol_even_without_a_parser(tmp_path, monkeypatc
     causal = tiny.save(tmp_path / "causal", tiny.causal())
     masked = tiny.save(tmp_path / "masked", *tiny.masked())
     out = tmp_path / "demo"
-    finished = pagella("demo", "-m", causal, "--masked", masked, "--out", out)
+    vision = tiny.save(tmp_path / "vision", *tiny_seeing.seeing("smolvlm"))
+    finished = pagella("demo", "-m", causal, "--masked", masked, "--vision", vision, "--out", out)
 
     assert finished.status == 0, finished.err
     assert "consistency_success" in finished.out
@@ -23,3 +25,5 @@ def test_the_demo_runs_every_protocol_even_without_a_parser(tmp_path, monkeypatc
     assert "Linguistic control" in (out / "report.html").read_text()
     assert set(api.load(out / "causal").scores.task) == {"exam", "classify", "constraints"}
     assert set(api.load(out / "masked").scores.task) == {"classify"}
+    assert set(api.load(out / "vision").scores.task) == {"figures"}
+    assert len(finished.out.splitlines()) + finished.err.count("\n") <= 55  # make has five more

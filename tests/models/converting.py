@@ -1,4 +1,4 @@
-"""A Llama as a GGUF file in float32. PyPI's gguf has no converter."""
+"""A Llama as a GGUF file. PyPI's gguf has no converter."""
 
 import json
 
@@ -6,11 +6,11 @@ import gguf
 from sentencepiece import SentencePieceProcessor
 
 
-def write_gguf(path, model, tokenizer, splitting="gpt-2", **options):
+def write_gguf(path, model, tokenizer, splitting="gpt-2", half=False, **options):
     """`splitting` is llama.cpp's name for the tokenizer's rules of splitting a text."""
     config = model.config
     writer = gguf.GGUFWriter(path, "llama", **options)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16 if half else gguf.LlamaFileType.ALL_F32)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
     writer.add_block_count(config.num_hidden_layers)
@@ -32,6 +32,7 @@ def write_gguf(path, model, tokenizer, splitting="gpt-2", **options):
             # llama.cpp rotates neighbouring dimensions, and transformers the halves of a head.
             halves = weight.reshape(count, 2, -1, weight.shape[1])
             weight = halves.swapaxes(1, 2).reshape(weight.shape)
+        weight = weight.astype("float16") if half and weight.ndim > 1 else weight
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weight)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

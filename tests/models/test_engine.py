@@ -73,7 +73,9 @@ def test_engine_equals_a_plain_forward_pass(family, pairs, pass_tokens, block, r
     network.pass_tokens, network.pass_reads = pass_tokens, reads
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tree, "_CPU_BLOCK", block)
+        patch.setattr(tree, "_WORTH_A_PART", 3)
         patch.setattr(attention, "_LONG", 16)  # so that both kernels run
+        patch.setattr(attention, "MKL_LAGS", onednn)
         patch.setattr(matmul, "_PREFERS_ONEDNN", onednn)
         assert scores(route.score, network, pairs) == oracle(network, pairs)
 

@@ -98,6 +98,7 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(family):
 
 def test_each_distinct_prefix_is_computed_once():
     own = model.__wrapped__()
+    assert own.writing_route.path == "tree" and own.network_for(10**6)  # its trials are over
     passes = []
     embeddings = own.network.module.get_input_embeddings()
     embeddings.register_forward_hook(lambda _, inputs, __: passes.append(inputs[0].numel()))

@@ -113,7 +113,13 @@ def test_examples_bring_their_pictures_and_passes_may_part_one(tmp_path, monkeyp
     model, processor = tiny_seeing.seeing("smolvlm")
     (tmp_path / "shots").mkdir()
     shots = exam(tmp_path / "shots", ["b.png"], "Esempio")
-    options = {"tokenizer": processor, "shots": 1, "shots_from": shots, "out": tmp_path / "run"}
+    options = {
+        "tokenizer": processor,
+        "shots": 1,
+        "shots_from": shots,
+        "chat": False,
+        "out": tmp_path / "run",
+    }
     results = pagella.run("exam", model, data=exam(tmp_path, ["a.png", ""]), **options)
     assert_as_transformers(results, model, processor, tmp_path, ["b.png;a.png", "b.png"])
 
@@ -160,9 +166,9 @@ def test_smolvlm_with_none_one_and_two_pictures(tmp_path):
             (folder / file.name).write_text(json.dumps(settings))
         else:
             (folder / file.name).symlink_to(file)
-    data, options = exam(tmp_path, SHOWN[:3]), {"dtype": "float32", "device": "cpu", "bos": False}
+    data, options = exam(tmp_path, SHOWN[:3]), {"dtype": "float32", "device": "cpu"}
     results = pagella.run("exam", folder, data=data, out=tmp_path / "run", **options)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
-    assert_as_transformers(results, model, processor, tmp_path, SHOWN[:3])
+    assert_as_transformers(results, model, processor, tmp_path, SHOWN[:3], add_special_tokens=False)
     assert paths(results) == {"tree"}

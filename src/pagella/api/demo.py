@@ -1,14 +1,16 @@
-"""All three protocols on the bundled samples, with small models."""
+"""Each kind of task on the bundled samples, with small models."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pagella.api.results import Results, unwrap
 from pagella.api.running import run
 from pagella.catalog import SAMPLES
+from pagella.catalog.own.figures import draw_exam
+from pagella.core.cache import cache_folder
 from pagella.core.errors import PagellaError
 from pagella.kinds.constraints.read import NO_PARSER
+from pagella.kinds.result import Result
 from pagella.models.parser import Parser
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -24,24 +26,32 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def demo(model: str, masked: str, parser: str | None, folder: Path) -> Iterator[Results]:
-    """Yield each protocol's results as soon as they are ready."""
-    causal_run, masked_run = (folder / Path(name).name.lower() for name in (model, masked))
-    yield run("exam", model, data=SAMPLES["exam"], out=causal_run, **OPTIONS["exam"])
-    for name, out in [(model, causal_run), (masked, masked_run)]:
-        yield run("classify", name, data=SAMPLES["classify"], out=out, **OPTIONS["classify"])
-
-    missing = []
+def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path) -> Results:
+    warnings = []
     if parser is None:
         try:
             Parser().prepare()
         except PagellaError:
             parser = NO_PARSER
-            missing.append(
+            warnings.append(
                 "Stanza's Italian models could not be downloaded, so the sentences were not "
-                "parsed: consistency is shown, but not generation or recognition. "
-                "If you have the models, pass --parser FOLDER."
+                "parsed. If you have the models, pass --parser FOLDER."
             )
-    options = {**OPTIONS["constraints"], "parser": parser}
-    results = run("constraints", model, data=SAMPLES["constraints"], out=causal_run, **options)
-    yield Results(unwrap(results)[0], missing)
+
+    def sit(name: str, task: str, data: Path, **options: Any) -> list[Result]:
+        return unwrap(run(task, name, data=data, out=folder / Path(name).name.lower(), **options))[
+            0
+        ]
+
+    def sample(name: str, task: str, **options: Any) -> list[Result]:
+        return sit(name, task, SAMPLES[task], **OPTIONS[task], **options)
+
+    results = sample(model, "exam") + sample(model, "classify")
+    results += sample(model, "constraints", parser=parser) + sample(masked, "classify")
+    if vision.lower() != "none":
+        figures = draw_exam(cache_folder("demo"), pictures=3)
+        try:
+            results += sit(vision, "exam", figures, name="figures")
+        except PagellaError as error:
+            warnings.append(f"The questions with pictures were not asked. {error}")
+    return Results(results, warnings)

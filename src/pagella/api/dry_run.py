@@ -8,14 +8,13 @@ from pagella.api.jobs import Job
 from pagella.api.results import Folder
 from pagella.core.plan import Plan
 from pagella.core.requests import Answerer, FillRequest, GenerateRequest, Request, ScoreRequest
+from pagella.core.workload import CHARACTERS_A_TOKEN
 from pagella.evaluate import unanswered
 from pagella.models.endpoint import Endpoint
 from pagella.models.first_token import refuse_first_token
 from pagella.models.llama import GgufModel
 from pagella.models.local import LocalModel
 from pagella.store.runs import run_folder
-
-_CHARACTERS_A_TOKEN = 3  # of Italian; a tokenizer made for English takes fewer
 
 
 class _NothingYet:
@@ -96,7 +95,7 @@ def _tokens(model: Answerer, requests: Sequence[Request], waiting: int) -> dict[
             written += readings  # a server writes a token even to score
     share = waiting / len(requests)
     return {
-        "prompt": round(share * characters / _CHARACTERS_A_TOKEN),
+        "prompt": round(share * characters / CHARACTERS_A_TOKEN),
         "written_at_most": round(share * written),
     }
 

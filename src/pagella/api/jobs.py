@@ -1,20 +1,23 @@
 """All that comes before a model is loaded: options checked, data read, answerers found."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from pagella import catalog
+from pagella.api.leeway import Leeway
 from pagella.api.results import Folder, Results
 from pagella.audits import AUDITS
 from pagella.catalog import Name, Resolved
+from pagella.catalog.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest
-from pagella.core.errors import InputError, MissingDataError, unknown
+from pagella.core.errors import InapplicableError, InputError, MissingDataError, unknown
 from pagella.core.plan import Dataset, Plan
-from pagella.core.requests import Answerer
+from pagella.core.requests import Abilities, Answerer
 from pagella.core.settings import flag
 from pagella.core.sources import FRAMES, unpacked
 from pagella.evaluate import check_verbs, evaluate
@@ -28,6 +31,7 @@ from pagella.store.runs import create_run
 Names = Name | Iterable[Name]
 Options = Mapping[str, Any]
 Found = list[tuple[Resolved, Dataset[Any]]]
+_ANY_WRITER = Abilities(frozenset({"score", "generate"}), sees=True)
 
 
 @dataclass(frozen=True)
@@ -103,8 +107,17 @@ def place_of(data: Any) -> str | None:
     return str(path)
 
 
-def read_tasks(names: Names, data: Any, options: Options) -> tuple[Found, list[str]]:
-    """Each task's data. A group goes on without the tasks that have none, and names them."""
+def read_tasks(
+    names: Names,
+    data: Any,
+    options: Options,
+    leeway: Leeway | None = None,
+    firm: Collection[str] = (),
+) -> tuple[Found, list[str]]:
+    """Each task's data. A group goes on without the tasks that have none, and names them.
+
+    A study has one `leeway` for all its tasks, whose own options are `firm`.
+    """
     named = [fspath(n) for n in ([names] if isinstance(names, str | PathLike) else names)]
     files, place = catalog.find(named), place_of(data)
     if len(files) > 1:
@@ -113,18 +126,38 @@ def read_tasks(names: Names, data: Any, options: Options) -> tuple[Found, list[s
             raise InputError(f"{place} is one task's data: name one task, or pass a folder.")
         if "name" in options:
             raise InputError("--name names one task: run the others with a command of their own.")
+    own = leeway or Leeway()
+    trial = Leeway()  # a mistake in an option should not wait for a download
+    for file in files:
+        trial.fit(file.name, options, partial(catalog.resolve, file, place), firm)
+    if not leeway:
+        trial.warnings()
     found, absent = [], []
-    for each in [catalog.resolve(file, place, options) for file in files]:
-        task = each.task
+    for file in files:
         try:
-            found.append((each, KINDS[task.kind].read(task, each.data, each.settings)))
+            found.append(own.fit(file.name, options, partial(_read, file, place), firm))
         except MissingDataError as error:
-            if len(files) == 1 or task.own_file or task.name in map(str.lower, named):
+            if len(files) == 1 or file.shown or file.name in map(str.lower, named):
                 raise
-            absent.append(f"{task.name} was not run. {error}")
+            absent.append(f"{file.name} was not run. {error}")
     if not found:
         raise MissingDataError(f"None of the tasks has its data. {absent[0]}")
-    return found, absent
+    return found, absent if leeway else [*absent, *own.warnings()]
+
+
+def _read(file: TaskFile, place: str | None, options: Options) -> tuple[Resolved, Dataset[Any]]:
+    found = catalog.resolve(file, place, options)
+    kind = KINDS[found.task.kind]
+    dataset = kind.read(found.task, found.data, found.settings)
+    # Some options show only in the plan that they have no effect. Other faults wait for the model.
+    try:
+        kind.plan(found.task, dataset, found.settings, _ANY_WRITER)
+    except InputError as error:
+        if (
+            isinstance(error, InapplicableError) and error.option != "whole_word"
+        ):  # a masked model's
+            raise
+    return found, dataset
 
 
 def _staffed(

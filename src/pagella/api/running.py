@@ -18,6 +18,19 @@ from pagella.api.jobs import (
     read_tasks,
     split_options,
 )
+from pagella.api.options import (
+    AUDITS,
+    CLASSIFICATION,
+    DATA,
+    DECODING,
+    ELSEWHERE,
+    IMPORTED,
+    LABELS,
+    MODEL,
+    PROMPTING,
+    RUN,
+    taking,
+)
 from pagella.api.results import Folder, Results
 from pagella.api.studying import Outcome, sit
 from pagella.audits import contamination
@@ -36,6 +49,7 @@ from pagella.models.replay import Replay
 from pagella.store.runs import name_run
 
 
+@taking(*RUN)
 def run(
     tasks: Names, model: Any, *, data: Any = None, out: Folder | None = None, **options: Any
 ) -> Any:
@@ -43,8 +57,8 @@ def run(
 
     `model` is a Hub id, a folder, a PEFT adapter, or a transformers model that comes with
     `tokenizer=`. With a list of models, `out` is the folder of their runs.
-    `data` may be a data frame. `options` are the command line's, with underscores:
-    `max_length=2048`. Returns `Results` or, with `dry_run=True`, what `--dry-run --json` prints.
+    `data` may be a data frame. `options` are those below, which the command line spells with
+    hyphens. Returns `Results` or, with `dry_run=True`, what `--dry-run --json` prints.
     """
     is_dry = options.pop("dry_run", False)
     if isinstance(model, list | tuple):
@@ -63,6 +77,7 @@ def run_several(
     return sit(Study(entries, [Entry(named, {})], {}, Path(out or "runs"), []), options)
 
 
+@taking(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)
 def audit(
     kind: str,
     task: Name,
@@ -81,6 +96,7 @@ def audit(
     return dry_run(job, out) if is_dry else job.carry_out(out)
 
 
+@taking(DATA, LABELS, IMPORTED, MODEL, ELSEWHERE)
 def score(
     task: Name, predictions: Folder, *, data: Any = None, out: Folder | None = None, **options: Any
 ) -> Results:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pagella.api.jobs import Found, Job, job_for_model, read_tasks, split_options
+from pagella.api.leeway import Leeway
+from pagella.api.options import RUN, taking
 from pagella.api.results import Folder, Results, unwrap
 from pagella.catalog.studyfile import Entry, Study, Table, read_study
 from pagella.core.cache import write_whole
@@ -42,6 +44,7 @@ class Outcome:
         warn(self.failures[-1:])
 
 
+@taking(*RUN)
 def study(
     file: Folder, *, models: Any = None, out: Folder | None = None, **options: Any
 ) -> Results:
@@ -100,7 +103,7 @@ def _jobs(
     """A mistake in a task or an option stops the study. One that is a model's own does not."""
     given = {name: value for name, value in overrides.items() if value is not None}
     read: dict[str, tuple[Found, list[str]]] = {}
-    ready = []
+    ready, leeway = [], Leeway()
     for model in planned.models:
         found: Found = []
         for task in planned.tasks:
@@ -108,12 +111,14 @@ def _jobs(
                 {**planned.options, **model.options, **task.options, **given}
             )
             if (key := repr([task.name, options])) not in read:
-                read[key] = read_tasks(task.name, options.pop("data", None), options)
+                data, firm = options.pop("data", None), task.options.keys() - given.keys()
+                read[key] = read_tasks(task.name, data, options, leeway, firm)
             found += read[key][0]
             outcome.warnings += read[key][1]
         if isinstance(model.name, str | PathLike):
             ModelSettings.of("a model", loading)
         ready.append((model, found, loading))
+    outcome.warnings += leeway.warnings()
     for model, found, loading in ready:
         try:
             yield model, job_for_model(found, model.name, loading)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from pagella.catalog.mistakes import EXAMS, METRICS, problems
 from pagella.core import limits
-from pagella.core.errors import InputError, unknown
+from pagella.core.errors import InapplicableError, InputError, unknown
 from pagella.core.settings import DecodingSettings, TaskSettings, flag
 from pagella.core.task import (
     KindName,
@@ -128,8 +128,11 @@ class TaskFile:
         preset = (keys | given).get("preset")
         if preset is not None and str(preset) not in presets:
             if not presets:
-                raise InputError(f"--preset does not apply to {self.name}: leave it out.")
-            raise unknown(f"preset of {self.name}", str(preset), presets)
+                raise InapplicableError(
+                    "preset", f"--preset does not apply to {self.name}: leave it out."
+                )
+            refusal = unknown(f"preset of {self.name}", str(preset), presets)
+            raise InapplicableError("preset", str(refusal))
         chosen = presets[str(preset)] if preset is not None else {}
         method = (keys | chosen | given).get("method")
         if method != chosen.get("method", method):
@@ -184,7 +187,8 @@ class TaskFile:
 def _picked(task: Task, settings: PromptSettings) -> tuple[TaskPrompt, ...]:
     count = len(task.prompts)
     if wrong := [number for number in settings.prompt if not 1 <= number <= count]:
-        raise InputError(f"{task.name} has no prompt {wrong[0]}: give --prompt from 1 to {count}.")
+        refusal = f"{task.name} has no prompt {wrong[0]}: give --prompt from 1 to {count}."
+        raise InapplicableError("prompt", refusal) if count == 1 else InputError(refusal)
     if count == 1:
         return task.prompts
     numbered = (each.model_copy(update={"number": n}) for n, each in enumerate(task.prompts, 1))

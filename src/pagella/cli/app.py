@@ -1,6 +1,8 @@
 """The list of commands, and what each kind of failure looks like."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from collections import Counter
@@ -10,10 +12,14 @@ import typer
 from typer.core import TyperCommand
 
 from pagella.cli import audit, check, profile, results, running, studies, tasks, tune
+from pagella.cli.help import help_of
 from pagella.core.errors import InputError, PagellaError
 
 
 class _Command(TyperCommand):
+    def get_help(self, ctx: Any) -> str:
+        return help_of(self, ctx)
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Of an option that is given twice, the last would win in silence."""
         given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
@@ -26,6 +32,7 @@ class _Command(TyperCommand):
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -37,6 +44,7 @@ for command in (
     running.run,
     studies.study,
     running.score,
+    studies.import_logs,
     results.show,
     results.review,
     results.compare,
@@ -47,9 +55,10 @@ for command in (
     profile.profile,
     tune.tune,
 ):
-    app.command(cls=_Command)(command)
-app.command("import", cls=_Command)(studies.import_logs)
+    name, summary = command.__name__.removesuffix("_logs"), (command.__doc__ or "").split("\n")[0]
+    app.command(name, cls=_Command, short_help=summary)(command)
 
+_OBJECTS_A_COLLECTION = 200_000
 _REMEDIES = {
     errno.ENOSPC: "free some space",
     errno.EDQUOT: "free some space",
@@ -74,10 +83,22 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Measure how well a language model knows Italian."""
+    """Measure how well a language model knows Italian.
+
+    \b
+    Examples:
+      pagella demo
+      pagella run invalsi -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
+      pagella report runs/*
+      pagella run --help
+    """
 
 
 def main() -> None:
+    # Importing torch makes a million objects that live to the end. Looking among them for garbage,
+    # as they come and again on leaving, takes a quarter of a short run.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
     debug = "--debug" in sys.argv  # wherever it stands
     try:
         app([argument for argument in sys.argv[1:] if argument != "--debug"], prog_name="pagella")

@@ -6,33 +6,19 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.cli.options import (
+from pagella.api.options import (
+    AUDITS,
     CLASSIFICATION,
     DATA,
     DECODING,
     ELSEWHERE,
     MODEL,
     PROMPTING,
-    Group,
-    Json,
-    Option,
-    Out,
-    with_options,
 )
+from pagella.cli.options import Json, Out, with_options
 from pagella.cli.printing import print_results
 from pagella.cli.running import DryRun, print_dry_run
 from pagella.core.errors import InputError
-
-AUDITS: Group = (
-    "Audits",
-    {
-        "wordings": Option(str, "FILE", "Your own wordings: columns name, template and words."),
-        "shards": Option(int, "N", "The most shards to test for contamination. Default: 50."),
-        "shard_size": Option(int, "N", "The most units in a shard. Default: 6."),
-        "permutations": Option(int, "N", "Shuffles of each shard. Default: 10."),
-        "sealed": Option(bool, None, "The file's rows were shuffled before it was published."),
-    },
-)
 
 
 @with_options(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)
@@ -51,7 +37,11 @@ def audit(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Check a score for option order, wording, contamination, or pictures left unseen."""
+    """Check a score for option order, wording, contamination, or pictures left unseen.
+
+    pagella audit order invalsi-ita -m MODEL
+    pagella audit pictures exam -m MODEL --data verifica.csv
+    """
     if seal is not None:
         if kind.lower() != "contamination":
             raise InputError("--seal belongs to pagella audit contamination.")

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.cli.options import MODEL, Json, with_options
+from pagella.api.options import MODEL
+from pagella.cli.options import Json, with_options
 from pagella.cli.printing import print_json
 
 
@@ -16,7 +17,10 @@ def check(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Prove Pagella on a model and this machine, beside plain transformers."""
+    """Prove Pagella on a model and this machine, beside plain transformers.
+
+    pagella check -m HuggingFaceTB/SmolLM2-360M-Instruct
+    """
     from pagella.report.formatting import printable
 
     found = pagella.check(model, **options)

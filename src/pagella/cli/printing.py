@@ -23,3 +23,17 @@ def print_results(results: "Results", as_json: bool) -> None:
         terminal.warn(results.warnings)
     else:
         terminal.show(*unwrap(results))
+
+
+def print_finished(results: "Results", as_json: bool) -> None:
+    """After a run. One task has its whole card, and several have a line or two each."""
+    from pagella.api.results import unwrap
+    from pagella.report import summary
+
+    found, warnings = unwrap(results)
+    if as_json or len(found) == 1 or len(results.runs) > 1:
+        print_results(results, as_json)
+    else:
+        summary.summarise(found, warnings)
+    if not as_json and len(found) > 1:
+        print(summary.next_steps(results.runs))

@@ -35,7 +35,10 @@ def profile(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print every feature as CSV.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print the Profiling-UD features of a text."""
+    """Print the Profiling-UD features of a text.
+
+    pagella profile texts.conllu --csv > profile.csv
+    """
     from pagella.api.profiling import check_rows, profile_rows
     from pagella.report.spreadsheet import to_csv
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.cli.options import SELECTION, Json, Runs, with_options
+from pagella.api.options import SELECTION
+from pagella.cli.options import Json, Runs, with_options
 from pagella.cli.printing import print_json, print_results
 
 
@@ -17,7 +18,11 @@ def show(
     as_json: Json = False,
     **selection: Any,
 ) -> None:
-    """Print a run's scores again, or several runs in one table."""
+    """Print a run's scores again, or several runs in one table.
+
+    pagella show runs/my-model
+    pagella show runs/my-model --task ironita --items
+    """
     from pagella.api.results import unwrap
     from pagella.report.terminal import warn
 
@@ -45,7 +50,10 @@ def compare(
     as_json: Json = False,
     **selection: Any,
 ) -> None:
-    """Test whether each run is better or worse than the baseline, item by item."""
+    """Test whether each run is better or worse than the baseline, item by item.
+
+    pagella compare runs/base runs/tuned
+    """
     from pagella.api.comparing import compared
     from pagella.report import verdicts
     from pagella.report.terminal import warn
@@ -73,7 +81,10 @@ def report(
     ] = None,
     **selection: Any,
 ) -> None:
-    """Write the report card: one HTML file that opens offline."""
+    """Write the report card: one HTML file that opens offline.
+
+    pagella report runs/* --out report.html
+    """
     print(pagella.write_report(*runs, out=out, items=not no_items, figures=figures, **selection))
 
 
@@ -88,7 +99,10 @@ def review(
     ] = 0,
     **selection: Any,
 ) -> None:
-    """Grade written answers in the browser. Ctrl-C ends it, and prints the scores."""
+    """Grade written answers in the browser. Ctrl-C ends it, and prints the scores.
+
+    pagella review runs/my-model --grader prima
+    """
     print_results(pagella.review(run, grader=grader, port=port, **selection), as_json=False)
 
 
@@ -122,7 +136,11 @@ def export(
     ] = None,
     **selection: Any,
 ) -> None:
-    """Write runs for a spreadsheet, a paper or another tool, and print the files' paths."""
+    """Write runs for a spreadsheet, a paper or another tool, and print the files' paths.
+
+    pagella export runs/* --format markdown --mean --out table.md
+    pagella export runs/my-model --format csv --items --out items.csv
+    """
     from pagella.api.exporting import choose_format, write_export
     from pagella.report.exports.by_model import Layout
     from pagella.report.formatting import printable

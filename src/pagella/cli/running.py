@@ -6,19 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.cli.options import (
-    DATA,
-    ELSEWHERE,
-    IMPORTED,
-    LABELS,
-    MODEL,
-    RUN,
-    Json,
-    Out,
-    Tasks,
-    with_options,
-)
-from pagella.cli.printing import print_json, print_results
+from pagella.api.options import DATA, ELSEWHERE, IMPORTED, LABELS, MODEL, RUN
+from pagella.cli.options import Json, Out, Tasks, with_options
+from pagella.cli.printing import print_finished, print_json, print_results
 from pagella.cli.studies import print_outcome
 
 DryRun = Annotated[
@@ -42,14 +32,19 @@ def run(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Evaluate a model, or several. The same command again resumes."""
+    """Evaluate a model, or several. The same command again resumes.
+
+    pagella run invalsi ironita -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
+    pagella run exam -m MODEL --data verifica.xlsx --method written
+    pagella run entailment.toml -m model.gguf --dry-run
+    """
     if len(models) > 1:
         from pagella.api.running import run_several
 
         print_outcome(run_several(tasks, models, out, options, dry_run), as_json)
         return
     found = pagella.run(tasks, models[0], out=out, dry_run=dry_run, **options)
-    (print_dry_run if dry_run else print_results)(found, as_json)
+    (print_dry_run if dry_run else print_finished)(found, as_json)
 
 
 @with_options(DATA, LABELS, IMPORTED, MODEL, ELSEWHERE)
@@ -68,7 +63,10 @@ def score(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Score outputs that were made elsewhere."""
+    """Score outputs that were made elsewhere.
+
+    pagella score exam --data verifica.xlsx --predictions replies.csv --model my-system
+    """
     print_results(pagella.score(task, predictions, out=out, model=model, **options), as_json)
 
 
@@ -78,7 +76,10 @@ def fetch(
     model: Annotated[str | None, typer.Option("--model", "-m", help="Also this model.")] = None,
     **options: Any,
 ) -> None:
-    """Download all that the same run would, to run offline."""
+    """Download all that the same run would, to run offline.
+
+    pagella fetch invalsi evalita -m HuggingFaceTB/SmolLM2-360M-Instruct
+    """
     from pagella.report.terminal import warn
 
     warn(pagella.fetch(tasks, model, **options))
@@ -124,8 +125,11 @@ def demo(
         str, typer.Option("--model", "-m", help="A causal model.")
     ] = "HuggingFaceTB/SmolLM2-135M-Instruct",
     masked: Annotated[
-        str, typer.Option(help="A masked model.")
+        str, typer.Option(metavar="MODEL", help="A masked model.")
     ] = "google-bert/bert-base-multilingual-uncased",
+    vision: Annotated[
+        str, typer.Option(metavar="MODEL", help="A vision-language model, or none.")
+    ] = "HuggingFaceTB/SmolVLM-256M-Instruct",
     parser: Annotated[
         str | None, typer.Option(metavar="DIR", help="A folder of Stanza models, or none.")
     ] = None,
@@ -133,12 +137,16 @@ def demo(
         "runs/demo"
     ),
 ) -> None:
-    """Run the three protocols on bundled samples with small models, and write a report."""
-    from pagella.api.demo import demo
+    """Run small models on bundled samples of each kind of task, and write a report.
 
-    runs: list[Path] = []
-    for results in demo(model, masked, parser, out):
-        print_results(results, as_json=False)
-        runs += results.runs
+    pagella demo
+    pagella demo --vision none --out prova
+    """
+    from pagella.api.demo import demo
+    from pagella.api.results import unwrap
+    from pagella.report.summary import summarise
+
+    results = demo(model, masked, vision, parser, out)
+    summarise(*unwrap(results))
     print("The samples are model-written: these scores are not comparable with any benchmark's.")
-    print(f"Report: {pagella.write_report(*runs, out=out / 'report.html').resolve()}")
+    print(f"Report: {pagella.write_report(*results.runs, out=out / 'report.html').resolve()}")

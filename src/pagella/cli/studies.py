@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import pagella
-from pagella.cli.options import RUN, SELECTION, Json, Out, Runs, with_options
-from pagella.cli.printing import print_json, print_results
+from pagella.api.options import RUN, SELECTION
+from pagella.cli.options import Json, Out, Runs, with_options
+from pagella.cli.printing import print_finished, print_json, print_results
 
 if TYPE_CHECKING:
     from pagella.api.studying import Outcome
@@ -29,7 +30,11 @@ def study(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Run several models on several tasks, then write the tables and the report."""
+    """Run several models on several tasks, then write the tables and the report.
+
+    pagella study study.toml
+    pagella study evalita-paper -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
+    """
     from pagella.api.studying import carried_out
 
     print_outcome(carried_out(file, models, out, options), as_json)
@@ -38,7 +43,7 @@ def study(
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:
     from pagella.report.formatting import printable
 
-    print_results(outcome.as_results(), as_json)
+    print_finished(outcome.as_results(), as_json)
     if outcome.report and not as_json:
         print(printable(f"The report is {outcome.report}, with the tables and figures beside it."))
     if outcome.failures:
@@ -52,7 +57,10 @@ def rank(
     as_json: Json = False,
     **selection: Any,
 ) -> None:
-    """Print a leaderboard, with the range of ranks that the data allow each model."""
+    """Print a leaderboard, with the range of ranks that the data allow each model.
+
+    pagella rank runs/*
+    """
     from pagella.api.ranking import board_of
     from pagella.report.terminal import warn
 
@@ -75,5 +83,8 @@ def import_logs(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Make a run of what lm-eval wrote with --log_samples."""
+    """Make a run of what lm-eval wrote with --log_samples.
+
+    pagella import lm-eval-output --out runs/from-lm-eval
+    """
     print_results(pagella.import_lm_eval(path, out=out, task=task), as_json)

@@ -16,7 +16,11 @@ def tasks(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List the tasks, or describe one and print its file."""
+    """List the tasks, or describe one and print its file.
+
+    pagella tasks
+    pagella tasks invalsi
+    """
     from pagella import catalog
     from pagella.api.tasks import described, task_rows
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.cli.options import MODEL, Group, Json, Option, with_options
+from pagella.api.options import MODEL, Group, Option
+from pagella.cli.options import Json, with_options
 from pagella.cli.printing import print_json
 
 RECIPE: Group = (
@@ -41,7 +42,10 @@ def tune(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Train a LoRA adapter on Italian instructions. The same command again resumes."""
+    """Train a LoRA adapter on Italian instructions. The same command again resumes.
+
+    pagella tune -m MODEL --data instructions.jsonl --out adapter
+    """
     from pagella.models.tuning.folder import RECORD, TuningRecord
     from pagella.report.formatting import printable
 

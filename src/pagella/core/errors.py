@@ -17,6 +17,17 @@ class MissingDataError(InputError):
     """A task's files are not where they were looked for. A group of tasks goes on without it."""
 
 
+class InapplicableError(InputError):
+    """An option that would do nothing here. In a run of several tasks, it may suit another."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest one or else all of them."""
     names = list(known)

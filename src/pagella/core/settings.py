@@ -8,8 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from pagella.core.errors import InputError, listing, unknown
+from pagella.core.errors import InapplicableError, InputError, listing, unknown
 from pagella.core.requests import Abilities, Decoding, Prompt
+
+_METHODS = ("likelihood", "written", "first-token", "mask")
 
 
 def flag(name: str) -> str:
@@ -61,19 +63,22 @@ class Settings(BaseModel):
             return cls(**given)
         except ValidationError as error:
             problem = error.errors()[0]
-        option = flag(str(problem["loc"][0]))
+        name = str(problem["loc"][0])
+        option = flag(name)
         if problem["type"] == "extra_forbidden":
-            nearest = get_close_matches(str(problem["loc"][0]), cls.model_fields, 1, cutoff=0.8)
+            nearest = get_close_matches(name, cls.model_fields, 1, cutoff=0.8)
             remedy = f"did you mean {flag(nearest[0])}?" if nearest else "leave it out."
-            raise InputError(f"{option} does not apply to {owner}: {remedy}")
+            raise InapplicableError(name, f"{option} does not apply to {owner}: {remedy}")
         reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-        raise InputError(f"{option} cannot be {problem['input']!r}: {reason}.")
+        message = f"{option} cannot be {problem['input']!r}: {reason}."
+        is_another_kinds = name == "method" and problem["input"] in _METHODS
+        raise InapplicableError(name, message) if is_another_kinds else InputError(message)
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         """Refuse these options, if given, since `reason` ("with --method likelihood")."""
         for name in names:
             if name in self.model_fields_set:
-                raise InputError(f"{flag(name)} has no effect {reason}: leave it out.")
+                raise InapplicableError(name, f"{flag(name)} has no effect {reason}: leave it out.")
 
 
 class TaskSettings(Settings):

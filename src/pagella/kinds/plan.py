@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from pagella.core.digests import draw
-from pagella.core.errors import InputError, listing
+from pagella.core.errors import InapplicableError, InputError, listing
 from pagella.core.plan import Dataset, Plan, Records, Stage
 from pagella.core.requests import (
     Abilities,
@@ -66,14 +66,17 @@ def named(prompt: TaskPrompt, item: int | str) -> str:
 
 def for_model(task: Task, dataset: Dataset[Item], settings: S, model: Abilities) -> S:
     """The settings with all that the model decides spelt out, as the signature is to show it."""
-    _check_sight(dataset, settings, model)
+    if _shows_pictures(dataset, settings, model) and settings.chat is None and model.chats:
+        settings = settings.model_copy(update={"chat": True})  # models learn pictures in chats
     if isinstance(settings, LabelSettings):
         _check_labels(task, dataset, settings)
         method = settings.method or ("mask" if "fill" in model.verbs else "likelihood")
         settings = settings.model_copy(update={"method": method})
     if not settings.is_written:
         if settings.thinking:
-            raise InputError("--thinking needs a written reply: use it with --method written.")
+            raise InapplicableError(
+                "thinking", "--thinking needs a written reply: use it with --method written."
+            )
         if any(prompt.reply for prompt in task.prompts):
             raise InputError(f"A reply in {task.where} starts a written one: use --method written.")
         return settings
@@ -101,7 +104,9 @@ def conversation(
 ) -> Prompt:
     text, separator, reply = question.text, question.separator, question.reply
     if settings.is_written and not text:
-        raise InputError(f"{task.name} has an empty prompt, which nobody can answer in writing.")
+        raise InapplicableError(
+            "method", f"{task.name} has an empty prompt, which nobody can answer in writing."
+        )
     if settings.cue:
         separator, reply = "\n\n", settings.cue
     elif task.reasoning and settings.is_written and settings.cue is None:
@@ -195,10 +200,11 @@ def _filled_in(task: Task, prompt: TaskPrompt, example: Item) -> str:
     return found.whole[:mask] + label.words[example.gold[0]][0] + found.whole[mask:]
 
 
-def _check_sight(dataset: Dataset[Item], settings: PromptSettings, model: Abilities) -> None:
+def _shows_pictures(dataset: Dataset[Item], settings: PromptSettings, model: Abilities) -> bool:
+    """Refuses if there are some, and the model cannot be shown them."""
     asked = [i for item in dataset.items for i in (item, *dataset.examples_for(item.row))]
     if not any(item.pictures for item in asked):
-        return
+        return False
     count = sum(bool(item.pictures) for item in dataset.items)
     if not model.sees:
         raise InputError(
@@ -211,6 +217,7 @@ def _check_sight(dataset: Dataset[Item], settings: PromptSettings, model: Abilit
             "A server is shown pictures only in a chat, to which it replies: pass --method written "
             "without --no-chat, or leave those questions out with --skip-pictures."
         )
+    return True
 
 
 def _check_labels(task: Task, dataset: Dataset[Item], settings: LabelSettings) -> None:
@@ -221,9 +228,10 @@ def _check_labels(task: Task, dataset: Dataset[Item], settings: LabelSettings) -
         hint = f" (the data has {listing(found)})" if found else ""
         raise InputError(f"{task.name} needs --label NAME=word for each class{hint}.")
     if settings.is_replied and len(task.gold) > 1:
-        raise InputError(
+        raise InapplicableError(
+            "method",
             f"{task.name} asks for several labels at once, and one reply gives only one: "
-            f"leave out --method {settings.method}."
+            f"leave out --method {settings.method}.",
         )
 
 

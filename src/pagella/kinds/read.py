@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pagella.core.digests import sample
-from pagella.core.errors import InputError, listing, rows_warning
+from pagella.core.errors import InapplicableError, InputError, listing, rows_warning
 from pagella.core.plan import Dataset
 from pagella.core.settings import column_roles
 from pagella.core.sources import Source
@@ -106,8 +106,8 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
     )
     table, warnings = reader.table(task, source, read_files)
 
-    by = tuple(table.require(name, remedy="check --by") for name in settings.by)
-    group = table.require(settings.group, remedy="check --group") if settings.group else None
+    by = tuple(_column_for("by", name, table) for name in settings.by)
+    group = _column_for("group", settings.group, table) if settings.group else None
     layout = Layout(task, settings, {}, by, group)
 
     def fits(role: str, column: str) -> bool:
@@ -153,6 +153,13 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
         table=table,
         skipped_for_pictures=pictured.skipped,
     )
+
+
+def _column_for(option: str, name: str, table: Table) -> str:
+    try:
+        return table.require(name, remedy=f"check --{option}")
+    except InputError as error:
+        raise InapplicableError(option, str(error)) from None
 
 
 def _roles(task: Task, reader: Reader) -> columns.Roles:

@@ -7,7 +7,7 @@ from itertools import count, islice
 from random import Random
 
 from pagella.core.digests import draw, shuffled
-from pagella.core.errors import InputError, rows_warning
+from pagella.core.errors import InapplicableError, InputError, rows_warning
 from pagella.core.plan import Dataset
 from pagella.core.tables import Row
 from pagella.core.task import Task
@@ -24,9 +24,13 @@ def with_shots(
 ) -> Dataset[Item]:
     """Without a pool, the examples come from the test data."""
     if len(task.gold) > 1:
-        raise InputError(f"{task.name} asks for several labels at once, so it takes no --shots.")
+        raise InapplicableError(
+            "shots", f"{task.name} asks for several labels at once, so it takes no --shots."
+        )
     if not all(pose(task, prompt, test.items[0]).text for prompt in task.prompts):
-        raise InputError(f"{task.name} has an empty prompt, so it takes no --shots.")
+        raise InapplicableError(
+            "shots", f"{task.name} has an empty prompt, so it takes no --shots."
+        )
     if pool:
         theirs = (f"Among the examples, {warning}" for warning in pool.warnings)
         test = replace(test, warnings=[*test.warnings, *theirs])

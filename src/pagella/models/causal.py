@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pagella.core.requests import Generated, GenerateRequest, Scored, ScoreRequest
 from pagella.models.encoding import Encoded, Encoder
 from pagella.models.engine.network import Network
-from pagella.models.engine.prefixes import pack
-from pagella.models.engine.routes import choose_route
+from pagella.models.engine.prefixes import length, pack
+from pagella.models.engine.routes import Route, choose_route, fastest
 from pagella.models.engine.scoring import Target
 from pagella.models.generation import write
 from pagella.models.generation.continuous import decoding_agrees
 from pagella.models.generation.reply import Reply, replies_to
 from pagella.models.window import check_vocabulary, window_of
+
+_WORTH_FUSING = 1000  # tokens. Fewer take less time than copying the weights and confirming them
 
 
 class CausalModel:
@@ -25,9 +28,13 @@ class CausalModel:
         check_vocabulary(self.network.module, tokenizer)
         window = window_of(self.network.module, tokenizer, max_length)
         self.encoder = Encoder(tokenizer, window, bos)
-        self.route = self.writing_route = choose_route(self.network)
-        if self.route.path == "tree" and not decoding_agrees(self.network):
-            self.writing_route = replace(self.route, path="plain")
+        self.has_tried_fusing = False
+        self.route = choose_route(self.network)
+
+    @cached_property
+    def writing_route(self) -> Route:
+        is_sound = self.route.path != "tree" or decoding_agrees(self.network)
+        return self.route if is_sound else replace(self.route, path="plain")
 
     def score(self, requests: Mapping[str, ScoreRequest]) -> Iterator[tuple[str, Scored]]:
         targets: list[Target] = []
@@ -39,8 +46,9 @@ class CausalModel:
             owners += [key] * len(request.continuations)
             asked[key] = replace(encoded, tokens=[])  # the targets hold them, packed
 
+        network = self.network_for(sum(length(inputs) for inputs in {t.inputs for t in targets}))
         found: defaultdict[str, dict[int, float]] = defaultdict(dict)
-        for index, likelihood, path in self.route.score(self.network, targets):
+        for index, likelihood, path in self.route.score(network, targets):
             key = owners[index]
             found[key][index] = likelihood.logprob
             if len(found[key]) == len(asked[key].continuations):
@@ -52,7 +60,13 @@ class CausalModel:
 
     def write(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[Reply, str]]:
         replies = replies_to(requests, self.encoder, self.network)
-        return write(self.network, self.writing_route, replies)
+        network = self.network_for(sum(reply.longest for reply in replies))
+        return write(network, self.writing_route, replies)
+
+    def network_for(self, tokens: int) -> Network:
+        if tokens >= _WORTH_FUSING and not self.has_tried_fusing:
+            self.network, self.has_tried_fusing = fastest(self.network, self.route), True
+        return self.network
 
 
 def targets_of(encoded: Encoded) -> Sequence[Target]:

@@ -1,5 +1,6 @@
 """A model's outputs by the path that a run takes, beside those of plain transformers."""
 
+import sys
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ def agreements(model: Writer | MaskedModel) -> Iterator[Agreement]:
     if isinstance(model, MaskedModel):
         yield _masks(model)
         return
+    if isinstance(model, CausalModel):
+        model.network_for(sys.maxsize)  # as a long run would
     passage, chat = _ASKED["passage"], bool(model.encoder.template.source)
     shared = [_request(each, passage) for each in _ASKED["on_the_passage"]]
     alone = [_request(each, chat=chat and n == 0) for n, each in enumerate(_ASKED["alone"])]

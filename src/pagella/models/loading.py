@@ -41,7 +41,7 @@ def load_processor(checkpoint: Checkpoint, tokenizer: Any, settings: ModelSettin
     """With Pillow's resizing, so that a score does not depend on whether torchvision is there."""
     folder, trusted = checkpoint.download(weights=False), settings.trust_remote_code
     with _explained(f"The processor of {checkpoint.name}"):
-        kind = transformers.PROCESSOR_MAPPING.get(
+        kind: Any = transformers.PROCESSOR_MAPPING.get(
             type(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)), None
         )
         if kind and kind.__name__ == "PixtralProcessor":

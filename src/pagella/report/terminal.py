@@ -72,7 +72,7 @@ def warnings_of_runs(results: Sequence[Result]) -> list[str]:
 
 def _few_runs(grid: Overview) -> Iterator[RenderableType]:
     rows: Rows = [
-        [line.task, line.metric.replace("_", " "), *(_cell(line.cells.get(r)) for r in grid.models)]
+        [line.task, line.metric.replace("_", " "), *(cell(line.cells.get(r)) for r in grid.models)]
         for line in grid.lines
     ]
     yield table(["task", "metric", *grid.models.values()], rows)
@@ -83,7 +83,7 @@ def _many_runs(grid: Overview) -> Iterator[RenderableType]:
     for start in range(0, len(grid.lines), _TASKS_ACROSS):
         lines = grid.lines[start : start + _TASKS_ACROSS]
         rows: Rows = [
-            [name, *(_cell(line.cells.get(run)) for line in lines)]
+            [name, *(cell(line.cells.get(run)) for line in lines)]
             for run, name in grid.models.items()
             if any(run in line.cells for line in lines)
         ]
@@ -160,7 +160,7 @@ def _whole_table(scores: Sequence[Score], references: Sequence[Reference]) -> Ta
     rows: Rows = [
         [
             score.metric,
-            _cell(score.estimate),
+            cell(score.estimate),
             f"{score.estimate.n:,}",
             *_beside(references, names, score.metric, {}),
         ]
@@ -184,7 +184,7 @@ def _slice_tables(
         rows: Rows = []
         for name, own in by_slice.items():
             first = next(iter(own.values()))
-            cells = [_cell(own[m].estimate, first.estimate.n) if m in own else "" for m in shown]
+            cells = [cell(own[m].estimate, first.estimate.n) if m in own else "" for m in shown]
             rows.append(
                 [
                     name,
@@ -209,7 +209,7 @@ def _beside(
     return [number(values[name]) if name in values else "" for name in names]
 
 
-def _cell(estimate: Estimate | None, usual_n: int | None = None) -> Text:
+def cell(estimate: Estimate | None, usual_n: int | None = None) -> Text:
     if estimate is None:
         return Text("")
     after = [

@@ -68,8 +68,12 @@ def test_of_many_pairs_the_chosen_one_is_shown(desk, visit):
     page.get_by_title("m2 against m26").click()
     assert page.get_by_title("m2 against m26").inner_text() == "0–1"
     expect(page.locator(".differences:visible h4")).to_have_text("m26 (b) against m2 (a)")
+    page.reload()
+    expect(page.locator(".differences:visible .verdict")).to_have_text("better")
     page.locator("#ranking").get_by_role("link", name="m10").click()
     expect(page.locator("#cards .card[open] h3")).to_have_text("m10")
+    page.reload()
+    expect(page.locator("#cards .card[open] h3")).to_be_in_viewport()
 
 
 def test_on_a_phone_the_verdict_is_visible_and_scrolling_has_a_cue(desk, three, visit):

@@ -11,7 +11,11 @@ from pagella.core.digests import shuffled
 _COLOURS = {"rosso": "#e01b1b", "blu": "#1440d8", "verde": "#14a02c", "giallo": "#f5d400"}
 _GROUNDS = {"bianco": "white", "nero": "black", "grigio": "#969696", "rosa": "#ffc0d8"}
 _SHAPES = {"cerchio": 90, "quadrato": 4, "triangolo": 3, "esagono": 6}  # with their sides
-_QUESTIONS = ("Di che colore è la figura?", "Che forma ha la figura?", "Di che colore è lo sfondo?")
+_QUESTIONS = {
+    "Di che colore è la figura?": list(_COLOURS),
+    "Che forma ha la figura?": list(_SHAPES),
+    "Di che colore è lo sfondo?": list(_GROUNDS),
+}
 _WIDTH, _HEIGHT = 512, 128  # SmolVLM reads this in 5 tiles, and a square in 17
 
 
@@ -27,10 +31,8 @@ def draw_exam(folder: Path, pictures: int, questions_each: int = 3, seed: int = 
             circle = _WIDTH // 2, _HEIGHT // 2, 0.45 * _HEIGHT
             ImageDraw.Draw(image).regular_polygon(circle, _SHAPES[shape], fill=_COLOURS[colour])
             image.save(folder / f"{number}.png")
-            asked = zip(
-                _QUESTIONS, (_COLOURS, _SHAPES, _GROUNDS), (colour, shape, ground), strict=True
-            )
-            for question, choices, gold in list(asked)[:questions_each]:
-                options = shuffled(list(choices), seed, f"{number} {question}")
+            asked = zip(_QUESTIONS.items(), (colour, shape, ground), strict=True)
+            for (question, choices), gold in list(asked)[:questions_each]:
+                options = shuffled(choices, seed, f"{number} {question}")
                 table.writerow([f"{number}.png", question, *options, "ABCD"[options.index(gold)]])
     return path

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from pagella.models.engine.matmul import linear, uses_onednn
+from pagella.models.engine.matmul import MKL_LAGS, linear, uses_onednn
 
-_LONG = 384  # keys; from here on, two oneDNN products beat the fused CPU kernel
+_LONG = 384  # keys; from here on, where MKL lags, two oneDNN products beat the fused CPU kernel
+
+Part = tuple[Tensor, Tensor]  # attention to some keys, and the log of the sum of their weights
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ AttentionInterface.register("pagella", _forward)
 def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
     query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
-    if layer.softcap or (uses_onednn(query) and keys.shape[1] >= _LONG):
+    if layer.softcap or _is_better_by_products(query, keys.shape[1]):
         mixed = []
         # In float32, as inside the fused kernels: see `matmul.unrounded`.
         for head_query, head_keys, head_values in zip(
@@ -82,3 +84,35 @@ def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tens
     return torch.nn.functional.scaled_dot_product_attention(
         query, keys, values, mask, scale=layer.scale
     ).flatten(0, 1)
+
+
+def can_attend_in_parts(layer: Layer, query: Tensor, keys: int) -> bool:
+    return query.is_cpu and not (
+        layer.softcap or layer.window or _is_better_by_products(query, keys)
+    )
+
+
+def attend_to_part(
+    layer: Layer,
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None = None,
+    causal: bool = False,
+) -> Part:
+    """All are (batch, heads, tokens, size). The kernel kills the process if there is no key."""
+    assert keys.shape[2] > 0
+    part: Part = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        query, keys, values, is_causal=causal, attn_mask=mask, scale=layer.scale
+    )
+    return part
+
+
+def merged(one: Part, other: Part) -> Tensor:
+    """Attention to the keys of both, in which each part weighs as its share of the softmax."""
+    share = (other[1] - one[1]).sigmoid_()[..., None]
+    return one[0].lerp_(other[0], share.to(one[0].dtype))
+
+
+def _is_better_by_products(query: Tensor, keys: int) -> bool:
+    return MKL_LAGS and keys >= _LONG and query.dtype == torch.float32 and uses_onednn(query)

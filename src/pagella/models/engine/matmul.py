@@ -5,7 +5,7 @@ oneDNN is a little slower without AVX-512, except on a few rows at a time with p
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -15,9 +15,14 @@ from torch import Tensor, nn
 _INSTRUCTIONS = torch.backends.cpu.get_cpu_capability()
 _HAS_ONEDNN = _INSTRUCTIONS.startswith("AVX") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _PREFERS_ONEDNN = _HAS_ONEDNN and _INSTRUCTIONS == "AVX512"
+_PROCESSOR = torch.cpu.get_capabilities()
+# Without instructions of its own, bfloat16 is several times slower than float32 by any library.
+_HAS_BFLOAT16 = _PROCESSOR.get("avx512_bf16") or _PROCESSOR.get("amx_bf16")
+TYPES = (torch.float32, torch.bfloat16) if _HAS_BFLOAT16 else (torch.float32,)
+MKL_LAGS = _PREFERS_ONEDNN and "AMD" in _PROCESSOR.get("cpu_name", "")
 _WIDENED = 2**19  # values
 
-Weights = Mapping[nn.Linear, Tensor]
+Forwards = Mapping[nn.Module, Callable[..., Tensor]]
 
 
 def limit_compiled_shapes() -> None:
@@ -54,32 +59,41 @@ def unrounded(left: Tensor, right: Tensor) -> Tensor:
     return product.view(*left.shape[:-1], right.shape[-1])
 
 
-def ordinary_weights(module: nn.Module) -> Weights:
+def is_ordinary(layer: nn.Module) -> bool:
     """Quantised layers, and those that accelerate has hooked, keep their own forward."""
+    return type(layer) is nn.Linear and _suits_onednn(layer.weight) and "forward" not in vars(layer)
+
+
+def products(module: nn.Module, rows: int | None = None) -> Forwards:
+    """For each ordinary linear layer. Given `rows`, its weights are packed for about so many."""
+    layers = [
+        each for each in module.modules() if isinstance(each, nn.Linear) and is_ordinary(each)
+    ]
     return {
-        layer: layer.weight
-        for layer in module.modules()
-        if type(layer) is nn.Linear and _suits_onednn(layer.weight) and "forward" not in vars(layer)
+        each: partial(
+            linear, weight=packed(each.weight, rows) if rows else each.weight, bias=each.bias
+        )
+        for each in layers
     }
 
 
-def packed(weights: Weights, rows: int) -> Weights:
-    """Copies in oneDNN's own layout, which it would otherwise make anew for every product."""
-    reorder = torch.ops.mkldnn._reorder_linear_weight
-    return {layer: reorder(weight.detach(), rows) for layer, weight in weights.items()}
+def packed(weight: Tensor, rows: int) -> Tensor:
+    """A copy in oneDNN's own layout, which it would otherwise make anew for every product."""
+    copy: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), rows)
+    return copy
 
 
 @contextmanager
-def faster(weights: Weights) -> Iterator[None]:
+def faster(forwards: Forwards) -> Iterator[None]:
     """Only for a while, since the model may be someone's in the middle of training."""
-    for layer, weight in weights.items():
-        vars(layer)["forward"] = partial(linear, weight=weight, bias=layer.bias)
+    for layer, forward in forwards.items():
+        vars(layer)["forward"] = forward
     try:
         yield
     finally:
-        for layer in weights:
+        for layer in forwards:
             del vars(layer)["forward"]
 
 
 def _suits_onednn(tensor: Tensor) -> bool:
-    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32
+    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype in TYPES

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch import Tensor
 
 from pagella.core.errors import InputError, PagellaError
 from pagella.models.engine import matmul
+from pagella.models.engine.attention import Attention, Layer, attending
+from pagella.models.engine.fused import FusedLayer, Passing, layers_to_fuse
 from pagella.models.hardware import free_memory, keep_freed_memory, without_cudnn_attention
 
 Integers = NDArray[np.int64]
@@ -36,7 +39,8 @@ class Network:
         self.most_rows = _CPU_ROWS if self.device.type == "cpu" else _GPU_ROWS
         self.has_shrunk = False
         self.decoder_start = _decoder_start(module)
-        self._weights = matmul.ordinary_weights(module)
+        self._forwards = matmul.products(module)
+        self._fused: Sequence[FusedLayer] = ()
         matmul.limit_compiled_shapes()
         keep_freed_memory()
 
@@ -45,9 +49,24 @@ class Network:
 
     def for_decoding(self) -> "Network":
         """A twin for many passes of a few tokens: it packs the weights, if memory is plentiful."""
-        twin, size = copy.copy(self), sum(weight.nbytes for weight in self._weights.values())
-        if 0 < size < free_memory(self.device) / 3:
-            twin._weights = matmul.packed(self._weights, self.most_rows)
+        twin = copy.copy(self)
+        if self._has_room_for_copies():
+            unfused = self.module.get_output_embeddings() if self._fused else self.module
+            twin._forwards = {**self._forwards, **matmul.products(unfused, self.most_rows)}
+        return twin
+
+    @torch.inference_mode()
+    def fused(self, layers: Sequence[Layer]) -> "Network | None":
+        """A twin whose layers are fused, if they can be and memory is plentiful."""
+        if not (self._has_room_for_copies() and (modules := layers_to_fuse(self.module))):
+            return None
+        twin = copy.copy(self)
+        twin._fused = [
+            FusedLayer(module, layer, module is modules[-1], self.most_rows)
+            for module, layer in zip(modules, layers, strict=True)
+        ]
+        replaced = {part for module in modules for part in module.modules()}
+        twin._forwards = {part: own for part, own in self._forwards.items() if part not in replaced}
         return twin
 
     @property
@@ -57,7 +76,7 @@ class Network:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        faster = matmul.faster(self._weights)
+        faster = matmul.faster(self._forwards)
         with self.evaluating(), torch.inference_mode(), faster, without_cudnn_attention():
             yield
 
@@ -89,6 +108,15 @@ class Network:
         """Logits in float32 at the positions `reads`, counted along the flattened batch."""
         return self.forward(tokens, reads, **inputs)[0]
 
+    def attending(
+        self, attention: Attention, tokens: Tensor, positions: Tensor, reads: Tensor
+    ) -> Tensor:
+        """The same, where the engine keeps the keys and values."""
+        passing = Passing(attention, reads)
+        fused = matmul.faster({each.module: partial(each, passing) for each in self._fused})
+        with attending(self.config, attention), fused:
+            return self.logits(tokens, reads, position_ids=positions, use_cache=False)
+
     def forward(self, tokens: Tensor | None, reads: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
         """The same, with the model's whole output."""
         selected = False
@@ -115,6 +143,10 @@ class Network:
         self.pass_tokens, self.has_shrunk = self.pass_tokens // 2, True
         self.pass_reads = max(self.pass_reads // 2, 1)
         self.most_rows = max(self.most_rows // 2, 1)
+
+    def _has_room_for_copies(self) -> bool:
+        size = sum(layer.get_parameter("weight").nbytes for layer in self._forwards)
+        return 0 < size < free_memory(self.device) / 2 and not self.has_shrunk
 
     def _pass_tokens(self) -> int:
         if self.device.type != "cuda":

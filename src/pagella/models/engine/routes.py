@@ -60,6 +60,12 @@ def choose_route(network: Network) -> Route:
     return Route("cached" if _agrees(network, by_cache) else "plain", longest)
 
 
+def fastest(network: Network, route: Route) -> Network:
+    """With fused layers, if it has such and they agree with its own."""
+    fused = network.fused(list(probe_memory(network))) if route.path == "tree" else None
+    return fused if fused and _agrees(fused, by_tree, network) else network
+
+
 def probe_memory(network: Network) -> Memory:
     """The keys and values of a single token, for each layer as it describes itself."""
     [(step, _, _)] = walk(network, Trie.of([pack([0])], [1]), np.array([0]))
@@ -106,13 +112,13 @@ def _undisputed_length(config: Any, memory: Memory) -> float:
     return min(lengths)
 
 
-def _agrees(network: Network, scorer: Scorer) -> bool:
+def _agrees(network: Network, scorer: Scorer, plain: Network | None = None) -> bool:
     """Score a branching example over several passes, beside one unpadded sequence at a time."""
     words = np.random.default_rng(0).integers(min(network.config.vocab_size, 5000), size=60)
     trunk = words[: 4 if scorer is by_tree else 40].tolist()
     branches = [words[40:46], words[46:52], np.append(words[46:48], words[52:56])]
     targets = [Target(pack([*trunk, *branch[:-1]]), branch[1:].tolist()) for branch in branches]
-    expected = dict(by_batches(network, targets, alone=True))
+    expected = dict(by_batches(plain or network, targets, alone=True))
     small = copy.copy(network)
     small.pass_tokens = 7
     try:

@@ -2,18 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pagella.models.engine.attention import Layer, attend, attending
+from pagella.models.engine.attention import (
+    Layer,
+    attend,
+    attend_to_part,
+    can_attend_in_parts,
+    merged,
+)
 from pagella.models.engine.network import Integers, Network
 from pagella.models.engine.prefixes import Trie, lineage
 
 # For each layer: keys and values, each (heads, slots, size).
 Memory = dict[Layer, tuple[Tensor, Tensor]]
-_CPU_BLOCK, _GPU_BLOCK = 192, 1024  # tokens that attend together
+_CPU_BLOCK, _GPU_BLOCK = 256, 1024  # tokens that attend together
+_LONGEST_LINE = 1024
+_WORTH_A_PART = 64  # keys
+_FULL_TILES = 768  # queries, from which the CPU's kernel takes its largest tiles
 
 
 class Block:
@@ -27,30 +37,69 @@ class Block:
         self.slots = np.append(lineage(depths, start), np.arange(start + 1, stop))
         self.depths = depths[self.slots]
         self.size = stop - start
-        self._views: dict[tuple[int | None, torch.device], tuple[Tensor | slice, Tensor]] = {}
+        self.common = int(self.depths[-self.size :].min())  # keys that all of them see
+        self._views: dict[tuple[object, ...], tuple[Tensor | slice, Tensor]] = {}
 
     def attend(self, layer: Layer, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        kind = (layer.window, query.device)
-        if kind not in self._views:
-            self._views[kind] = self._view(layer.window, query)
-        slots, mask = self._views[kind]
-        return attend(layer, query, keys[:, slots], values[:, slots], mask)
+        """The common keys need no mask, and without one the kernel is a quarter faster."""
+        if not can_attend_in_parts(layer, query, len(self.slots)):
+            slots, mask = self._view(0, layer.window, query)
+            return attend(layer, query, keys[:, slots], values[:, slots], mask)
+        is_line = self.depths[-1] == len(self.slots) - 1  # the last token descends from them all
+        common = self.common if is_line or self.common >= _WORTH_A_PART else 0
+        slots, mask = (self._own, None) if is_line else self._view(common, None, query)
+        own = attend_to_part(
+            layer, query[None], keys[None, :, slots], values[None, :, slots], mask, causal=is_line
+        )
+        if not common:
+            return own[0][0]
+        # The heads that share their keys become one long run of queries.
+        folded = query.reshape(len(keys), -1, query.shape[2]) if self.size < _FULL_TILES else query
+        mixed, weight = attend_to_part(
+            layer, folded[None], keys[None, :, self._common], values[None, :, self._common]
+        )
+        return merged(own, (mixed.reshape(own[0].shape), weight.reshape(own[1].shape)))[0]
 
-    def _view(self, window: int | None, like: Tensor) -> tuple[Tensor | slice, Tensor]:
-        order = np.arange(len(self.slots))
-        later = order[-self.size :, None] - order
-        deeper = self.depths[-self.size :, None] - self.depths
-        # In depth-first order, a key's subtree ends at the first later token that is no deeper.
-        hidden = (later < 0) | np.logical_or.accumulate((later > 0) & (deeper <= 0))
-        if window:
-            hidden |= deeper >= window
-        seen = ~hidden.all(axis=0)
-        slots = self.slots[seen]
-        mask = like.new_zeros(self.size, len(slots))
-        mask.masked_fill_(torch.from_numpy(hidden[:, seen]).to(like.device), -torch.inf)
-        if slots[-1] - slots[0] == len(slots) - 1:
-            return slice(slots[0], slots[-1] + 1), mask  # a view, where an index would copy
-        return torch.from_numpy(slots).to(like.device), mask
+    @cached_property
+    def _common(self) -> Tensor | slice:
+        return _index(self.slots[: self.common], torch.device("cpu"))
+
+    @cached_property
+    def _own(self) -> Tensor | slice:
+        return _index(self.slots[self.common :], torch.device("cpu"))
+
+    def _view(self, first: int, window: int | None, like: Tensor) -> tuple[Tensor | slice, Tensor]:
+        """The slots from the `first` on that any token sees, and which it does not."""
+        if (kind := (first, window, like.device)) not in self._views:
+            order = np.arange(first, len(self.slots))
+            later = order[-self.size :, None] - order
+            deeper = self.depths[-self.size :, None] - self.depths[first:]
+            # In depth-first order, a key's subtree ends at the first later token that is no deeper.
+            hidden = (later < 0) | np.logical_or.accumulate((later > 0) & (deeper <= 0))
+            if window:
+                hidden |= deeper >= window
+            seen = ~hidden.all(axis=0)
+            mask = like.new_zeros(self.size, int(seen.sum()))
+            mask.masked_fill_(torch.from_numpy(hidden[:, seen]).to(like.device), -torch.inf)
+            self._views[kind] = _index(self.slots[first:][seen], like.device), mask
+        return self._views[kind]
+
+
+def _index(slots: Integers, device: torch.device) -> Tensor | slice:
+    if slots[-1] - slots[0] == len(slots) - 1:
+        return slice(slots[0], slots[-1] + 1)  # a view, where an index would copy
+    return torch.from_numpy(slots).to(device)
+
+
+def _blocks(depths: Integers, start: int, size: int) -> Iterator[Block]:
+    """A block ends early where the walk leaves its passage, and late if no token of it branches."""
+    while start < len(depths):
+        ahead = depths[start:]
+        in_line = np.append(np.diff(ahead) == 1, False).argmin() + 1
+        beneath = np.append(ahead[:size] > ahead[0] - size, False).argmin()
+        stop = start + int(min(in_line, _LONGEST_LINE) if in_line >= size // 2 else beneath)
+        yield Block(depths, start, stop)
+        start = stop
 
 
 @dataclass
@@ -65,10 +114,7 @@ class Pass:
 
     def __post_init__(self) -> None:
         self.first_slot = len(self.depths) - len(self.nodes)
-        starts = range(self.first_slot, len(self.depths), self.block_size)
-        self.blocks = [
-            Block(self.depths, start, min(start + self.block_size, starts.stop)) for start in starts
-        ]
+        self.blocks = list(_blocks(self.depths, self.first_slot, self.block_size))
 
     def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if layer not in self.memory:
@@ -76,9 +122,10 @@ class Pass:
         keys, values = self.memory[layer]
         keys[:, self.first_slot : len(self.depths)] = key[0]
         values[:, self.first_slot : len(self.depths)] = value[0]
+        parts = query[0].split([block.size for block in self.blocks], 1)
         mixed = [
             block.attend(layer, part, keys, values).transpose(0, 1)
-            for block, part in zip(self.blocks, query[0].split(self.block_size, 1), strict=True)
+            for block, part in zip(self.blocks, parts, strict=True)
         ]
         return torch.cat(mixed)[None]
 
@@ -113,13 +160,8 @@ def walk(network: Network, trie: Trie, reads: Integers) -> Iterator[tuple[Pass, 
         wanted = ahead[: ahead.searchsorted(stop)]
         depths = np.append(np.arange(trie.depths[start]), trie.depths[start:stop])
         step = Pass(range(start, stop), depths, memory, capacity, block_size)
-        with attending(network.config, step):
-            logits = network.logits(
-                network.tensor(trie.tokens[None, start:stop]),
-                network.tensor(wanted - start),
-                position_ids=network.tensor(trie.depths[None, start:stop]),
-                use_cache=False,
-            )
+        tokens, positions = trie.tokens[None, start:stop], trie.depths[None, start:stop]
+        logits = network.attending(step, *map(network.tensor, (tokens, positions, wanted - start)))
         yield step, wanted, logits
         if stop < size:
             step.keep(int(trie.depths[stop]))

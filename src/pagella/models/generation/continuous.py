@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pagella.models.engine.attention import attending
 from pagella.models.engine.network import Integers, Network
 from pagella.models.engine.prefixes import Trie, cohorts, pack
 from pagella.models.engine.routes import tolerance
@@ -114,13 +113,8 @@ def _decode(
 
 def _step(network: Network, rows: Rows, tokens: Sequence[int]) -> Tensor:
     """Add a token to each row, and give the logits of the next."""
-    with attending(network.config, rows):
-        return network.logits(
-            network.tensor(tokens)[:, None],
-            network.tensor(range(len(tokens))),
-            position_ids=network.tensor(rows.extend())[:, None],
-            use_cache=False,
-        )
+    read, positions = (network.tensor(each)[:, None] for each in (tokens, rows.extend()))
+    return network.attending(rows, read, positions, network.tensor(range(len(tokens))))
 
 
 def _affordable_tokens(network: Network, memory: Memory) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from pagella.models.engine.attention import Layer
+from pagella.models.engine.attention import Layer, Part, attend_to_part, can_attend_in_parts, merged
 from pagella.models.engine.matmul import unrounded
 from pagella.models.engine.network import Integers
 from pagella.models.engine.tree import Memory
@@ -64,12 +64,24 @@ class Rows:
 
         # The queries as (rows, heads of keys, query heads that share one, size).
         query = query.reshape(count, len(shared_keys), -1, size)
+        if can_attend_in_parts(layer, query, self.start):
+            own = attend_to_part(layer, query, keys, values, mask[..., self.start :])
+            return self._with_the_prefix(layer, query, own).reshape(count, 1, heads, -1)
         scores = [_by_head(query, shared_keys.mT), unrounded(query, keys.mT)]
         weights = layer.capped(torch.cat(scores, -1).mul_(layer.scale)).add_(mask)
         weights = weights.softmax(-1).to(query.dtype)
         mixed = _by_head(weights[..., : self.start], shared_values)
         mixed += unrounded(weights[..., self.start :], values)
         return mixed.to(query.dtype).reshape(count, 1, heads, -1)
+
+    def _with_the_prefix(self, layer: Layer, query: Tensor, own: Part) -> Tensor:
+        if not self.start:
+            return own[0]
+        keys, values = self.shared[layer]
+        folded = query.transpose(0, 1).flatten(1, 2)
+        found = attend_to_part(layer, folded[None], keys[None], values[None])
+        mixed, weight = (each[0].unflatten(1, (len(query), -1)).transpose(0, 1) for each in found)
+        return merged(own, (mixed, weight))
 
     def _step(self, window: int | None, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         """Where the new tokens go and what they cannot see, which many layers have in common."""

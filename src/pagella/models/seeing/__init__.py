@@ -63,12 +63,14 @@ class SeeingModel:
 
 
 def _showing(reading: CausalModel, album: Album, bos: bool | None, shares: bool) -> CausalModel:
+    writing = reading.writing_route
     model = copy.copy(reading)
     model.network = SeeingNetwork(reading.network.module, album, shares)
     model.encoder = PictureEncoder(model.network, reading.encoder.window, bos)
+    model.has_tried_fusing = not shares
     if not shares:
         model.route = Route("plain", reading.route.longest)
-    if not shares or reading.writing_route.path != "tree":
+    if not shares or writing.path != "tree":
         model.writing_route, model.network.most_rows = Route("plain", reading.route.longest), 1
     return model
 

@@ -19,7 +19,7 @@ from pagella.report.page.canvas import Chart, house_style
 from pagella.report.page.cards import cards
 from pagella.report.page.contrasts import contrasts
 from pagella.report.page.entries import subjects_of
-from pagella.report.page.items import packed_items
+from pagella.report.page.items import packed, packed_items
 from pagella.report.page.naming import capitalised, metric_name
 from pagella.report.page.pictures import page_pictures
 from pagella.report.page.privacy import without_paths
@@ -98,6 +98,7 @@ def _environment() -> Environment:
         "metric_name": metric_name,
         "number": formatting.number,
         "p_value": formatting.p_value,
+        "packed": packed,
         "percent": lambda share: f"{round(100 * min(max(share, 0), 1), 1):g}%",
         "thousands": "{:,}".format,
         "verdict": verdict,

@@ -28,8 +28,6 @@ Column = Sequence[Outcome | None]  # one model's, with None for an item that it 
 
 @dataclass(frozen=True)
 class Packed:
-    """Each is JSON, compressed, in Base64: nothing in it can end the element that holds it."""
-
     index: str
     batches: Sequence[str]
 
@@ -68,7 +66,7 @@ def packed_items(subjects: Sequence[Subject], glossary: Glossary) -> Packed:
                 for entry, own in zip(subject.entries, columns, strict=True)
             ]
             details.update(name for own in batch for each in own if each for name in each[-1])
-            batches.append(_packed(list(zip(*batch, strict=True))))
+            batches.append(packed(list(zip(*batch, strict=True))))
     terms = {name: [metric_name(name), glossary.term(name).anchor] for name in sorted(details)}
     index = {
         "tasks": tasks,
@@ -78,10 +76,11 @@ def packed_items(subjects: Sequence[Subject], glossary: Glossary) -> Packed:
         "texts": shelf.texts,
         "columns": list(shelf.columns),
     }
-    return Packed(_packed(index), batches)
+    return Packed(packed(index), batches)
 
 
-def _packed(data: object) -> str:
+def packed(data: object) -> str:
+    """JSON, compressed, in Base64: nothing in it can end the element that holds it."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(errors="replace"), 6, mtime=0)).decode()
 

@@ -2,12 +2,6 @@
 
 let data; // { tasks, terms, lines, texts }, in which a text is known by its number
 
-async function unpacked(element) {
-  const binary = atob(element.textContent), bytes = new Uint8Array(binary.length);
-  for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
-
 async function unpackIndex() {
   data = await unpacked(byId("packed-items"));
   const column = (number) => data.columns[number];
