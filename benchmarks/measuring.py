@@ -15,9 +15,9 @@ import torch
 from pagella.models.engine.matmul import linear
 
 _OPERATIONS = {
-    "matrix products": "aten::(add)?mm|mkldnn::_linear_pointwise",
+    "matrix products": "aten::(add)?mm|mkldnn::_linear_pointwise|mkl::_mkl_linear",
     "attention": "aten::(_scaled_dot_product_.*|bmm|_softmax)",
-    "other arithmetic": "aten::(silu|gelu|mul|add|div|neg|pow|rsqrt|sum|gt|a(rg)?max|lerp|.*_norm)_?",
+    "other arithmetic": "aten::(silu|gelu|mul|add|div|neg|pow|rsqrt|sum|gt|a.*max|lerp|.*norm)_?",
 }
 
 

@@ -49,8 +49,9 @@ def branches(seed):
 
 
 @pytest.mark.parametrize("family", KIN)
-@pytest.mark.parametrize("pass_tokens", [37, 1024])
-def test_likelihoods_are_those_of_a_plain_pass(family, pass_tokens):
+@pytest.mark.parametrize(("pass_tokens", "by_mkl"), [(37, False), (37, True), (1024, True)])
+def test_likelihoods_are_those_of_a_plain_pass(family, pass_tokens, by_mkl, monkeypatch):
+    monkeypatch.setattr(matmul, "_PACKS_BY_MKL", by_mkl and torch.backends.mkl.is_available())
     model, asked = uneven(family), branches(pass_tokens)
     network = fused_twin(model)
     network.pass_tokens = pass_tokens

@@ -1,16 +1,17 @@
-"""The layer of Llama and its nearest kin in a dozen operations, where transformers takes fifty.
+"""The layer of Llama and its nearest kin in half the operations that transformers takes.
 
-It works on copies of the weights, laid out for oneDNN, whose products also apply the activation,
-the gate and the residual while their results are still in the processor's cache.
+It works on packed copies of the weights: one for queries, keys and values, and one for the gate and
+what it gates. The norms' own weights are multiplied into them, and all else is done in place.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pagella.models.engine.attention import Attention, Layer
-from pagella.models.engine.matmul import is_ordinary, linear, packed
+from pagella.models.engine.matmul import is_ordinary, packed
 
 _KIN = ("Llama", "Mistral", "Qwen2", "Qwen3")
 
@@ -41,17 +42,18 @@ class FusedLayer:
             each.out_features // self.size for each in (attention.q_proj, attention.k_proj)
         ]
 
-        def joined(part: str) -> Tensor:
-            q, k, v = (getattr(getattr(attention, f"{name}_proj"), part) for name in "qkv")
-            return torch.cat([self._paired(q), self._paired(k), v])
+        def joined(norm: Any, *parts: tuple[Any, Callable[[Tensor], Tensor]]) -> Any:
+            weight = torch.cat([order(each.weight) for each, order in parts]).mul_(norm.weight)
+            biases = [order(each.bias) for each, order in parts if each.bias is not None]
+            return packed(weight, torch.cat(biases) if biases else None, rows)
 
-        # A norm's own weights only scale the columns of the product that follows it.
-        before, after = module.input_layernorm.weight, module.post_attention_layernorm.weight
-        self.qkv = packed(joined("weight").mul_(before), rows)
-        self.bias = None if attention.q_proj.bias is None else joined("bias")
-        self.out = packed(attention.o_proj.weight, rows)
-        self.gate, self.up = (packed(p.weight * after, rows) for p in (mlp.gate_proj, mlp.up_proj))
-        self.down = packed(mlp.down_proj.weight, rows)
+        turning = [(each, self._paired) for each in (attention.q_proj, attention.k_proj)]
+        self.qkv = joined(module.input_layernorm, *turning, (attention.v_proj, Tensor.detach))
+        gating = [(each, Tensor.detach) for each in (mlp.gate_proj, mlp.up_proj)]
+        self.gate_and_up = joined(module.post_attention_layernorm, *gating)
+        self.out, self.down = (
+            packed(p.weight, p.bias, rows) for p in (attention.o_proj, mlp.down_proj)
+        )
         self.head_scales = None
         if hasattr(attention, "q_norm"):
             norms = zip((attention.q_norm, attention.k_norm), self.heads, strict=True)
@@ -60,7 +62,7 @@ class FusedLayer:
     def __call__(
         self, passing: Passing, hidden: Tensor, position_embeddings: tuple[Tensor, Tensor], **_: Any
     ) -> Tensor:
-        heads = linear(self._normed(hidden), self.qkv, self.bias).unflatten(-1, (-1, self.size))
+        heads = self.qkv(self._normed(hidden)).unflatten(-1, (-1, self.size))
         turning, value = heads.tensor_split([sum(self.heads)], dim=2)
         if self.head_scales is not None:
             turning = self._normed(turning).mul_(self.head_scales)
@@ -77,13 +79,9 @@ class FusedLayer:
         return stream.view_as(hidden)
 
     def _rest(self, mixed: Tensor, stream: Tensor) -> Tensor:
-        product, mlp = torch.ops.mkldnn._linear_pointwise, self.module.mlp
-        stream = product.binary(mixed, stream, self.out, self.module.self_attn.o_proj.bias, "add")
-        normed = self._normed(stream)
-        gate = product(normed, self.gate, mlp.gate_proj.bias, "swish", [], "")
-        inner = product.binary(normed, gate, self.up, mlp.up_proj.bias, "mul")
-        after: Tensor = product.binary(inner, stream, self.down, mlp.down_proj.bias, "add")
-        return after
+        stream = self.out(mixed).add_(stream)
+        gate, up = self.gate_and_up(self._normed(stream)).chunk(2, dim=-1)
+        return self.down(nn.functional.silu(gate).mul_(up)).add_(stream)
 
     def _normed(self, hidden: Tensor) -> Tensor:
         length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True, dtype=torch.float32)

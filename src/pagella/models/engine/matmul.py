@@ -1,7 +1,7 @@
 """Matrix products on a CPU, by MKL or oneDNN, whichever is faster for the job.
 
 MKL, PyTorch's default, leaves AVX-512 unused on AMD processors, where it runs at half speed.
-oneDNN is a little slower without AVX-512, except on a few rows at a time with packed weights.
+oneDNN is a little slower without AVX-512.
 """
 
 import os
@@ -20,6 +20,7 @@ _PROCESSOR = torch.cpu.get_capabilities()
 _HAS_BFLOAT16 = _PROCESSOR.get("avx512_bf16") or _PROCESSOR.get("amx_bf16")
 TYPES = (torch.float32, torch.bfloat16) if _HAS_BFLOAT16 else (torch.float32,)
 MKL_LAGS = _PREFERS_ONEDNN and "AMD" in _PROCESSOR.get("cpu_name", "")
+_PACKS_BY_MKL = "Intel" in _PROCESSOR.get("cpu_name", "") and torch.backends.mkl.is_available()
 _WIDENED = 2**19  # values
 
 Forwards = Mapping[nn.Module, Callable[..., Tensor]]
@@ -66,21 +67,35 @@ def is_ordinary(layer: nn.Module) -> bool:
 
 def products(module: nn.Module, rows: int | None = None) -> Forwards:
     """For each ordinary linear layer. Given `rows`, its weights are packed for about so many."""
-    layers = [
-        each for each in module.modules() if isinstance(each, nn.Linear) and is_ordinary(each)
-    ]
+    layers = (each for each in module.modules() if isinstance(each, nn.Linear))
     return {
-        each: partial(
-            linear, weight=packed(each.weight, rows) if rows else each.weight, bias=each.bias
-        )
-        for each in layers
+        each: packed(each.weight, each.bias, rows)
+        if rows
+        else partial(linear, weight=each.weight, bias=each.bias)
+        for each in filter(is_ordinary, layers)
     }
 
 
-def packed(weight: Tensor, rows: int) -> Tensor:
-    """A copy in oneDNN's own layout, which it would otherwise make anew for every product."""
-    copy: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), rows)
-    return copy
+def packed(weight: Tensor, bias: Tensor | None, rows: int) -> Callable[[Tensor], Tensor]:
+    """`linear` on a copy in the library's own layout, which it would make anew for every product.
+
+    On an Intel processor MKL's is a third faster than oneDNN's on a few rows, and equal on many.
+    """
+    weight = weight.detach()
+    if not (_PACKS_BY_MKL and weight.dtype == torch.float32):
+        return partial(
+            linear, weight=torch.ops.mkldnn._reorder_linear_weight(weight, rows), bias=bias
+        )
+    copy = torch.ops.mkl._mkl_reorder_linear_weight(weight, rows)
+    # It would fall back on the original for any other number of rows than it is told to expect.
+    shape = weight.new_full([1], torch.nan).expand(weight.shape)
+
+    def product(inputs: Tensor) -> Tensor:
+        count = inputs.shape[:-1].numel()
+        found: Tensor = torch.ops.mkl._mkl_linear(inputs, copy, shape, bias, count)
+        return found
+
+    return product
 
 
 @contextmanager
