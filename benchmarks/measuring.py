@@ -2,14 +2,12 @@
 
 import re
 import statistics
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
 import torch
 
 from pagella.models.engine.matmul import linear
@@ -24,25 +22,6 @@ _OPERATIONS = {
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
-
-
-@contextmanager
-def peak_memory() -> Iterator[list[int]]:
-    """The process's resident bytes, sampled until the block ends."""
-    process, done = psutil.Process(), threading.Event()
-    samples = [process.memory_info().rss]
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            samples.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        watcher.join()
 
 
 def matrix_rate(module: Any) -> float:

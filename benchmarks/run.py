@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 import transformers
-from measuring import Arithmetic, arithmetic, matrix_rate, peak_memory, profiled, timed
+from measuring import Arithmetic, arithmetic, matrix_rate, profiled, timed
 from workloads import CAUSAL, DTYPE, REFERENCE, WORKLOADS, Peer, Workload, loaded, on_a_cpu
 
-_HEADER = "Workload|Pagella's s|Tokens/s|Of matrix rate|Peak GB|Peer|Peer's s|Ratio|Results"
+_HEADER = "Workload|Pagella's s|Tokens/s|Of matrix rate|Peer|Peer's s|Ratio|Results"
 
 
 def at_its_best(peer: Peer, workload: Workload) -> tuple[str, Any, float]:
@@ -36,12 +36,9 @@ def measure(name: str, workload: Workload) -> Iterator[list[str]]:
     module = workload.module
     workload.ours(workload.warming or workload.jobs[:1])  # neither side pays for its first call
     before = matrix_rate(module) if module else 0
-    with (
-        peak_memory() as memory,
-        arithmetic(module) if module else nullcontext(Arithmetic()) as job,
-    ):
+    with arithmetic(module) if module else nullcontext(Arithmetic()) as job:
         ours, seconds = timed(lambda: workload.ours(workload.jobs))
-    own = [name, f"{seconds:.1f}", "", "", f"{max(memory) / 1e9:.1f}"]
+    own = [name, f"{seconds:.1f}", "", ""]
     if module:
         rate = (before + matrix_rate(module)) / 2
         share = job.operations / seconds / rate

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -150,9 +151,12 @@ def passages() -> Workload:
 
 
 def passages_large() -> Workload:
-    """The first passage alone, and without lm-eval, which would take a quarter of an hour."""
-    requests = requests_of("exam", passages_file(), "score")
-    alike = [each for each in requests if each.prompt.text[:200] == requests[0].prompt.text[:200]]
+    """The shortest passage alone, and without lm-eval, which would take a quarter of an hour."""
+    families = defaultdict(list)
+    for request in requests_of("exam", passages_file(), "score"):
+        families[request.prompt.text[:200]].append(request)
+    shared = (own for own in families.values() if len(own) > 2)
+    alike = min(shared, key=lambda own: len(own[0].prompt.text))
     workload = scoring(alike, [], [], 0, LARGE)
     return replace(
         workload, share_of_rate=0.85, warming=requests_of("exam", SAMPLES["exam"], "score")[-1:]

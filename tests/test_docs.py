@@ -1,11 +1,23 @@
 """The manual's examples stay in step with the code."""
 
 import re
+import shlex
+from glob import glob
 from pathlib import Path
 
-from pagella import catalog
+import pytest
+import tiny
+import tiny_seeing
+from commands import pagella
 
-PAGE = Path(__file__).parents[1] / "docs/task-files.md"
+from pagella import catalog
+from pagella.catalog import files
+from pagella.core.errors import PagellaError
+from pagella.core.sources import Source
+from pagella.models.parser import Parser
+
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/task-files.md"
 
 
 def test_each_toml_block_is_a_task_file(tmp_path):
@@ -20,3 +32,57 @@ def test_each_toml_block_is_a_task_file(tmp_path):
         for preset in [None, *file.keys.get("presets", ())]:
             kinds.add(catalog.resolve(file, None, {"preset": preset}).task.kind)
     assert kinds == {"choice", "label", "text"}
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    """Tiny models in folders that are called as the Hub's are, and a sample for the Hub's data."""
+
+    def refuse(_):
+        raise PagellaError("no network")
+
+    def own(task, key, place, folder, original=files._own):
+        is_remote = str(place).startswith("hf:")
+        return (
+            Source(place, (catalog.SAMPLES["exam"],))
+            if is_remote
+            else original(task, key, place, folder)
+        )
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Parser, "prepare", refuse)
+    monkeypatch.setattr(files, "_own", own)
+    for size in (135, 360):
+        tiny.save(f"HuggingFaceTB/SmolLM2-{size}M-Instruct", tiny.causal(seed=size))
+    tiny.save("HuggingFaceTB/SmolVLM-256M-Instruct", *tiny_seeing.seeing("smolvlm"))
+    tiny.save("google-bert/bert-base-multilingual-uncased", *tiny.masked())
+
+
+@pytest.mark.parametrize(
+    ("page", "written"), [("README.md", "report.html"), ("docs/tutorial.md", "table.md")]
+)
+def test_the_commands_of_the_first_pages_run(offline, page, written):
+    text = (ROOT / page).read_text("utf-8")
+    for language, block in re.findall(r"^```(sh|toml)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE):
+        if language == "toml":
+            Path(re.search(r"Save this as `(.*?)`", text)[1]).write_text(block, "utf-8")
+        for line in re.findall("^pagella (.*)", block, re.MULTILINE):
+            words = (sorted(glob(w)) if "*" in w else [w] for w in shlex.split(line))  # noqa: PTH207
+            finished = pagella(*(word for own in words for word in own))
+            assert finished.status == 0, f"{line}\n{finished.err}"
+    assert "SmolLM2-360M-Instruct" in Path(written).read_text("utf-8")
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    def anchors(path):
+        headings = re.findall("^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    pages = sorted(ROOT.glob("docs/*.md"))
+    for page in [ROOT / "README.md", *pages]:
+        for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text("utf-8")):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, link)
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []

@@ -161,3 +161,13 @@ def test_what_the_engine_cannot_do_is_refused():
         PagellaLM(t5, tokenizer=tiny.tokenizer())
     with pytest.raises(InputError, match="'' has 0 tokens"):
         both()[0].loglikelihood(instances("loglikelihood", [("Il gatto", "")]))
+
+
+def test_weights_that_change_between_calls_are_the_ones_that_score():
+    model, text = tiny.causal(), " ".join(tiny.CORPUS[:45])
+    back_end = PagellaLM(model, tokenizer=tiny.tokenizer())
+    asked = [Instance("loglikelihood", {}, (f"{n} {text}", " gatto"), 0) for n in range(3)]
+    back_end.loglikelihood(asked)
+    model.model.layers[0].mlp.down_proj.weight.data *= 3
+    wanted = HFLM(model, tokenizer=tiny.tokenizer()).loglikelihood(asked)
+    assert back_end.loglikelihood(asked)[0][0] == pytest.approx(wanted[0][0], abs=1e-3)

@@ -216,3 +216,24 @@ def test_any_sample_is_imported_or_refused_in_a_sentence(folder, tmp_path_factor
         assert len(pagella.import_lm_eval(logs, out=logs / "run").items) == len(QUIZ)
     except InputError as error:
         assert "logs" in str(error)
+
+
+IN_RESULTS = ["results", "configs", "n-samples", "config", "model_name", "chat_template"]
+
+
+@settings(max_examples=80)
+@given(key=st.sampled_from(IN_RESULTS), depth=st.integers(0, 3), value=VALUES, data=st.data())
+def test_any_results_file_is_imported_or_refused_in_a_sentence(
+    folder, tmp_path_factory, key, depth, value, data
+):
+    logs = Path(shutil.copytree(folder / "logs-quiz", tmp_path_factory.mktemp("fuzz") / "logs"))
+    [results] = logs.rglob("results*")
+    holder = whole = json.loads(results.read_text("utf-8"))
+    while (depth := depth - 1) >= 0 and isinstance(holder.get(key), dict) and holder[key]:
+        holder, key = holder[key], data.draw(st.sampled_from(sorted(holder[key])))
+    holder[key] = value
+    results.write_text(json.dumps(whole), "utf-8")
+    try:
+        assert len(pagella.import_lm_eval(logs, out=logs / "run").items) == len(QUIZ)
+    except InputError as error:
+        assert "logs" in str(error)

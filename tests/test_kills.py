@@ -1,12 +1,20 @@
-"""`kill -9` at random lines of the code that stores a run, in each of a task's four stages."""
+"""`kill -9` at random lines of the code that stores a run, and a disk that fills at any size."""
 
+import json
 import multiprocessing
 import os
 import random
+import resource
+import shutil
 import signal
 import sys
+from functools import partial
 from itertools import count
+from pathlib import Path
+from unittest.mock import patch
 
+import pytest
+import samples
 from samples import TREEBANK as SAMPLE
 from scripted import Scripted, evaluated
 
@@ -16,13 +24,15 @@ from pagella.core.requests import Generated, Parsed, Scored
 STORING = ("evaluate.py", "journal.py", "evaluation.py", "runs.py", "manifest.py", "cache.py")
 STAGES = {"generation", "validation", "parsing", "fluency"}
 KILLS = 60
+FORMAT_1 = Path(__file__).with_name("released") / "format-1/likelihood"
 
 
 def answer(request):
     if request.verb == "parse":
         return Parsed(f"1\t{request.text}\t_\tVERB\t_\t_\t0\troot\t_\t_\n\n")
     if request.verb == "score":
-        return Scored("", (-float(len(request.continuations[0])),), (2,))
+        lengths = [len(each) + n / 9 for n, each in enumerate(request.continuations)]
+        return Scored("", tuple(-each for each in lengths), (2,) * len(lengths))
     counting = request.prompt.text.startswith("Quant")
     return Generated("", str(request.seed % 3) if counting else f"Piove {request.seed}.")
 
@@ -35,7 +45,7 @@ def run(folder):
     return len(model.asked)
 
 
-def traced(folder, at_each_line):
+def traced(work, at_each_line):
     def trace(frame, event, _):
         if event == "line":
             at_each_line()
@@ -43,14 +53,30 @@ def traced(folder, at_each_line):
 
     sys.settrace(trace)
     try:
-        return run(folder)
+        return work()
     finally:
         sys.settrace(None)
 
 
-def die_at(folder, moment):
+def die_at(work, moment):
     lines = count()
-    traced(folder, lambda: next(lines) == moment and os.kill(os.getpid(), signal.SIGKILL))
+    traced(work, lambda: next(lines) == moment and os.kill(os.getpid(), signal.SIGKILL))
+
+
+def fill_up_at(work, size):
+    """The write that would take any file past that size stores a part, and fails."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    try:
+        work()
+    except OSError:
+        os._exit(28)
+
+
+def status_of(ending, work, when):
+    process = multiprocessing.get_context("fork").Process(target=ending, args=(work, when))
+    process.start()
+    process.join()
+    return process.exitcode
 
 
 def scores(folder):
@@ -59,14 +85,11 @@ def scores(folder):
 
 def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path):
     lines = count()
-    requests = traced(tmp_path / "unbroken", lines.__next__)
+    requests = traced(partial(run, tmp_path / "unbroken"), lines.__next__)
     unbroken, reached = scores(tmp_path / "unbroken"), set()
     for moment in random.Random(0).sample(range(next(lines)), KILLS):
         folder = tmp_path / str(moment)
-        process = multiprocessing.get_context("fork").Process(target=die_at, args=(folder, moment))
-        process.start()
-        process.join()
-        assert process.exitcode == -signal.SIGKILL
+        assert status_of(die_at, partial(run, folder), moment) == -signal.SIGKILL
 
         journals = list(folder.glob("records/*.jsonl"))
         kept = sum(path.read_bytes().count(b"\n") for path in journals)
@@ -74,3 +97,52 @@ def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path):
         assert run(folder) == requests - kept
         assert scores(folder) == unbroken
     assert reached == set(range(len(STAGES) + 1))
+
+
+def study(folder):
+    """Two models on two tasks. The report is drawn as always, but without its slow figures."""
+    folder.mkdir(exist_ok=True)
+    if not (file := folder / "study.toml").exists():
+        tasks = [f'{{ task = "exam", data = "{samples.EXAM}", limit = {n} }}' for n in (4, 8)]
+        file.write_text(f'models = ["uno", "due"]\nout = "."\ntasks = [{", ".join(tasks)}]')
+    with (
+        patch("pagella.api.jobs.open_model", lambda name, _: Scripted(answer, name=name)),
+        patch("pagella.report.page.assembly.sections", lambda _: []),
+        patch("pagella.report.page.contrasts._chart", lambda *_: []),
+    ):
+        assert not any("failed" in each for each in pagella.study(file).warnings)
+    assert (folder / "report.html").read_text("utf-8").endswith("</html>")
+    return scores(folder), (folder / "tables/scores.md").read_text("utf-8")
+
+
+def migrate(folder):
+    """Asking nothing, and leaving every file of format 1 as it was."""
+    manifest = json.loads((FORMAT_1 / "exam-7fb58c40/manifest.json").read_text())
+    model = type("AsThen", (Scripted,), {"identity": manifest["answerers"]["model"]})(None)
+    options = {name: manifest["settings"][name] for name in manifest["chosen"]}
+    before = pagella.load(folder).scores.value.tolist()
+    evaluated("exam", samples.EXAM, model, folder, **options)
+    for path in filter(Path.is_file, FORMAT_1.rglob("*")):
+        assert (folder / path.relative_to(FORMAT_1)).read_bytes() == path.read_bytes()
+    return sorted(before), scores(folder)
+
+
+@pytest.mark.parametrize("work", [study, migrate])
+def test_a_study_or_a_migration_that_is_killed_or_fills_the_disk_ends_the_same(work, tmp_path):
+    def start(name):
+        if work is migrate:
+            shutil.copytree(FORMAT_1, tmp_path / name)
+        else:
+            (tmp_path / name).mkdir()
+        return partial(work, tmp_path / name)
+
+    lines, draw = count(), random.Random(0)
+    unbroken = traced(start("unbroken"), lines.__next__)
+    moments = draw.sample(range(next(lines)), 12)
+    largest = max(path.stat().st_size for path in tmp_path.glob("unbroken/**/exam-*.answer.jsonl"))
+    sizes = [*draw.sample(range(600, largest), 5), largest - 1]
+    for ending, whens, status in (die_at, moments, -signal.SIGKILL), (fill_up_at, sizes, 28):
+        for when in whens:
+            again = start(f"{ending.__name__}-{when}")
+            assert status_of(ending, again, when) == status
+            assert again() == unbroken

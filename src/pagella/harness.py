@@ -9,7 +9,7 @@ from pagella.core.errors import InputError, require_extra
 from pagella.models.engine.network import Network
 from pagella.models.engine.prefixes import pack
 from pagella.models.engine.routes import choose_route, fastest
-from pagella.models.engine.scoring import Target
+from pagella.models.engine.scoring import Target, tokens_in
 from pagella.models.hardware import choose_device
 
 try:
@@ -40,9 +40,8 @@ class PagellaLM(HFLM):  # type: ignore[misc]
         super().__init__(pretrained, **options)
         if self.backend != "causal":
             raise InputError("PagellaLM takes causal models only: use lm-eval's hf model.")
-        network = Network(self.model)
-        self._route = choose_route(network)
-        self._network = fastest(network, self._route)
+        self._network = Network(self.model)
+        self._route = choose_route(self._network)
 
     def _loglikelihood_tokens(
         self, requests: Sequence[_Request], disable_tqdm: bool = False, override_bs: Any = None
@@ -51,9 +50,10 @@ class PagellaLM(HFLM):  # type: ignore[misc]
         targets = [self._target(*request) for request in requests]
         if cut := sum(len(ctx) + len(tokens) > self.max_length + 1 for _, ctx, tokens in requests):
             eval_logger.warning(f"{cut} requests lose their start to fit {self.max_length} tokens.")
-        answers = {}
+        # Anew for each call, since fusing copies weights that the caller may go on training.
+        network, answers = fastest(self._network, self._route, tokens_in(targets)), {}
         for index, likelihood, _ in tqdm(
-            self._route.score(self._network, targets),
+            self._route.score(network, targets),
             desc="Running loglikelihood requests",
             total=len(targets),
             disable=disable_tqdm or self.rank != 0,

@@ -7,7 +7,7 @@ from pagella.api.results import Results, unwrap
 from pagella.api.running import run
 from pagella.catalog import SAMPLES
 from pagella.catalog.own.figures import draw_exam
-from pagella.core.cache import cache_folder
+from pagella.core.cache import write_whole
 from pagella.core.errors import PagellaError
 from pagella.kinds.constraints.read import NO_PARSER
 from pagella.kinds.result import Result
@@ -27,7 +27,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path) -> Results:
-    warnings = []
+    warnings, samples = [], folder / "samples"
+    for path in SAMPLES.values():  # where the tutorial, and anyone who is curious, can find them
+        write_whole(samples / path.name, [path.read_bytes()])
     if parser is None:
         try:
             Parser().prepare()
@@ -44,12 +46,12 @@ def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path)
         ]
 
     def sample(name: str, task: str, **options: Any) -> list[Result]:
-        return sit(name, task, SAMPLES[task], **OPTIONS[task], **options)
+        return sit(name, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)
 
     results = sample(model, "exam") + sample(model, "classify")
     results += sample(model, "constraints", parser=parser) + sample(masked, "classify")
     if vision.lower() != "none":
-        figures = draw_exam(cache_folder("demo"), pictures=3)
+        figures = draw_exam(samples, pictures=3)
         try:
             results += sit(vision, "exam", figures, name="figures")
         except PagellaError as error:

@@ -1,5 +1,6 @@
 """Reading a task file, and resolving it with the user's options into a task and its settings."""
 
+import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,17 +38,31 @@ _OF_MODELS = {*ModelSettings.model_fields, "model", "judge", "parser", "reader_m
 _SPELT_OTHERWISE = {"template": "prompts", "label": "prompts", "shots_from": "examples"}
 _FOR_WRITING = {*DecodingSettings.model_fields, "min_tokens", "cue", "thinking", "ask_again"}
 _LM_EVALS = {"verbatim": True, "ties": "first"}
+_KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{limits.NESTING}}}", re.MULTILINE)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     if path.is_file():
         limits.enforce(path, path.stat().st_size, limits.TASK_FILE_BYTES, "bytes")
+    if _DEEP_KEY.search(text := read_text(path)):  # tomllib takes the square of its parts
+        raise limits.exceeded(path, limits.NESTING, "levels of nesting")
     try:
-        return tomllib.loads(read_text(path))
+        keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise limits.exceeded(path, limits.NESTING, "levels of nesting") from None
+    limits.enforce(path, _depth(keys), limits.NESTING, "levels of nesting")
+    return keys
+
+
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        depth, level = depth + 1, [part for parts in inside for part in parts]
+    return depth
 
 
 @dataclass(frozen=True)

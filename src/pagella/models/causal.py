@@ -9,15 +9,13 @@ from typing import Any
 from pagella.core.requests import Generated, GenerateRequest, Scored, ScoreRequest
 from pagella.models.encoding import Encoded, Encoder
 from pagella.models.engine.network import Network
-from pagella.models.engine.prefixes import length, pack
-from pagella.models.engine.routes import Route, choose_route, fastest
-from pagella.models.engine.scoring import Target
+from pagella.models.engine.prefixes import pack
+from pagella.models.engine.routes import WORTH_FUSING, Route, choose_route, fastest
+from pagella.models.engine.scoring import Target, tokens_in
 from pagella.models.generation import write
 from pagella.models.generation.continuous import decoding_agrees
 from pagella.models.generation.reply import Reply, replies_to
 from pagella.models.window import check_vocabulary, window_of
-
-_WORTH_FUSING = 1000  # tokens. Fewer take less time than copying the weights and confirming them
 
 
 class CausalModel:
@@ -46,7 +44,7 @@ class CausalModel:
             owners += [key] * len(request.continuations)
             asked[key] = replace(encoded, tokens=[])  # the targets hold them, packed
 
-        network = self.network_for(sum(length(inputs) for inputs in {t.inputs for t in targets}))
+        network = self.network_for(tokens_in(targets))
         found: defaultdict[str, dict[int, float]] = defaultdict(dict)
         for index, likelihood, path in self.route.score(network, targets):
             key = owners[index]
@@ -64,7 +62,7 @@ class CausalModel:
         return write(network, self.writing_route, replies)
 
     def network_for(self, tokens: int) -> Network:
-        if tokens >= _WORTH_FUSING and not self.has_tried_fusing:
+        if tokens >= WORTH_FUSING and not self.has_tried_fusing:
             self.network, self.has_tried_fusing = fastest(self.network, self.route), True
         return self.network
 

@@ -5,24 +5,33 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 import tiny
+import tiny_seeing
 import torch
 from commands import pagella
 
+from pagella import run
+from pagella.catalog.own.figures import draw_exam
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, model = tmp_path_factory.mktemp("served"), tiny.causal()
+    model = tiny.causal()
     model.generation_config.repetition_penalty = 5.0
-    name = tiny.save(folder / "tiny", model)
+    with served(tmp_path_factory.mktemp("served"), model) as started:
+        yield started
+
+
+@contextmanager
+def served(folder, model, vocabulary=None):
+    name = tiny.save(folder / "tiny", model, vocabulary)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", name, "--port", str(port)]
@@ -86,3 +95,18 @@ def test_likelihood_is_refused(server, exam):
     finished = pagella(*exam, "-m", server.name, "--endpoint", server.url)
     assert finished.status == 2
     assert "--method written" in finished.err
+
+
+def test_a_model_that_reads_only_text_is_not_scored_on_pictures(server, tmp_path):
+    arguments = ["--data", draw_exam(tmp_path, 1), "--method", "written", "--out", tmp_path / "run"]
+    finished = pagella("run", "exam", "-m", server.name, "--endpoint", server.url, *arguments)
+    assert finished.status == 2 and "--skip-pictures" in finished.err
+
+
+def test_pictures_get_the_replies_of_a_local_run(tmp_path):
+    options = {"data": draw_exam(tmp_path, 3, 1), "method": "written", "max_tokens": 6, "cue": ""}
+    with served(tmp_path, *tiny_seeing.seeing("smolvlm")) as server:
+        there = run("exam", server.name, endpoint=server.url, out=tmp_path / "there", **options)
+    here = run("exam", server.name, device="cpu", out=tmp_path / "here", **options)
+    assert list(there.items.response.str.strip()) == list(here.items.response.str.strip())
+    assert here.items.response.nunique() > 1

@@ -27,6 +27,7 @@ from pagella.models.engine.tree import Memory, walk
 
 Path = Literal["tree", "cached", "plain"]
 _SCORERS: dict[Path, Scorer] = {"tree": by_tree, "cached": by_cache, "plain": by_batches}
+WORTH_FUSING = 1000  # tokens. Fewer take less time than copying the weights and confirming them
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,11 @@ def choose_route(network: Network) -> Route:
     return Route("cached" if _agrees(network, by_cache) else "plain", longest)
 
 
-def fastest(network: Network, route: Route) -> Network:
-    """With fused layers, if it has such and they agree with its own."""
-    fused = network.fused(list(probe_memory(network))) if route.path == "tree" else None
+def fastest(network: Network, route: Route, tokens: int = WORTH_FUSING) -> Network:
+    """With fused layers, if the job is worth it and they agree with the model's own."""
+    if route.path != "tree" or tokens < WORTH_FUSING:
+        return network
+    fused = network.fused(list(probe_memory(network)))
     return fused if fused and _agrees(fused, by_tree, network) else network
 
 

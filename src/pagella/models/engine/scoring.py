@@ -33,6 +33,10 @@ class Likelihood:
 Scorer = Callable[[Network, Sequence[Target]], Iterator[tuple[int, Likelihood]]]
 
 
+def tokens_in(targets: Sequence[Target]) -> int:
+    return sum(map(length, {target.inputs for target in targets}))
+
+
 def by_tree(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, Likelihood]]:
     order = sorted(range(len(targets)), key=lambda index: targets[index].inputs)
     counts = np.array([len(targets[index].tokens) for index in order])

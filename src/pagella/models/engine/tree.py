@@ -15,13 +15,15 @@ from pagella.models.engine.attention import (
     can_attend_in_parts,
     merged,
 )
+from pagella.models.engine.matmul import MKL_LAGS
 from pagella.models.engine.network import Integers, Network
 from pagella.models.engine.prefixes import Trie, lineage
 
 # For each layer: keys and values, each (heads, slots, size).
 Memory = dict[Layer, tuple[Tensor, Tensor]]
-_CPU_BLOCK, _GPU_BLOCK = 256, 1024  # tokens that attend together
-_LONGEST_LINE = 1024
+# Tokens that attend together. Where MKL lags, their scores are written out, and must fit the cache.
+_CPU_BLOCK, _LONGEST_LINE = (192, 192) if MKL_LAGS else (256, 1024)
+_GPU_BLOCK = 1024
 _WORTH_A_PART = 64  # keys
 _FULL_TILES = 768  # queries, from which the CPU's kernel takes its largest tiles
 
@@ -97,7 +99,9 @@ def _blocks(depths: Integers, start: int, size: int) -> Iterator[Block]:
         ahead = depths[start:]
         in_line = np.append(np.diff(ahead) == 1, False).argmin() + 1
         beneath = np.append(ahead[:size] > ahead[0] - size, False).argmin()
-        stop = start + int(min(in_line, _LONGEST_LINE) if in_line >= size // 2 else beneath)
+        stop = start + int(
+            min(in_line, max(size, _LONGEST_LINE)) if in_line >= size // 2 else beneath
+        )
         yield Block(depths, start, stop)
         start = stop
 
