@@ -151,13 +151,14 @@ def passages() -> Workload:
 
 
 def passages_large() -> Workload:
-    """The shortest passage alone, and without lm-eval, which would take a quarter of an hour."""
+    """The shortest passage. lm-eval would take half an hour, and OpenVINO more than 24 GB."""
     families = defaultdict(list)
     for request in requests_of("exam", passages_file(), "score"):
         families[request.prompt.text[:200]].append(request)
     shared = (own for own in families.values() if len(own) > 2)
     alike = min(shared, key=lambda own: len(own[0].prompt.text))
     workload = scoring(alike, [], [], 0, LARGE)
+    workload.peers[:] = [peer for peer in workload.peers if peer.name != "OpenVINO"]
     return replace(
         workload, share_of_rate=0.85, warming=requests_of("exam", SAMPLES["exam"], "score")[-1:]
     )

@@ -17,9 +17,10 @@ from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreReques
 from pagella.core.workload import tokens_of
 
 COMMANDS = typer.main.get_command(app).commands
+CHOICE = 'kind = "choice"\ngold_as = "first"\n[[prompts]]\nchoices = ["{a}", "{b}"]\n'
 TASKS = {
-    "coppie": 'kind = "choice"\ngold_as = "first"\n[[prompts]]\ntext = ""\nchoices = ["{a}", "{b}"]',
-    "scelta": 'kind = "choice"\ngold_as = "first"\n[[prompts]]\ntext = "{q}"\nchoices = ["{a}", "{b}"]',
+    "coppie": CHOICE + 'text = ""',
+    "scelta": CHOICE + 'text = "{q}"',
     "libera": 'kind = "text"\ngold = "a"\nmax_tokens = 2\n[[prompts]]\ntext = "{q}"',
 }
 

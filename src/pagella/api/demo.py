@@ -40,13 +40,12 @@ def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path)
                 "parsed. If you have the models, pass --parser FOLDER."
             )
 
-    def sit(name: str, task: str, data: Path, **options: Any) -> list[Result]:
-        return unwrap(run(task, name, data=data, out=folder / Path(name).name.lower(), **options))[
-            0
-        ]
+    def sit(pupil: str, task: str, data: Path, **options: Any) -> list[Result]:
+        out = folder / Path(pupil).name.lower()
+        return unwrap(run(task, pupil, data=data, out=out, **options))[0]
 
-    def sample(name: str, task: str, **options: Any) -> list[Result]:
-        return sit(name, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)
+    def sample(pupil: str, task: str, **options: Any) -> list[Result]:
+        return sit(pupil, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)
 
     results = sample(model, "exam") + sample(model, "classify")
     results += sample(model, "constraints", parser=parser) + sample(masked, "classify")

@@ -52,13 +52,13 @@ def _rows(results: Sequence[Result]) -> Rows:
             place = "chance", score.metric.removesuffix("_calibrated"), score.slice
             chance = [r.value for r in result.references if (r.name, r.metric, r.slice) == place]
             metric = ", ".join(filter(None, [score.metric, slice_name(score.slice)]))
-            figures = [cell(score.estimate), f"{score.estimate.n:,}{size}"]
-            rows.append([task, metric, *figures, number(chance[0], 2) if chance else ""])
+            guessed, n = number(chance[0], 2) if chance else "", f"{score.estimate.n:,}{size}"
+            rows.append([task, metric, cell(score.estimate), n, guessed])
             task = ""
     for overall in overalls(results):
         for score in overall.scores:
-            figures = [cell(score.estimate), f"{score.estimate.n:,}"]
-            rows.append([f"{overall.name} overall", score.metric, *figures, ""])
+            n = f"{score.estimate.n:,}"
+            rows.append([f"{overall.name} overall", score.metric, cell(score.estimate), n, ""])
     return rows
 
 

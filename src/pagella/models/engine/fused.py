@@ -85,8 +85,9 @@ class FusedLayer:
 
     def _normed(self, hidden: Tensor) -> Tensor:
         length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True, dtype=torch.float32)
-        scale: Tensor = length.square_().div_(hidden.shape[-1]).add_(self.epsilon).rsqrt_()
-        return (hidden * scale).to(hidden.dtype)
+        scale = length.square_().div_(hidden.shape[-1]).add_(self.epsilon).rsqrt_()
+        normed: Tensor = (hidden * scale).to(hidden.dtype)
+        return normed
 
     def _paired(self, rows: Tensor) -> Tensor:
         """transformers turns each dimension of a head with the one that is half a head away."""

@@ -45,8 +45,8 @@ class Block:
     def attend(self, layer: Layer, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """The common keys need no mask, and without one the kernel is a quarter faster."""
         if not can_attend_in_parts(layer, query, len(self.slots)):
-            slots, mask = self._view(0, layer.window, query)
-            return attend(layer, query, keys[:, slots], values[:, slots], mask)
+            seen, masked = self._view(0, layer.window, query)
+            return attend(layer, query, keys[:, seen], values[:, seen], masked)
         is_line = self.depths[-1] == len(self.slots) - 1  # the last token descends from them all
         common = self.common if is_line or self.common >= _WORTH_A_PART else 0
         slots, mask = (self._own, None) if is_line else self._view(common, None, query)
@@ -97,11 +97,9 @@ def _blocks(depths: Integers, start: int, size: int) -> Iterator[Block]:
     """A block ends early where the walk leaves its passage, and late if no token of it branches."""
     while start < len(depths):
         ahead = depths[start:]
-        in_line = np.append(np.diff(ahead) == 1, False).argmin() + 1
-        beneath = np.append(ahead[:size] > ahead[0] - size, False).argmin()
-        stop = start + int(
-            min(in_line, max(size, _LONGEST_LINE)) if in_line >= size // 2 else beneath
-        )
+        in_line = int(np.append(np.diff(ahead) == 1, False).argmin()) + 1
+        beneath = int(np.append(ahead[:size] > ahead[0] - size, False).argmin())
+        stop = start + (min(in_line, max(size, _LONGEST_LINE)) if in_line >= size // 2 else beneath)
         yield Block(depths, start, stop)
         start = stop
 
