@@ -54,6 +54,7 @@ def test_attention_that_goes_wrong_past_the_short_check_fails(folder, monkeypatc
         return right(layer, query, keys[:, -300:], values[:, -300:], mask[:, -300:])
 
     monkeypatch.setattr(tree, "attend", forgetful)
+    monkeypatch.setattr(tree, "can_attend_in_parts", lambda *_: False)
     assert failures("-m", folder) == ["log-probabilities, shared passage", "greedy decoding"]
     finished = command("check", "-m", folder)
     assert "FAILED log-probabilities, shared passage: tree path" in finished.out

@@ -49,15 +49,15 @@ def test_a_rival_that_does_not_fit_or_differ_is_no_question(write, other):
 
 def test_the_card_and_the_dry_run_say_which_column_plays_which_role(write, tmp_path):
     data = write(
-        "lettura,domanda,A,B,C,Opzione D,risposta,image,vuota\nIl gatto.,Chi?,w,x,y,z,D,a.png,\n"
+        "lettura,domanda,A,B,C,Opzione D,risposta,tabella,vuota\nIl gatto.,Chi?,w,x,y,z,D,1 2 3,\n"
     )
     arguments = ["run", "exam", "-m", tiny.save(tmp_path / "m", tiny.causal()), "--data", data]
     for more in ["--dry-run"], ["--out", tmp_path / "run"]:
         finished = command(*arguments, *more)
         said = " ".join(finished.out.split())
         assert "question: domanda; passage: lettura; gold: risposta" in said
-        assert "lettered options: a, b, c, opzione_d. Unused: image." in said
-        assert "nothing of the column image:" in finished.err
+        assert "lettered options: a, b, c, opzione_d. Unused: tabella." in said
+        assert "nothing of the column tabella:" in finished.err
 
 
 @pytest.mark.parametrize(

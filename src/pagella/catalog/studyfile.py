@@ -14,6 +14,7 @@ from pagella.catalog.taskfile import read_toml
 from pagella.core.errors import InputError, unknown
 from pagella.core.task import Keys, Texts
 from pagella.kinds import KINDS
+from pagella.models.checkpoint import is_only_a_run
 from pagella.models.settings import ModelSettings
 
 BUNDLED = Path(__file__).with_name("studies")
@@ -142,7 +143,7 @@ class _Reading:
         is_path = (
             value.lower().endswith(".toml")
             if key == "task"
-            else key in ("data", "shots_from") or path.exists()
+            else key in ("data", "shots_from") or (path.exists() and not is_only_a_run(path))
         )
         return str(path) if is_path else value
 

@@ -144,15 +144,20 @@ def find_checkpoint(
 ) -> Checkpoint:
     """A folder, or a Hub repository that holds one of `markers`."""
     folder = Path(name).expanduser()
-    if folder.is_dir():
+    if folder.is_dir() and not is_only_a_run(folder, markers):
         if revision:
             raise InputError(f"--revision has no effect on the folder {name}: leave it out.")
         return Checkpoint(name, folder.resolve(), _sizes(folder))
-    if folder.exists():
+    if folder.is_file():
         raise InputError(f"{name} is a file: pass the folder that holds the model's config.json.")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise InputError(f"The model {name} is neither a folder nor a Hub id such as owner/name.")
     return _on_hub(name, revision, markers)
+
+
+def is_only_a_run(folder: Path, markers: tuple[str, ...] = _CONFIGS) -> bool:
+    """A run's folder is named after its model, and must not hide that model from a second run."""
+    return (folder / "run.json").is_file() and not any((folder / each).exists() for each in markers)
 
 
 def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkpoint:
