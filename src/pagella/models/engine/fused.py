@@ -91,7 +91,7 @@ class FusedLayer:
 
     def _paired(self, rows: Tensor) -> Tensor:
         """transformers turns each dimension of a head with the one that is half a head away."""
-        return rows.unflatten(0, (-1, 2, self.size // 2)).transpose(1, 2).flatten(0, 2)
+        return torch.unflatten(rows, 0, (-1, 2, self.size // 2)).transpose(1, 2).flatten(0, 2)
 
 
 def layers_to_fuse(module: Any) -> list[Any]:
