@@ -13,7 +13,7 @@ import transformers
 import pagella
 from pagella.core.errors import InputError
 from pagella.core.requests import Prompt, ScoreRequest
-from pagella.models import hardware
+from pagella.models import checkpoint, hardware
 from pagella.models.opening import open_model
 from pagella.store.runs import run_folder
 
@@ -37,6 +37,16 @@ def test_a_folder_is_known_by_its_weights_not_by_its_path(tmp_path):
     assert open_model(copy, {}).identity["revision"] == before
     tiny.save(folder, tiny.causal(seed=1))
     assert open_model(folder, {}).identity["revision"] != before
+
+
+def test_a_run_named_after_its_model_does_not_hide_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(checkpoint, "_on_hub", lambda name, *_: f"{name} on the Hub")
+    (tmp_path / "gpt2").mkdir()
+    (tmp_path / "gpt2/run.json").write_text("{}")
+    assert checkpoint.find_checkpoint("gpt2") == "gpt2 on the Hub"
+    tiny.save(tmp_path / "gpt2", tiny.causal())  # a model with its run beside its weights
+    assert checkpoint.find_checkpoint("gpt2").folder == tmp_path / "gpt2"
 
 
 def test_default_run_names_keep_checkpoints_apart(tmp_path):

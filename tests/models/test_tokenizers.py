@@ -72,6 +72,35 @@ def test_a_template_gets_the_same_date_on_any_day(tmp_path, text):
     assert open_model(tiny.save(tmp_path, tiny.causal(), vocabulary), {}).identity["date"]
 
 
+SPACED = (  # as in SmolVLM, DeepSeek and Llama 2, the header lacks the space before a reply
+    "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+@pytest.mark.parametrize("template", [SPACED, tiny.CHAT])
+@pytest.mark.parametrize("started", ["", "Il gatto "])
+def test_an_option_has_the_tokens_that_the_template_gives_a_reply(template, started):
+    vocabulary = tiny.tokenizer("$A", template)
+    turns = [
+        {"role": "user", "content": "Ciao"},
+        {"role": "assistant", "content": started + "dorme"},
+    ]
+    whole = vocabulary.apply_chat_template(turns, tokenize=False)
+    prompt = Prompt("Ciao", reply_start=started, chat=True)
+    encoded = Encoder(vocabulary, 99).for_scoring(prompt, ["dorme"])
+    assert encoded.tokens + encoded.continuations[0] == ids(whole.rpartition("</s>")[0])
+
+
+def test_the_space_before_a_reply_is_left_to_a_writer_and_out_under_lm_evals_rules(tmp_path):
+    vocabulary = tiny.tokenizer("$A", SPACED)
+    encoder, header = Encoder(vocabulary, 99), "user: Ciao</s>assistant:"
+    assert encoder.for_writing(Prompt("Ciao", chat=True), 5).tokens == ids(header)
+    theirs = encoder.for_scoring(Prompt("Ciao", chat=True, lm_eval=True), ["dorme"])
+    assert theirs.tokens + theirs.continuations[0] == ids(header + "dorme")
+    assert open_model(tiny.save(tmp_path, tiny.causal(), vocabulary), {}).identity["gap"] == "space"
+
+
 def test_only_a_model_that_a_fix_touches_has_another_identity(tmp_path):
     """Records are keyed by it, so those of the released version are reused just where they hold."""
     released = {

@@ -92,7 +92,7 @@ DECODING: Group = (
     "Writing",
     {
         "preset": Option(str, "NAME", "One of the task's, as paper: the Invalsi authors' way."),
-        "cue": Option(str, "TEXT", "Start the reply so, or ask for no reasoning with ''."),
+        "cue": Option(str, "TEXT", "Start the reply so. In writing, '' asks for no reasoning."),
         "max_tokens": Option(int, "N", "The longest reply. Default: 768; constraints, 128."),
         "temperature": Option(float, "T", "Default: 0, which is greedy; constraints, 0.8."),
         "top_p": Option(float, "P", "The nucleus. Default: 1; constraints, 0.9."),

@@ -107,7 +107,10 @@ def conversation(
         raise InapplicableError(
             "method", f"{task.name} has an empty prompt, which nobody can answer in writing."
         )
-    if settings.cue:
+    if settings.cue and not settings.is_written:  # the choices follow it, in the examples too
+        separator, reply = "\n\n", settings.cue.rstrip(" ") + " "
+        examples = [replace(each, reply=reply) for each in examples]
+    elif settings.cue:
         separator, reply = "\n\n", settings.cue
     elif task.reasoning and settings.is_written and settings.cue is None:
         # As the reply's first words, small chat models would answer it with a full stop.

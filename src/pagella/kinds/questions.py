@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import exp
 from statistics import fmean
 from typing import Any
 
@@ -41,6 +42,7 @@ FLAGS = {
 _UNREAD_FLAGS = FLAGS | {"cut off": "cut off by --max-tokens, and scored as they stand"}
 _IN_DETAILS = {"accuracy_norm": "correct_norm", "accuracy_paper_matcher": "correct_paper_matcher"}
 _ONE_ANSWER = 0.9  # of at least ten lettered or true/false questions
+_NEGLIGIBLE = 0.001  # as the probability of all of a question's letters together
 
 
 @dataclass(frozen=True)
@@ -272,6 +274,14 @@ def _habits(task: Task, marked: Sequence[Marked]) -> Iterator[str]:
                     f"The model answers {answer} to {times:,} of {given.total():,} {name} "
                     "questions, so that score reflects the answer key more than the model."
                 )
+    lettered = [o.logprobs for q, o in asked if q.form == "letter" and o.logprobs]
+    unlikely = sum(sum(map(exp, each.values())) < _NEGLIGIBLE for each in lettered)
+    if len(lettered) >= 10 and unlikely > len(lettered) / 2:
+        yield (
+            f"In {unlikely:,} of {len(lettered):,} questions the letters together have a "
+            f"probability under {_NEGLIGIBLE:.1%}, so the model would not begin its reply with "
+            "one. Give it the first words with --cue, or use --method written."
+        )
     if any(q.item.cells.get(task.passage) and q.passage == (0, 0) for q, _ in asked):
         yield f"The template has no {{{task.passage}}}, so the model never saw the passages."
 

@@ -37,10 +37,16 @@ class PromptSettings(ChatSettings, DecodingSettings):
         """Whether the answer is taken from a reply, which is all that a chat API gives."""
         return self.method in ("written", "first-token")
 
+    @property
+    def takes_a_cue(self) -> bool:
+        return self.is_written
+
     def refuse_the_ignored(self) -> None:
         if not self.is_written:
-            writing = [*DecodingSettings.model_fields, "min_tokens", "cue"]
-            self.refuse([*writing, "ask_again", "reader_model"], "without --method written")
+            writing = [*DecodingSettings.model_fields, "min_tokens", "ask_again", "reader_model"]
+            self.refuse(writing, "without --method written")
+        if not self.takes_a_cue:
+            self.refuse(["cue"], "without --method written")
         if not self.shots:
             self.refuse(["shots_from"], "without --shots")
 
@@ -54,6 +60,10 @@ class ChoiceSettings(PictureSettings):
     method: Literal["likelihood", "written", "first-token"] = "likelihood"
     gold_as: GoldReading | None = None
     choices: Literal["letters", "text"] = "letters"
+
+    @property
+    def takes_a_cue(self) -> bool:
+        return self.is_written or (self.method == "likelihood" and self.cue != "")
 
     def refuse_the_ignored(self) -> None:
         super().refuse_the_ignored()

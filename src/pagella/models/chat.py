@@ -71,6 +71,14 @@ class ChatTemplate:
             return True
         return "Ciao" not in said
 
+    @cached_property
+    def spaces_its_replies(self) -> bool:
+        """As after "Assistant:" or "[/INST]": the header stops short of the space that follows."""
+        header = self._header(None)
+        # As an example, a reply stands where the model's own would.
+        answered = self._header(None, examples=(("Ciao", "Salve"),))
+        return bool(header) and answered.startswith(header + " Salve")
+
     @property
     def is_dated(self) -> bool:
         return "strftime_now" in self.source
@@ -123,10 +131,12 @@ class ChatTemplate:
         """The model thinks, and its template has no switch for that."""
         return self.thinks and self._header(False) == self._header(None)
 
-    def _header(self, thinking: bool | None) -> str:
+    def _header(self, thinking: bool | None, examples: tuple[tuple[str, str], ...] = ()) -> str:
         """A template that fails here fails with its reason where a chat is asked for."""
         try:
-            return str(self.apply(Prompt("Ciao", thinking=thinking))) if self.source else ""
+            return (
+                str(self.apply(Prompt("Ciao", examples, thinking=thinking))) if self.source else ""
+            )
         except (InputError, ValueError, TypeError):
             return ""
 

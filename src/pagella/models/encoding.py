@@ -96,7 +96,9 @@ class Encoder:
         if prompt.system.strip() not in header:  # some templates drop a system turn in silence
             return self._context(without_system_turn(prompt))
         if not (template.thinks if prompt.thinking is None else prompt.thinking):
-            return Context(prompt, template.up_to_the_answer(header), prompt.reply_start)
+            opened = template.up_to_the_answer(header)
+            gap = " " * (template.spaces_its_replies and opened == header and not prompt.lm_eval)
+            return Context(prompt, opened, gap + prompt.reply_start.removeprefix(gap))
         if prompt.reply_start:  # a started reply would take the place of the thought
             text = f"{prompt.text}\n\n{prompt.reply_start}"
             return self._context(replace(prompt, text=text, reply_start=""))

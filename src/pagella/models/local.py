@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from pagella.models.masked import MaskedModel
     from pagella.models.seeing import SeeingModel
 
-_HABITS_VERSION = 3  # raised when `Habits.of` comes to find others
+HABITS_VERSION = 4  # raised when `Habits.of` comes to find others
 _TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 # Folder names that mean nothing without their parent's.
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
@@ -41,13 +41,14 @@ _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|mer
 
 @dataclass(frozen=True)
 class Habits:
-    """What a tokenizer and its chat template show. The first five are part of an identity."""
+    """What a tokenizer and its chat template show. The first six are part of an identity."""
 
     bos: bool | None = None  # Pagella supplies it
     date: str | None = None  # the template asks for today's
     split: str | None = None  # its pattern was mended
     reasoning: str | None = None  # whose marks it has
     parts: bool | None = None  # the template takes a turn only as a list of them
+    gap: str | None = None  # what the template puts between its header and a reply
     thinks: bool = False
     chats: bool = False
 
@@ -65,6 +66,7 @@ class Habits:
             split="mistral" if split_was_fixed(tokenizer) else None,
             reasoning=template.family,
             parts=template.takes_only_parts or None,
+            gap="space" if template.spaces_its_replies else None,
             thinks=template.thinks,
             chats=bool(template.source),
         )
@@ -186,7 +188,7 @@ class LocalModel(Loadable):
         if self.kind == "masked":
             return Habits()
         files = self.vocabulary.fingerprint(weights=False)
-        question = f"habits {_HABITS_VERSION} of {files} in transformers {version('transformers')}"
+        question = f"habits {HABITS_VERSION} of {files} in transformers {version('transformers')}"
         if recalled(question) is None:
             remember(question, asdict(Habits.of(self.tokenizer)))
         return Habits(**recalled(question))

@@ -95,6 +95,25 @@ def test_the_cue_ends_the_users_turn_unless_another_starts_the_reply(data):
     assert plan("exam", data, method="written", preset="paper").task.version == 1
 
 
+def test_a_cue_stands_before_the_choices_and_before_each_examples_answer(data):
+    prompt = requests(data, cue="Scelgo:", template="{question}", shots=1, seed=3)[0].prompt
+    [(_, usual)] = requests(data, shots=1, seed=3)[0].prompt.examples
+    assert prompt.plain().endswith("B. verde\n\nScelgo: ")
+    assert prompt.messages()[1] == {"role": "assistant", "content": f"Scelgo: {usual}"}
+    for idle in [{"cue": ""}, {"cue": "Scelgo:", "method": "first-token"}]:
+        with pytest.raises(InputError, match="--cue has no effect"):
+            requests(data, **idle)
+
+
+@pytest.mark.parametrize(("logprob", "warned"), [(-8.0, False), (-8.5, True)])
+def test_letters_that_the_model_would_never_say_are_named(tmp_path, logprob, warned):
+    """Four letters make a thousandth at ln(0.001 / 4) = -8.29."""
+    rows = [f"Quale {n}?,uno,due,tre,sei,{'ABCD'[n % 4]}" for n in range(12)]
+    (data := tmp_path / "exam.csv").write_text("\n".join(["domanda,A,B,C,D,risposta", *rows]))
+    warnings = likelihood(data, "exam", dict.fromkeys("ABCD", logprob)).warnings
+    assert any("In 12 of 12 questions the letters" in each for each in warnings) == warned
+
+
 def test_the_papers_preset(data):
     first = requests(data, method="written", preset="paper")[0]
     assert first.decoding == Decoding(300, min_tokens=50, beams=3, repetition_penalty=1.05)

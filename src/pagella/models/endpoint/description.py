@@ -59,6 +59,7 @@ def _llama_server(server: Server, models: list[dict[str, Any]]) -> Description:
     }
     told["weights"] = _fingerprint(client, told)
     habits = habits_of(properties.chat_template, properties.bos_token, properties.eos_token)
+    told |= {"gap": habits.gap} if habits.gap else {}
     abilities = {"thinks": habits.thinks, "chats": habits.chats, "window": properties.window}
     name = told["file"] if model.get("id") == properties.model_path else model.get("id")
     return Description("llama.cpp", str(name), told, abilities)

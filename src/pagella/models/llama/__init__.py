@@ -52,7 +52,7 @@ class GgufModel(Answerer):
     @cached_property
     def identity(self) -> Identity:
         treatment = {"bos": self.settings.bos, "date": self.habits.date}
-        treatment["reasoning"] = self.habits.reasoning
+        treatment |= {"reasoning": self.habits.reasoning, "gap": self.habits.gap}
         return {
             **self.file.names,
             "revision": self.file.checksum,

@@ -8,7 +8,7 @@ from typing import Any
 from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.hub import recalled, remember
-from pagella.models.local import Habits
+from pagella.models.local import HABITS_VERSION, Habits
 
 
 class Template:
@@ -39,7 +39,8 @@ class Template:
 
 def habits_of(source: str, bos_token: str, eos_token: str) -> Habits:
     """Remembered, so that a finished run returns without importing transformers."""
-    question = f"habits of the template {digest(source, bos_token)} in {version('transformers')}"
+    known = f"the template {digest(source, bos_token)} in {version('transformers')}"
+    question = f"habits {HABITS_VERSION} of {known}"
     if recalled(question) is None:
         from pagella.models.chat import TODAY, ChatTemplate
 
@@ -47,6 +48,7 @@ def habits_of(source: str, bos_token: str, eos_token: str) -> Habits:
         habits = Habits(
             date=TODAY.isoformat() if template.is_dated else None,
             reasoning=template.family,
+            gap="space" if template.spaces_its_replies else None,
             thinks=template.thinks,
             chats=bool(source),
         )
