@@ -135,7 +135,55 @@ def test_compare_names_a_planted_difference(folder, tmp_path, old, new, cause, d
     pagella.run(file, folder / "tiny", name="quiz", out=tmp_path / "ours")
     [found] = command("compare", tmp_path / "theirs", tmp_path / "ours", "--json").json["causes"]
     assert (found["task"], found["cause"]) == ("quiz", cause) and detail in found["detail"]
-    assert found["items"] == {"data": 3, "metric": found["items"] or None}.get(cause, 8)
+    assert found["items"] == {"data": 3, "metric": len(where_length_matters(folder))}.get(cause, 8)
+
+
+def where_length_matters(folder):
+    [samples] = (folder / "logs-quiz").rglob("samples_*")
+    marks = map(json.loads, samples.read_text("utf-8").splitlines())
+    return [each["doc_id"] + 1 for each in marks if each["acc"] != each["acc_norm"]]
+
+
+@pytest.mark.parametrize("ours", ['"accuracy", "accuracy_norm"', '"accuracy_norm", "accuracy"'])
+def test_the_same_outputs_disagree_on_nothing_whatever_the_headlines(folder, tmp_path, ours):
+    logs = Path(shutil.copytree(folder / "logs-quiz", tmp_path / "logs"))
+    [file] = logs.rglob("results_*.json")
+    summary = json.loads(file.read_text("utf-8"))
+    summary["configs"]["my_quiz"]["metric_list"].reverse()  # acc_norm leads
+    file.write_text(json.dumps(summary))
+    (task := folder / f"{tmp_path.name}.toml").write_text(
+        FILE.replace('"accuracy", "accuracy_norm"', ours)
+    )
+    pagella.import_lm_eval(logs, out=tmp_path / "theirs", task=task)
+    pagella.run(task, folder / "tiny", out=tmp_path / "ours")
+    found, touched = (
+        pagella.compare(tmp_path / "theirs", tmp_path / "ours"),
+        where_length_matters(folder),
+    )
+    assert touched and found.disagreements.empty
+    is_same = ours.startswith('"accuracy_norm"')
+    assert list(found.causes.get("items", [])) == ([] if is_same else [len(touched)])
+    assert any("conditions differ" in each for each in found.warnings) != is_same
+
+
+def test_logs_pair_with_an_exam_also_after_an_import_that_did_not(folder, tmp_path):
+    theirs, ours, logs = tmp_path / "theirs", tmp_path / "ours", folder / "logs-quiz"
+    options = {"data": folder / "quiz.jsonl", "column": "question=q"}
+    pagella.run("exam", folder / "tiny", out=ours, **options)
+    command("import", logs, "--out", theirs)
+    assert "import them with --task" in command("compare", theirs, ours).err
+    with pytest.raises(InputError, match=r"data of my_quiz has no column.* only q, options, gold:"):
+        pagella.import_lm_eval(logs, out=theirs, task="exam")
+    command("import", logs, "--out", theirs, "--task", "exam", "--column", "question=q")
+    assert list(pagella.compare(theirs, ours).causes.cause) == ["prompt", "choices"]
+
+
+def test_of_two_imports_the_one_that_can_pair_is_compared(folder, tmp_path):
+    (task := folder / "my_quiz.toml").write_text(FILE)
+    pagella.run(task, folder / "tiny", out=tmp_path / "ours")
+    for named in (None, task):
+        pagella.import_lm_eval(folder / "logs-quiz", out=tmp_path / "theirs", task=named)
+    assert set(pagella.compare(tmp_path / "theirs", tmp_path / "ours").differences.n) == {len(QUIZ)}
 
 
 def test_logs_that_were_imported_without_their_task_file_say_how_to_pair(folder, tmp_path):

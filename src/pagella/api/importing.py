@@ -39,6 +39,7 @@ from pagella.models.replay import LoggedReplay
 _NAMES = {"acc": "accuracy", "acc_norm": "accuracy_norm"}
 _PROMPT_IN_NAME = re.compile(r"_(?:prompt-|p)(\d)$")
 _CLOSE = 1e-6
+Columns = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,21 @@ class _Misfit(Exception):
     """The logs are not of the task as Pagella has it."""
 
 
-def import_lm_eval(path: Folder, *, out: Folder | None = None, task: Name | None = None) -> Results:
+def import_lm_eval(
+    path: Folder, *, out: Folder | None = None, task: Name | None = None, column: Columns = ()
+) -> Results:
     """Make a run of what lm-eval wrote with --log_samples.
 
-    `task` is a task file that reads the logged rows, so that they pair with that task's runs.
+    `task` is a task or task file that reads the logged rows, so that they pair with its runs.
+    `column` tells it what a field of those rows holds, as it does in `run`.
     """
+    if column and not task:
+        raise InputError("--column has no effect without --task: leave it out.")
     results, warnings = [], list[str]()
     for log in read_logs(Path(path).expanduser()):
         warnings += log.warnings
         try:
-            found = list(_tasks(log, catalog.find_one(task) if task else None, warnings))
+            found = list(_tasks(log, catalog.find_one(task) if task else None, column, warnings))
             jobs = [_job(log, each) for each in found]
         except (ValidationError, IndexError, KeyError, TypeError):
             raise InputError(f"The samples beside {log.path} are not in lm-eval's form.") from None
@@ -76,11 +82,13 @@ def import_lm_eval(path: Folder, *, out: Folder | None = None, task: Name | None
     return Results(results, warnings)
 
 
-def _tasks(log: Log, given: TaskFile | None, warnings: list[str]) -> Iterator[Imported]:
+def _tasks(
+    log: Log, given: TaskFile | None, column: Columns, warnings: list[str]
+) -> Iterator[Imported]:
     if given:
         if len(log.tasks) > 1:
             raise InputError(f"--task is for the logs of one task, and {log.path} has several.")
-        yield _paired(given, log.tasks[0])
+        yield _paired(given, log.tasks[0], column)
         return
     by_task = defaultdict(list)
     for logged in log.tasks:
@@ -121,7 +129,10 @@ def _as_bundled(file: TaskFile, parts: Sequence[Logged]) -> Imported:
 
 
 def _read(
-    file: TaskFile, rows: Sequence[tuple[Logged, Sample]], prompts: Sequence[int]
+    file: TaskFile,
+    rows: Sequence[tuple[Logged, Sample]],
+    prompts: Sequence[int],
+    column: Columns = (),
 ) -> tuple[Task, Dataset[Item]]:
     subsets = file.keys.get("subsets", {})
     lines = [
@@ -132,20 +143,25 @@ def _read(
     ]
     path = cache_folder("frames", digest(json.dumps(lines))[:16], "samples.jsonl")
     write_whole(path, (json.dumps(line).encode() + b"\n" for line in lines))
-    found = catalog.resolve(file, str(path), {"shots": 0, "prompt": prompts or None})
-    dataset = KINDS[found.task.kind].read(found.task, found.data, found.settings)
+    options = {"shots": 0, "prompt": prompts or None, "column": column or None}
+    found = catalog.resolve(file, str(path), options)
+    try:
+        dataset = KINDS[found.task.kind].read(found.task, found.data, found.settings)
+    except InputError as error:  # the user never saw this file
+        said = str(error).replace(str(path), f"the data of {rows[0][0].name}")
+        raise InputError(said.replace(", logged_as", "")) from None
     if not dataset.table or len(dataset.table.rows) != len(rows):
         raise InputError(f"{found.task.where} does not read one item from each logged row.")
     return found.task, dataset
 
 
-def _paired(file: TaskFile, logged: Logged) -> Imported:
+def _paired(file: TaskFile, logged: Logged, column: Columns) -> Imported:
     """With lm-eval's own marks, under the name and the items' keys of a user's task."""
     try:
         found = _as_logged(logged)
     except _Misfit as error:
         raise InputError(f"{logged.name} cannot be imported, since {error}") from None
-    task, dataset = _read(file, [(logged, each) for each in logged.samples], ())
+    task, dataset = _read(file, [(logged, each) for each in logged.samples], (), column)
     theirs = {item.row: item for item in dataset.items}
     items = [
         replace(item, key=own.key, group=own.group, slice=own.slice)

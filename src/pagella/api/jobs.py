@@ -123,7 +123,10 @@ def read_tasks(
     if len(files) > 1:
         is_one_file = place and (place.startswith("hf:") or unpacked(place).is_file())
         if is_one_file and not all(file.shown for file in files):
-            raise InputError(f"{place} is one task's data: name one task, or pass a folder.")
+            raise InputError(
+                f"{place} is one task's data: name one task, or pass a folder. "
+                "In a study file, each task can have its own."
+            )
         if "name" in options:
             raise InputError("--name names one task: run the others with a command of their own.")
     own = leeway or Leeway()

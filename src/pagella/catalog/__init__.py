@@ -70,6 +70,8 @@ def find(names: Iterable[Name]) -> list[TaskFile]:
             files += [bundled()[each] for each in groups().get(name.lower(), [name.lower()])]
         elif Path(name).is_file():
             raise InputError(f"{name} is no task file: if it is data, pass it with --data.")
+        elif (Path(name) / "config.json").is_file():
+            raise InputError(f"{name} is a model, not a task: give each model a -m of its own.")
         elif command := _for_lm_evals(name):
             raise InputError(
                 f"{name} is lm-eval's name. To ask the same as its defaults do, "

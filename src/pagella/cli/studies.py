@@ -78,8 +78,12 @@ def import_logs(
     task: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="A task file of yours whose runs these should pair with."
+            metavar="TASK", help="Your task file, or exam, whose runs these should pair with."
         ),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=NAME", help="With --task: as you gave it to run. Repeatable."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -87,4 +91,4 @@ def import_logs(
 
     pagella import lm-eval-output --out runs/from-lm-eval
     """
-    print_results(pagella.import_lm_eval(path, out=out, task=task), as_json)
+    print_results(pagella.import_lm_eval(path, out=out, task=task, column=column or ()), as_json)

@@ -213,7 +213,8 @@ def _collapse(classified: Classified, label: Label) -> Iterator[str]:
     name = label.classes[top]
     found = f"The predictions for {label.name} collapsed: {votes[top]:,} of {n:,} are {name}"
     if classified.calibrated:
-        yield f"{found} ({listing(label.words[name])}). Read the calibrated result beside them."
+        words = "" if (own := listing(label.words[name])) == name else f" ({own})"
+        yield f"{found}{words}. Read the calibrated result beside them."
     else:
         yield f"{found}."
 

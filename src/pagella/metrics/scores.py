@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pagella.core.errors import rows_warning
 
 Slice = Mapping[str, str | int]
+ACCURACIES = frozenset({"accuracy", "accuracy_norm"})
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,13 @@ class Outcome:
     response: str | None = None
     flags: tuple[str, ...] = ()  # such as "unreadable", "cut off", "truncated"
     details: Mapping[str, Any] = field(default_factory=dict)  # a kind's own fields, as JSON
+
+    def is_right_by(self, metric: str) -> bool | None:
+        if metric in ACCURACIES and metric in self.details:  # marked by lm-eval, or by a scorer
+            return bool(self.details[metric] == 1)
+        if metric == "accuracy_norm" and "correct_norm" in self.details:
+            return bool(self.details["correct_norm"])
+        return self.correct
 
 
 @dataclass(frozen=True)

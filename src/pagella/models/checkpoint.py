@@ -150,6 +150,8 @@ def find_checkpoint(
         return Checkpoint(name, folder.resolve(), _sizes(folder))
     if folder.is_file():
         raise InputError(f"{name} is a file: pass the folder that holds the model's config.json.")
+    if "*" in name:
+        raise InputError(f"{name} is a pattern: list it in a study file, or repeat -m.")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise InputError(f"The model {name} is neither a folder nor a Hub id such as owner/name.")
     return _on_hub(name, revision, markers)

@@ -8,13 +8,13 @@ from itertools import zip_longest
 
 from pagella.core.errors import listing
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Outcome
+from pagella.metrics.scores import ACCURACIES, Outcome
 
 Pairs = Sequence[tuple[Outcome, Outcome]]
 _TURN_MARK = re.compile(r"<[|｜][^<>\n]{1,40}[|｜]?>|\[/?INST\]|<(?:start|end)_of_turn>")
 _DECODING = ("max_tokens", "temperature", "top_p", "beams", "repetition_penalty", "stop")
 _ROUNDING = 0.01  # in a log-probability
-_BEFORE, _AFTER = 25, 20  # characters shown around the first difference
+_BEFORE, _AFTER = 25, 40  # characters shown around the first difference
 
 
 @dataclass(frozen=True)
@@ -119,12 +119,12 @@ def _of_scoring(a: Result, b: Result, pairs: Pairs) -> Iterator[Cause]:
     if ours != theirs:
         detail = f"The headline of a is {ours}, and that of b is {theirs}."
         touched = pairs
-        if {ours, theirs} == {"accuracy", "accuracy_norm"}:
+        if {ours, theirs} == ACCURACIES:
             detail += " accuracy_norm divides each choice's log-probability by its length."
             touched = [
                 pair
                 for pair in pairs
-                if any(o.details.get("correct_norm", o.correct) != o.correct for o in pair)
+                if any(o.is_right_by(ours) != o.is_right_by(theirs) for o in pair)
             ]
         yield Cause("metric", _count(touched), detail)
     same_reply = [(x, y) for x, y in pairs if x.response is not None and x.response == y.response]

@@ -19,7 +19,7 @@ from pagella.metrics.paired import (
     paired_means,
     paired_scores,
 )
-from pagella.metrics.scores import Outcome, Slice, Tally
+from pagella.metrics.scores import ACCURACIES, Outcome, Slice, Tally
 from pagella.report.causes import Cause, causes
 from pagella.report.drift import Drift, drift
 from pagella.report.formatting import differences, slice_name
@@ -79,12 +79,20 @@ class Pair:
 
     def disagreements(self) -> Iterator[dict[str, Any]]:
         """The items (and labels) that one run has right and the other wrong."""
-        if not _same_headline(self):
+        if not (metric := self.listed_by):
             return
         for a, b in self._outcomes:
-            if a.correct != b.correct:
+            if a.is_right_by(metric) != b.is_right_by(metric):
                 item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
-                yield self.context | item | _answer(a, "a") | {"row_b": b.row} | _answer(b, "b")
+                answers = _answer(a, metric, "a") | {"row_b": b.row} | _answer(b, metric, "b")
+                yield self.context | item | answers
+
+    @property
+    def listed_by(self) -> str | None:
+        """The baseline's headline, if it tells right from wrong in both runs."""
+        metric = self.a.headline.metric
+        is_shared = metric in ACCURACIES and any(t.metric == metric for t in self.b.tallies)
+        return metric if is_shared or _same_headline(self) else None
 
     @property
     def context(self) -> dict[str, Any]:
@@ -220,7 +228,8 @@ def _warnings(pair: Pair, tested: Sequence[Difference]) -> Iterator[str]:
         yield f"{about}: not compared, since {_obstacle(pair)}."
         return
     conditions = differences([pair.a, pair.b])
-    if conditions[0] != conditions[1]:
+    # Logs never have a task file's definition, so there only a cause shows that something differs.
+    if conditions[0] != conditions[1] and (not _has_logs(pair) or pair.causes):
         a, b = (each or "defaults" for each in conditions)
         yield f"{about}: the conditions differ (a: {a}; b: {b})."
     if pair.a.method != pair.b.method:
@@ -234,10 +243,10 @@ def _warnings(pair: Pair, tested: Sequence[Difference]) -> Iterator[str]:
             + (" Each run is still calibrated on all its own texts." if calibrated else "")
         )
     if not _same_headline(pair):
-        yield (
-            f"{about}: the headline metrics differ, so {tested[0].metric} stands in, "
-            "and the items on which the runs disagree are not listed."
+        unlisted = ", and the items on which the runs disagree are not listed" * (
+            not pair.listed_by
         )
+        yield f"{about}: the headline metrics differ, so {tested[0].metric} stands in{unlisted}."
 
 
 def _obstacle(pair: Pair) -> str:
@@ -245,9 +254,13 @@ def _obstacle(pair: Pair) -> str:
     if not a or not b:
         return "there is no gold, and so no score"
     if set(a[0].keys).isdisjoint(b[0].keys):
-        logged = LOGGED in (pair.a.definition.scorer, pair.b.definition.scorer)
-        return "the runs share no item" + " (import with --task FILE to pair them)" * logged
+        hint = " (import with --task FILE to pair them)" * _has_logs(pair)
+        return "the runs share no item" + hint
     return "the runs were scored on different labels or properties"
+
+
+def _has_logs(pair: Pair) -> bool:
+    return LOGGED in (pair.a.definition.scorer, pair.b.definition.scorer)
 
 
 def _same_headline(pair: Pair) -> bool:
@@ -258,6 +271,9 @@ def _identity(outcome: Outcome) -> tuple[str, object]:
     return outcome.key, (outcome.slice.get("label"), outcome.slice.get("prompt"))
 
 
-def _answer(outcome: Outcome, side: str) -> dict[str, Any]:
-    names = ("prediction", "correct", "prompt", "logprobs", "response")
-    return {f"{name}_{side}": getattr(outcome, name) for name in names}
+def _answer(outcome: Outcome, metric: str, side: str) -> dict[str, Any]:
+    own = {"prediction": outcome.prediction, "correct": outcome.is_right_by(metric)}
+    if metric == "accuracy_norm":
+        own["prediction"] = outcome.details.get("prediction_norm", outcome.prediction)
+    own |= {name: getattr(outcome, name) for name in ("prompt", "logprobs", "response")}
+    return {f"{name}_{side}": value for name, value in own.items()}

@@ -89,9 +89,8 @@ def leaderboard(
         lacking = listing(task for task, own in counted.items() if run not in own)
         warnings.append(f"{names[run]} has no rank, since it lacks {lacking}.")
     if not counted or not ranked:
-        raise InputError(
-            " ".join(["These runs have no task in common to rank them on.", *warnings])
-        )
+        problem = "These runs have no task in common to rank them on: name only those to rank."
+        raise InputError(" ".join([problem, *warnings]))
 
     tasks = []
     for task, own in counted.items():

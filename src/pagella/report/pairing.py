@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pagella.core.digests import digest
 from pagella.core.errors import listing
+from pagella.core.task import LOGGED
 from pagella.kinds.result import Result
 from pagella.report.formatting import differences
 
@@ -35,12 +36,15 @@ def paired_results(a: Side, b: Side) -> tuple[list[tuple[Result, Result]], list[
     pairs, warnings = [], []
     for task in (task for task in tasks_a if task in tasks_b):
         found = _like_with_like(tasks_a[task], tasks_b[task])
+        found = found or _only_overlap(tasks_a[task], tasks_b[task])
         pairs += found
         if len(found) < min(len(tasks_a[task]), len(tasks_b[task])):
             warnings.append(_ambiguity(task, [*tasks_a[task], *tasks_b[task]], found))
     for side, own, others in (a, tasks_a, tasks_b), (b, tasks_b, tasks_a):
         if lacking := [task for task in others if task not in own]:
             warnings.append(f"Not compared, since {side.name} has none: {listing(lacking)}.")
+    if not pairs and any(each.definition.scorer == LOGGED for each in (*a.results, *b.results)):
+        warnings.append("To pair lm-eval's logs with a task of yours, import them with --task.")
     return pairs, warnings
 
 
@@ -76,6 +80,13 @@ def _like_with_like(a: Sequence[Result], b: Sequence[Result]) -> list[tuple[Resu
         for result, conditions in zip(a, in_a, strict=True)
         if in_a.count(conditions) == in_b.count(conditions) == 1
     ]
+
+
+def _only_overlap(a: Sequence[Result], b: Sequence[Result]) -> list[tuple[Result, Result]]:
+    """Where just two evaluations have any item in common, there is no choice to make."""
+    in_a, in_b = ([(r, {each.key for each in r.outcomes}) for r in side] for side in (a, b))
+    found = [(x, y) for x, keys in in_a for y, others in in_b if not keys.isdisjoint(others)]
+    return found if len(found) == 1 else []
 
 
 def _conditions(result: Result) -> str:

@@ -71,6 +71,8 @@ def _task(title: str, tested: Sequence[Difference], pair: Pair) -> Iterator[Rend
 
 
 def _reach(difference: Difference) -> str:
+    if not difference.rows:
+        return f"The runs agree on all {difference.n:,} items."
     counted = f"The runs disagree on {len(difference.rows):,} of {difference.n:,} items."
     if difference.detectable is None:
         return (
