@@ -1,4 +1,6 @@
-"""Running out of memory, on each device and path: a smaller pass, then a sentence."""
+"""What stays in memory, and running out of it: a smaller pass, then a sentence."""
+
+import weakref
 
 import pytest
 import tiny
@@ -8,6 +10,7 @@ from pagella.core.errors import PagellaError
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.causal import CausalModel
 from pagella.models.encoder_decoder import EncoderDecoderModel
+from pagella.models.engine.network import Network
 from pagella.models.masked import MaskedModel
 from pagella.models.opening import open_model
 
@@ -78,6 +81,22 @@ def test_writing_goes_on_to_the_same_texts(family, decoding, most):
         assert texts(model, decoding) == expected
     with starved(model, 0), pytest.raises(PagellaError, match=r"out of memory.*--quantize"):
         texts(model, decoding)
+
+
+@pytest.mark.parametrize("work", [logprobs, lambda model: texts(model, Decoding(3))])
+def test_no_pass_runs_beside_the_logits_of_another(work, monkeypatch):
+    model = CausalModel(tiny.causal(), tiny.tokenizer())
+    assert model.writing_route.path == "tree"
+    model.network.pass_tokens, attending, earlier = 20, Network.attending, []
+
+    def watched(*arguments):
+        assert all(logits() is None for logits in earlier)
+        earlier.append(weakref.ref(logits := attending(*arguments)))
+        return logits
+
+    monkeypatch.setattr(Network, "attending", watched)
+    work(model)
+    assert len(earlier) > 2 and not model.network.has_shrunk
 
 
 def test_masks_and_encoder_decoders_take_smaller_batches():

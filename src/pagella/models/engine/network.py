@@ -21,7 +21,8 @@ Integers = NDArray[np.int64]
 _CPU_PASS = 1024  # tokens; longer passes are no faster, and leave the processor's cache
 _GPU_PASS = 16384
 _CPU_ROWS, _GPU_ROWS = 64, 512  # replies that are decoded together
-_LOGITS_A_PASS = 2**25
+_LOGITS_A_PASS = 2**24
+ROWS_OF_LOGITS = 64  # copied at a time, since a pass's logits are the largest thing in memory
 
 
 class Network:

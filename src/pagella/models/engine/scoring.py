@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pagella.models.engine.batches import in_batches, padded
-from pagella.models.engine.network import Integers, Network, require_finite
+from pagella.models.engine.network import ROWS_OF_LOGITS, Integers, Network, require_finite
 from pagella.models.engine.prefixes import Tokens, Trie, cohorts, length, unpack
 from pagella.models.engine.tree import walk
 
@@ -55,6 +55,7 @@ def by_tree(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, 
         here = slice(*nodes.searchsorted([step.nodes.start, step.nodes.stop]))
         rows = wanted.searchsorted(nodes[here])
         np.add.at(sums, owners[here], read_logits(network, logits, rows, tokens[here]))
+        del logits  # or they would lie beside the next pass's
         np.subtract.at(waiting, owners[here], 1)
         for index in np.unique(owners[here]).tolist():
             if waiting[index] == 0:
@@ -147,7 +148,8 @@ def _one_pass(
 def read_logits(network: Network, logits: Tensor, rows: Integers, tokens: Integers) -> Any:
     """For each token its log-probability, and 1 if another was likelier: one copy to the host."""
     row, token = network.tensor(rows), network.tensor(tokens)
-    logprobs = logits[row, token] - logits.logsumexp(-1)[row]
+    totals = torch.cat([some.logsumexp(-1) for some in logits.split(ROWS_OF_LOGITS)])
+    logprobs = logits[row, token] - totals[row]
     values = torch.stack([logprobs, logits.argmax(-1)[row] != token], dim=1).cpu().double().numpy()
     require_finite(values)
     return values

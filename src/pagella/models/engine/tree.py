@@ -163,8 +163,8 @@ def walk(network: Network, trie: Trie, reads: Integers) -> Iterator[tuple[Pass, 
         depths = np.append(np.arange(trie.depths[start]), trie.depths[start:stop])
         step = Pass(range(start, stop), depths, memory, capacity, block_size)
         tokens, positions = trie.tokens[None, start:stop], trie.depths[None, start:stop]
-        logits = network.attending(step, *map(network.tensor, (tokens, positions, wanted - start)))
-        yield step, wanted, logits
+        inputs = map(network.tensor, (tokens, positions, wanted - start))
+        yield step, wanted, network.attending(step, *inputs)
         if stop < size:
             step.keep(int(trie.depths[stop]))
         start = stop

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pagella.models.engine.network import Integers, Network
+from pagella.models.engine.network import ROWS_OF_LOGITS, Integers, Network
 from pagella.models.engine.prefixes import Trie, cohorts, pack
 from pagella.models.engine.routes import tolerance
 from pagella.models.engine.tree import Memory, walk
@@ -19,7 +19,6 @@ from pagella.models.hardware import free_memory
 
 # Tokens. A batch of its own reads all the weights again, which costs more than a smaller saving.
 _LEAST_SAVING = 8192
-_ROWS_OF_LOGITS = 64  # copied at a time, when first tokens are chosen
 
 
 @dataclass(frozen=True)
@@ -75,10 +74,11 @@ def _prefill(network: Network, replies: Sequence[Reply], trie: Trie) -> Iterator
     ends = np.concatenate(trie.tails)
     for step, wanted, logits in walk(network, trie, np.unique(ends)):
         here = range(*ends.searchsorted([step.nodes.start, step.nodes.stop]))
-        for first in here[::_ROWS_OF_LOGITS]:
-            batch = here[first - here.start :][:_ROWS_OF_LOGITS]
+        for first in here[::ROWS_OF_LOGITS]:
+            batch = here[first - here.start :][:ROWS_OF_LOGITS]
             rows: Tensor = network.tensor(wanted.searchsorted(ends[batch]))
             advance([replies[member] for member in batch], logits[rows])
+        del logits  # or they would stay while the replies are decoded
         for member in here:
             yield _Prefilled(replies[member], step.memory, step.path(ends[member]))
 
