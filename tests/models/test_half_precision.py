@@ -9,6 +9,7 @@ import torch
 from pagella.core.errors import PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
 from pagella.models.causal import CausalModel
+from pagella.models.engine import attention, matmul
 from pagella.models.engine.network import Network
 from pagella.models.generation import continuous, rows
 
@@ -88,6 +89,21 @@ def test_greedy_decoding_with_queries_and_keys_of_200(family, dtype):
     ours, _ = by_pagella(half)
     # Which near ties turn is chance, so two right decoders differ by some share.
     assert regret(exact, ours) <= 1.5 * regret(exact, by_transformers(half)) + 0.005
+
+
+def test_attention_by_products_does_not_round_the_scores(monkeypatch):
+    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN has no bfloat16 here")
+    monkeypatch.setattr(matmul, "TYPES", (torch.float32, torch.bfloat16))
+    monkeypatch.setattr(matmul, "_PREFERS_ONEDNN", True)
+    monkeypatch.setattr(attention, "MKL_LAGS", True)
+    drawn = torch.randn(3, 2, 400, 8, generator=torch.Generator().manual_seed(0))
+    drawn[:2, ..., -1] = 200
+    query, keys, values = drawn.bfloat16()
+    layer, mask = attention.Layer(0, 1.0, None, None), query.new_zeros(400, 400)
+    assert not attention.can_attend_in_parts(layer, query, 400)
+    exact = (query.double() @ keys.double().mT).softmax(-1) @ values.double()
+    assert (attention.attend(layer, query, keys, values, mask) - exact).abs().max() < 0.03
 
 
 def qwen_like():

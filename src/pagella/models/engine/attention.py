@@ -13,6 +13,7 @@ from transformers import AttentionInterface
 from pagella.models.engine.matmul import MKL_LAGS, linear, uses_onednn
 
 _LONG = 384  # keys; from here on, where MKL lags, two oneDNN products beat the fused CPU kernel
+_WORTH_WIDENING = 32  # queries; for fewer, copying the keys to float32 costs more than that gains
 
 Part = tuple[Tensor, Tensor]  # attention to some keys, and the log of the sum of their weights
 
@@ -115,4 +116,5 @@ def merged(one: Part, other: Part) -> Tensor:
 
 
 def _is_better_by_products(query: Tensor, keys: int) -> bool:
-    return MKL_LAGS and keys >= _LONG and query.dtype == torch.float32 and uses_onednn(query)
+    is_worth_it = query.dtype == torch.float32 or query.shape[-2] >= _WORTH_WIDENING
+    return MKL_LAGS and keys >= _LONG and is_worth_it and uses_onednn(query)
