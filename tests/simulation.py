@@ -11,11 +11,15 @@ from pathlib import Path
 
 import numpy as np
 from scipy import stats
+from sklearn.metrics import f1_score, matthews_corrcoef
 
-from pagella.metrics.classes import macro_f1
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.classes import example_counts, macro_f1, mcc
+from pagella.metrics.evalita_llm import RELATIONS
 from pagella.metrics.intervals import passage_group, proportion, wilson
 from pagella.metrics.paired import paired_means, paired_scores, total_p
-from pagella.metrics.ranks import Sat, standings
+from pagella.metrics.ranks import TaskScores, standings
+from pagella.metrics.tally import Tally
 
 ACCURACIES, CORRELATIONS = (0.3, 0.6, 0.9), (0, 0.1, 0.2)
 CONDITIONS = list(product(ACCURACIES, CORRELATIONS))
@@ -98,6 +102,98 @@ def f1_of_sums(sums):
     return macro_f1(sums.reshape(*sums.shape[:-1], 3, -1))
 
 
+def of_classes(metric, classes):
+    """That metric of the rows that `class_counts` gives."""
+    return CountMetric(
+        lambda sums: metric(sums.reshape(*sums.shape[:-1], 3, -1)),
+        example_counts(classes).reshape(2, classes, -1),
+        -1 if metric is mcc else 0,
+    )
+
+
+def confusion(shares, recalls):
+    """The chance of each gold and prediction. A miss goes to another class, as common as it is."""
+    shares, recalls = np.array(shares) / np.sum(shares), np.array(recalls)
+    others = (1 - np.eye(len(shares))) * shares
+    misses = (1 - recalls)[:, None] * others / others.sum(axis=1, keepdims=True)
+    return shares[:, None] * (np.diag(recalls) + misses)
+
+
+def classified(random, chances, n):
+    gold, predicted = np.divmod(random.choice(chances.size, n, p=chances.ravel()), len(chances))
+    return class_counts(gold, predicted, len(chances))
+
+
+def true_scores(chances):
+    """Macro-F1 and MCC, as scikit-learn gives them for the whole population."""
+    gold, predicted = np.divmod(np.arange(chances.size), len(chances))
+    weights = {"sample_weight": chances.ravel()}
+    return {
+        macro_f1: f1_score(gold, predicted, average="macro", **weights),
+        mcc: matthews_corrcoef(gold, predicted, **weights),
+    }
+
+
+RARE_CLASSES = {
+    "n = 100, a class of 3% with recall 0.3": (100, confusion([97, 3], [0.97, 0.3])),
+    "n = 300, a class of 2% with recall 0.2": (300, confusion([98, 2], [0.98, 0.2])),
+    "n = 100, four classes, one of 2%": (100, confusion([40, 33, 25, 2], [0.8, 0.75, 0.7, 0.3])),
+    "n = 200, twenty classes by Zipf's law": (
+        200,
+        confusion(1 / np.arange(1, 21), np.linspace(0.8, 0.3, 20)),
+    ),
+}
+
+
+def class_coverage(n, chances, metric, trials):
+    random, summed = np.random.default_rng(7), of_classes(metric, len(chances))
+    found = [summed.estimate(classified(random, chances, n), range(n), t) for t in range(trials)]
+    return covered(found, true_scores(chances)[metric])
+
+
+def few_groups_coverage(count, trials, size=40):
+    """Of macro-F1, an F1 over the corpus and accuracy over 3 prompts, which are all truly 0.7."""
+    random, groups = np.random.default_rng(8), members([size] * count).tolist()
+    found = {"macro-F1": [], "corpus F1": [], "accuracy over 3 prompts": []}
+    for trial in range(trials):
+        chances = random.beta(6.3, 2.7, count)[groups]
+        hits = random.random((3, len(groups))) < chances
+        gold = random.integers(2, size=len(groups))
+        counts = class_counts(gold, np.where(hits[0], gold, 1 - gold))
+        found["macro-F1"].append(of_classes(macro_f1, 2).estimate(counts, groups, trial))
+        # Each text has some relations, and as many are named, each rightly by that chance.
+        named = 1 + random.poisson(1, len(groups))
+        counts = np.column_stack([named, named, random.binomial(named, chances)]).astype(float)
+        summed = RELATIONS.metrics["f1_corrected"].metric
+        found["corpus F1"].append(summed.estimate(counts, groups, trial))
+        found["accuracy over 3 prompts"].append(proportion(hits.mean(axis=0), groups))
+    return {name: covered(each, 0.7) for name, each in found.items()}
+
+
+def growth(classes, accuracy, metric, trials, n=500):
+    """How much wider an interval on balanced classes is than the percentile bootstrap's."""
+    random, summed = np.random.default_rng(9), of_classes(metric, classes)
+    chances, widths = confusion([1] * classes, [accuracy] * classes), []
+    for trial in range(trials):
+        counts = classified(random, chances, n)
+        found = summed.estimate(counts, range(n), trial)
+        resampled = summed.value(random.multinomial(n, [1 / n] * n, 1000) @ counts)
+        widths.append([found.high - found.low, np.ptp(np.percentile(resampled, [2.5, 97.5]))])
+    return np.divide(*np.mean(widths, axis=0)) - 1
+
+
+def rare_class_difference_coverage(trials, n=100):
+    """Of the difference in macro-F1 between recalls of 0.2 and 0.5 on a class of 3%."""
+    random, summed = np.random.default_rng(10), of_classes(macro_f1, 2)
+    recalls, found = np.array([[0.99, 0.2], [0.99, 0.5]]), []
+    for _ in range(trials):
+        gold = (random.random(n) < 0.03).astype(int)
+        said = np.where(random.random((2, n)) < recalls[:, gold], gold, 1 - gold)
+        found.append(paired_scores(*(class_counts(gold, each) for each in said), range(n), summed))
+    a, b = (true_scores(confusion([97, 3], each))[macro_f1] for each in recalls)
+    return covered(found, b - a)
+
+
 def classifiers_compared(lead, trials, calibrated=False, n=500):
     """Each run's margin is the gold (30% positive) plus noise. Returns the true difference too."""
     random = np.random.default_rng(4)
@@ -108,7 +204,7 @@ def classifiers_compared(lead, trials, calibrated=False, n=500):
         return [class_counts(gold, (m > m.mean() * calibrated).astype(int)) for m in margins]
 
     a, b = (f1_of_sums(each.sum(axis=0)) for each in counts(1_000_000))
-    return [paired_scores(*counts(n), range(n), f1_of_sums) for _ in range(trials)], b - a
+    return [paired_scores(*counts(n), range(n), of_classes(macro_f1, 2)) for _ in range(trials)], b - a
 
 
 def strata_compared(spread, trials, samples=50):
@@ -121,6 +217,22 @@ def strata_compared(spread, trials, samples=50):
     return [paired_means(*pair, range(len(gaps))) for pair in zip(a, b, strict=True)]
 
 
+def task_of(runs, groups):
+    """From each model's marks on the same items."""
+    keys = list(map(str, range(len(groups))))
+    tallies = [Tally("accuracy", keys, groups, np.array(run, float)[:, None]) for run in runs]
+    return TaskScores([tally.estimate() for tally in tallies], tallies)
+
+
+def clear_winners(sizes, tasks, correlation, trials):
+    """How often one of two equally good models is ranked first beyond doubt."""
+    random, groups, clear = np.random.default_rng(11), members(sizes).tolist(), 0
+    for _ in range(trials):
+        held = [task_of(answers(random, sizes, 0.6, correlation, 2), groups) for _ in range(tasks)]
+        clear += any(each.rank_high == 1 for each in standings(held))
+    return clear / trials
+
+
 def rank_coverage(sizes, accuracies, correlation, trials):
     """Of each model's range. Models that tie are given an order all the same, which is stricter."""
     random, groups = np.random.default_rng(6), members(sizes).tolist()
@@ -128,7 +240,7 @@ def rank_coverage(sizes, accuracies, correlation, trials):
     true = 1 + np.argsort(np.argsort(-np.array(accuracies), kind="stable"))
     hits = []
     for own in zip(*runs, strict=True):
-        found = standings([Sat([run[:, None] for run in own], [None] * len(own), groups)])
+        found = standings([task_of(own, groups)])
         hits.append([f.rank_low <= r <= f.rank_high for f, r in zip(found, true, strict=True)])
     return np.mean(hits, axis=0).min()
 
@@ -138,6 +250,20 @@ def print_rank_figures(sizes):
     for (name, accuracies), correlation in product(fields.items(), CORRELATIONS):
         worst = rank_coverage(sizes, accuracies, correlation, 1000)
         print(f"ranks, {name}, {correlation=}: the least coverage of any model is {worst:.1%}")
+    for tasks, correlation in product([1, 3], CORRELATIONS):
+        clear = clear_winners(sizes, tasks, correlation, 1000)
+        print(f"two equal models, {tasks=}, {correlation=}: a clear winner in {clear:.1%}")
+
+
+def print_count_figures():
+    for name, (n, chances) in RARE_CLASSES.items():
+        print(name, *(f"{class_coverage(n, chances, m, 1000):.1%}" for m in (macro_f1, mcc)))
+    for count in 3, 5, 8:
+        print(count, "groups:", few_groups_coverage(count, 1000))
+    for classes, accuracy in product([2, 4, 10], [0.6, 0.75, 0.9]):
+        grown = (f"{growth(classes, accuracy, m, 100):+.1%}" for m in (macro_f1, mcc))
+        print(f"500 balanced texts, {classes=}, {accuracy=}: wider by", *grown)
+    print(f"a difference with a rare class: {rare_class_difference_coverage(1000):.1%}")
 
 
 def print_figures(path):
@@ -162,5 +288,6 @@ def print_figures(path):
 
 
 if __name__ == "__main__":
+    print_count_figures()
     print_figures(sys.argv[1])
     print_rank_figures(passage_sizes(sys.argv[1]))

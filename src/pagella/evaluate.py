@@ -1,13 +1,20 @@
 """The one loop: ask each stage's unanswered requests, and store the outputs as they arrive."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pagella.core.errors import InputError
 from pagella.core.plan import Plan, Stage
 from pagella.core.progress import progress
-from pagella.core.requests import Answerer, Identity, Output, Request
+from pagella.core.requests import (
+    Answerer,
+    GenerateRequest,
+    Identity,
+    Output,
+    Request,
+    ScoreRequest,
+)
 from pagella.core.workload import tokens_of
 from pagella.store import format1
 from pagella.store.evaluation import Evaluation
@@ -85,6 +92,8 @@ def _complete(
         # Those who answer later go first: a parser that cannot load must not cost a model.
         for later in reversed(plan.stages[plan.stages.index(stage) :]):
             answerers[later.answerer].prepare()
+    if stage.answerer == "model" and _may_chat(requests.values()):
+        manifest.chat_template = answerer.abilities.template
     with journal.appending() as append:
         manifest.finished = False
         evaluation.save()
@@ -103,6 +112,11 @@ def _complete(
             for name, output in answerer.answer(asked):
                 append(record_of(keys[name], asked[name], output))
                 advance(tokens[name])
+
+
+def _may_chat(requests: Iterable[Request]) -> bool:
+    asked = (each for each in requests if isinstance(each, ScoreRequest | GenerateRequest))
+    return any(request.prompt.chat is not False for request in asked)
 
 
 def _from_format_1(

@@ -1,6 +1,6 @@
 """Paired differences between stored runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, unwrap
 from pagella.core.errors import InputError, listing
 from pagella.kinds.result import Result
-from pagella.report.comparison import Compared, compare_sides
-from pagella.report.pairing import Side
+from pagella.report.comparison import Compared, compare_runs
+from pagella.report.selection import select
 from pagella.store.runs import runs_among
 
 if TYPE_CHECKING:
@@ -79,25 +79,32 @@ def compared(comparison: Comparison) -> Compared:
 
 
 def compare(
-    baseline: Folder, *runs: Folder, task: str | None = None, evaluation: str | None = None
+    baseline: Folder,
+    *runs: Folder,
+    task: str | None = None,
+    evaluation: str | None = None,
+    metric: str | None = None,
 ) -> Comparison:
     """Test each run's difference from the baseline, on the tasks and items that they share.
 
     A run may also be one evaluation's folder. `task` is a task or group. `evaluation` is the
-    start of a name in any of the runs, whose partners are then found in the others.
+    start of a name in any of the runs, whose partners are then found in the others. `metric` is
+    tested in place of each task's headline.
     """
     named = list(runs_among(map(Path, [baseline, *runs])))
     if len(named) < 2:
         raise InputError("Name a baseline and at least one more run, or two evaluations' folders.")
-    sides, warnings = [], []
-    for folder in [named[0], *dict.fromkeys(named[1:])]:
-        results, unscored = unwrap(load(folder, task=task))
-        sides.append(Side(str(folder), results))
+    # By position, since a run may be compared with itself.
+    names = {Path(str(n)): str(f) for n, f in enumerate([named[0], *dict.fromkeys(named[1:])])}
+    sides, warnings = {}, []
+    for side, folder in names.items():
+        sides[side], unscored = unwrap(load(folder, task=task))
         warnings += unscored
-    found = compare_sides(_selected(sides, evaluation) if evaluation else sides)
+    columns, _ = select(_selected(sides, evaluation) if evaluation else sides)
+    found = compare_runs(columns, names, metric)
     warnings += found.warnings
     if not found.differences:
-        if any(result.audit for side in sides for result in side.results):
+        if any(result.audit for results in sides.values() for result in results):
             warnings.append("Audits are not compared: pagella show prints them side by side.")
         raise InputError(" ".join(["These runs have no scores to compare.", *warnings]))
     for result in (result for pair in found.pairs for result in (pair.a, pair.b)):
@@ -105,18 +112,16 @@ def compare(
     return Comparison(found, list(dict.fromkeys(warnings)))
 
 
-def _selected(sides: Sequence[Side], evaluation: str) -> list[Side]:
+def _selected(sides: Mapping[Path, Sequence[Result]], evaluation: str) -> dict[Path, list[Result]]:
     """A name ends in a checksum of its model, so it is seldom found in more than one run."""
-
-    def named(results: Sequence[Result]) -> list[Result]:
-        return [result for result in results if result.evaluation.name.startswith(evaluation)]
-
-    tasks = {result.task for side in sides for result in named(side.results)}
-    if not tasks:
-        held = dict.fromkeys(result.evaluation.name for side in sides for result in side.results)
+    every = [result for results in sides.values() for result in results]
+    if not (named := [each for each in every if each.evaluation.name.startswith(evaluation)]):
+        held = dict.fromkeys(result.evaluation.name for result in every)
         raise InputError(f"No evaluation's name starts with {evaluation!r}: use {listing(held)}.")
-    selected = []
-    for side in sides:
-        kept = (named(own) or own for task, own in side.by_task().items() if task in tasks)
-        selected.append(Side(side.name, [result for own in kept for result in own]))
-    return selected
+
+    def of_task(results: Sequence[Result], task: str) -> list[Result]:
+        alike = [each for each in results if each.task == task]
+        return [each for each in alike if each.evaluation.name.startswith(evaluation)] or alike
+
+    tasks = dict.fromkeys(result.task for result in named)
+    return {side: [r for task in tasks for r in of_task(rs, task)] for side, rs in sides.items()}

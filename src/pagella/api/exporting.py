@@ -7,9 +7,10 @@ from warnings import warn
 
 from pagella.api.results import Folder, Results, load, unwrap
 from pagella.core.errors import InputError, listing, unknown
-from pagella.report.exports.by_model import Layout
 from pagella.report.exports.files import write_files
-from pagella.report.exports.formats import FORMATS, Format, by_model_format
+from pagella.report.exports.formats import FORMATS, Format, table_format
+from pagella.report.exports.grid import Layout
+from pagella.report.table import ScoreTable
 
 
 def export(
@@ -23,15 +24,16 @@ def export(
     metric: str | None = None,
     mean: bool = False,
     by: str | None = None,
+    published: bool = False,
 ) -> list[Path]:
     """Write runs as csv, latex, markdown, model-card, evalita, conllu or eee. Returns the files.
 
     `out` is a file, or a folder where there are several. `items` goes with csv, and `calibrated`
-    with evalita. `metric`, `mean` and `by` lay out a markdown or latex table with the models as
-    rows. Evaluations that are left out are named in a Python warning.
+    with evalita. `metric`, `mean`, `by` and `published` lay out a markdown or latex table.
+    Evaluations that are left out are named in a Python warning.
     """
     chosen = choose_format(
-        format, {"items": items, "calibrated": calibrated}, Layout(metric, mean, by)
+        format, {"items": items, "calibrated": calibrated}, Layout(metric, mean, by, published)
     )
     paths, warnings = write_export(load(*runs, task=task, evaluation=evaluation), chosen, out)
     for warning in warnings:
@@ -53,11 +55,12 @@ def choose_format(name: str, options: Mapping[str, bool], layout: Layout) -> For
         return FORMATS[name.lower(), "".join(given)]
     if name.lower() not in ("markdown", "latex"):
         raise InputError(
-            f"--metric, --mean and --by have no effect with --format {name}: leave them out."
+            f"--metric, --mean, --by and --published have no effect with --format {name}: "
+            "leave them out."
         )
     if layout.mean and layout.by:
         raise InputError("--mean is over tasks, and --by has a column for all slices: keep one.")
-    return by_model_format(name.lower(), layout)
+    return table_format(name.lower(), layout)
 
 
 def write_export(loaded: Results, format: Format, out: Folder) -> tuple[list[Path], list[str]]:
@@ -69,8 +72,11 @@ def write_export(loaded: Results, format: Format, out: Folder) -> tuple[list[Pat
         raise InputError(f"This format needs {format.needs}, and so cannot hold {others}.")
     if others:
         warnings = [*warnings, f"Left out, since this format needs {format.needs}: {others}."]
+    scores = ScoreTable(held)
+    if not format.takes_superseded:
+        held, warnings = scores.results, [*warnings, *scores.notes]
     for result in held:
         if result.sample:
             folder = result.evaluation.folder
             warnings = [*warnings, f"{folder} is a --limit sample, with {result.sample}."]
-    return write_files(format.files(held), os.fspath(out)), warnings
+    return write_files(format.files(scores), os.fspath(out)), warnings

@@ -1,9 +1,11 @@
 """A leaderboard of stored runs."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, unwrap
-from pagella.report.leaderboard import Leaderboard, leaderboard
+from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, table_of, unwrap
+from pagella.core.errors import InputError
+from pagella.report.ranking import Leaderboard
 
 if TYPE_CHECKING:
     import pandas
@@ -12,8 +14,8 @@ if TYPE_CHECKING:
 class Ranking:
     """What `rank` returns."""
 
-    def __init__(self, board: Leaderboard) -> None:
-        self._board = board
+    def __init__(self, board: Leaderboard, warnings: Sequence[str]) -> None:
+        self._board, self._warnings = board, list(warnings)
 
     @property
     def ranks(self) -> "pandas.DataFrame":
@@ -21,9 +23,14 @@ class Ranking:
         return data_frame(self._board.rows())
 
     @property
+    def winner(self) -> str | None:
+        """The name of the run that is clearly better than every other, if there is one."""
+        return self._board.winner.name if self._board.winner else None
+
+    @property
     def warnings(self) -> list[str]:
         """What was left out, and what makes a score doubtful."""
-        return list(self._board.warnings)
+        return list(self._warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -31,14 +38,16 @@ class Ranking:
         found = {
             "ranks": list(board.rows()),
             "tasks": list(board.tasks),
-            "rescaled": board.rescaled,
+            "metrics": list(board.metrics),
+            "rescaled": board.is_rescaled,
+            "winner": self.winner,
         }
         return {"format": JSON_FORMAT, **found, "warnings": self.warnings}
 
     def __repr__(self) -> str:
-        from pagella.report.terminal import as_text
+        from pagella.report.terminal import as_text, show_ranking
 
-        return as_text(self._board.show)
+        return as_text(lambda console: show_ranking(self._board, self._warnings, console))
 
 
 def board_of(ranking: Ranking) -> Leaderboard:
@@ -47,11 +56,27 @@ def board_of(ranking: Ranking) -> Leaderboard:
 
 
 def rank(
-    *runs: Folder, raw: bool = False, task: str | None = None, evaluation: str | None = None
+    *runs: Folder,
+    raw: bool = False,
+    task: str | None = None,
+    evaluation: str | None = None,
+    metric: str | None = None,
 ) -> Ranking:
     """Order runs by their mean over tasks, with the range of ranks that the data allow each.
 
-    Each task's headline is rescaled so that chance is 0 and perfect is 1, unless `raw`.
+    Each task's headline, or else `metric`, is rescaled so that chance is 0 and perfect is 1,
+    unless `raw`.
     """
-    results, warnings = unwrap(load(*runs, task=task, evaluation=evaluation))
-    return Ranking(leaderboard(results, not raw, warnings))
+    from pagella.report.terminal import warnings_of_runs
+
+    loaded = load(*runs, task=task, evaluation=evaluation)
+    scores = table_of(loaded)
+    if metric and not any(column.headline(metric) for column in scores.columns):
+        raise scores.refusal()
+    board = scores.ranking(metric, not raw)
+    warnings = [*unwrap(loaded)[1], *board.notes]
+    if not board.places:
+        problem = "These runs have no task in common to rank them on: name only those to rank."
+        raise InputError(" ".join([problem, *warnings]))
+    ranked = [result for place in board.places for result in place.results]
+    return Ranking(board, [*warnings, *warnings_of_runs(ranked)])

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from pagella import catalog
 from pagella.core.errors import InputError, listing, unknown
 from pagella.kinds.result import Result
-from pagella.report.overall import overalls
-from pagella.report.steps import in_step_order
+from pagella.report.names import in_step_order
+from pagella.report.table import ScoreTable
 from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run, open_run, runs_among
 
@@ -36,7 +37,12 @@ class Results:
     @property
     def scores(self) -> "pandas.DataFrame":
         """A row for each metric and slice, with its n, 95% interval and signature."""
-        return data_frame(row for result in self._results for row in result.score_rows())
+        return data_frame(self._score_rows())
+
+    @property
+    def table(self) -> "pandas.DataFrame":
+        """A row for each run and main score that counts, with its marks and whether it is best."""
+        return data_frame(self._table.rows())
 
     @property
     def references(self) -> "pandas.DataFrame":
@@ -64,25 +70,43 @@ class Results:
         results = self._results
         return {
             "format": JSON_FORMAT,
-            "scores": [row for result in results for row in result.score_rows()],
+            "scores": self._score_rows(),
+            "table": list(self._table.rows()),
             "references": [row for result in results for row in result.reference_rows()],
             "overall": self._overall_rows(),
             "notes": [f"{r.evaluation.name}: {n}" for r in results for n in (*r.caveats, *r.notes)],
             "warnings": self.warnings,
         }
 
+    @cached_property
+    def _table(self) -> ScoreTable:
+        return ScoreTable(self._results)
+
+    def _score_rows(self) -> list[dict[str, Any]]:
+        return [
+            row | {"superseded": results is self._table.superseded}
+            for results in (self._table.results, self._table.superseded)
+            for result in results
+            for row in result.score_rows()
+        ]
+
     def _overall_rows(self) -> list[dict[str, Any]]:
-        return [row for each in overalls(self._results) for row in each.rows()]
+        return [row for each in self._table.overalls for row in each.rows()]
 
     def __repr__(self) -> str:
         from pagella.report.terminal import as_text, show
 
-        return as_text(lambda console: show(self._results, self._warnings, console))
+        return as_text(lambda console: show(self._table, self._warnings, console))
 
 
 def unwrap(results: Results) -> tuple[list[Result], list[str]]:
     """For the rest of the package: the evaluations, and the warnings that belong to none."""
     return results._results, results._warnings
+
+
+def table_of(results: Results) -> ScoreTable:
+    """For the rest of the package."""
+    return results._table
 
 
 def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) -> Results:

@@ -11,7 +11,6 @@ from pagella.api.dry_run import dry_run
 from pagella.api.jobs import (
     Job,
     Names,
-    Options,
     job_for_audit,
     job_for_tasks,
     place_of,
@@ -32,7 +31,7 @@ from pagella.api.options import (
     taking,
 )
 from pagella.api.results import Folder, Results
-from pagella.api.studying import Outcome, sit
+from pagella.api.studying import dry_run_of, sit
 from pagella.audits import contamination
 from pagella.catalog import Name
 from pagella.catalog.studyfile import Entry, Study
@@ -62,19 +61,15 @@ def run(
     """
     is_dry = options.pop("dry_run", False)
     if isinstance(model, list | tuple):
-        return run_several(tasks, model, out, options | {"data": data}, is_dry).as_results()
+        planned, options = as_a_study(tasks, model, out), options | {"data": data}
+        return dry_run_of(planned, options) if is_dry else sit(planned, options).as_results()
     job = job_for_tasks(tasks, model, data, options)
     return dry_run(job, out) if is_dry else job.carry_out(out)
 
 
-def run_several(
-    tasks: Names, models: Sequence[Any], out: Folder | None, options: Options, is_dry: bool
-) -> Outcome:
-    if is_dry:
-        raise InputError("--dry-run takes one model: leave out the others.")
-    entries = [Entry(each, {}) for each in models]
+def as_a_study(tasks: Names, models: Sequence[Any], out: Folder | None) -> Study:
     named = tasks if isinstance(tasks, str | PathLike) else list(tasks)
-    return sit(Study(entries, [Entry(named, {})], {}, Path(out or "runs"), []), options)
+    return Study([Entry(m, {}) for m in models], [Entry(named, {})], {}, Path(out or "runs"), [])
 
 
 @taking(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)

@@ -8,6 +8,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from pagella import catalog
+from pagella.api.dry_run import dry_run
 from pagella.api.jobs import Found, Job, job_for_model, read_tasks, split_options
 from pagella.api.leeway import Leeway
 from pagella.api.options import RUN, taking
@@ -18,8 +20,11 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError
 from pagella.kinds.result import Result
 from pagella.models.settings import ModelSettings
-from pagella.report.exports import by_model
-from pagella.report.steps import in_step_order
+from pagella.report.exports.grid import Layout, grid
+from pagella.report.exports.latex import as_latex
+from pagella.report.exports.markdown import as_markdown
+from pagella.report.names import in_step_order
+from pagella.report.table import ScoreTable
 from pagella.report.terminal import warn
 from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES, run_folder
 
@@ -45,26 +50,49 @@ class Outcome:
 
 
 @taking(*RUN)
-def study(
-    file: Folder, *, models: Any = None, out: Folder | None = None, **options: Any
-) -> Results:
+def study(file: Folder, *, models: Any = None, out: Folder | None = None, **options: Any) -> Any:
     """Run what a study file or a bundled study still lacks, and write its tables and report.
 
     `models`, `out` and `options` override the file's. A model that fails is named in the warnings.
+    Returns `Results` or, with `dry_run=True`, what `--dry-run --json` prints.
     """
-    return carried_out(file, models, out, options).as_results()
+    planned = study_of(file, models, out)
+    if options.pop("dry_run", False):
+        return dry_run_of(planned, options)
+    return carried_out(planned, options).as_results()
 
 
-def carried_out(
-    file: Folder, models: Any, out: Folder | None, options: Mapping[str, Any]
-) -> Outcome:
+def study_of(file: Folder, models: Any, out: Folder | None) -> Study:
     planned = read_study(fspath(file))
     if models:
         named = models if isinstance(models, list | tuple) else [models]
         planned = replace(planned, models=[Entry(each, {}) for each in named])
     if not planned.models:
         raise InputError(f"{fspath(file)} names no model: pass one or more with -m.")
-    planned = replace(planned, out=Path(out).expanduser() if out else planned.out)
+    return replace(planned, out=Path(out).expanduser() if out else planned.out)
+
+
+def dry_run_of(planned: Study, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Each model's dry run, and the tables that would be written."""
+    outcome, models = Outcome(), []
+    for model, job in _jobs(planned, overrides, outcome):
+        try:
+            models.append(
+                dry_run(job, run_folder(job.answerers["model"].identity, None, planned.out))
+            )
+        except PagellaError as error:
+            outcome.fail(model, error)
+    if not models:
+        raise PagellaError("No model could be evaluated: see the warnings above.")
+    return {
+        "models": models,
+        "tables": [str(planned.out / STUDY_TABLES / f"{each.name}.md") for each in planned.tables],
+        "failures": outcome.failures,
+        "warnings": list(dict.fromkeys(outcome.warnings)),
+    }
+
+
+def carried_out(planned: Study, options: Mapping[str, Any]) -> Outcome:
     outcome = sit(planned, options)
     outcome.report = _published(planned, outcome)
     return outcome
@@ -129,12 +157,17 @@ def _jobs(
 def _published(planned: Study, outcome: Outcome) -> Path:
     """The tables, the figures and the report, unless they show these scores already."""
     report, seal = planned.out / STUDY_REPORT, planned.out / ".shown"
-    for table in planned.tables or [Table(name="scores")]:
+    results = [*outcome.results, *_larger_than(outcome.results)]
+    for table in planned.tables:
         try:
-            _write_table(table, outcome.results, planned.out / STUDY_TABLES)
+            _write_table(table, results, planned.out / STUDY_TABLES)
         except InputError:
             outcome.warnings.append(f"The table {table.name} was not written: no score fits it.")
-    results, warnings = unwrap(outcome.as_results())
+    warnings = unwrap(outcome.as_results())[1]
+    if results[len(outcome.results) :]:
+        outcome.warnings.append(
+            "The tables and the report keep the larger evaluations in the runs."
+        )
     shown = digest(
         version("pagella"), [[r.signature, r.run.folder.name] for r in results], warnings
     )
@@ -147,6 +180,26 @@ def _published(planned: Study, outcome: Outcome) -> Path:
     return report
 
 
+def _larger_than(results: Sequence[Result]) -> Iterator[Result]:
+    """The stored evaluations of which these are trials."""
+    seen = {result.evaluation.folder for result in results}
+    for result in (each for each in results if each.sample):
+        trial = result.evaluation.manifest
+        for stored in result.run.evaluations():
+            other = stored.manifest
+            is_alike = (other.task, other.audit, other.asking) == (
+                trial.task,
+                trial.audit,
+                trial.asking,
+            )
+            is_larger = other.finished and other.data.items > trial.data.items
+            if is_alike and is_larger and stored.folder not in seen:
+                larger = catalog.assess(stored)
+                if larger.is_same_task(result):
+                    seen.add(stored.folder)
+                    yield larger
+
+
 def _write_table(table: Table, results: Sequence[Result], folder: Path) -> None:
     chosen = [
         result
@@ -155,6 +208,9 @@ def _write_table(table: Table, results: Sequence[Result], folder: Path) -> None:
         and table.method in (None, result.method)
         and (not table.tasks or {result.task, *result.definition.groups} & {*table.tasks})
     ]
-    grid = by_model.grid(chosen, by_model.Layout(table.metric, table.mean, table.by))
-    write_whole(folder / f"{table.name}.md", [by_model.as_markdown(grid).encode()])
-    write_whole(folder / f"{table.name}.tex", [by_model.as_latex(grid, chosen).encode()])
+    scores = ScoreTable(chosen)
+    laid_out = grid(
+        scores, Layout(table.metric, table.mean, table.by, table.published, table.names)
+    )
+    write_whole(folder / f"{table.name}.md", [as_markdown(laid_out).encode()])
+    write_whole(folder / f"{table.name}.tex", [as_latex(laid_out, scores.results).encode()])

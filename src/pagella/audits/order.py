@@ -23,7 +23,8 @@ from pagella.kinds.read import read as read_task
 from pagella.kinds.result import Result
 from pagella.kinds.settings import PromptSettings
 from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import Outcome, Reference, Score, Slice, Tally
+from pagella.metrics.scores import Outcome, Reference, Score, Slice
+from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 
 _NOTES = (

@@ -17,8 +17,9 @@ from pagella.kinds.read import Data
 from pagella.kinds.read import read as read_task
 from pagella.kinds.result import Result
 from pagella.kinds.settings import PromptSettings
-from pagella.metrics.paired import SIGNIFICANCE, paired_means, paired_scores
-from pagella.metrics.scores import Estimate, Score, Tally
+from pagella.metrics.paired import SIGNIFICANCE, paired
+from pagella.metrics.scores import Estimate, Score
+from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 
 _OWN, _NONE, _OTHER = "own", "none", "another's"
@@ -110,10 +111,7 @@ def _conditions(
 
 
 def _drop(seeing: Tally, blind: Tally) -> Estimate:
-    if seeing.value:
-        found = paired_scores(blind.counts, seeing.counts, seeing.groups, seeing.value)
-    else:
-        found = paired_means(blind.counts[:, 0], seeing.counts[:, 0], seeing.groups)
+    found = paired(blind, seeing)
     return Estimate(found.b - found.a, len(seeing.keys), None, found.low, found.high, found.p)
 
 

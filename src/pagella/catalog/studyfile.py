@@ -32,6 +32,8 @@ class Table(Keys):
     metric: str | None = None
     by: str | None = None
     mean: bool = False
+    published: bool = False
+    names: dict[str, str] = Field(default_factory=dict)  # see Layout
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class _Reading:
         if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
             self.refuse("tables", "write each as [[tables]], with a name")
         try:
-            return [Table(**each) for each in listed]
+            return [Table(**each) for each in listed] or [Table(name="scores", mean=True)]
         except ValidationError as error:
             problem = error.errors()[0]
             self.refuse(

@@ -15,9 +15,8 @@ from pagella.api.options import (
     MODEL,
     PROMPTING,
 )
-from pagella.cli.options import Json, Out, with_options
-from pagella.cli.printing import print_results
-from pagella.cli.running import DryRun, print_dry_run
+from pagella.cli.options import DryRun, Json, Out, with_options
+from pagella.cli.printing import print_dry_run, print_results
 from pagella.core.errors import InputError
 
 

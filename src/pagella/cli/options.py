@@ -22,6 +22,10 @@ Model = Annotated[
 ]
 Out = Annotated[Path | None, typer.Option(metavar="RUN", help="By default, runs/<model>.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Metric = Annotated[str | None, typer.Option(metavar="NAME", help="This one, not the headline.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Check everything, print one prompt and stop.")
+]
 
 
 _MULTILINE = ("template", "system", "stop", "cue")

@@ -7,7 +7,7 @@ import typer
 
 import pagella
 from pagella.api.options import SELECTION
-from pagella.cli.options import Json, Runs, with_options
+from pagella.cli.options import Json, Metric, Runs, with_options
 from pagella.cli.printing import print_json, print_results
 
 
@@ -47,6 +47,7 @@ def compare(
     items: Annotated[
         bool, typer.Option("--items", help="Print the items on which they disagree as JSON Lines.")
     ] = False,
+    metric: Metric = None,
     as_json: Json = False,
     **selection: Any,
 ) -> None:
@@ -58,7 +59,7 @@ def compare(
     from pagella.report import verdicts
     from pagella.report.terminal import warn
 
-    comparison = pagella.compare(baseline, *runs or (), **selection)
+    comparison = pagella.compare(baseline, *runs or (), metric=metric, **selection)
     if not items and not as_json:
         verdicts.show(compared(comparison), comparison.warnings)
         return
@@ -128,12 +129,15 @@ def export(
         str | None, typer.Option(metavar="NAME", help="In a table: this one, not the headline.")
     ] = None,
     mean: Annotated[
-        bool, typer.Option("--mean", help="In a table: add the mean of the tasks.")
+        bool, typer.Option("--mean", help="In a table: add the mean and the rank.")
     ] = False,
     by: Annotated[
         str | None,
         typer.Option(metavar="SLICE", help="In a table: a column for each type, grade..."),
     ] = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="In a table: add every published row.")
+    ] = False,
     **selection: Any,
 ) -> None:
     """Write runs for a spreadsheet, a paper or another tool, and print the files' paths.
@@ -142,12 +146,12 @@ def export(
     pagella export runs/my-model --format csv --items --out items.csv
     """
     from pagella.api.exporting import choose_format, write_export
-    from pagella.report.exports.by_model import Layout
+    from pagella.report.exports.grid import Layout
     from pagella.report.formatting import printable
     from pagella.report.terminal import warn
 
     chosen = choose_format(
-        format, {"items": items, "calibrated": calibrated}, Layout(metric, mean, by)
+        format, {"items": items, "calibrated": calibrated}, Layout(metric, mean, by, published)
     )
     paths, warnings = write_export(pagella.load(*runs, **selection), chosen, out)
     for path in paths:

@@ -7,13 +7,9 @@ import typer
 
 import pagella
 from pagella.api.options import DATA, ELSEWHERE, IMPORTED, LABELS, MODEL, RUN
-from pagella.cli.options import Json, Out, Tasks, with_options
-from pagella.cli.printing import print_finished, print_json, print_results
+from pagella.cli.options import DryRun, Json, Out, Tasks, with_options
+from pagella.cli.printing import print_dry_run, print_dry_runs, print_finished, print_results
 from pagella.cli.studies import print_outcome
-
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Check everything, print one prompt and stop.")
-]
 
 
 @with_options(*RUN)
@@ -39,9 +35,14 @@ def run(
     pagella run entailment.toml -m model.gguf --dry-run
     """
     if len(models) > 1:
-        from pagella.api.running import run_several
+        from pagella.api.running import as_a_study
+        from pagella.api.studying import dry_run_of, sit
 
-        print_outcome(run_several(tasks, models, out, options, dry_run), as_json)
+        planned = as_a_study(tasks, models, out)
+        if dry_run:
+            print_dry_runs(dry_run_of(planned, options), as_json)
+        else:
+            print_outcome(sit(planned, options), as_json)
         return
     found = pagella.run(tasks, models[0], out=out, dry_run=dry_run, **options)
     (print_dry_run if dry_run else print_finished)(found, as_json)
@@ -86,40 +87,6 @@ def fetch(
     print("Ready to run offline.")
 
 
-def print_dry_run(planned: dict[str, Any], as_json: bool) -> None:
-    from pagella.report.formatting import columns_line, printable
-    from pagella.report.terminal import warn
-
-    warn(planned["warnings"])
-    if as_json:
-        print_json(planned)
-        return
-    missing = planned["download_bytes"]
-    cache = f"{missing / 1e6:,.1f} MB to download" if missing else "on disk" * (missing == 0)
-    about = ", ".join(filter(None, [planned["model"], planned["dtype"], cache]))
-    lines = [f"Model: {about}", f"Run: {planned['run']}"]
-    for task in planned["tasks"]:
-        later = f", then {', '.join(task['stages'][1:])}" if task["stages"][1:] else ""
-        lines.append(
-            f"{task['task']}: {task['items']:,} items from {task['data']}; {task['waiting']:,} of "
-            f"{task['requests']:,} requests to do ({task['characters']:,} characters in all){later}"
-        )
-        if task["waiting"]:
-            read, written = task["estimated_tokens"].values()
-            lines.append(
-                f"  An estimate from the characters: about {read:,} prompt tokens"
-                + f", and at most {written:,} written" * bool(written)
-                + ", before the later stages" * bool(later)
-            )
-        if task["columns"]:
-            lines.append(f"  {columns_line(task['columns'], task['unused'])}")
-    first = planned["tasks"][0]
-    lines += ["", f"The first prompt of {first['task']}:", "", first["prompt"]]
-    if first["choices"]:
-        lines += ["", f"Choices: {' | '.join(each[:60] for each in first['choices'])}"]
-    print(printable("\n".join(lines)))
-
-
 def demo(
     model: Annotated[
         str, typer.Option("--model", "-m", help="A causal model.")
@@ -143,10 +110,10 @@ def demo(
     pagella demo --vision none --out prova
     """
     from pagella.api.demo import demo
-    from pagella.api.results import unwrap
+    from pagella.api.results import table_of, unwrap
     from pagella.report.summary import summarise
 
     results = demo(model, masked, vision, parser, out)
-    summarise(*unwrap(results))
+    summarise(table_of(results), unwrap(results)[1])
     print("The samples are model-written: these scores are not comparable with any benchmark's.")
     print(f"Report: {pagella.write_report(*results.runs, out=out / 'report.html').resolve()}")

@@ -7,8 +7,8 @@ import typer
 
 import pagella
 from pagella.api.options import RUN, SELECTION
-from pagella.cli.options import Json, Out, Runs, with_options
-from pagella.cli.printing import print_finished, print_json, print_results
+from pagella.cli.options import DryRun, Json, Metric, Out, Runs, with_options
+from pagella.cli.printing import print_dry_runs, print_finished, print_json, print_results
 
 if TYPE_CHECKING:
     from pagella.api.studying import Outcome
@@ -27,6 +27,7 @@ def study(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the runs, tables and report.")
     ] = None,
+    dry_run: DryRun = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -35,9 +36,13 @@ def study(
     pagella study study.toml
     pagella study evalita-paper -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
     """
-    from pagella.api.studying import carried_out
+    from pagella.api.studying import carried_out, dry_run_of, study_of
 
-    print_outcome(carried_out(file, models, out, options), as_json)
+    planned = study_of(file, models, out)
+    if dry_run:
+        print_dry_runs(dry_run_of(planned, options), as_json)
+    else:
+        print_outcome(carried_out(planned, options), as_json)
 
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:
@@ -54,6 +59,7 @@ def print_outcome(outcome: "Outcome", as_json: bool) -> None:
 def rank(
     runs: Runs,
     raw: Annotated[bool, typer.Option("--raw", help="Do not rescale so that chance is 0.")] = False,
+    metric: Metric = None,
     as_json: Json = False,
     **selection: Any,
 ) -> None:
@@ -62,14 +68,14 @@ def rank(
     pagella rank runs/*
     """
     from pagella.api.ranking import board_of
-    from pagella.report.terminal import warn
+    from pagella.report.terminal import show_ranking, warn
 
-    ranking = pagella.rank(*runs, raw=raw, **selection)
+    ranking = pagella.rank(*runs, raw=raw, metric=metric, **selection)
     if as_json:
         print_json(ranking.to_dict())
         warn(ranking.warnings)
     else:
-        board_of(ranking).show()
+        show_ranking(board_of(ranking), ranking.warnings)
 
 
 def import_logs(

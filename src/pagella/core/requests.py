@@ -193,6 +193,7 @@ class Abilities:
     chats: bool = True  # it has a chat template
     served: bool = False  # by an endpoint, which may not do all that its verbs say
     sees: bool = False  # pictures
+    template: str | None = None  # a checksum of its chat template or "none", where that is known
 
     def room_to_think(self, wanted: int) -> int:
         """A reply's budget, which leaves the prompt at least half of the window."""

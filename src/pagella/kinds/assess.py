@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from statistics import stdev
+from statistics import fmean, stdev
 from typing import Any
 
 from pagella.core.task import Task
 from pagella.kinds import classification, questions
 from pagella.kinds.decisions import classify
+from pagella.kinds.headline import with_best_evidence
 from pagella.kinds.items import Item, Question, pose
 from pagella.kinds.plan import named
 from pagella.kinds.published import fitting, published
@@ -18,6 +19,7 @@ from pagella.kinds.result import Result
 from pagella.kinds.settings import SETTINGS, LabelSettings, PromptSettings
 from pagella.metrics.evalita_llm import combined
 from pagella.metrics.scores import Estimate, Outcome, Score
+from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 
 _BEST = (
@@ -32,13 +34,20 @@ def assess(evaluation: Evaluation) -> Result:
     mean, each = by_prompt(evaluation, settings, task)
     result = _over_prompts(task, mean, each) if task.prompts[0].number else mean
     if settings.method in ("likelihood", "mask") and result.scores:
-        result = replace(result, scores=[*result.scores, _gold_probability(result.outcomes)])
+        result = _with_gold_probability(result)
     figures = published(task, settings.method, result.scores, settings.shots)
     caveats = list(_caveats(evaluation, settings, bool(figures)))
-    has_pictures = any(item.pictures for item in evaluation.items(Item))
+    items = evaluation.items(Item)
+    has_pictures = any(item.pictures for item in items)
     if any(figure.kind == "students" for figure in figures) and not has_pictures:
         caveats.append("The students also had questions with pictures: compare only qualitatively.")
-    return replace(result, references=[*result.references, *figures], caveats=caveats)
+    result = replace(
+        result,
+        references=[*result.references, *figures],
+        caveats=caveats,
+        is_test_set=not task.size or is_test_set(task, evaluation.manifest.data.size, items),
+    )
+    return with_best_evidence(result) if result.scores else result
 
 
 def settings_of(evaluation: Evaluation) -> PromptSettings:
@@ -102,12 +111,15 @@ def warnings_of(kind: str, each: Mapping[Any, Result]) -> list[str]:
     ]
 
 
-def _gold_probability(outcomes: Sequence[Outcome]) -> Score:
-    by_item = defaultdict(list)
-    for outcome in outcomes:
-        by_item[outcome.row].append(outcome)
-    found = questions.share(lambda o: o.details["gold_probability"], [*by_item.values()], True)
-    return Score("gold_probability", found)
+def _with_gold_probability(result: Result) -> Result:
+    by_item, name = result.outcomes_by_item, "gold_probability"
+    marks = [fmean([each.details[name] for each in outcomes]) for outcomes in by_item]
+    tally = Tally.of_mean(name, [outcomes[0] for outcomes in by_item], marks)
+    return replace(
+        result,
+        scores=[*result.scores, Score(name, tally.estimate())],
+        tallies=[*result.tallies, replace(tally, on_request=True)],
+    )
 
 
 def _over_prompts(task: Task, mean: Result, each: Mapping[int, Result]) -> Result:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +12,23 @@ from pagella.kinds.decisions import Classified, groups_of, outcomes_of
 from pagella.kinds.labels import Label, class_key
 from pagella.kinds.result import Result
 from pagella.kinds.settings import LabelSettings
-from pagella.metrics import classes
-from pagella.metrics.classes import GOLD, Decisions, Floats, estimate, text_counts
+from pagella.metrics import bootstrap, classes
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.classes import Decisions, text_counts
 from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import Estimate, Reference, Score, Slice, Tally, flag_warnings
+from pagella.metrics.scores import (
+    CALIBRATED,
+    Estimate,
+    Floats,
+    Reference,
+    Score,
+    Slice,
+    flag_warnings,
+)
+from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 
-CALIBRATED = "_calibrated"
+OfCounts = Callable[[Floats], Floats]
 _FLAGS = questions.FLAGS | {
     "truncated": "had a text too long for the model, which read only part of it"
 }
@@ -33,39 +44,59 @@ class _Variant:
     counts: Mapping[str, Sequence[Floats]]
     groups: Sequence[str]
 
+    @property
+    def lacks_a_class(self) -> bool:
+        every = (counts[0] for by_prompt in self.counts.values() for counts in by_prompt)
+        return any(np.isnan(classes.f1(counts)).any() for counts in every)
+
     def overall(self, metric: str, labels: Sequence[str], place: Slice) -> Score:
-        is_one_share = len(labels) == len(self.decided[labels[0]]) == 1 and not self.suffix
-        if metric == "accuracy" and is_one_share:
-            return Score(metric, self._share(labels[0], np.arange(len(self.groups))), place)
-        values = [
-            _function(metric, self.labels[name])(counts)
+        if metric == "accuracy" and not self.suffix:
+            hits = _hits([each for name in labels for each in self.decided[name]])
+            return Score(metric, proportion(hits, self.groups), place)
+        scored = [
+            (_function(metric, self.labels[name]), counts)
             for name in labels
             for counts in self.counts[name]
         ]
-        found = estimate(np.mean(values, axis=0), len(self.groups), self.groups)
-        return Score(metric + self.suffix, found, place)
+        return Score(metric + self.suffix, self._estimate(scored, _least(metric)), place)
 
     def by_class(self, name: str, place: Slice) -> Iterator[Score]:
         [decided], [counts] = self.decided[name], self.counts[name]
         for k, class_name in enumerate(self.labels[name].classes):
-            found = {}
-            for metric, values, among in (
+            for metric, of_each_class, among in (
                 # Recall first, since a table's row takes the first n and the class's size is meant.
-                ("recall", classes.recall(counts), np.flatnonzero(decided.gold == k)),
-                ("precision", classes.precision(counts), np.flatnonzero(decided.predicted == k)),
+                ("recall", classes.recall, np.flatnonzero(decided.gold == k)),
+                ("precision", classes.precision, np.flatnonzero(decided.predicted == k)),
+                ("f1", classes.f1, np.flatnonzero(decided.gold == k)),
             ):
-                found[metric] = (
-                    estimate(values[:, k], len(among)) if self.suffix else self._share(name, among)
-                )
-            found["f1"] = estimate(classes.f1(counts)[:, k], int(counts[0, GOLD, k]))
-            for metric, value in found.items():
-                yield Score(metric + self.suffix, value, {**place, "class": class_name})
+                if self.suffix or metric == "f1":
+                    score = partial(_of_class, of_each_class, k)
+                    found = replace(self._estimate([(score, counts)]), n=len(among))
+                else:
+                    found = self._share(name, among)
+                yield Score(metric + self.suffix, found, {**place, "class": class_name})
+
+    def _estimate(self, scored: Sequence[tuple[OfCounts, Floats]], least: float = 0) -> Estimate:
+        """The mean of some scores, each of its own counts."""
+        kinds = max(counts.shape[-1] for _, counts in scored)
+
+        def smoothed(total: Floats) -> Floats:
+            examples = classes.example_counts(total.shape[-1])
+            return bootstrap.smoothed(total, examples.take(range(kinds), axis=1, mode="wrap"))
+
+        resampled = np.mean([score(counts) for score, counts in scored], axis=0)
+        imagined = np.mean([score(smoothed(counts[0])) for score, counts in scored], axis=0)
+        return bootstrap.estimate(resampled, imagined, self.groups, least)
 
     def _share(self, name: str, among: np.ndarray) -> Estimate:
         """Wilson's interval keeps its width at 0 and 1, where a collapsed model ends up."""
         [decided] = self.decided[name]
         hits = decided.predicted[among] == decided.gold[among]
         return proportion(hits.tolist(), [self.groups[row] for row in among])
+
+
+def _of_class(of_each_class: OfCounts, position: int, counts: Floats) -> Floats:
+    return of_each_class(counts)[..., position]
 
 
 def summarise(
@@ -79,7 +110,7 @@ def summarise(
         notes = ["If the data has gold labels, name their column with --column label=NAME."]
         return Result(evaluation, (), outcomes, warnings=warnings, notes=notes)
 
-    scores = _scores(task, prompts, settings.seed)
+    scores, lacks_a_class = _scores(task, prompts, settings.seed)
     notes = [*decisions.notes(first, settings), *_interval_notes(scores[0])]
     if task.subtasks:
         notes.insert(
@@ -91,7 +122,8 @@ def summarise(
         for name, measure in questions.other_readings(outcomes).items():
             scores.append(Score(name, questions.share(measure, by_item)))
         result = questions.with_reading(result, settings, written)
-    return replace(result, tallies=list(_tallies(task, prompts)))
+    tallies = list(_tallies(task, prompts))
+    return replace(result, tallies=tallies, metrics_version=2 if lacks_a_class else 1)
 
 
 def _subtasks(task: Task, classified: Classified) -> list[tuple[Slice, Sequence[str]]]:
@@ -109,7 +141,8 @@ def _official(task: Task) -> list[str]:
     return list(dict.fromkeys(metric.removesuffix(CALIBRATED) for metric in task.metrics))
 
 
-def _scores(task: Task, prompts: Sequence[Classified], seed: int) -> list[Score]:
+def _scores(task: Task, prompts: Sequence[Classified], seed: int) -> tuple[list[Score], bool]:
+    """And whether any macro-F1 among them goes without a class that never occurs."""
     first, official = prompts[0], _official(task)
 
     def of_the_task(variants: Sequence[_Variant], within: Slice) -> Iterator[Score]:
@@ -129,9 +162,12 @@ def _scores(task: Task, prompts: Sequence[Classified], seed: int) -> list[Score]
         for variant in variants if len(prompts) == 1 else ():
             detail = several or bool(variant.suffix)
             found += [replace(score, detail=detail) for score in variant.by_class(name, place)]
+    lacks_a_class = any(variant.lacks_a_class for variant in variants)
     for within, rows in questions.slices_of([item.slice for item in first.items]):
-        found += of_the_task(_variants(task, prompts, rows, seed), within)
-    return found
+        variants = _variants(task, prompts, rows, seed)
+        found += of_the_task(variants, within)
+        lacks_a_class |= "macro_f1" in official and any(each.lacks_a_class for each in variants)
+    return found, lacks_a_class
 
 
 def _by_suffix(task: Task, prompts: Sequence[Classified]) -> dict[str, dict[str, list[Decisions]]]:
@@ -164,7 +200,7 @@ def _variants(
     ]
 
 
-def _function(metric: str, label: Label, order: Sequence[str] = ()) -> Callable[[Floats], Floats]:
+def _function(metric: str, label: Label, order: Sequence[str] = ()) -> OfCounts:
     names = list(order or label.classes)
     return classes.class_metric(metric, names.index(label.positive) if label.positive else None)
 
@@ -188,15 +224,15 @@ def _tallies(task: Task, prompts: Sequence[Classified]) -> Iterator[Tally]:
         for metric in _official(task):
             for suffix, by_label in _by_suffix(task, prompts).items():
                 decided = [each for name in names for each in by_label[name]]
-                counts, value = _counted(metric, first.labels[names[0]], decided)
-                yield Tally(metric + suffix, keys, groups, counts, value, place)
+                counts, summed = _counted(metric, first.labels[names[0]], decided)
+                yield Tally(metric + suffix, keys, groups, counts, summed, place)
 
 
 def _counted(
     metric: str, label: Label, decided: Sequence[Decisions]
-) -> tuple[Floats, Callable[[Floats], Floats] | None]:
+) -> tuple[Floats, CountMetric | None]:
     if metric == "accuracy":
-        return np.mean([each.predicted == each.gold for each in decided], axis=0)[:, None], None
+        return _hits(decided)[:, None], None
     # In one order whatever the order of --label, since two runs' columns must mean the same.
     names = sorted(label.classes, key=class_key)
     order = list(map(label.classes.index, names))
@@ -207,7 +243,16 @@ def _counted(
         each = np.nan_to_num(score(sums.reshape(*sums.shape[:-1], *shape)))
         return np.asarray(each.mean(axis=-1))
 
-    return counts.reshape(len(counts), -1), value
+    examples = np.tile(classes.example_counts(len(names)).reshape(2, len(names), -1), len(decided))
+    return counts.reshape(len(counts), -1), CountMetric(value, examples, _least(metric))
+
+
+def _hits(decided: Sequence[Decisions]) -> Floats:
+    return np.asarray(np.mean([each.predicted == each.gold for each in decided], axis=0))
+
+
+def _least(metric: str) -> float:
+    return -1.0 if metric == "mcc" else 0.0
 
 
 def _interval_notes(headline: Score) -> Iterator[str]:

@@ -18,8 +18,8 @@ from pagella.kinds.marking import flags_of, is_undecided, likeliest
 from pagella.kinds.plan import EMPTY, named
 from pagella.kinds.questions import Marked
 from pagella.kinds.settings import LabelSettings
-from pagella.metrics.classes import NO_CLASS, Decisions, Floats, Indices
-from pagella.metrics.scores import Outcome
+from pagella.metrics.classes import NO_CLASS, Decisions, Indices
+from pagella.metrics.scores import Floats, Outcome
 from pagella.store.evaluation import Evaluation
 
 _COLLAPSE_SHARE = 0.95
@@ -110,14 +110,8 @@ def groups_of(items: Sequence[Item]) -> list[str]:
 
 
 def warnings(classified: Classified, settings: LabelSettings) -> Iterator[str]:
-    for name, label in classified.labels.items():
+    for label in classified.labels.values():
         yield from _collapse(classified, label)
-        gold = classified.plain[name].gold
-        if len(gold) and (absent := [c for k, c in enumerate(label.classes) if k not in gold]):
-            yield (
-                f"No text has the gold class {listing(absent)} for {name}, "
-                "so macro-F1 counts an F1 of 0 for it."
-            )
     yield from dict.fromkeys(_spelling_warnings(classified, settings.whole_word))
 
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from pagella.metrics import kappa
-from pagella.metrics.classes import Floats
+from pagella.metrics.bootstrap import CountMetric
 from pagella.metrics.intervals import proportion
-from pagella.metrics.marks import Value, bootstrapped
-from pagella.metrics.scores import Estimate, Outcome, Score, Slice
+from pagella.metrics.scores import Estimate, Floats, Outcome, Score, Slice
 
-Kappa = Callable[[Sequence[Sequence[bool]]], tuple[Floats, Value]]
+Kappa = Callable[[kappa.Grades], tuple[Floats, CountMetric]]
 
 
 def scores(reviewed: Sequence[Outcome], seed: int) -> Iterator[Score]:
@@ -46,4 +45,7 @@ def _agreement(of: Kappa, reviewed: Sequence[Outcome], names: Sequence[str], see
         if len(own := [given[name] for name in names if name in given]) > 1:
             grades.append(own)
             groups.append(outcome.group)
-    return bootstrapped(*of(grades), groups, seed) if grades else Estimate(None, 0)
+    if not grades:
+        return Estimate(None, 0)
+    counts, metric = of(grades)
+    return metric.estimate(counts, groups, seed)

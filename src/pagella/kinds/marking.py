@@ -84,7 +84,7 @@ def mark_written(question: Question, reply: Generated, verdicts: Verdicts | None
         details["correct_paper_matcher"] = paper_matches(spoken(reply), question.gold, known)
     grade = verdicts.counted
     details |= {"correct_reviewed": grade and grade.correct, "grader": grade and grade.grader}
-    if grade:
+    if verdicts.grades or verdicts.settlement:
         details["grades"] = {name: each.correct for name, each in sorted(verdicts.grades.items())}
         details["settled"] = verdicts.settlement is not None
     return _outcome(

@@ -10,10 +10,10 @@ from pagella.core.replies import spoken
 from pagella.core.requests import Generated
 from pagella.core.task import LOGGED, Task
 from pagella.kinds.items import Question
-from pagella.metrics.classes import Floats
-from pagella.metrics.marks import Answer, Counted, Value, pooled
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.marks import Answer, Counted, pooled
 from pagella.metrics.scorers import SCORERS
-from pagella.metrics.scores import Outcome, Reference
+from pagella.metrics.scores import Floats, Outcome, Reference
 from pagella.metrics.texts import ROUGE_NOTE, TEXT_METRICS, exact_match
 
 
@@ -37,8 +37,8 @@ def with_marks(
     likenesses = [name for name in task.metrics if name in TEXT_METRICS]
     if not likenesses and not task.scorer:
         return outcome
-    said, raw = (spoken(reply), reply.text) if reply else ("", "")
-    answer = Answer(question.accepted, said, raw, question.choices, outcome.prediction)
+    said = spoken(reply) if reply else ""
+    answer = Answer(question.accepted, said, question.choices, outcome.prediction)
     details = dict(outcome.details)
     for name in dict.fromkeys(["exact_match", *likenesses]) if likenesses else ():
         details[name] = max(TEXT_METRICS[name](said.strip(), gold) for gold in answer.golds)
@@ -49,7 +49,7 @@ def with_marks(
             details[name] = float(metric(answer))
     scorer = SCORERS.get(task.scorer)
     if scorer and scorer.reads:
-        details["prediction_script"] = scorer.reads(raw)
+        details["prediction_script"] = scorer.reads(said)
     if task.kind != "text" or "accuracy" in task.metrics:
         return replace(outcome, details=details)
     # No metric reads an answer out of the reply, so the whole of it is the prediction.
@@ -77,13 +77,15 @@ def _as_logged(task: Task, outcome: Outcome, kept: Mapping[str, str]) -> Outcome
     )
 
 
-def counts_of(task: Task, name: str, by_item: Sequence[Sequence[Outcome]]) -> tuple[Floats, Value]:
+def counts_of(
+    task: Task, name: str, by_item: Sequence[Sequence[Outcome]]
+) -> tuple[Floats, CountMetric]:
     """Each item's counts for a metric of the whole set, and the score of their sums."""
     counts = np.array([[each.details[f"{name}_counts"] for each in own] for own in by_item])
     known = task.subsets.values if task.subsets else ()
     places = (own[0].slice.get(task.subsets.by) if task.subsets else None for own in by_item)
     subsets = [known.index(place) if place in known else 0 for place in places]
-    return pooled(counted_metrics(task)[name].value, counts, subsets, len(known) or 1)
+    return pooled(counted_metrics(task)[name].metric, counts, subsets, len(known) or 1)
 
 
 def chance_baselines(task: Task, questions: Sequence[Question]) -> Iterator[Reference]:
@@ -94,9 +96,9 @@ def chance_baselines(task: Task, questions: Sequence[Question]) -> Iterator[Refe
         each = [metric.counts(replace(answer, chosen=choice)) for choice in question.choices]
         return np.asarray(np.mean(each, axis=0))
 
-    for name, metric in counted_metrics(task).items():
-        sums = np.sum([expected(metric, question) for question in questions], axis=0)
-        yield Reference("chance", "baseline", name, float(metric.value(sums)))
+    for name, counted in counted_metrics(task).items():
+        sums = np.sum([expected(counted, question) for question in questions], axis=0)
+        yield Reference("chance", "baseline", name, float(counted.metric.value(sums)))
 
 
 def notes(task: Task) -> list[str]:

@@ -7,11 +7,9 @@ from math import exp
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from pagella.core.digests import digest
 from pagella.core.errors import PagellaError
-from pagella.core.replies import thinking_notes
+from pagella.core.replies import spoken, thinking_notes
 from pagella.core.requests import Generated, Scored
 from pagella.core.task import Task
 from pagella.kinds import graders, own_metrics
@@ -21,8 +19,16 @@ from pagella.kinds.result import READER_VERSION, Result
 from pagella.kinds.second_reading import second_answer, second_outputs
 from pagella.kinds.settings import PromptSettings
 from pagella.metrics.intervals import proportion
-from pagella.metrics.marks import bootstrapped
-from pagella.metrics.scores import Estimate, Outcome, Reference, Score, Slice, Tally, flag_warnings
+from pagella.metrics.scores import (
+    REVIEWED,
+    Estimate,
+    Outcome,
+    Reference,
+    Score,
+    Slice,
+    flag_warnings,
+)
+from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.grades import current_grades, graded
 
@@ -36,8 +42,8 @@ FLAGS = {
     "cut off": "cut off by --max-tokens, and counted as wrong unless an answer was stated",
     "unreadable": "without a readable answer, counted as wrong; --ask-again or --reader-model "
     "asks for the answer alone, and pagella review shows them",
-    "disputed": "on which the graders disagree, where the latest grade counts until someone "
-    "settles it in pagella review",
+    "disputed": "on which the graders disagree, where the majority counts, or in a tie the "
+    "automatic mark, until someone settles it in pagella review",
 }
 _UNREAD_FLAGS = FLAGS | {"cut off": "cut off by --max-tokens, and scored as they stand"}
 _IN_DETAILS = {"accuracy_norm": "correct_norm", "accuracy_paper_matcher": "correct_paper_matcher"}
@@ -120,6 +126,7 @@ def summarise(evaluation: Evaluation, settings: PromptSettings, marked: Sequence
             for metric, measure in measures.items()
             if metric != "accuracy_paper_matcher"
         ],
+        metrics_version=2 if _script_passed_over_a_thought(marked) else 1,
     )
     return with_reading(result, settings, marked, is_read) if settings.is_written else result
 
@@ -147,12 +154,12 @@ def with_reading(
     if any(_hides_its_choices(each.questions[0]) for each in marked):
         notes.append("The prompt does not list the answers that a reply is read for.")
     scorers: dict[str, str | int] = {"reading": READER_VERSION}
-    if reviewed := [outcome for outcome in outcomes if outcome.details["grader"] is not None]:
+    if reviewed := list(filter(is_reviewed, outcomes)):
         scores.append(Score("reviewed", Estimate(len(reviewed) / len(outcomes), len(outcomes))))
         # The doubtful answers were chosen for being hard, so they say nothing of the others.
         for name, doubtful in [("doubtful", True), ("others", False)]:
             part = [[each] for each in reviewed if each.details["doubtful"] == doubtful]
-            agreement = share(lambda outcome: outcome.correct == _after_review(outcome), part)
+            agreement = share(lambda outcome: outcome.correct == after_review(outcome), part)
             scores.append(Score("agreement", agreement, {"answers": name}))
         scorers["grades"] = digest([each.details["correct_reviewed"] for each in outcomes])[:8]
         if several := list(graders.scores(reviewed, settings.seed)):
@@ -167,17 +174,17 @@ def with_reading(
 def other_readings(outcomes: Sequence[Outcome]) -> dict[str, Measure]:
     """Accuracy where a model or a person read what the rules could not."""
     measures: dict[str, Measure] = {}
-    if any(outcome.details["grader"] is not None for outcome in outcomes):
-        measures["accuracy_reviewed"] = _after_review
+    if any(map(is_reviewed, outcomes)):
+        measures[REVIEWED] = after_review
     if "correct_asked_again" in outcomes[0].details:
         measures["accuracy_asked_again"] = lambda outcome: outcome.details["correct_asked_again"]
     return measures
 
 
-def share(measure: Measure, by_item: ByItem, partial: bool = False) -> Estimate:
+def share(measure: Measure, by_item: ByItem) -> Estimate:
     """An item counts once, by its mean over the prompts."""
     values = [sum(map(measure, own)) / len(own) for own in by_item]
-    return proportion(values, [own[0].group for own in by_item], partial)
+    return proportion(values, [own[0].group for own in by_item])
 
 
 def _with_second_answer(
@@ -201,22 +208,24 @@ def _measure(task: Task, metric: str) -> Measure:
 
 def _estimate(task: Task, metric: str, measure: Measure, by_item: ByItem, seed: int) -> Estimate:
     if metric in own_metrics.counted_metrics(task):
-        groups = [own[0].group for own in by_item]
-        return bootstrapped(*own_metrics.counts_of(task, metric, by_item), groups, seed)
-    return share(measure, by_item, partial=task.kind == "text")
+        return _tally(task, metric, measure, by_item).estimate(seed)
+    return share(measure, by_item)
 
 
 def _tally(task: Task, metric: str, measure: Measure, by_item: ByItem) -> Tally:
     first = [own[0] for own in by_item]
     if metric not in own_metrics.counted_metrics(task):
         return Tally.of_mean(metric, first, [fmean(map(measure, own)) for own in by_item])
-    counts, value = own_metrics.counts_of(task, metric, by_item)
     keys, groups = [each.key for each in first], [each.group for each in first]
-    return Tally(metric, keys, groups, counts, lambda sums: np.nan_to_num(value(sums)))
+    return Tally(metric, keys, groups, *own_metrics.counts_of(task, metric, by_item))
 
 
-def _after_review(outcome: Outcome) -> bool:
-    """A person's grade where there is one, and the automatic one elsewhere."""
+def is_reviewed(outcome: Outcome) -> bool:
+    return "grades" in outcome.details
+
+
+def after_review(outcome: Outcome) -> bool:
+    """People's verdict where they have one, and the automatic mark elsewhere."""
     grade = outcome.details["correct_reviewed"]
     return bool(outcome.correct if grade is None else grade)
 
@@ -284,6 +293,11 @@ def _habits(task: Task, marked: Sequence[Marked]) -> Iterator[str]:
         )
     if any(q.item.cells.get(task.passage) and q.passage == (0, 0) for q, _ in asked):
         yield f"The template has no {{{task.passage}}}, so the model never saw the passages."
+
+
+def _script_passed_over_a_thought(marked: Sequence[Marked]) -> bool:
+    is_scripted = "prediction_script" in marked[0].outcomes[0].details
+    return is_scripted and any(spoken(r) != r.text for each in marked for r in each.replies)
 
 
 def _hides_its_choices(question: Question) -> bool:

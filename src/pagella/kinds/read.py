@@ -1,5 +1,6 @@
 """From a task's data to its items and examples, for the kinds choice, label and text."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -124,6 +125,7 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
     found = _with_question(task, columns.find_columns(table, roles, named, fits))
     _require(task, table, reader, roles, found)
     items, skipped = reader.items(table, replace(layout, columns=found))
+    items = _with_one_spelling(items, by)
     if not items[0].gold:
         settings.refuse(["group", "by", "shots"], "without gold labels")
     for name in by:
@@ -153,6 +155,22 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
         table=table,
         skipped_for_pictures=pictured.skipped,
     )
+
+
+def _with_one_spelling(items: list[Item], by: Sequence[str]) -> list[Item]:
+    """Values that differ only in letter case or spaces are one slice, under the commonest."""
+    for name in by:
+        counts = Counter(item.slice[name] for item in items if name in item.slice)
+        plain = {value: " ".join(str(value).casefold().split()) for value in counts}
+        usual = {plain[value]: value for value, _ in reversed(counts.most_common())}
+        if len(usual) < len(counts):
+            items = [
+                replace(item, slice={**item.slice, name: usual[plain[item.slice[name]]]})
+                if name in item.slice
+                else item
+                for item in items
+            ]
+    return items
 
 
 def _column_for(option: str, name: str, table: Table) -> str:

@@ -4,21 +4,29 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from pagella.core.digests import digest
 from pagella.core.plan import AuditName
 from pagella.core.requests import Identity
 from pagella.core.task import Area, KindName, Task
-from pagella.metrics.scores import Outcome, Reference, Score, Tally
+from pagella.kinds.items import Item
+from pagella.metrics.scores import CALIBRATED, CORRECTED, REVIEWED, Outcome, Reference, Score, Slice
+from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run
 
 # They say where a model was found, which changes nothing that it computes.
 _WHEREABOUTS = ("name", "label", "origin", "revision")
 _AREAS: dict[KindName, Area] = {"label": "classification", "constraints": "linguistic control"}
-# Each is raised when a correction can change the score of records that are already stored.
-METRICS_VERSION, READER_VERSION = 1, 2
+READER_VERSION = 2  # raised when a correction can change the reading of a stored reply
+RIGHT_OR_WRONG = frozenset({"accuracy", "accuracy_norm", "exact_match", "squad_em"})
+_FLAGGED = {
+    "cut off": "some replies were cut off",
+    "blocked": "some replies were blocked",
+    "truncated": "some prompts were cut to fit the model",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,9 @@ class Result:
     caveats: Sequence[str] = ()  # how far the published figures compare
     tallies: Sequence[Tally] = ()  # the scores that runs are compared on, the headline first
     scorers: Mapping[str, str | int] = field(default_factory=dict)  # besides the metrics
+    metrics_version: int = 1  # raised where a corrected rule scores these records otherwise
+    official_metric: str = ""  # the benchmark's own, where the headline is better evidence
+    is_test_set: bool = True  # or the task has no official one
 
     @property
     def run(self) -> Run:
@@ -62,6 +73,12 @@ class Result:
         return self.run.model if self.predictions else str(self._identity["name"])
 
     @property
+    def model_path(self) -> str:
+        """A local model's whole path, or else the name of the run's model."""
+        origin = str(self._identity.get("origin"))
+        return origin if origin.endswith(f"/{self._identity['name']}") else self.run.model
+
+    @property
     def predictions(self) -> str | None:
         """The name of their file, where the outputs were made elsewhere."""
         return str(self._identity["name"]) if self._identity.get("origin") == "" else None
@@ -79,11 +96,51 @@ class Result:
     def is_written(self) -> bool:
         return self.method == "written"
 
+    @cached_property
+    def asking(self) -> dict[str, Any]:
+        """How its items were put to the model."""
+        found = self.evaluation.manifest.asking
+        if self.kind == "label" and self.method in ("mask", "imported"):
+            found["method"] = "likelihood"  # which of them it is follows from the kind of model
+        return found
+
+    @cached_property
+    def way(self) -> str:
+        """Equal for results that were asked alike."""
+        return digest(sorted(self.asking.items()))
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """What may move a score, though the items are asked alike."""
+        found = {name: self._identity.get(name) for name in ("dtype", "quantize", "max_length")}
+        found |= {"seed": self.settings.get("seed"), "predictions": self.predictions}
+        return {name: value for name, value in found.items() if value}
+
+    @property
+    def size(self) -> int:
+        return self.evaluation.manifest.data.items
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(outcome.key for outcome in self.outcomes)
+
+    def is_same_task(self, other: "Result") -> bool:
+        """Whether they share most questions, whatever the golds, or are samples of one file."""
+        ours, theirs = (each.evaluation.manifest.data for each in (self, other))
+        files = {(PurePath(d.source).name, d.size, *d.columns.values()) for d in (ours, theirs)}
+        if ours.digest == theirs.digest or (len(files) == 1 and self.sample and other.sample):
+            return True
+
+        def overlap(a: frozenset[Any], b: frozenset[Any]) -> bool:
+            return bool(a and b) and 2 * len(a & b) >= min(len(a), len(b))
+
+        return overlap(self.keys, other.keys) or overlap(self._questions, other._questions)
+
     @property
     def sample(self) -> str | None:
-        """How much of the data --limit left, if not all of it."""
+        """How much of the data --limit left, Pagella's or lm-eval's, if not all of it."""
         data = self.evaluation.manifest.data
-        is_sample = self.settings.get("limit") and data.items < data.size
+        is_sample = (self.settings.get("limit") or not self.audit) and data.items < data.size
         return f"{data.items:,} of {data.size:,} items" if is_sample else None
 
     @property
@@ -91,6 +148,21 @@ class Result:
         count = self.evaluation.manifest.data.skipped_for_pictures
         noun = "question with a picture" if count == 1 else "questions with pictures"
         return f"{count:,} {noun} skipped" if count else None
+
+    @cached_property
+    def limitations(self) -> list[str]:
+        """What a table says of these scores wherever it goes, in a few words each."""
+        flags = {flag for outcome in self.outcomes for flag in outcome.flags}
+        flagged = dict(_FLAGGED)
+        if self.settings.get("shots"):
+            flagged["truncated"] += ", and so had fewer shots"
+        found = {
+            "a sample of the items": bool(self.sample),
+            "not the official test set": not self.is_test_set,
+            "questions with pictures were skipped": bool(self.skipped),
+            **{words: flag in flags for flag, words in flagged.items()},
+        }
+        return [words for words, holds in found.items() if holds]
 
     @property
     def has_prompts(self) -> bool:
@@ -119,6 +191,58 @@ class Result:
         return self.scores[0]
 
     @property
+    def official(self) -> Score:
+        """The figure to set against published ones."""
+        return self.find(self.official_metric, self.headline.slice) or self.headline
+
+    @cached_property
+    def main_scores(self) -> list[Score]:
+        """The headline and the official figure, each subtask's, and their calibrated twins."""
+        if not self.scores:
+            return []
+        names = [self.headline.metric, self.official.metric]
+        names += [self.official.metric + ending for ending in (CALIBRATED, "_cps")]
+        level = self.headline.slice.keys()
+        return [each for each in self.scores if each.metric in names and each.slice.keys() == level]
+
+    def find(self, metric: str, place: Slice) -> Score | None:
+        """A score by name. Where nobody graded, or nothing needed correcting, the plain one."""
+        names = [metric, metric.removesuffix(CORRECTED)]
+        official = self.official_metric or (self.headline.metric if self.scores else "")
+        if metric == REVIEWED and official in RIGHT_OR_WRONG:
+            names.append(self.headline.metric)
+        names.append(f"{official}_{metric}")  # cps, whichever metric it combines
+        found = (self._scores_by_place.get((name, *sorted(place.items()))) for name in names)
+        return next(filter(None, found), None)
+
+    def tally_of(self, score: Score) -> Tally | None:
+        """Cut down to a slice's items, where it is a slice's score."""
+        for tally in self.tallies:
+            if tally.metric == score.metric and tally.slice.items() <= score.slice.items():
+                if not (rest := score.slice.items() - tally.slice.items()):
+                    return tally
+                inside = {
+                    outcomes[0].row
+                    for outcomes in self.outcomes_by_item
+                    if all(rest <= each.slice.items() for each in outcomes)
+                }
+                positions = [n for n, row in enumerate(self.tallied_rows) if row in inside]
+                return tally.on(positions) if positions else None
+        return None
+
+    def chance(self, score: Score) -> float | None:
+        """What guessing would score."""
+
+        def family(metric: str) -> str:
+            if metric.startswith("accuracy"):
+                return "accuracy"
+            return metric.removesuffix("_cps").removesuffix(CALIBRATED).removesuffix(CORRECTED)
+
+        wanted = "chance", family(score.metric), score.slice
+        found = (r.value for r in self.references if (r.name, family(r.metric), r.slice) == wanted)
+        return next(found, None)
+
+    @property
     def settings(self) -> dict[str, Any]:
         stored = self.evaluation.manifest.settings
         given = {name: value for name, value in stored.items() if value not in (None, "", [], {})}
@@ -128,6 +252,14 @@ class Result:
     def data_digest(self) -> str:
         """Of the items that were scored, whichever format stored them."""
         return digest(list(dict.fromkeys((each.key, each.gold) for each in self.outcomes)))[:8]
+
+    @cached_property
+    def outcomes_by_item(self) -> list[list[Outcome]]:
+        """Each item's outcomes, under all its prompts and labels."""
+        by_row = defaultdict(list)
+        for outcome in self.outcomes:
+            by_row[outcome.row].append(outcome)
+        return list(by_row.values())
 
     @cached_property
     def tallied_rows(self) -> list[int]:
@@ -153,15 +285,18 @@ class Result:
             if manifest.settings.get(name) is not None and role not in manifest.answerers:
                 parts.append(f"{name}:{_brief(manifest.settings[name])}")
         # A signature of format 1 may be in print, and stays as it was while its score does.
-        if (manifest.format, METRICS_VERSION) != (1, 1):
-            parts.append(f"metrics:{METRICS_VERSION}")
-        return "|".join([*parts, *(f"{name}:{value}" for name, value in self.scorers.items())])
+        if (manifest.format, self.metrics_version) != (1, 1):
+            parts.append(f"metrics:{self.metrics_version}")
+        parts += [f"{name}:{value}" for name, value in self.scorers.items()]
+        parts += [f"chat_template:{manifest.chat_template}"] if manifest.chat_template else []
+        return "|".join(parts)
 
     def score_rows(self) -> Iterator[dict[str, Any]]:
         context = self._context() | {"settings": self.settings}
         for score in self.scores:
             place = {"metric": score.metric, "slice": dict(score.slice)}
-            yield context | place | asdict(score.estimate) | {"signature": self.signature}
+            about = {"signature": self.signature, "headline": score is self.headline}
+            yield context | place | asdict(score.estimate) | about
 
     def reference_rows(self) -> Iterator[dict[str, Any]]:
         for reference in self.references:
@@ -182,6 +317,16 @@ class Result:
                 "flags": list(outcome.flags),
                 **outcome.details,
             }
+
+    @cached_property
+    def _questions(self) -> frozenset[tuple[str, ...]]:
+        has_items = self.kind != "constraints" and not self.audit
+        items = self.evaluation.items(Item) if has_items else ()
+        return frozenset((*item.cells.values(), *sorted(item.choices)) for item in items)
+
+    @cached_property
+    def _scores_by_place(self) -> dict[tuple[object, ...], Score]:
+        return {(each.metric, *sorted(each.slice.items())): each for each in reversed(self.scores)}
 
     @property
     def _identity(self) -> Identity:

@@ -1,26 +1,22 @@
-"""Classification metrics as functions of counts, and their bootstrap over groups of texts.
+"""Classification metrics as functions of counts, and those counts in resamples of the texts.
 
 One definition so serves scores, resamples and paired tests. Counts have the shape
 (..., 3, classes): how often each class is the gold, the prediction, and both.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pagella.core.digests import draw
-from pagella.metrics.intervals import group_numbers, proportion
-from pagella.metrics.scores import Estimate
+from pagella.metrics import bootstrap
+from pagella.metrics.scores import Floats
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 GOLD, PREDICTED, HITS = range(3)
 NO_CLASS = -1  # the prediction of a reply that cannot be read
-RESAMPLES = 1000
-_BLOCK_CELLS = 4_000_000  # resamples x texts x classes held at once
 
 
 @dataclass(frozen=True)
@@ -51,6 +47,13 @@ def text_counts(decisions: Decisions) -> Floats:
     return np.stack([gold, predicted, gold * predicted], axis=1)
 
 
+def example_counts(classes: int) -> Floats:
+    """A right text of each class, and one taken for the next class: (2, classes, 3, classes)."""
+    each = np.eye(classes)
+    right, wrong = [each, each, each], [each, np.roll(each, 1, axis=1), np.zeros_like(each)]
+    return np.stack([np.stack(right, axis=1), np.stack(wrong, axis=1)])
+
+
 def majority_counts(counts: Floats) -> Floats:
     """The counts of always answering the commonest gold class."""
     return _guessing(counts[GOLD], np.eye(counts.shape[-1])[counts[GOLD].argmax()])
@@ -78,8 +81,12 @@ def f1(counts: Floats) -> Floats:
 
 
 def macro_f1(counts: Floats) -> Floats:
-    """A class that is never the gold or the prediction counts as 0, as in the official scorers."""
-    return np.asarray(np.nan_to_num(f1(counts)).mean(axis=-1))
+    """Over the classes that are ever the gold or the prediction, as in scikit-learn."""
+    return mean_of_defined(f1(counts))
+
+
+def mean_of_defined(f1s: Floats) -> Floats:
+    return _ratio(np.nansum(f1s, axis=-1), (~np.isnan(f1s)).sum(axis=-1))
 
 
 def accuracy(counts: Floats) -> Floats:
@@ -112,45 +119,11 @@ def resampled_counts(labels: Sequence[Decisions], groups: Sequence[str], seed: i
     counts = [text_counts(decisions) for decisions in labels]
     rows = [[each.sum(axis=0, keepdims=True)] for each in counts]
     classes = max(each.shape[-1] for each in counts)
-    for weights in _weights(group_numbers(groups), seed, classes):
+    for weights in bootstrap.weights(groups, seed, classes):
         for decisions, each, blocks in zip(labels, counts, rows, strict=True):
             block = np.asarray(np.tensordot(weights, each, axes=1), dtype=float)
             blocks.append(_recalibrated(block, decisions, weights) if decisions.centred else block)
     return [np.concatenate(blocks) for blocks in rows]
-
-
-def resampled_sums(counts: Floats, groups: Sequence[str], seed: int) -> Floats:
-    """The sum of a row for each item, in the data (row 0) and in resamples of it."""
-    blocks = (weights @ counts for weights in _weights(group_numbers(groups), seed, 1))
-    return np.concatenate([counts.sum(axis=0, keepdims=True), *blocks])
-
-
-def estimate(values: Floats, n: int, groups: Sequence[str] | None = None) -> Estimate:
-    """From a metric of `resampled_counts`. Resamples in which it is undefined are left out."""
-    if np.isnan(values[0]):
-        return Estimate(None, n)
-    resamples = values[1:][~np.isnan(values[1:])]
-    if len(resamples) < 2:
-        return Estimate(float(values[0]), n)
-    low, high = np.percentile(resamples, [2.5, 97.5]).tolist()
-    if n and np.isclose(low, high) and 0 <= values[0] <= 1:
-        # A score of 0 is 0 in every resample too, which is no proof that it always would be.
-        return replace(proportion([values[0]] * n, groups), value=float(values[0]))
-    return Estimate(float(values[0]), n, float(resamples.std(ddof=1)), low, high)
-
-
-def _weights(member: Indices, seed: int, classes: int) -> Iterator[Floats]:
-    """How often each text is drawn, in blocks of (resamples, texts)."""
-    groups = int(member.max()) + 1
-    if groups < 2:
-        return  # every resample would be the data itself
-    random = np.random.default_rng(draw(seed, "bootstrap"))
-    step = max(1, _BLOCK_CELLS // (len(member) * classes))
-    for done in range(0, RESAMPLES, step):
-        block = np.empty((min(step, RESAMPLES - done), len(member)))
-        for row in block:
-            row[:] = np.bincount(random.integers(groups, size=groups), minlength=groups)[member]
-        yield block
 
 
 def _recalibrated(counts: Floats, decisions: Decisions, weights: Floats) -> Floats:

@@ -1,13 +1,15 @@
 """Evalita-LLM's scorers: lm-eval's, faults and all, and those of the original shared tasks."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
 from pagella.core.text import normalise
-from pagella.metrics.classes import Floats, f1, macro_f1
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.classes import example_counts, f1, mean_of_defined
 from pagella.metrics.marks import Answer, Counted, Scorer
+from pagella.metrics.scores import Floats
 
 NO_ENTITY, NO_RELATION, NO_SYNONYM = "&&NOENT&&", "&&NOREL&&", "&&NOSYN&&"
 # The flags opos and oneg of each choice: positive, negative, neutral and mixed.
@@ -38,9 +40,20 @@ def _f1s(sums: Floats) -> Floats:
     return f1(sums.reshape(*sums.shape[:-1], 3, -1))
 
 
-def _mean_of_those_that_occur(f1s: Floats) -> Floats:
-    occurring = (~np.isnan(f1s)).sum(axis=-1)
-    return np.asarray(np.nansum(f1s, axis=-1) / np.where(occurring, occurring, np.nan))
+def _macro_f1(sums: Floats) -> Floats:
+    return mean_of_defined(_f1s(sums))
+
+
+def _examples(classes: int) -> Floats:
+    return example_counts(classes).reshape(2, classes, -1)
+
+
+def _over_classes(
+    counts: Callable[[Answer], Sequence[float]],
+    classes: int,
+    value: Callable[[Floats], Floats] = _macro_f1,
+) -> Counted:
+    return Counted(counts, CountMetric(value, _examples(classes)))
 
 
 def _gold_items(answer: Answer) -> list[str]:
@@ -90,9 +103,15 @@ def _flag_counts(answer: Answer) -> list[float]:
     return [n for pair in zip(gold, chosen, strict=True) for n in _class_counts([pair], 2)]
 
 
+def _mean_over_flags(sums: Floats) -> Floats:
+    """A flag's value that never occurs has an F1 of 0 here."""
+    f1s = f1(sums.reshape(*sums.shape[:-1], 2, 3, 2))
+    return np.asarray(np.nan_to_num(f1s).mean(axis=(-2, -1)))
+
+
 SENTIMENT = Scorer(
     "choice",
-    {"f1": Counted(_flag_counts, lambda s: macro_f1(s.reshape(*s.shape[:-1], 2, 3, 2)).mean(-1))},
+    {"f1": Counted(_flag_counts, CountMetric(_mean_over_flags, np.tile(_examples(2), 2)))},
     "f1 is SENTIPOLC's: the mean of the macro-F1s for being positive and for being negative.",
 )
 
@@ -119,7 +138,7 @@ def _without_the_last_label(sums: Floats) -> Floats:
     f1s = _f1s(sums)
     seen = (~np.isnan(f1s)).cumsum(axis=-1)
     is_last = (seen == seen[..., -1:]) & (seen > 1)
-    return _mean_of_those_that_occur(np.where(is_last, np.nan, f1s))
+    return mean_of_defined(np.where(is_last, np.nan, f1s))
 
 
 def _entities(answer: Answer) -> tuple[set[str], set[str]]:
@@ -142,8 +161,8 @@ def _entity_counts(answer: Answer) -> list[float]:
 ENTITIES = Scorer(
     "text",
     {
-        "f1": Counted(_entity_places, _without_the_last_label),
-        "f1_corrected": Counted(_entity_counts, lambda sums: _mean_of_those_that_occur(_f1s(sums))),
+        "f1": _over_classes(_entity_places, 4, _without_the_last_label),
+        "f1_corrected": _over_classes(_entity_counts, len(TYPES)),
     },
     "f1 is lm-eval's, which gives every person away to a reply with too many pieces, and overlooks "
     "most wrong entities. f1_corrected is the mean over the types of the F1 of distinct entities.",
@@ -180,8 +199,8 @@ def _relation_counts(answer: Answer) -> list[float]:
 RELATIONS = Scorer(
     "text",
     {
-        "f1": Counted(_relation_places, lambda sums: _mean_of_those_that_occur(_f1s(sums))),
-        "f1_corrected": Counted(_relation_counts, lambda sums: _f1s(sums)[..., 0]),
+        "f1": _over_classes(_relation_places, 2),
+        "f1_corrected": _over_classes(_relation_counts, 1),
     },
     "f1 is lm-eval's, which rewards finding nothing, punishes the &&NOENT&& that its own examples "
     "teach, and cannot match a percentage. f1_corrected is the F1 of the relations themselves.",
@@ -217,11 +236,12 @@ def _harmonic_mean(sums: Floats) -> Floats:
     return np.asarray(2 * sums[..., 0] / np.maximum(sums[..., 1:], 1).sum(axis=-1))
 
 
+_CREDIT_F1 = CountMetric(_harmonic_mean, np.array([[[1.0, 1, 1]], [[0, 1, 1]]]))
 SUBSTITUTES = Scorer(
     "text",
     {
-        "f1": Counted(_usual_credit, _harmonic_mean),
-        "f1_corrected": Counted(_corrected_credit, _harmonic_mean),
+        "f1": Counted(_usual_credit, _CREDIT_F1),
+        "f1_corrected": Counted(_corrected_credit, _CREDIT_F1),
     },
     "f1 is lm-eval's, which credits a word each time it is repeated, and takes the spaces out of "
     "the last one. f1_corrected does neither. An item is marked right if it earns any credit.",

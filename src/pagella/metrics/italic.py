@@ -32,7 +32,7 @@ def _scorer(reads: Callable[[str], str | None], where: str) -> Scorer:
     return Scorer(
         "choice",
         {
-            "accuracy": lambda answer: reads(answer.raw) in answer.golds,
+            "accuracy": lambda answer: reads(answer.reply) in answer.golds,
             "accuracy_corrected": Answer.is_chosen_rightly,
         },
         f"accuracy is by the authors' script, which takes the first capital letter {where}, even "

@@ -8,30 +8,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pagella.metrics.classes import Floats
-from pagella.metrics.marks import Value
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.scores import Floats
+
+_AGREEING, _DIFFERING = [(True, True), (False, False)], [(True, False), (False, True)]
+Grades = Sequence[Sequence[bool]]
 
 
-def cohen(grades: Sequence[Sequence[bool]]) -> tuple[Floats, Value]:
+def cohen(grades: Grades) -> tuple[Floats, CountMetric]:
     """Of two graders, each with their own leaning."""
+
+    def counts(grades: Grades) -> Floats:
+        return np.array([[1, a == b, a, b] for a, b in grades], dtype=float)
 
     def value(sums: Floats) -> Floats:
         agreed, one, other = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
         return _beyond(agreed, one * other + (1 - one) * (1 - other))
 
-    return np.array([[1, a == b, a, b] for a, b in grades], dtype=float), value
+    return counts(grades), CountMetric(value, np.stack([counts(_AGREEING), counts(_DIFFERING)]), -1)
 
 
-def fleiss(grades: Sequence[Sequence[bool]]) -> tuple[Floats, Value]:
+def fleiss(grades: Grades) -> tuple[Floats, CountMetric]:
     """Of two or more grades on each reply. Replies weigh the same, however many each has."""
-    given, right = (np.array(list(map(count, grades)), dtype=float) for count in (len, sum))
-    agreeing_pairs = 1 - 2 * right * (given - right) / (given * (given - 1))
+
+    def counts(grades: Grades) -> Floats:
+        given, right = (np.array(list(map(count, grades)), dtype=float) for count in (len, sum))
+        agreeing_pairs = 1 - 2 * right * (given - right) / (given * (given - 1))
+        return np.column_stack([np.ones(len(grades)), agreeing_pairs, right / given])
 
     def value(sums: Floats) -> Floats:
         agreed, share = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
         return _beyond(agreed, share**2 + (1 - share) ** 2)
 
-    return np.column_stack([np.ones(len(grades)), agreeing_pairs, right / given]), value
+    return counts(grades), CountMetric(value, np.stack([counts(_AGREEING), counts(_DIFFERING)]), -1)
 
 
 def _beyond(agreed: Floats, by_chance: Floats) -> Floats:

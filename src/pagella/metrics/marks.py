@@ -6,17 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from pagella.metrics.classes import Floats, estimate, resampled_sums
-from pagella.metrics.scores import Estimate
-
-Value = Callable[[Floats], Floats]  # from sums of counts, (..., counts), to scores, (...)
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.scores import Floats
 
 
 @dataclass(frozen=True)
 class Answer:
     golds: Sequence[str]
     reply: str = ""  # as it came, less any reasoning
-    raw: str = ""  # with the reasoning
     choices: Sequence[str] = ()
     chosen: str | None = None  # by likelihood, or as Pagella read the reply
 
@@ -27,7 +24,7 @@ class Answer:
 @dataclass(frozen=True)
 class Counted:
     counts: Callable[[Answer], Sequence[float]]
-    value: Value
+    metric: CountMetric
 
 
 @dataclass(frozen=True)
@@ -40,23 +37,28 @@ class Scorer:
 
 
 def pooled(
-    value: Value, counts: Floats, subsets: Sequence[int], width: int
-) -> tuple[Floats, Value]:
+    metric: CountMetric, counts: Floats, subsets: Sequence[int], width: int
+) -> tuple[Floats, CountMetric]:
     """A row of counts for each item, and the score of their sums, from (items, prompts, counts).
 
     Each subset is scored alone and weighs as its size, and the prompts weigh the same.
     """
-    sized = np.concatenate([np.ones((*counts.shape[:2], 1)), counts], axis=-1)
-    spread = np.einsum("is,ipc->ipsc", np.eye(width)[list(subsets)], sized)
+    prompts = counts.shape[1]
+
+    def rows(counts: Floats, subsets: Sequence[int]) -> Floats:
+        sized = np.concatenate([np.ones((*counts.shape[:2], 1)), counts], axis=-1)
+        spread = np.einsum("is,ipc->ipsc", np.eye(width)[list(subsets)], sized)
+        return np.asarray(spread.reshape(len(counts), -1))
 
     def score(sums: Floats) -> Floats:
-        sums = sums.reshape(*sums.shape[:-1], *spread.shape[1:])
+        sums = sums.reshape(*sums.shape[:-1], prompts, width, -1)
         sizes = sums[..., 0]
-        weighted = np.where(sizes > 0, sizes * value(sums[..., 1:]), 0)
+        weighted = np.where(sizes > 0, sizes * metric.value(sums[..., 1:]), 0)
         return np.asarray((weighted.sum(axis=-1) / sizes.sum(axis=-1)).mean(axis=-1))
 
-    return spread.reshape(len(counts), -1), score
+    def in_every_subset(examples: Floats) -> Floats:
+        asked = np.repeat(examples[:, None], prompts, axis=1)
+        return np.concatenate([rows(asked, [each] * len(asked)) for each in sorted({*subsets})])
 
-
-def bootstrapped(counts: Floats, value: Value, groups: Sequence[str], seed: int) -> Estimate:
-    return estimate(value(resampled_sums(counts, groups, seed)), len(counts), groups)
+    examples = np.stack([in_every_subset(each) for each in metric.examples])
+    return rows(counts, subsets), CountMetric(score, examples, metric.least)

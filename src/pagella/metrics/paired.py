@@ -6,16 +6,18 @@ drawn: 20,000 separate items are three kinds.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, replace
+from math import hypot, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, stdtrit
+from scipy.special import gammaln, ndtri
 
-from pagella.metrics.intervals import group_numbers, proportion
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.intervals import NORMAL_QUANTILE, group_numbers, proportion, quantile, wilson
+from pagella.metrics.scores import Floats
+from pagella.metrics.tally import Tally, least_favourable
 
-Floats = NDArray[np.float64]
 Counts = NDArray[np.intp]
 Metric = Callable[[Floats], Floats]
 
@@ -37,6 +39,26 @@ class Paired:
     p: float
     differing_groups: int
     detectable: float | None  # None where significance is impossible
+    needs_grading: bool = False  # the difference is clear only while doubtful replies go ungraded
+
+
+def paired(a: Tally, b: Tally) -> Paired:
+    """Of two aligned tallies."""
+    if a.summed:
+        return paired_scores(a.counts, b.counts, a.groups, a.summed)
+    found = paired_means(a.counts[:, 0], b.counts[:, 0], a.groups)
+    b_leads = found.b > found.a
+    if not (worst := least_favourable([(b, a) if b_leads else (a, b)])):
+        return found
+    [(leader, rival)] = worst
+    lead = paired_means(rival.counts[:, 0], leader.counts[:, 0], a.groups)
+    p = max(found.p, lead.p if lead.b > lead.a else 1.0)
+    low, high = (
+        (min(found.low, lead.low), found.high)
+        if b_leads
+        else (found.low, max(found.high, -lead.low))
+    )
+    return replace(found, low=low, high=high, p=p, needs_grading=found.p < SIGNIFICANCE <= p)
 
 
 def paired_means(a: Floats, b: Floats, groups: Sequence[Hashable]) -> Paired:
@@ -47,36 +69,46 @@ def paired_means(a: Floats, b: Floats, groups: Sequence[Hashable]) -> Paired:
     p, detectable = total_p(differing), None
     if len(differing) < FEWEST_GROUPS:
         # Inverting so weak a test could give no width, so the losses and gains bound it instead.
-        low = -(proportion(np.maximum(a - b, 0).tolist(), groups).high or 0)
-        high = proportion(np.maximum(b - a, 0).tolist(), groups).high or 0
+        low = -(proportion(np.maximum(a - b, 0), groups).high or 0)
+        high = proportion(np.maximum(b - a, 0), groups).high or 0
     else:
         low, high, stderr = _invert(gaps, sizes, p)
-        low, high = _with_width(low, high, groups)
+        low, high = _with_width(low, high, sizes)
         detectable = max(_detectable(stderr, sizes), FEWEST_GROUPS / len(a))
     return Paired(float(a.mean()), float(b.mean()), low, high, p, len(differing), detectable)
 
 
-def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: Metric) -> Paired:
-    """Of any function of summed counts, a row an item. The interval is a percentile bootstrap."""
+def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: CountMetric) -> Paired:
+    """Of summed counts, a row for each item. The interval is made as that of one such score."""
+
+    def score(sums: Floats) -> Floats:
+        return np.asarray(np.nan_to_num(metric.value(sums)))
+
     member = group_numbers(groups)
-    totals = np.zeros((member.max() + 1, 2, a.shape[1]))
+    sizes, totals = np.bincount(member), np.zeros((member.max() + 1, 2, a.shape[1]))
     np.add.at(totals, member, np.stack([a, b], axis=1))
     sum_a, sum_b = totals.sum(axis=0)
-    gaps = totals[:, 1] - totals[:, 0]
+    score_a, score_b = float(score(sum_a)), float(score(sum_b))
+    gap, gaps = score_b - score_a, totals[:, 1] - totals[:, 0]
     differing = gaps[gaps.any(axis=1)]
-    p = _swap_p(differing, lambda moved: metric(sum_b - moved) - metric(sum_a + moved))
+    p = _swap_p(differing, lambda moved: score(sum_b - moved) - score(sum_a + moved))
 
-    resampled = np.concatenate([metric(s[:, 1]) - metric(s[:, 0]) for s in _resamples(totals)])
-    low, high = np.quantile(resampled, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]).tolist()
-    low, high = _with_width(low, high, groups)
-    detectable = None
-    if len(differing) < FEWEST_GROUPS:
+    resampled = np.concatenate([score(s[:, 1]) - score(s[:, 0]) for s in _resamples(totals)])
+    stderr = float(resampled.std()) * sqrt(len(sizes) / max(len(sizes) - 1, 1))
+    # One more item of each kind, which only one of the runs has right.
+    shifts = (score(sum_b + metric.examples) - score(sum_a + metric.examples[::-1]) - gap).ravel()
+    reach, span = stderr * quantile(sizes), 1 - metric.least
+    low = max(gap - hypot(reach, *shifts[shifts < 0]), min(gap, -span))
+    high = min(gap + hypot(reach, *shifts[shifts > 0]), max(gap, span))
+
+    # The p-value decides which side of 0 an end is on.
+    if p >= SIGNIFICANCE:
         low, high = min(low, 0.0), max(high, 0.0)
-    else:
-        detectable = _detectable(float(resampled.std()), np.bincount(member))
-    return Paired(
-        float(metric(sum_a)), float(metric(sum_b)), low, high, p, len(differing), detectable
-    )
+    elif low <= 0 <= high:
+        nearest = gap * (1 + NORMAL_QUANTILE / float(ndtri(p / 2)))  # Miettinen's, from p itself
+        low, high = (nearest, high) if gap > 0 else (low, nearest)
+    detectable = _detectable(stderr, sizes) if len(differing) >= FEWEST_GROUPS else None
+    return Paired(score_a, score_b, low, high, p, len(differing), detectable)
 
 
 def holm(ps: Sequence[float]) -> list[float]:
@@ -137,13 +169,12 @@ def _invert(gaps: Floats, sizes: Counts, p: float) -> tuple[float, float, float]
     return low, high, sqrt(np.cov(means, aweights=chances[some], bias=True))
 
 
-def _with_width(low: float, high: float, groups: Sequence[Hashable]) -> tuple[float, float]:
+def _with_width(low: float, high: float, sizes: Counts) -> tuple[float, float]:
     """Groups that all differ alike show no spread, so the gap gets the interval of a share."""
     if high - low > _ROUNDING:
         return low, high
     gap = abs(high)
-    share = proportion([min(gap, 1.0)] * len(groups), groups)
-    least, most = share.low or 0.0, max(share.high or 0.0, gap)
+    least, most = wilson(min(gap, 1.0), float(sizes.sum()), quantile(sizes))
     if gap <= _ROUNDING:
         return -most, most
     return (least, most) if high > 0 else (-most, -least)
@@ -155,8 +186,7 @@ def _lower_end(values: Floats, chances: Floats, tail: float) -> float:
 
 
 def _detectable(stderr: float, sizes: Counts) -> float:
-    freedom = max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1)
-    return stderr * float(stdtrit(freedom, 1 - SIGNIFICANCE / 2) + stdtrit(freedom, POWER))
+    return stderr * (quantile(sizes) + quantile(sizes, POWER))
 
 
 def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:

@@ -1,6 +1,6 @@
 """What is derived from an evaluation's records. None of it is stored."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 from pagella.core.errors import rows_warning
 
+Floats = NDArray[np.float64]
 Slice = Mapping[str, str | int]
+CALIBRATED, CORRECTED, REVIEWED = "_calibrated", "_corrected", "accuracy_reviewed"
 ACCURACIES = frozenset({"accuracy", "accuracy_norm"})
+_LOWER_IS_BETTER = ("unreadable", "cut_off", "copied_share", "perplexity", "_range", "_sd")
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Outcome:
     details: Mapping[str, Any] = field(default_factory=dict)  # a kind's own fields, as JSON
 
     def is_right_by(self, metric: str) -> bool | None:
+        if metric == REVIEWED and (grade := self.details.get("correct_reviewed")) is not None:
+            return bool(grade)
         if metric in ACCURACIES and metric in self.details:  # marked by lm-eval, or by a scorer
             return bool(self.details[metric] == 1)
         if metric == "accuracy_norm" and "correct_norm" in self.details:
@@ -71,30 +76,8 @@ class Outcome:
         return self.correct
 
 
-@dataclass(frozen=True)
-class Tally:
-    """A score as a function of counts summed over items, which is what a paired test swaps."""
-
-    metric: str
-    keys: Sequence[str]  # as in Outcome
-    groups: Sequence[str]
-    counts: NDArray[np.float64]  # a row an item
-    # From sums of rows, (..., columns), to scores, (...). None: the mean of the only column.
-    value: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None
-    slice: Slice = field(default_factory=dict)
-
-    @classmethod
-    def of_mean(
-        cls,
-        metric: str,
-        outcomes: Sequence[Outcome],
-        hits: Sequence[float],
-        slice: Slice | None = None,
-    ) -> "Tally":
-        keys, groups = [each.key for each in outcomes], [each.group for each in outcomes]
-        return cls(
-            metric, keys, groups, np.array(hits, dtype=float).reshape(-1, 1), None, slice or {}
-        )
+def is_lower_better(metric: str) -> bool:
+    return metric.endswith(_LOWER_IS_BETTER)
 
 
 def flag_warnings(outcomes: Iterable[Outcome], meanings: Mapping[str, str]) -> list[str]:

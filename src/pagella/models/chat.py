@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.replies import MARKS, Marks, first_mark
 from pagella.core.requests import Prompt
@@ -31,6 +32,10 @@ class ChatTemplate:
         self.tokenizer = tokenizer
         self._other = processors if isinstance(processors, str) else None
         self.source = self._other or str(tokenizer.chat_template or "")
+
+    @property
+    def checksum(self) -> str:
+        return digest(self.source)[:8] if self.source else "none"
 
     def applies_to(self, prompt: Prompt) -> bool:
         if (prompt.chat or prompt.thinking) and not self.source:

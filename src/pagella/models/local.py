@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from pagella.core.requests import (
     Output,
     Request,
     ScoreRequest,
+    Verb,
     pictures_of,
 )
 from pagella.models.checkpoint import Checkpoint, find_checkpoint
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from pagella.models.masked import MaskedModel
     from pagella.models.seeing import SeeingModel
 
-HABITS_VERSION = 4  # raised when `Habits.of` comes to find others
+HABITS_VERSION = 5  # raised when `Habits.of` comes to find others
 _TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 # Folder names that mean nothing without their parent's.
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
@@ -50,7 +51,14 @@ class Habits:
     parts: bool | None = None  # the template takes a turn only as a list of them
     gap: str | None = None  # what the template puts between its header and a reply
     thinks: bool = False
-    chats: bool = False
+    template: str = "none"  # a checksum of it
+
+    @property
+    def chats(self) -> bool:
+        return self.template != "none"
+
+    def abilities(self, verbs: frozenset[Verb], window: int | None) -> Abilities:
+        return Abilities(verbs, self.thinks, window, self.chats, template=self.template)
 
     @classmethod
     def of(cls, tokenizer: Any) -> "Habits":
@@ -68,7 +76,7 @@ class Habits:
             parts=template.takes_only_parts or None,
             gap="space" if template.spaces_its_replies else None,
             thinks=template.thinks,
-            chats=bool(template.source),
+            template=template.checksum,
         )
 
 
@@ -125,13 +133,13 @@ class Loadable(Answerer):
 
     def _abilities(self, config: Mapping[str, Any]) -> Abilities:
         window = self.settings.max_length or stated_window(config)
-        return Abilities(self.verbs, self.habits.thinks, window, self.habits.chats, sees=self.sees)
+        return replace(self.habits.abilities(self.verbs, window), sees=self.sees)
 
     def _treatment(self, dtype: str) -> Identity:
         """What Pagella does for this model that it does not for all, so that a signature tells."""
         if self.kind == "masked":
             self.settings.refuse(["bos"], "on a masked model")
-        done = asdict(self.habits) | {"thinks": None, "chats": None}
+        done = asdict(self.habits) | {"thinks": None, "template": None}
         if self.settings.bos is not None:
             done["bos"] = self.settings.bos
         if self.kind == "causal" and dtype != "float32":

@@ -1,29 +1,24 @@
 """Each run's paired differences from a baseline, on the tasks and items that they share."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pagella.core.errors import listing
 from pagella.core.task import LOGGED
 from pagella.kinds.result import Result
-from pagella.metrics.paired import (
-    FEWEST_GROUPS,
-    SIGNIFICANCE,
-    Paired,
-    holm,
-    paired_means,
-    paired_scores,
-)
-from pagella.metrics.scores import ACCURACIES, Outcome, Slice, Tally
+from pagella.metrics.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
+from pagella.metrics.scores import ACCURACIES, Outcome, Score, Slice, is_lower_better
+from pagella.metrics.tally import aligned, shared_positions
 from pagella.report.causes import Cause, causes
 from pagella.report.drift import Drift, drift
-from pagella.report.formatting import differences, slice_name
-from pagella.report.pairing import Side, paired_results, shared_positions
+from pagella.report.formatting import differences
+from pagella.report.selection import Column
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,7 @@ class Difference:
     differing_groups: int
     detectable: float | None  # with 80% power, before Holm's correction
     rows: tuple[int, ...]  # of run a's data, on which the runs count differently for this metric
+    needs_grading: bool  # the runs are graded unequally, and the rest could overturn it
 
     @property
     def significant(self) -> bool:
@@ -58,8 +54,12 @@ class Difference:
             return "the same on every item"
         if self.differing_groups < FEWEST_GROUPS:
             return "too few disagreements: significance is impossible"
+        if self.needs_grading:
+            return "no clear difference until the doubtful replies are graded"
         if self.significant:
-            direction = "better" if self.difference > 0 else "worse"
+            direction = (
+                "better" if (self.difference > 0) != is_lower_better(self.metric) else "worse"
+            )
             return direction + (", without correction" if self.p_holm is None else "")
         return "no clear difference" + (" after correction" if self.p < SIGNIFICANCE else "")
 
@@ -76,23 +76,41 @@ class Pair:
     run_b: str
     a: Result
     b: Result
+    is_main: bool  # the task's first pair
+
+    def headline(self, metric: str | None = None) -> Score | None:
+        both = {Path("a"): self.a, Path("b"): self.b}
+        return Column(self.a.task, self.a, both, True, {}).headline(metric)
 
     def disagreements(self) -> Iterator[dict[str, Any]]:
         """The items (and labels) that one run has right and the other wrong."""
-        if not (metric := self.listed_by):
+        if not (metrics := self.listed_by):
             return
         for a, b in self._outcomes:
-            if a.is_right_by(metric) != b.is_right_by(metric):
+            if a.is_right_by(metrics[0]) != b.is_right_by(metrics[1]):
                 item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
-                answers = _answer(a, metric, "a") | {"row_b": b.row} | _answer(b, metric, "b")
+                answers = (
+                    _answer(a, metrics[0], "a") | {"row_b": b.row} | _answer(b, metrics[1], "b")
+                )
                 yield self.context | item | answers
 
+    @cached_property
+    def compared_on(self) -> list[Score | None]:
+        """Each run's score that stands for the task."""
+        like = self.headline()
+        return [like and each.find(like.metric, like.slice) for each in (self.a, self.b)]
+
     @property
-    def listed_by(self) -> str | None:
-        """The baseline's headline, if it tells right from wrong in both runs."""
-        metric = self.a.headline.metric
-        is_shared = metric in ACCURACIES and any(t.metric == metric for t in self.b.tallies)
-        return metric if is_shared or _same_headline(self) else None
+    def has_one_headline(self) -> bool:
+        return self.compared_on == [self.a.headline, self.b.headline]
+
+    @property
+    def listed_by(self) -> list[str]:
+        """Each run's metric, if they tell right from wrong alike."""
+        metrics = [score.metric for score in self.compared_on if score]
+        return (
+            metrics if metrics[1:] and (self.has_one_headline or metrics[0] in ACCURACIES) else []
+        )
 
     @property
     def context(self) -> dict[str, Any]:
@@ -125,107 +143,90 @@ class Compared:
         return (row for pair in self.pairs for row in pair.disagreements())
 
 
-def compare_results(results: Sequence[Result]) -> Compared:
-    """The first result's run is the baseline. What cannot be compared gets a warning."""
-    by_run = defaultdict(list)
-    for result in results:
-        by_run[str(result.run.folder)].append(result)
-    return compare_sides([Side(name, own) for name, own in by_run.items()])
-
-
-def compare_sides(sides: Sequence[Side], headlines_only: bool = False) -> Compared:
-    found, warnings, pairs = [], [], []
-    for side in sides[1:]:
-        partners, unpaired = paired_results(sides[0], side)
-        warnings += unpaired
-        by_pair = []
-        for a, b in partners:
-            pair = Pair(sides[0].name, side.name, a, b)
-            tested = list(islice(_test(pair), 1 if headlines_only else None))
-            warnings += _warnings(pair, tested)
-            if tested:
-                by_pair.append(tested)
-                pairs.append(pair)
-        corrected = holm([headline.p for headline, *_ in by_pair])
-        for (headline, *others), p_holm in zip(by_pair, corrected, strict=True):
-            found += [replace(headline, p_holm=p_holm), *others]
+def compare_runs(
+    columns: Sequence[Column],
+    names: Mapping[Path, str],
+    metric: str | None = None,
+    headlines_only: bool = False,
+) -> Compared:
+    """The first of the named runs is the baseline. What cannot be compared gets a warning."""
+    baseline, *others = names
+    found, warnings, pairs = [], list[str](), []
+    for run in others:
+        tested = []
+        for pair in _pairs(columns, (baseline, run), names, warnings):
+            own = list(islice(_test(pair, metric), 1 if headlines_only or metric else None))
+            warnings += _warnings(pair, own, metric)
+            tested += [(pair, own)] if own else []
+        # A task counts once in the correction, however many ways the runs hold it in.
+        of_main = iter(holm([own[0].p for pair, own in tested if pair.is_main]))
+        of_all = holm([own[0].p for _, own in tested])
+        for (pair, (headline, *rest)), p in zip(tested, of_all, strict=True):
+            found += [replace(headline, p_holm=next(of_main) if pair.is_main else p), *rest]
+            pairs.append(pair)
     return Compared(found, list(dict.fromkeys(warnings)), pairs)
 
 
-def _test(pair: Pair) -> Iterator[Difference]:
+def _pairs(
+    columns: Sequence[Column], runs: Sequence[Path], names: Mapping[Path, str], warnings: list[str]
+) -> Iterator[Pair]:
+    """Those that were asked alike, or else each run's main result. An audit is not a score."""
+    a, b = runs
+    held: list[dict[str, Result]] = [
+        {
+            c.task: c.results[run]
+            for c in columns
+            if c.is_main and run in c.results and not c.first.audit
+        }
+        for run in runs
+    ]
+    for task, result in list(held[0].items()):
+        # Two files of one task may still share some items, if neither run has another.
+        only = [[name for name, r in each.items() if r.task == result.task] for each in held]
+        other = only[1][0] if list(map(len, only)) == [1, 1] else task
+        if other in held[1]:
+            both = [c.results for c in columns if c.task == task and c.results.keys() >= {a, b}]
+            alike = [(each[a], each[b]) for each in both if each[a].way == each[b].way]
+            main = held[0].pop(task), held[1].pop(other)
+            distinct = {(id(x), id(y)): (x, y) for x, y in alike or [main]}
+            for position, results in enumerate(distinct.values()):
+                yield Pair(names[a], names[b], *results, is_main=not position)
+    for run, lacking in (a, held[1]), (b, held[0]):
+        if lacking:
+            warnings.append(f"Not compared, since {names[run]} has none: {listing(lacking)}.")
+    if any(r.definition.scorer == LOGGED for each in held for r in each.values()) and all(held):
+        warnings.append("To pair lm-eval's logs with a task of yours, import them with --task.")
+
+
+def _test(pair: Pair, metric: str | None) -> Iterator[Difference]:
     """Each metric that both evaluations have, the headline first."""
-    tallies_b = {(each.metric, slice_name(each.slice)): each for each in pair.b.tallies}
-    for a in pair.a.tallies:
-        if (b := tallies_b.get((a.metric, slice_name(a.slice)))) is None:
+    shared = {(each.metric, *each.slice.items()) for each in pair.b.tallies if not each.on_request}
+    others = (t for t in pair.a.tallies if (t.metric, *t.slice.items()) in shared and not metric)
+    headline = pair.headline(metric)
+    scores = filter(None, [headline, *(pair.a.find(t.metric, t.slice) for t in others)])
+    for like in {(score.metric, *score.slice.items()): score for score in scores}.values():
+        found = ((each, each.find(like.metric, like.slice)) for each in (pair.a, pair.b))
+        tallies = [tally for each, score in found if score and (tally := each.tally_of(score))]
+        if not (parts := aligned(tallies) if tallies[1:] else []):
             continue
-        in_a, in_b = shared_positions(a.keys, b.keys)
-        if not in_a:
-            continue
-        a, b = _alike(_part(a, in_a), _part(b, in_b))
-        if not _same_columns(a, b):
-            continue
-        paired = _paired(a, b)
-        unequal = np.flatnonzero((a.counts != b.counts).any(axis=1))
+        test, in_a = paired(*parts), shared_positions(tallies[0].keys, tallies[1].keys)[0]
+        unequal = np.flatnonzero((parts[0].counts != parts[1].counts).any(axis=1))
         yield Difference(
-            run_a=pair.run_a,
-            run_b=pair.run_b,
-            task=pair.a.task,
-            evaluation_a=pair.a.evaluation.name,
-            evaluation_b=pair.b.evaluation.name,
-            metric=a.metric,
-            slice=a.slice,
-            a=paired.a,
-            b=paired.b,
-            difference=paired.b - paired.a,
-            low=paired.low,
-            high=paired.high,
-            p=paired.p,
+            **pair.context,
+            **vars(test),
+            metric=like.metric,
+            slice=like.slice,
+            difference=test.b - test.a,
             p_holm=None,
             n=len(in_a),
-            differing_groups=paired.differing_groups,
-            detectable=paired.detectable,
-            rows=tuple(
-                sorted(pair.a.tallied_rows[in_a[position]] for position in unequal.tolist())
-            ),
+            rows=tuple(sorted(pair.a.tallied_rows[in_a[each]] for each in unequal.tolist())),
         )
 
 
-def _part(tally: Tally, positions: Sequence[int]) -> Tally:
-    if positions == list(range(len(tally.keys))):
-        return tally
-    keys, groups = ([each[i] for i in positions] for each in (tally.keys, tally.groups))
-    return replace(tally, keys=keys, groups=groups, counts=tally.counts[list(positions)])
-
-
-def _alike(a: Tally, b: Tally) -> tuple[Tally, Tally]:
-    """Where a score is a plain mean in one run and a weighted one in the other, both are plain."""
-
-    def plain(tally: Tally) -> Tally:
-        if tally.value is None:
-            return tally
-        return replace(tally, counts=tally.value(tally.counts)[:, None], value=None)
-
-    return (a, b) if a.value and b.value else (plain(a), plain(b))
-
-
-def _same_columns(a: Tally, b: Tally) -> bool:
-    """An item always counts towards its own class or property, so that column must be the same."""
-    if a.value is None:
-        return True
-    return a.counts.shape == b.counts.shape and bool((a.counts * b.counts).any(axis=1).all())
-
-
-def _paired(a: Tally, b: Tally) -> Paired:
-    groups = min(a.groups, b.groups, key=lambda each: len(set(each)))  # if only one had --group
-    if a.value is None:
-        return paired_means(a.counts[:, 0], b.counts[:, 0], groups)
-    return paired_scores(a.counts, b.counts, groups, a.value)
-
-
-def _warnings(pair: Pair, tested: Sequence[Difference]) -> Iterator[str]:
+def _warnings(pair: Pair, tested: Sequence[Difference], metric: str | None) -> Iterator[str]:
     about = f"{pair.a.task} in {pair.run_a} (a) and {pair.run_b} (b)"
     if not tested:
-        yield f"{about}: not compared, since {_obstacle(pair)}."
+        yield f"{about}: not compared, since {_obstacle(pair, metric)}."
         return
     conditions = differences([pair.a, pair.b])
     # Logs never have a task file's definition, so there only a cause shows that something differs.
@@ -242,29 +243,27 @@ def _warnings(pair: Pair, tested: Sequence[Difference]) -> Iterator[str]:
             f"those on the {tested[0].n:,} that both runs have."
             + (" Each run is still calibrated on all its own texts." if calibrated else "")
         )
-    if not _same_headline(pair):
+    if not (metric or pair.has_one_headline):
         unlisted = ", and the items on which the runs disagree are not listed" * (
             not pair.listed_by
         )
         yield f"{about}: the headline metrics differ, so {tested[0].metric} stands in{unlisted}."
 
 
-def _obstacle(pair: Pair) -> str:
+def _obstacle(pair: Pair, metric: str | None) -> str:
     a, b = pair.a.tallies, pair.b.tallies
     if not a or not b:
         return "there is no gold, and so no score"
     if set(a[0].keys).isdisjoint(b[0].keys):
         hint = " (import with --task FILE to pair them)" * _has_logs(pair)
         return "the runs share no item" + hint
+    if metric:
+        return f"the runs have no {metric} that can be tested item by item"
     return "the runs were scored on different labels or properties"
 
 
 def _has_logs(pair: Pair) -> bool:
     return LOGGED in (pair.a.definition.scorer, pair.b.definition.scorer)
-
-
-def _same_headline(pair: Pair) -> bool:
-    return pair.a.headline.metric == pair.b.headline.metric
 
 
 def _identity(outcome: Outcome) -> tuple[str, object]:

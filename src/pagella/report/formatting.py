@@ -1,16 +1,17 @@
 """How numbers, slices and settings are put into words, wherever they are shown."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pagella.core.errors import listing
 from pagella.kinds.result import Result
+from pagella.metrics.ranks import Standing
 from pagella.metrics.scores import Estimate, Slice
 
 # Escapes and overrides of direction, which could rewrite what a terminal shows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-# Where one of these changes what is scored, the items' checksum shows it.
-_OF_THE_DATA = ("by", "column", "gold_as", "group", "limit", "skip_pictures", "skip_bad_pictures")
 
 
 def printable(text: object) -> str:
@@ -24,7 +25,7 @@ def one_line(text: str) -> str:
 def number(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "-"
-    return f"{value:.{digits}f}" if abs(value) < 100 else f"{value:,.0f}"
+    return f"{value:z.{digits}f}" if abs(value) < 100 else f"{value:,.0f}"
 
 
 def p_value(p: float | None) -> str:
@@ -33,13 +34,22 @@ def p_value(p: float | None) -> str:
 
 def as_published(value: float) -> str:
     """With the digits that its source gave, and at least two."""
-    return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"
+    return f"{value:.2f}" if round(value, 2) == value else f"{round(value, 4):g}"
 
 
-def interval(estimate: Estimate) -> str:
+def interval(estimate: Estimate, digits: int = 2) -> str:
     if estimate.low is None or estimate.high is None:
         return ""
-    return f"[{number(estimate.low, 2)}, {number(estimate.high, 2)}]"
+    return f"[{number(estimate.low, digits)}, {number(estimate.high, digits)}]"
+
+
+def ranks(standing: Standing) -> str:
+    low, high = standing.rank_low, standing.rank_high
+    return f"{low} to {high}" if low < high else str(low)
+
+
+def qualified(name: str, variant: str) -> str:
+    return f"{name} ({variant})" if variant else name
 
 
 def agreement_note(result: Result) -> list[str]:
@@ -58,42 +68,30 @@ def slice_name(place: Slice) -> str:
     return ", ".join(f"{name} {value}" for name, value in place.items())
 
 
-def differences(results: Sequence[Result], of_models: bool = True) -> list[str]:
-    """For each result, what sets it apart from the others. `of_models` counts their precision."""
-    return _set_apart([_conditions(result, of_models) for result in results])
+def differences(results: Sequence[Result]) -> list[str]:
+    """For each result, the settings and precision that set it apart from the others."""
+    conditions = [{**each.asking, **each.details, "predictions": None} for each in results]
+    return list(map(told, set_apart(conditions)))
 
 
-def differences_in_asking(results: Sequence[Result]) -> list[str]:
-    """Only what makes two scores unlike: other items, or another way of putting them."""
-    described = []
-    for result in results:
-        own = {n: v for n, v in _conditions(result, False).items() if n not in _OF_THE_DATA}
-        if result.kind == "label" and own.get("method") in ("mask", "likelihood", "imported"):
-            own["method"] = "label words"  # which of them it is follows from the kind of model
-        described.append(own)
-    return _set_apart(described)
+def conditions_note(task: str, named: Sequence[tuple[str, Result]]) -> Iterator[str]:
+    holders = defaultdict(list)
+    for (name, _), variant in zip(named, differences([r for _, r in named]), strict=True):
+        holders[variant or "defaults"].append(name)
+    if len(holders) > 1:
+        each = (f"{listing(names, 3)}: {variant}" for variant, names in list(holders.items())[:5])
+        yield f"The conditions of {task} differ ({'; '.join(each)})."
 
 
-def _set_apart(described: Sequence[Mapping[str, Any]]) -> list[str]:
+def set_apart(described: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Each with only the entries in which they are not all alike."""
     names = dict.fromkeys(name for each in described for name in each)
     varying = [n for n in names if any(each.get(n) != described[0].get(n) for each in described)]
-    return [
-        ", ".join(f"{name} {_shortened(each[name])}" for name in varying if name in each)
-        for each in described
-    ]
+    return [{name: each[name] for name in varying if name in each} for each in described]
 
 
-def _conditions(result: Result, of_models: bool) -> Mapping[str, Any]:
-    manifest = result.evaluation.manifest
-    model = manifest.answerers["model"] if of_models else {}
-    names = [name for name in ("method", *manifest.chosen) if name in manifest.settings]
-    return {
-        **{name: manifest.settings[name] for name in names},
-        **{n: model[n] for n in ("dtype", "quantize", "max_length") if model.get(n) is not None},
-        **({"definition": result.definition.checksum} if result.definition.checksum else {}),
-        **({"version": manifest.version} if manifest.version > 1 else {}),
-        "data": result.data_digest,
-    }
+def told(conditions: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} {_shortened(value)}" for name, value in conditions.items())
 
 
 def _shortened(value: object) -> str:

@@ -5,19 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
-from math import hypot
-from statistics import NormalDist, fmean
 from typing import Any
 
 from pagella import catalog
 from pagella.core.digests import digest
 from pagella.core.task import Keys, Published
 from pagella.kinds.result import Result
+from pagella.metrics.intervals import mean_of
 from pagella.metrics.scores import Estimate, Reference, Score
 
 # Results are averaged only if these are the same.
-_SHARED = ("limit", "seed", "system")
-_QUANTILE = NormalDist().inv_cdf(0.975)
+_SHARED = ("seed", "system")
 
 
 class Group(Keys):
@@ -35,20 +33,27 @@ class Overall:
     shots: int | None  # None where the tasks have different numbers, each its default
 
     @property
-    def conditions(self) -> str:
+    def asked(self) -> str:
         first = self.members[0].settings
         told = [f"{self.shots} shots" if self.shots is not None else "each task's own shots"]
-        told += [f"{name} {first[name]}" for name in ("limit", "seed") if first.get(name)]
-        return ", ".join(
-            [*told, *["chat"] * bool(first.get("chat")), *["system"] * ("system" in first)]
-        )
+        told += [f"seed {first['seed']}"] if first["seed"] else []
+        return ", ".join([*told, *(name for name in ("chat", "system") if first.get(name))])
+
+    @property
+    def conditions(self) -> str:
+        limits = [each.settings["limit"] for each in self.members if "limit" in each.settings]
+        return f"{self.asked}, limit {min(limits)}" if limits else self.asked
 
     @property
     def scores(self) -> list[Score]:
-        return [
-            Score(metric, mean_of([_estimate(result, ending) for result in self.members]))
-            for metric, ending in self.group.metrics.items()
-        ]
+        return [Score(metric, self.estimate(metric)) for metric in self.group.metrics]
+
+    def estimate(self, metric: str) -> Estimate:
+        return mean_of([score.estimate for _, score in self.sources(metric)])
+
+    def sources(self, metric: str) -> list[tuple[Result, Score]]:
+        ending = self.group.metrics[metric]
+        return [(r, r.find(r.official.metric + ending, {}) or r.official) for r in self.members]
 
     @property
     def references(self) -> list[Reference]:
@@ -87,7 +92,10 @@ def _groups() -> Mapping[str, Group]:
 
 
 def overalls(results: Sequence[Result]) -> list[Overall]:
-    """One for each run, group and set of conditions under which every task was run just once."""
+    """One for each run, group and set of conditions under which it has every task.
+
+    Of two results of a task, the earlier in `results` is taken.
+    """
     alike: defaultdict[str, list[Result]] = defaultdict(list)
     for result in filter(_is_as_bundled, results):
         settings, model = result.settings, result.evaluation.manifest.answerers["model"]
@@ -115,22 +123,6 @@ def _complete(name: str, group: Group, results: Sequence[Result]) -> Iterator[Ov
     counts = sorted({result.settings["shots"] for result in results})
     for shots in [*[None] * (len({*defaults.values()}) > 1), *counts]:
         wanted = defaults if shots is None else dict.fromkeys(defaults, shots)
-        members = [r for r in results if r.settings["shots"] == wanted.get(r.task)]
-        if sorted(result.task for result in members) == sorted(wanted):
-            yield Overall(name, group, members, shots)
-
-
-def _estimate(result: Result, ending: str) -> Estimate:
-    metric = result.headline.metric + ending
-    return next(s.estimate for s in result.scores if s.metric == metric and not s.slice)
-
-
-def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    """The tasks share no items, so their errors are independent."""
-    value, n = fmean(each.value or 0.0 for each in estimates), sum(each.n for each in estimates)
-    if any(each.low is None or each.high is None for each in estimates):
-        return Estimate(value, n)
-    # Each interval's own reach on either side, since near 0 and 1 the two differ.
-    below = hypot(*((e.value or 0.0) - (e.low or 0.0) for e in estimates)) / len(estimates)
-    above = hypot(*((e.high or 0.0) - (e.value or 0.0) for e in estimates)) / len(estimates)
-    return Estimate(value, n, (below + above) / 2 / _QUANTILE, value - below, value + above)
+        found = {r.task: r for r in reversed(results) if r.settings["shots"] == wanted.get(r.task)}
+        if found.keys() == wanted.keys():
+            yield Overall(name, group, [found[task] for task in wanted], shots)

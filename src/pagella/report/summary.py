@@ -9,19 +9,19 @@ from rich.text import Text
 
 from pagella.core.errors import listing
 from pagella.kinds.result import Result
-from pagella.report.formatting import differences, number, printable, slice_name
-from pagella.report.overall import overalls
-from pagella.report.overview import main_scores, model_names
+from pagella.report.formatting import number, printable, slice_name
+from pagella.report.table import ScoreTable
 from pagella.report.terminal import Rows, cell, console, table, warn
 
 
-def summarise(results: Sequence[Result], warnings: Sequence[str]) -> None:
-    out, names = console(), model_names(results)
-    for run, name in names.items():
-        own = [result for result in results if result.run.folder == run]
+def summarise(scores: ScoreTable, warnings: Sequence[str]) -> None:
+    out = console()
+    for run, name in scores.models.items():
         out.print(Text(printable(name), "bold"))
-        out.print(table(["task", "metric", "score [95% interval]", "n", "chance"], _rows(own)))
-    warn([*_each_once(results, names), *warnings])
+        out.print(
+            table(["task", "metric", "score [95% interval]", "n", "chance"], _rows(scores, run))
+        )
+    warn([*_each_once(scores.results, scores.models), *warnings])
 
 
 def next_steps(runs: Sequence[Path]) -> str:
@@ -39,23 +39,20 @@ def next_steps(runs: Sequence[Path]) -> str:
     return printable("\n".join(["Next:", *lines]))
 
 
-def _rows(results: Sequence[Result]) -> Rows:
+def _rows(scores: ScoreTable, run: Path) -> Rows:
     rows: Rows = []
-    for result in results:
-        alike = [each for each in results if each.label == result.label]
-        variant = differences(alike)[[each is result for each in alike].index(True)]
-        task = f"{result.label} ({variant})" if variant else result.label
+    for column in (each for each in scores.columns if run in each.results):
+        result, task = column.results[run], column.title
         if not result.scores:
             rows.append([task, "no gold, so no score", "", f"{len(result.outcomes):,}", ""])
         size = f" of {result.evaluation.manifest.data.size:,}" * bool(result.sample)
-        for score in main_scores(result):
-            place = "chance", score.metric.removesuffix("_calibrated"), score.slice
-            chance = [r.value for r in result.references if (r.name, r.metric, r.slice) == place]
+        for score in result.main_scores:
+            chance = result.chance(score)
             metric = ", ".join(filter(None, [score.metric, slice_name(score.slice)]))
-            guessed, n = number(chance[0], 2) if chance else "", f"{score.estimate.n:,}{size}"
+            guessed, n = "" if chance is None else number(chance, 2), f"{score.estimate.n:,}{size}"
             rows.append([task, metric, cell(score.estimate), n, guessed])
             task = ""
-    for overall in overalls(results):
+    for overall in (each for each in scores.overalls if each.members[0].run.folder == run):
         for score in overall.scores:
             n = f"{score.estimate.n:,}"
             rows.append([f"{overall.name} overall", score.metric, cell(score.estimate), n, ""])

@@ -2,13 +2,14 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from pagella.core.errors import listing
 from pagella.kinds.result import Result
 from pagella.metrics.paired import SIGNIFICANCE
 from pagella.metrics.scores import Estimate, Reference, Score, Slice
@@ -18,10 +19,12 @@ from pagella.report.formatting import (
     interval,
     number,
     printable,
+    ranks,
     slice_name,
 )
-from pagella.report.overall import Overall, overalls
-from pagella.report.overview import Overview, main_scores, overview
+from pagella.report.overall import Overall
+from pagella.report.ranking import Leaderboard
+from pagella.report.table import Cell, Line, ScoreTable, key, legend, marks_of, title
 
 Rows = list[list[str | Text]]
 _METRICS_A_TABLE = 2
@@ -39,22 +42,47 @@ def warn(warnings: Iterable[str], to: Console | None = None) -> None:
         (to or console(stderr=True)).print(line, soft_wrap=True)
 
 
-def show(results: Sequence[Result], warnings: Sequence[str], to: Console | None = None) -> None:
+def show(scores: ScoreTable, warnings: Sequence[str], to: Console | None = None) -> None:
     """One run's cards, or several runs' table. Warnings go to standard error, unless `to`."""
     out = to or console()
-    if len({result.run.folder for result in results}) > 1:
-        grid = overview(results)
-        for part in _few_runs(grid) if len(grid.models) <= _RUNS_ACROSS else _many_runs(grid):
+    if len(scores.models) > 1:
+        lines, board = scores.lines(), scores.ranking()
+        for part in _side_by_side(scores, lines):
             out.print(part)
-        warn([*grid.notes, *warnings_of_runs(results)], to)
+        # Where the table's one line says it all, a ranking would repeat it.
+        if board.places[1:] and (
+            board.tasks[1:] or len({c.estimate.n for c in lines[0].cells.values()}) > 1
+        ):
+            show_ranking(board, (), out)
+        warn([*board.notes, *warnings_of_runs(scores.results)], to)
     else:
-        for result in results:
+        for result in scores.results:
             for part in _card(result):
                 out.print(part)
-            warn(result.warnings, to)
+            older = [mark for mark in scores.marks(result) if mark not in result.limitations]
+            warn([*result.warnings, *(f"This score is {mark}." for mark in older)], to)
             out.print(Text(printable(result.signature), "dim"), soft_wrap=True, end="\n\n")
-        for part in (part for each in overalls(results) for part in _overall_card(each)):
+        for part in (part for each in scores.overalls for part in _overall_card(each)):
             out.print(part)
+    for note in scores.notes:
+        out.print(Text(printable(note), "dim"), soft_wrap=True)
+    warn(warnings, to)
+
+
+def show_ranking(board: Leaderboard, warnings: Sequence[str], to: Console | None = None) -> None:
+    out = to or console()
+    rows: Rows = [
+        [str(p.standing.rank), ranks(p.standing), p.name, cell(p.standing.mean, digits=3)]
+        for p in board.places
+    ]
+    out.print(table(["rank", "95% range", "model", "mean [95% interval]"], rows))
+    scale = ", rescaled so that chance is 0 and perfect is 1" if board.is_rescaled else ""
+    tasks = (f"{task} ({metric})" for task, metric in zip(board.tasks, board.metrics, strict=True))
+    out.print(Text(printable(f"The mean is of {listing(tasks, 50)}{scale}.")))
+    if board.winner:
+        out.print(Text("The first model is best: its lead is too large to be luck."))
+    elif board.places[1:]:
+        out.print(Text("There is no clear winner: where ranges overlap, the order may be chance."))
     warn(warnings, to)
 
 
@@ -70,24 +98,35 @@ def warnings_of_runs(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def _few_runs(grid: Overview) -> Iterator[RenderableType]:
-    rows: Rows = [
-        [line.task, line.metric.replace("_", " "), *(cell(line.cells.get(r)) for r in grid.models)]
-        for line in grid.lines
-    ]
-    yield table(["task", "metric", *grid.models.values()], rows)
-
-
-def _many_runs(grid: Overview) -> Iterator[RenderableType]:
-    """The models as rows, in a table for every few tasks."""
-    for start in range(0, len(grid.lines), _TASKS_ACROSS):
-        lines = grid.lines[start : start + _TASKS_ACROSS]
+def _side_by_side(scores: ScoreTable, lines: Sequence[Line]) -> Iterator[RenderableType]:
+    """A few models are the columns. More are the rows, in a table for every few tasks."""
+    letters, models = legend(lines), scores.models
+    if len(models) <= _RUNS_ACROSS:
         rows: Rows = [
-            [name, *(cell(line.cells.get(run)) for line in lines)]
-            for run, name in grid.models.items()
-            if any(run in line.cells for line in lines)
+            [
+                title(n),
+                n.metric.replace("_", " "),
+                *(_marked(n.cells.get(r), letters) for r in models),
+            ]
+            for n in lines
         ]
-        yield table(["model", *(f"{n.task}\n{n.metric.replace('_', ' ')}" for n in lines)], rows)
+        yield table(["task", "metric", *models.values()], rows)
+    for start in range(0, len(lines), _TASKS_ACROSS) if len(models) > _RUNS_ACROSS else ():
+        some = lines[start : start + _TASKS_ACROSS]
+        rows = [
+            [name, *(_marked(line.cells.get(run), letters) for line in some)]
+            for run, name in models.items()
+            if any(run in line.cells for line in some)
+        ]
+        yield table(["model", *(f"{title(n)}\n{n.metric.replace('_', ' ')}" for n in some)], rows)
+    if marks := key(lines):
+        yield Text(printable(" ".join(marks)), "dim")
+
+
+def _marked(found: Cell | None, letters: Mapping[str, str]) -> Text:
+    if found is None:
+        return Text("")
+    return Text.assemble(cell(found.estimate), f" {marks_of(found, letters)}".rstrip())
 
 
 def as_text(write: Callable[[Console], None]) -> str:
@@ -209,11 +248,9 @@ def _beside(
     return [number(values[name]) if name in values else "" for name in names]
 
 
-def cell(estimate: Estimate | None, usual_n: int | None = None) -> Text:
-    if estimate is None:
-        return Text("")
+def cell(estimate: Estimate, usual_n: int | None = None, digits: int = 2) -> Text:
     after = [
-        interval(estimate),
+        interval(estimate, digits),
         "ns" if _insignificant(estimate) else "",
         f"n={estimate.n:,}" if usual_n not in (None, estimate.n) else "",
     ]
@@ -232,7 +269,7 @@ def _published(result: Result) -> Iterator[str]:
     if not figures:
         return
     level = [each for each in figures if each.slice.keys() == result.headline.slice.keys()]
-    main = {score.metric for score in main_scores(result)}
+    main = {score.metric for score in result.main_scores}
     yield from _cited([each for each in level if each.metric in main] or level)
 
 

@@ -25,7 +25,7 @@ def show(compared: Compared, warnings: Sequence[str], to: Console | None = None)
     pairs = {(pair.run_b, pair.b.evaluation.name): pair for pair in compared.pairs}
     for (a, b), own in groupby(compared.differences, lambda each: (each.run_a, each.run_b)):
         out.print(Text(printable(f"a: {a} ({models[a]})\nb: {b} ({models[b]})\n")), soft_wrap=True)
-        by_pair = [list(tested) for _, tested in groupby(own, lambda each: each.evaluation_a)]
+        by_pair = [list(tested) for _, tested in groupby(own, _evaluations)]
         tasks = [tested[0].task for tested in by_pair]
         for task, tested in zip(tasks, by_pair, strict=True):
             title = task if tasks.count(task) == 1 else _evaluations(tested[0])

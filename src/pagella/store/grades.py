@@ -44,7 +44,10 @@ class Verdicts:
 
     @property
     def counted(self) -> Grade | None:
-        return self.settlement or next(reversed(self.grades.values()), None)
+        """The settlement, or else the majority's latest grade. A tie decides nothing."""
+        lead = sum(1 if grade.correct else -1 for grade in self.grades.values())
+        majority = (g for g in reversed(self.grades.values()) if lead and g.correct == (lead > 0))
+        return self.settlement or next(majority, None)
 
     @property
     def differ(self) -> bool:

@@ -1,18 +1,24 @@
 """The files that describe a run and its evaluations. docs/runs.md is their specification."""
 
 import json
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ValidationError, field_serializer, model_validator
 
 from pagella.core.cache import write_whole
+from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.plan import AuditName
 from pagella.core.requests import Identity
 from pagella.core.task import Task
 
 FORMAT = 2
+# Options that choose the items, or read the same answers once more. They ask nothing otherwise.
+_NOT_OF_ASKING = {
+    *("by", "column", "gold_as", "group", "limit", "skip_pictures", "skip_bad_pictures"),
+    *("ask_again", "reader_model", "parser", "judge", "seed"),
+}
 
 
 class Versioned(BaseModel):
@@ -85,7 +91,31 @@ class Manifest(Versioned):
     replaces: list[str] = []  # the same evaluation in format 1
     finished: bool
     created: str
+    requested: str | None = None  # again, after another evaluation that asks in the same way
+    chat_template: str | None = None  # a checksum or "none", where the prompts would use one
     libraries: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        """Equal for evaluations that put the same items to the same models in the same way."""
+        chosen = sorted((name, self.settings[name]) for name in self.chosen)
+        task = self.definition and self.definition.fingerprint
+        return digest(task, chosen, self.data.digest, self.data.size, self.answerers)[:8]
+
+    @property
+    def last_requested(self) -> str:
+        return self.requested or self.created
+
+    @property
+    def asking(self) -> dict[str, Any]:
+        """The settings that decide how an item is put to the model, less those at their default."""
+        names = [name for name in ("method", *self.chosen) if name not in _NOT_OF_ASKING]
+        found = {name: self.settings[name] for name in names if name in self.settings}
+        if path := found.get("shots_from"):
+            found["shots_from"] = PurePath(path).name
+        if self.definition and self.definition.checksum:
+            found["definition"] = self.definition.checksum
+        return found | ({"version": self.version} if self.version > 1 else {})
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -1,5 +1,6 @@
 """A run: a folder with one model's evaluations."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from pagella.core.errors import InputError, PagellaError
 from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Identity
 from pagella.store.evaluation import Evaluation
-from pagella.store.manifest import DataManifest, Manifest, RunManifest
+from pagella.store.manifest import FORMAT, DataManifest, Manifest, RunManifest
 from pagella.store.records import spelt
 
 _LIBRARIES = ("pagella", "torch", "transformers", "tokenizers", "peft", "stanza")
@@ -43,52 +44,27 @@ class Run:
 
     def begin(self, plan: Plan, answerers: Mapping[str, Identity]) -> Evaluation:
         """The plan's evaluation: the stored one if there is one, or else a new one."""
-        task, dataset = plan.task, plan.dataset
-        items_checksum = digest_each(map(spelt, dataset.items))
-        own = ([each.key for each in shown] for shown in dataset.own_examples.values())
-        data_digest = digest(items_checksum, list(map(spelt, dataset.examples)), *own)
-        chosen = plan.settings.model_dump(mode="json", exclude_defaults=True)
-        what = [task.fingerprint, sorted(chosen.items()), data_digest, dataset.size]
-        folder = self.folder / f"{task.name}-{digest(*what, dataset.warnings, answerers)[:8]}"
+        new = _manifest_of(plan, answerers)
+        siblings = list(self._evaluations_of(new.task))
+        same = [
+            old for old in siblings if (old.manifest.format, old.manifest.id) == (FORMAT, new.id)
+        ]
+        folder = self.folder / f"{new.task}-{new.id}"
+        if same:  # an earlier release named the folder otherwise, and may have made several
+            folder = max(same, key=lambda old: old.manifest.last_requested).folder
 
-        self._keep_pictures(dataset)
+        self._keep_pictures(plan.dataset)
         items = folder / "items.jsonl"
-        if not items.exists() or file_digest(items) != items_checksum:
-            write_whole(items, (to_json(spelt(item)) + b"\n" for item in dataset.items))
-        if (folder / "manifest.json").exists():
-            stored = Evaluation(folder, Manifest.read(folder / "manifest.json"), self.model)
-            if stored.manifest.definition != task:  # in its title, say, which asks nothing new
-                stored.manifest.definition = task
-                stored.save()
-            return stored
-        data = DataManifest(
-            source=dataset.source.name,
-            checksums=dataset.source.checksums(),
-            digest=data_digest,
-            items=len(dataset.items),
-            items_checksum=items_checksum,
-            size=dataset.size,
-            warnings=list(dataset.warnings),
-            columns=dict(dataset.columns),
-            unused=list(dataset.unused),
-            skipped_for_pictures=dataset.skipped_for_pictures,
-        )
-        manifest = Manifest(
-            task=task.name,
-            audit=plan.audit,
-            definition=task,
-            version=task.version,
-            settings=plan.settings.model_dump(mode="json"),
-            chosen=list(chosen),
-            data=data,
-            answerers=dict(answerers),
-            stages={},
-            finished=False,
-            created=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            libraries=library_versions(),
-        )
-        manifest.replaces = [old.name for old in self._in_format_1(manifest, dataset.items)]
-        return Evaluation(folder, manifest, self.model)
+        if not items.exists() or file_digest(items) != new.data.items_checksum:
+            write_whole(items, (to_json(spelt(item)) + b"\n" for item in plan.dataset.items))
+        if not (folder / "manifest.json").exists():
+            new.replaces = [
+                old.name for old in siblings if _is_in_format_1(old, new, plan.dataset.items)
+            ]
+            return Evaluation(folder, new, self.model)
+        stored = Evaluation(folder, Manifest.read(folder / "manifest.json"), self.model)
+        _refresh(stored, new, siblings)
+        return stored
 
     def picture(self, name: str) -> Path:
         return self.folder / "pictures" / Path(name).name
@@ -99,18 +75,72 @@ class Run:
             if not self.picture(name).exists():
                 write_whole(self.picture(name), [pictures.cached(name).read_bytes()])
 
-    def _in_format_1(self, new: Manifest, items: Sequence[Any]) -> Iterator[Evaluation]:
-        """The same evaluation as an earlier release stored it, finished or not."""
-        for path in self.folder.glob(f"{escape(new.task)}-*/manifest.json"):
+    def _evaluations_of(self, task: str) -> Iterator[Evaluation]:
+        for path in self.folder.glob(f"{escape(task)}-*/manifest.json"):
             with suppress(PagellaError):  # a damaged one says so when it is shown
-                old = Evaluation(path.parent, Manifest.read(path), self.model)
-                then = old.manifest
-                same = (then.format, then.version, then.audit) == (1, new.version, new.audit)
-                same &= then.answerers == new.answerers
-                same &= all(new.settings.get(name) == then.settings[name] for name in then.settings)
-                same &= all(name in then.settings or name == "min_tokens" for name in new.chosen)
-                if same and _rows(old.items(type(items[0]))) == _rows(items):
-                    yield old
+                if (manifest := Manifest.read(path)).task == task:
+                    yield Evaluation(path.parent, manifest, self.model)
+
+
+def _manifest_of(plan: Plan, answerers: Mapping[str, Identity]) -> Manifest:
+    dataset = plan.dataset
+    items_checksum = digest_each(map(spelt, dataset.items))
+    examples = ([each.key for each in shown] for shown in dataset.own_examples.values())
+    data = DataManifest(
+        source=dataset.source.name,
+        checksums=dataset.source.checksums(),
+        digest=digest(items_checksum, list(map(spelt, dataset.examples)), *examples),
+        items=len(dataset.items),
+        items_checksum=items_checksum,
+        size=dataset.size,
+        warnings=list(dataset.warnings),
+        columns=dict(dataset.columns),
+        unused=list(dataset.unused),
+        skipped_for_pictures=dataset.skipped_for_pictures,
+    )
+    return Manifest(
+        task=plan.task.name,
+        audit=plan.audit,
+        definition=plan.task,
+        version=plan.task.version,
+        settings=plan.settings.model_dump(mode="json"),
+        chosen=list(plan.settings.model_dump(exclude_defaults=True)),
+        data=data,
+        answerers=dict(answerers),
+        stages={},
+        finished=False,
+        created=datetime.now(UTC).isoformat(timespec="microseconds"),
+        libraries=library_versions(),
+    )
+
+
+def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) -> None:
+    """Update what asks nothing new, such as a title or a warning. A plain rerun writes nothing."""
+    old = stored.manifest
+    changes: dict[str, Any] = {}
+    if old.definition != new.definition:
+        changes["definition"] = new.definition
+    if old.data.warnings != new.data.warnings:
+        changes["data"] = new.data
+    rivals = (each.manifest for each in siblings if each.manifest.asking == old.asking)
+    if any(rival.last_requested > old.last_requested for rival in rivals):
+        changes["requested"] = new.created
+    if changes:
+        stored.manifest = old.model_copy(update=changes)
+        if os.access(stored.folder, os.W_OK):  # a finished run may be someone else's
+            stored.save()
+
+
+def _is_in_format_1(old: Evaluation, new: Manifest, items: Sequence[Any]) -> bool:
+    """Whether it is the same evaluation as an earlier release stored it, finished or not."""
+    then = old.manifest
+    same = (then.format, then.version, then.audit) == (1, new.version, new.audit)
+    same &= then.answerers == new.answerers
+    same &= all(new.settings.get(name) == then.settings[name] for name in then.settings)
+    same &= all(name in then.settings or name == "min_tokens" for name in new.chosen)
+    with suppress(PagellaError):
+        return same and _rows(old.items(type(items[0]))) == _rows(items)
+    return False
 
 
 def _rows(items: Sequence[Any]) -> list[tuple[int, object]]:

@@ -7,7 +7,9 @@ import numpy as np
 
 from pagella.kinds.constraints.trials import Trial
 from pagella.metrics import stratified
-from pagella.metrics.scores import Estimate, Score, Tally
+from pagella.metrics.bootstrap import CountMetric
+from pagella.metrics.scores import Estimate, Score
+from pagella.metrics.tally import Tally
 
 ByProperty = Mapping[str, Sequence[Trial]]
 
@@ -104,4 +106,7 @@ def average_tally(comparison: Comparison, properties: ByProperty) -> Tally:
         total = (successes / np.maximum(sizes, 1)).sum(axis=-1)
         return np.asarray(total / np.maximum((sizes > 0).sum(axis=-1), 1))
 
-    return Tally(metric, keys, keys, np.hstack([hits * member, member]), mean_over_properties)
+    each = np.eye(len(properties))
+    examples = np.stack([np.hstack([each, each]), np.hstack([0 * each, each])])
+    counts = np.hstack([hits * member, member])
+    return Tally(metric, keys, keys, counts, CountMetric(mean_over_properties, examples))

@@ -63,7 +63,7 @@ class GgufModel(Answerer):
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(self.verbs, self.habits.thinks, self.window, self.habits.chats)
+        return self.habits.abilities(self.verbs, self.window)
 
     def missing_bytes(self) -> int:
         return self.file.missing_bytes()

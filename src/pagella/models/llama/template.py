@@ -50,7 +50,7 @@ def habits_of(source: str, bos_token: str, eos_token: str) -> Habits:
             reasoning=template.family,
             gap="space" if template.spaces_its_replies else None,
             thinks=template.thinks,
-            chats=bool(source),
+            template=template.checksum,
         )
         remember(question, asdict(habits))
     return Habits(**recalled(question))

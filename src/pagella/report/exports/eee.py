@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import PurePath
 from typing import Any
@@ -11,19 +11,19 @@ from uuid import UUID
 
 from pagella.core.digests import digest
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Estimate, Outcome, Score
+from pagella.metrics.scores import Estimate, Outcome, Score, is_lower_better
 from pagella.report.exports.files import File, file_safe
+from pagella.report.table import ScoreTable
 
 SCHEMA_VERSION = "0.3.0"
-_LOWER_IS_BETTER = ("unreadable", "cut_off", "copied_share", "perplexity")
 _UNKNOWN = "unknown"
 Json = dict[str, Any]
 
 
-def eee_files(results: Sequence[Result]) -> list[File]:
+def eee_files(scores: ScoreTable) -> list[File]:
     """Laid out as in the project's own store, whose paths the schema prescribes."""
     files = []
-    for result in results:
+    for result in scores.results:
         # Not random, so that exporting again replaces these files and adds no second copy.
         name = digest(result.evaluation.name, result.evaluation.manifest.created)
         stem = f"data/{file_safe(result.task)}/{_model_id(result)}/{UUID(name[:32], version=4)}"
@@ -113,7 +113,7 @@ def _evaluation_result(result: Result, score: Score) -> Json:
             "evaluation_description": result.definition.title or result.task,
             "metric_id": score.metric if score.metric == "accuracy" else f"pagella.{score.metric}",
             "metric_name": score.metric,
-            "lower_is_better": any(word in score.metric for word in _LOWER_IS_BETTER),
+            "lower_is_better": is_lower_better(score.metric),
             "score_type": "continuous",
             "min_score": lowest,
             "max_score": highest,

@@ -1,6 +1,6 @@
 """Each format: which evaluations it can hold, and the files that it makes of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -8,27 +8,30 @@ from typing import Any
 from pagella.kinds.constraints.trials import conllu_export
 from pagella.kinds.predictions import submission
 from pagella.kinds.result import Result
-from pagella.report.exports.by_model import Layout, as_latex, as_markdown, grid
 from pagella.report.exports.eee import eee_files
 from pagella.report.exports.files import File, file_safe
-from pagella.report.exports.latex import latex_table
+from pagella.report.exports.grid import Layout, grid
+from pagella.report.exports.latex import as_latex
+from pagella.report.exports.markdown import as_markdown
 from pagella.report.exports.model_card import model_cards
 from pagella.report.spreadsheet import to_csv
+from pagella.report.table import ScoreTable
 
 
 @dataclass(frozen=True)
 class Format:
-    files: Callable[[Sequence[Result]], list[File]]
+    files: Callable[[ScoreTable], list[File]]
     holds: Callable[[Result], bool]
     needs: str  # what `holds` asks for, in words
+    takes_superseded: bool = False  # its files are one evaluation's outputs, and no scores
 
 
-def _scores_csv(results: Sequence[Result]) -> list[File]:
-    return [_csv("scores", to_csv(row for result in results for row in result.score_rows()))]
+def _scores_csv(scores: ScoreTable) -> list[File]:
+    return [_csv("scores", to_csv(row for result in scores.results for row in result.score_rows()))]
 
 
-def _items_csv(results: Sequence[Result]) -> list[File]:
-    rows = (row for result in results for row in result.item_rows())
+def _items_csv(scores: ScoreTable) -> list[File]:
+    rows = (row for result in scores.results for row in result.item_rows())
     return [_csv("items", to_csv(map(_with_a_column_for_each_grader, rows)))]
 
 
@@ -42,32 +45,27 @@ def _csv(stem: str, text: str) -> File:
     return File(f"{stem}.csv", text.encode("utf-8-sig"))
 
 
-def _latex(results: Sequence[Result]) -> list[File]:
-    return [File("scores.tex", latex_table(results).encode())]
-
-
-def by_model_format(name: str, layout: Layout) -> Format:
-    def files(results: Sequence[Result]) -> list[File]:
-        table = grid(results, layout)
+def table_format(name: str, layout: Layout) -> Format:
+    def files(scores: ScoreTable) -> list[File]:
         if name == "latex":
-            return [File("scores.tex", as_latex(table, results).encode())]
-        return [File("scores.md", as_markdown(table).encode())]
+            return [File("scores.tex", as_latex(grid(scores, layout), scores.results).encode())]
+        return [File("scores.md", as_markdown(grid(scores, layout)).encode())]
 
     return Format(files, _is_scored, "scores")
 
 
-def _submissions(results: Sequence[Result], calibrated: bool = False) -> list[File]:
+def _submissions(scores: ScoreTable, calibrated: bool = False) -> list[File]:
     files = []
-    for result in results:
+    for result in [*scores.results, *scores.superseded]:
         name, text = submission(result.evaluation, calibrated)
         files.append(File(_stem(result) + name.removeprefix(result.task), text.encode()))
     return files
 
 
-def _parses(results: Sequence[Result]) -> list[File]:
+def _parses(scores: ScoreTable) -> list[File]:
     return [
         File(f"{_stem(result)}.conllu", conllu_export(result.evaluation).encode())
-        for result in results
+        for result in [*scores.results, *scores.superseded]
     ]
 
 
@@ -93,19 +91,21 @@ def _is_classification(result: Result) -> bool:
 FORMATS = {
     ("csv", ""): Format(_scores_csv, _is_scored, "scores"),
     ("csv", "items"): Format(_items_csv, lambda result: True, "items"),
-    ("latex", ""): Format(_latex, _is_scored, "scores"),
-    ("markdown", ""): by_model_format("markdown", Layout()),
+    ("latex", ""): table_format("latex", Layout()),
+    ("markdown", ""): table_format("markdown", Layout()),
     ("model-card", ""): Format(model_cards, _is_a_tasks_score, "a task's scores, not an audit's"),
-    ("evalita", ""): Format(_submissions, _is_classification, "a classification task"),
+    ("evalita", ""): Format(_submissions, _is_classification, "a classification task", True),
     ("evalita", "calibrated"): Format(
-        lambda results: _submissions(results, calibrated=True),
+        lambda scores: _submissions(scores, calibrated=True),
         _is_classification,
         "a classification task",
+        True,
     ),
     ("conllu", ""): Format(
         _parses,
         lambda result: "parsing" in result.evaluation.stages,
         "the constraints task, run with a parser",
+        True,
     ),
     ("eee", ""): Format(eee_files, _is_a_tasks_score, "a task's scores, not an audit's"),
 }

@@ -1,12 +1,12 @@
-"""The models' main scores as a booktabs table."""
+"""A grid as a booktabs table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, zip_longest
 
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Estimate
-from pagella.report.formatting import agreement_note, interval, number, one_line
-from pagella.report.overview import Line, overview
+from pagella.report.exports.grid import Grid, GridColumn, Text, cited_names
+from pagella.report.formatting import one_line
 
 _ESCAPES = str.maketrans(
     {
@@ -27,64 +27,72 @@ _ESCAPES = str.maketrans(
 )
 
 
-def latex_table(results: Sequence[Result]) -> str:
-    grid = overview(results)
-    rows = [
-        [
-            escape(line.task),
-            escape(line.metric.replace("_", " ")),
-            _sizes(line),
-            *(cell(line.cells.get(run)) for run in grid.models),
-        ]
-        for line in grid.lines
-    ]
-    header = ["Task", "Metric", "$n$", *map(escape, grid.models.values())]
-    notes = [*grid.notes, *(note for result in results for note in agreement_note(result))]
-    return tabular("llr" + "c" * len(grid.models), [[header], rows], notes, results)
-
-
-def tabular(
-    columns: str,
-    blocks: Sequence[Sequence[Sequence[str]]],
-    notes: Sequence[str],
-    results: Sequence[Result],
-) -> str:
-    """Blocks of rows between rules, under comments that say where the figures come from."""
+def as_latex(grid: Grid, results: Sequence[Result]) -> str:
+    """Under comments that say where the figures come from."""
     comments = [
-        r"Needs \usepackage{booktabs}. In brackets: 95% intervals.",
-        *notes,
+        r"Needs \usepackage{booktabs}.",
         *(f"{r.evaluation.name}: {r.signature}" for r in results),
         *(f"Warning: {r.evaluation.name}: {text}" for r in results for text in r.warnings),
     ]
+    width = max(map(len, grid.blocks))
+    blocks = ("\n".join(_block(grid, block)) for block in grid.blocks)
     lines = [
         *(f"% {one_line(comment)}" for comment in comments),
-        rf"\begin{{tabular}}{{{columns}}}",
+        r"{\footnotesize\setlength{\tabcolsep}{3pt}",
+        rf"\begin{{tabular}}{{l{'c' * width}}}",
         r"\toprule",
-        "\n\\midrule\n".join("\n".join(map(_row, rows)) for rows in blocks if rows),
+        "\n\\midrule[\\heavyrulewidth]\n".join(blocks),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}\par",
+        rf"\smallskip{{\scriptsize {' '.join(map(_escaped, grid.notes))}\par}}}}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def escape(text: str) -> str:
+def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
+    spans = [(name, len(list(run))) for name, run in groupby(column.group for column in block)]
+    if any(name for name, _ in spans):
+        yield _row("", (rf"\multicolumn{{{n}}}{{c}}{{{_escaped(name)}}}" for name, n in spans))
+        start = 2
+        for name, n in spans:
+            if name:
+                yield rf"\cmidrule(lr){{{start}-{start + n - 1}}}"
+            start += n
+    # A group's name stands above its tasks, which need not repeat it.
+    names = (c.name.removeprefix(c.group).lstrip(" -") or c.name for c in block)
+    yield _row("Model", map(_escaped, names))
+    for details in zip_longest(*(column.details for column in block), fillvalue=""):
+        yield _row("", (_small(_escaped(each.replace("_", " "))) for each in details))
+    yield r"\midrule"
+    for n, model in enumerate(grid.models):
+        yield _row(_escaped(model), (_value(column.cells[n]) for column in block))
+        if any(intervals := [column.cells[n].interval for column in block]):
+            yield _row("", (_small(_signed(each)) for each in intervals))
+    if any(column.count for column in block):
+        yield r"\midrule"
+        yield _row(_escaped(grid.count_name), (_escaped(column.count) for column in block))
+    for name in cited_names(block):
+        yield _row(_escaped(name), (_signed(column.cited.get(name, "-")) for column in block))
+
+
+def _row(name: str, cells: Iterable[str]) -> str:
+    return " & ".join([name, *cells]) + r" \\"
+
+
+def _value(text: Text) -> str:
+    value = _signed(text.value or "-")
+    value = rf"\textbf{{{value}}}" if text.is_bold else value
+    return value + (rf"\textsuperscript{{{text.marks}}}" if text.marks else "")
+
+
+def _small(text: str) -> str:
+    return rf"{{\tiny {text}}}" if text else ""
+
+
+def _signed(number: str) -> str:
+    return "--" if number == "-" else number.replace("-", "$-$")
+
+
+def _escaped(text: str) -> str:
     """Two hyphens are kept apart, or they would be set as a dash."""
-    return re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES))
-
-
-def _row(cells: Sequence[str]) -> str:
-    return " & ".join(cells) + r" \\"
-
-
-def _sizes(line: Line) -> str:
-    """One n, or each model's if they differ."""
-    sizes = [f"{estimate.n:,}" for estimate in line.cells.values()]
-    return " / ".join(sizes if len(set(sizes)) > 1 else sizes[:1])
-
-
-def cell(estimate: Estimate | None) -> str:
-    if estimate is None or estimate.value is None:
-        return "--"
-    ends = interval(estimate)
-    text = number(estimate.value) + (rf" {{\scriptsize {ends}}}" if ends else "")
-    return text.replace("-", "$-$")
+    return re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES)).replace("–", "--")

@@ -23,10 +23,10 @@ from pagella.report.page.items import packed, packed_items
 from pagella.report.page.naming import capitalised, metric_name
 from pagella.report.page.pictures import page_pictures
 from pagella.report.page.privacy import without_paths
-from pagella.report.page.ranking import ranking, verdict
 from pagella.report.page.sections import group_parts, sections
 from pagella.report.page.tables import side_by_side
 from pagella.report.page.terms import Glossary
+from pagella.report.table import ScoreTable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLES = ("page.css", "cards.css", "figures.css", "tables.css", "items.css")
@@ -50,13 +50,13 @@ def build_page(
 ) -> Page:
     pictures = page_pictures(results) if items else {}
     results, warnings = without_paths(results, warnings, folders)
-    ranked = ranking(results)
-    places = {run: place for place, run in enumerate(ranked.order if ranked else ())}
-    results.sort(key=lambda result: places.get(result.run.folder, len(places)))
-    subjects, glossary = subjects_of(results), Glossary()
+    scores = ScoreTable(results)
+    board = scores.ranking()
+    scores.models = {place.run: place.name for place in board.places} | scores.models
+    subjects, glossary = subjects_of(scores), Glossary()
     style, script = _joined(_STYLES), _joined(["page.js", *_ITEM_SCRIPTS * items])
     with house_style():
-        body, compared = sections(subjects), contrasts(results, subjects)
+        body, compared = sections(subjects), contrasts(scores, subjects)
         environment = _environment()
         environment.globals |= {"glossary": glossary, "links": links, "has_items": items}
         html = environment.get_template("page.html").render(
@@ -65,13 +65,14 @@ def build_page(
             style=Markup(style),
             script=Markup(script),
             subjects=subjects,
-            ranking=ranked,
-            cards=list(cards(subjects, results)),
+            ranking=board if len(scores.models) > 1 else None,
+            cards=list(cards(subjects, scores.models)),
             contrasts=compared,
-            side_by_side=compared and side_by_side(compared.grid, subjects),
-            overall=group_parts(results),
+            side_by_side=compared and side_by_side(scores, subjects),
+            overall=group_parts(scores),
             sections=body,
             warnings=warnings,
+            left_out=scores.notes,
             pictures=pictures,
             items=packed_items(subjects, glossary) if items else None,
         )
@@ -100,8 +101,8 @@ def _environment() -> Environment:
         "p_value": formatting.p_value,
         "packed": packed,
         "percent": lambda share: f"{round(100 * min(max(share, 0), 1), 1):g}%",
+        "ranks": formatting.ranks,
         "thousands": "{:,}".format,
-        "verdict": verdict,
     }
     return environment
 

@@ -1,15 +1,15 @@
 """Each model's card: its main scores by area, beside the figures to read them against."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import get_args
 
 from pagella.core.task import Area
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Estimate, Reference, Score
-from pagella.report.overview import main_scores
+from pagella.metrics.scores import CALIBRATED, Estimate, Reference, Score
 from pagella.report.page.entries import Entry, Place, Subject, place_of
-from pagella.report.page.naming import CALIBRATED
+from pagella.report.page.naming import capitalised
 
 # Writing to order and knowing what one wrote are different skills, so each has its line.
 _ALSO_ON_THE_CARD = ("consistency_success", "recognition_success")
@@ -38,11 +38,13 @@ class Line:
 
     @property
     def caveats(self) -> list[str]:
-        """The notes that say how far the published figures compare."""
+        """Its marks, and the notes that say how far the published figures compare."""
+        shown = ("a sample", "questions with")  # these stand beside its n
+        marks = [f"{capitalised(mark)}." for mark in self.entry.marks if not mark.startswith(shown)]
         if all(each.kind == "baseline" for each in self.references):
-            return []
+            return marks
         notes = [f"Published figure: {each.note}." for each in self.published[:1] if each.note]
-        return [*self.entry.result.caveats, *notes]
+        return [*marks, *self.entry.result.caveats, *notes]
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,14 @@ class Card:
         return [name for name in names if any(line.baseline(name) for line in self.lines)]
 
 
-def cards(subjects: Sequence[Subject], results: Sequence[Result]) -> Iterator[Card]:
+def cards(subjects: Sequence[Subject], runs: Iterable[Path]) -> Iterator[Card]:
     """One for each run that holds more than audits."""
-    for run in dict.fromkeys(result.run for result in results):
+    for run in runs:
         lines = [
             line
             for subject in subjects
             for entry in subject.entries
-            if entry.result.run == run and not subject.is_audit
+            if entry.result.run.folder == run and not subject.is_audit
             for line in _lines(subject, entry)
         ]
         areas = {
@@ -84,7 +86,7 @@ def cards(subjects: Sequence[Subject], results: Sequence[Result]) -> Iterator[Ca
             if (own := [line for line in lines if line.entry.result.area == area])
         }
         if lines:
-            yield Card(lines[0].entry.model, run.model, areas)
+            yield Card(lines[0].entry.model, lines[0].entry.result.run.model, areas)
 
 
 def _lines(subject: Subject, entry: Entry) -> Iterator[Line]:
@@ -108,6 +110,6 @@ def _lines(subject: Subject, entry: Entry) -> Iterator[Line]:
 
 
 def _on_the_card(result: Result) -> list[Score]:
-    main = [score for score in main_scores(result) if not score.metric.endswith(CALIBRATED)]
+    main = [score for score in result.main_scores if not score.metric.endswith(CALIBRATED)]
     whole = [score for score in result.scores if not score.slice]
     return main + [s for s in whole if s.metric in _ALSO_ON_THE_CARD and s not in main]

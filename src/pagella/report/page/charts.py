@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from pagella.metrics.scores import Estimate
-from pagella.report.overview import main_scores
+from pagella.metrics.scores import CALIBRATED, Estimate
 from pagella.report.page import drawing
 from pagella.report.page.canvas import COLOURS, Chart
 from pagella.report.page.drawing import Plot, Series
 from pagella.report.page.entries import Entry, Place, Subject, place_of
-from pagella.report.page.naming import CALIBRATED, capitalised, metric_name, place_name
+from pagella.report.page.naming import capitalised, metric_name, place_name
 
 _MOST_CATEGORIES = 24  # more are left to the tables
 
@@ -62,7 +61,7 @@ def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
     rows: dict[str, dict[tuple[str, Place], Subject]] = {}
     for subject in subjects:
         for entry in subject.entries:
-            for score in main_scores(entry.result):
+            for score in entry.result.main_scores:
                 own = rows.setdefault(score.metric.removesuffix(CALIBRATED), {})
                 own[subject.label, place_of(score.slice)] = subject
     for metric, own in rows.items():

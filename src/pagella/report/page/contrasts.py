@@ -4,16 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate
-from pagella.report.comparison import Difference, compare_sides
-from pagella.report.overview import Overview, model_names, overview
+from pagella.report.comparison import Compared, Difference, compare_runs
+from pagella.report.formatting import qualified
 from pagella.report.page import drawing, links
 from pagella.report.page.canvas import COLOURS, Chart
 from pagella.report.page.drawing import Plot, Series
-from pagella.report.page.entries import Entry, Subject, qualified
+from pagella.report.page.entries import Entry, Subject
 from pagella.report.page.naming import metric_name
-from pagella.report.pairing import Side
+from pagella.report.table import ScoreTable
 
 _RUNS_IN_DEPTH = 6  # with more, the pairs are so many that only headlines are tested
 
@@ -37,48 +36,44 @@ class Duel:
 
 @dataclass(frozen=True)
 class Contrasts:
-    grid: Overview
     runs: Sequence[str]  # that have a duel
     duels: Mapping[tuple[str, str], Duel]  # by b and a
     in_depth: bool
     charts: Sequence[Chart]
 
 
-def contrasts(results: Sequence[Result], subjects: Sequence[Subject]) -> Contrasts | None:
+def contrasts(scores: ScoreTable, subjects: Sequence[Subject]) -> Contrasts | None:
     """None unless two runs have a task in common. Audits are not scores, and take no part."""
-    names = model_names(results)
-    scored = [result for result in results if not result.audit]
-    runs = {names[r.run.folder]: r.run for r in scored}
-    sides = [Side(name, [r for r in scored if r.run == run]) for name, run in runs.items()]
-    entries = {(e.model, e.result.evaluation.name): e for s in subjects for e in s.entries}
-    in_depth = len(sides) <= _RUNS_IN_DEPTH
-    duels = {
-        (b.name, a.name): _duel(f"pair-{m}-{n}", b, a, entries, in_depth)
-        for (m, b), (n, a) in combinations(enumerate(sides, 1), 2)
-        if a.by_task().keys() & b.by_task().keys()
+    tasks = {
+        run: {r.task for r in scores.results if r.run.folder == run and not r.audit}
+        for run in scores.models
     }
+    runs = [(run, name) for run, name in scores.models.items() if tasks[run]]
+    entries = {(e.model, e.result.evaluation.name): e for s in subjects for e in s.entries}
+    in_depth, duels = len(runs) <= _RUNS_IN_DEPTH, {}
+    for (m, b), (n, a) in combinations(enumerate(runs, 1), 2):
+        if tasks[a[0]] & tasks[b[0]]:
+            compared = compare_runs(scores.columns, dict([a, b]), headlines_only=not in_depth)
+            duels[b[1], a[1]] = _duel(f"pair-{m}-{n}", b[1], a[1], compared, entries)
     if not duels:
         return None
-    met = [name for name in runs if any(name in pair for pair in duels)]
-    grid = overview(scored)
-    lines = [line for line in grid.lines if len(line.cells) > 1]
-    models = {run: names[run] for run in grid.models if any(run in line.cells for line in lines)}
-    charts = list(_chart([duel for duel in duels.values() if duel.lines], [*names.values()]))
-    return Contrasts(Overview(models, lines, grid.notes), met, duels, in_depth, charts)
+    met = [name for _, name in runs if any(name in pair for pair in duels)]
+    charts = _chart([duel for duel in duels.values() if duel.lines], [*scores.models.values()])
+    return Contrasts(met, duels, in_depth, list(charts))
 
 
 def _duel(
-    anchor: str, b: Side, a: Side, entries: Mapping[tuple[str, str], Entry], in_depth: bool
+    anchor: str, b: str, a: str, compared: Compared, entries: Mapping[tuple[str, str], Entry]
 ) -> Duel:
-    compared, lines = compare_sides([a, b], headlines_only=not in_depth), []
+    lines = []
     for each in compared.differences:
-        ours, theirs = entries[b.name, each.evaluation_b], entries[a.name, each.evaluation_a]
+        ours, theirs = entries[b, each.evaluation_b], entries[a, each.evaluation_a]
         task = qualified(ours.task, ours.variant)
         if ours.task != theirs.task:
             task = f"{task} against {theirs.task}"
         title = " ".join([task, *map(str, each.slice.values())])
         lines.append((title, each, links.to_differing(ours, theirs, each.metric)))
-    return Duel(anchor, b.name, a.name, lines, compared.warnings)
+    return Duel(anchor, b, a, lines, compared.warnings)
 
 
 def _chart(duels: Sequence[Duel], models: Sequence[str]) -> Iterator[Chart]:

@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from pagella.metrics.scores import Estimate
+from pagella.report.formatting import qualified
+from pagella.report.names import step_of
 from pagella.report.page import drawing
 from pagella.report.page.canvas import Chart
 from pagella.report.page.charts import file_name
-from pagella.report.page.entries import Entry, Place, Subject, place_of, qualified
+from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import metric_name
-from pagella.report.steps import step_of
 
 
 def curves(subjects: Sequence[Subject]) -> Iterator[Chart]:
     for subject in (each for each in subjects if each.first.scores and not each.is_audit):
         trainings: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
         for entry in subject.entries:
-            if step := step_of(entry.result):
+            if step := step_of(entry.model, entry.result.run.model, entry.result.run.folder):
                 trainings[qualified(step.training, entry.variant)][step.number] = entry
         headline = subject.first.headline
         for metric, place in (headline.metric, place_of(headline.slice)), ("gold_probability", ()):

@@ -1,18 +1,19 @@
 """Results under the names that the page gives them, and gathered by task."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
+from pathlib import Path
 from statistics import fmean
 
 from pagella.kinds.labels import labels_of
 from pagella.kinds.result import Result
 from pagella.metrics.scores import Estimate, Reference, Slice
-from pagella.report.formatting import differences
-from pagella.report.overview import in_task_order, model_names
+from pagella.report.formatting import qualified, told
+from pagella.report.table import ScoreTable
 
 Place = tuple[tuple[str, str | int], ...]  # a slice that can be a dictionary's key
 
@@ -29,6 +30,7 @@ class Entry:
     task: str  # its subject's label
     model: str
     variant: str  # its settings, where its run holds the task more than once
+    marks: Sequence[str]  # its caveats, in a few words each
     series: int  # which colour and marker it has, in every figure
 
     @property
@@ -135,25 +137,30 @@ class Subject:
         return found
 
 
-def subjects_of(results: Sequence[Result]) -> list[Subject]:
-    """With the entries in the order of the runs."""
-    models = model_names(results)
-    by_label: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
-    for result in in_task_order(results):
-        by_label[label_of(result), result.kind].append(result)
-    series = {name: number for number, name in enumerate(models.values())}
+def subjects_of(scores: ScoreTable) -> list[Subject]:
+    """The table's tasks, with the entries in the order of the runs."""
+    held: defaultdict[str, dict[Path, tuple[Result, str]]] = defaultdict(dict)
+    for column in scores.columns:
+        for result in column.results.values():
+            # In writing a task has other questions, baselines and figures, so it stands apart.
+            apart = result.method in ("written", "first-token") and result.kind != "text"
+            label = f"{column.task}, {result.method}" if apart else column.task
+            label += f", {result.kind}" if result.kind != column.first.kind else ""
+            variant = told({n: v for n, v in column.differences.items() if n != "method"})
+            held[label][result.evaluation.folder] = result, variant or "defaults"
+    series = {name: number for number, name in enumerate(scores.models.values())}
     subjects = []
-    kinds = Counter(label for label, _ in by_label)
-    for (task, kind), alike in by_label.items():
-        label = task if kinds[task] == 1 else f"{task}, {kind}"  # two files of one name
-        entries, seen = [], set()
-        for result, variant in zip(alike, _variants(alike), strict=True):
-            model = models[result.run.folder]
-            # A run's first result on a task keeps the run's own colour.
-            name = qualified(model, variant) if model in seen else model
-            seen.add(model)
-            number = series.setdefault(name, len(series))
-            entries.append(Entry(result, label, model, variant, number))
+    for label, found in held.items():
+        entries = []
+        for run, model in scores.models.items():
+            own = [each for folder, each in found.items() if folder.parent == run]
+            for position, (result, variant) in enumerate(own):
+                # A run's first result on a task keeps the run's own colour.
+                number = series.setdefault(
+                    qualified(model, variant) if position else model, len(series)
+                )
+                variant = variant if own[1:] else ""
+                entries.append(Entry(result, label, model, variant, scores.marks(result), number))
         subjects.append(Subject(label, entries))
     return subjects
 
@@ -169,31 +176,6 @@ def _baselines(entries: Sequence[Entry]) -> Iterator[Reference]:
         for each in baselines:
             shared = len(holders) == len(own)
             yield each if shared else replace(each, note=f"for {', '.join(holders)}")
-
-
-def label_of(result: Result) -> str:
-    """In writing a task has other questions, baselines and figures, so it stands apart."""
-    apart = result.method in ("written", "first-token") and result.kind != "text"
-    return f"{result.label}, {result.method}" if apart else result.label
-
-
-def _variants(alike: Sequence[Result]) -> list[str]:
-    variants: list[str] = []
-    for folder in dict.fromkeys(result.run.folder for result in alike):
-        own = [result for result in alike if result.run.folder == folder]
-        told = differences(own)
-        uses = Counter(told)
-        for result, variant in zip(own, told, strict=True):
-            if uses[variant] > 1:  # other weights or predictions, or a difference cut short
-                is_named = sum(each.predictions == result.predictions for each in own) == 1
-                name = (is_named and result.predictions) or result.evaluation.name
-                variant = f"{variant} {name}".strip()
-            variants.append(variant or ("defaults" if len(own) > 1 else ""))
-    return variants
-
-
-def qualified(name: str, variant: str) -> str:
-    return f"{name} ({variant})" if variant else name
 
 
 def _in_order(places: list[Place]) -> list[Place]:

@@ -1,5 +1,6 @@
 """Metrics and slices, as headings."""
 
+from pagella.metrics.scores import CALIBRATED
 from pagella.report.page.entries import Place
 
 _METRICS = {
@@ -21,7 +22,6 @@ _METRICS = {
     "f1_positive": "positive F1",
 }
 _WORDS = {"macro_f1": "macro-F1", "consistency_plus": "Cons.+", "spearman": "Spearman", "_": " "}
-CALIBRATED = "_calibrated"
 _ENDINGS = {
     CALIBRATED: "calibrated",
     "_corrected": "corrected",

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from pagella.kinds.result import Result
-from pagella.store.evaluation import Evaluation
+from pagella.report.names import shortest_names
 
 _STARTS_A_PATH = re.compile(r"(?:~|\.\.?|/[^/\n]+)/|[A-Za-z]:\\")
 # The folders of a path in a sentence, such as that of an archive unpacked in the cache.
@@ -25,7 +25,8 @@ def without_paths(
     known = {str(folder): name for folder, name in runs.items()}
     sources = [each.evaluation.manifest.data.source for each in results]
     known |= {source: _source(source) for source in sources}
-    shareable = [_result(result, runs[result.run.folder], known) for result in results]
+    models = shortest_names(results)
+    shareable = [_result(r, runs[r.run.folder], models[r.run.folder], known) for r in results]
     return shareable, _sentences(warnings, known)
 
 
@@ -42,8 +43,12 @@ def _source(source: str) -> str:
     return source if _REMOTE.search(source) else _last_part(source)
 
 
-def _result(result: Result, run: str, known: dict[str, str]) -> Result:
-    manifest = result.evaluation.manifest
+def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Result:
+    """A model keeps as much of its path as tells it from the others."""
+    manifest, answerers = result.evaluation.manifest, _value(result.evaluation.manifest.answerers)
+    model = max(_value(result.run.model), model.lstrip("/"), key=len)
+    if not result.predictions:
+        answerers["model"] |= {"name": model, "origin": None}
     data = {
         "source": _source(manifest.data.source),
         "warnings": _sentences(manifest.data.warnings, known),
@@ -51,14 +56,17 @@ def _result(result: Result, run: str, known: dict[str, str]) -> Result:
     manifest = manifest.model_copy(
         update={
             "settings": _value(manifest.settings),
-            "answerers": _value(manifest.answerers),
+            "answerers": answerers,
             "data": manifest.data.model_copy(update=data),
         }
     )
     return replace(
         result,
-        evaluation=Evaluation(
-            Path(run, result.evaluation.name), manifest, _value(result.run.model)
+        evaluation=replace(
+            result.evaluation,
+            folder=Path(run, result.evaluation.name),
+            manifest=manifest,
+            run_model=model,
         ),
         warnings=_sentences(result.warnings, known),
         notes=_sentences(result.notes, known),

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from pagella.core.errors import listing
 from pagella.core.task import KindName
-from pagella.kinds.result import Result
-from pagella.report.formatting import differences
-from pagella.report.overall import Overall, overalls
-from pagella.report.overview import main_scores, model_names
+from pagella.metrics.scores import REVIEWED
+from pagella.report.formatting import conditions_note
+from pagella.report.overall import Overall
 from pagella.report.page import charts
 from pagella.report.page.canvas import Chart
 from pagella.report.page.confusion import Confusion, confusions
 from pagella.report.page.curves import curves
 from pagella.report.page.entries import Subject
 from pagella.report.page.tables import Table, across, down, of_groups
+from pagella.report.table import ScoreTable
 
 _CONTROL_CHARTS = ("generation_success", "consistency_success", "recognition_success")
 _CONTROL_TABLES = ("generation", "consistency", "recognition")
@@ -45,13 +45,8 @@ class Part:
             note if len(names) == len(entries) else f"{listing(names)}: {note}"
             for note, names in sorted(about.items(), key=lambda pair: len(pair[1]) == len(entries))
         ]
-        conditions = differences([entry.result for entry in entries])
-        if any(conditions) and len({entry.model for entry in entries}) > 1:
-            holders = defaultdict(list)
-            for entry, own in zip(entries, conditions, strict=True):
-                holders[own or "defaults"].append(entry.model)
-            told = "; ".join(f"{listing(names, 3)}: {own}" for own, names in holders.items())
-            notes.insert(0, f"The conditions differ ({told}).")
+        if len({entry.model for entry in entries}) > 1:
+            notes[:0] = conditions_note(self.subject.label, [(e.model, e.result) for e in entries])
         return notes
 
 
@@ -123,11 +118,11 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
     return [section for section in every if section.parts or section.charts]
 
 
-def group_parts(results: Sequence[Result]) -> list[GroupPart]:
+def group_parts(scores: ScoreTable) -> list[GroupPart]:
     found: defaultdict[tuple[str, str], dict[str, list[Overall]]] = defaultdict(dict)
-    for each in overalls(results):
+    for each in scores.overalls:
         found[each.name, each.group.title].setdefault(each.conditions, []).append(each)
-    models = model_names(results)
+    models = scores.models
     return [
         GroupPart(name, title, [of_groups(alike, models) for alike in by_conditions.values()])
         for (name, title), by_conditions in found.items()
@@ -137,11 +132,15 @@ def group_parts(results: Sequence[Result]) -> list[GroupPart]:
 def _questions(subject: Subject) -> Part:
     headline = subject.first.headline.metric
     slicings = [keys for keys in subject.layout if keys]
-    metrics = [m for m in (headline, "accuracy_reviewed") if m in subject.layout[()]]
+    metrics = [
+        m
+        for m in dict.fromkeys([headline, REVIEWED, subject.first.official.metric])
+        if m in subject.layout[()]
+    ]
     featured = [(m, keys) for keys in slicings for m in metrics if m in subject.layout[keys]]
     figures = [chart for keys in slicings for chart in charts.by_slice(subject, headline, keys[0])]
     # Where the tables by slice lack a main score, that of the whole task is not folded away.
-    is_covered = all(s.metric in metrics for s in main_scores(subject.first))
+    is_covered = all(s.metric in metrics for s in subject.first.main_scores)
     shown = (
         [] if featured and is_covered and subject.first.kind == "choice" else [*subject.layout[()]]
     )

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pagella.metrics.scores import Estimate, Reference
 from pagella.report.overall import Overall
-from pagella.report.overview import Line, Overview
 from pagella.report.page import links
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name
+from pagella.report.table import Line, ScoreTable, key, legend, marks_of, title
 
 _MOST_COLUMNS = 9
 _METRICS_A_TABLE = 6
@@ -34,6 +34,7 @@ class Heading:
 class Linked:
     estimate: Estimate
     link: str = ""  # to its items
+    marks: str = ""
 
 
 @dataclass(frozen=True)
@@ -117,25 +118,30 @@ def of_groups(alike: Sequence[Overall], models: Mapping[Path, str]) -> Table:
     )
 
 
-def side_by_side(grid: Overview, subjects: Sequence[Subject]) -> Table:
+def side_by_side(scores: ScoreTable, subjects: Sequence[Subject]) -> Table | None:
     entries = {id(entry.result): entry for subject in subjects for entry in subject.entries}
+    lines = [line for line in scores.lines() if len(line.cells) > 1]
+    lines = [n for n in lines if not any(r.audit for c in n.cells.values() for r, _ in c.sources)]
+    models = {
+        run: name for run, name in scores.models.items() if any(run in n.cells for n in lines)
+    }
+    letters = legend(lines)
 
     def cell(line: Line, run: Path) -> Linked | None:
-        if run in line.sources:
-            result, score = line.sources[run]
-            link = links.to_score(entries[id(result)], score.metric, place_of(score.slice))
-            return Linked(score.estimate, link)
-        estimate = line.cells.get(run)
-        return Linked(estimate, links.to_items(model=grid.models[run])) if estimate else None
+        if not (found := line.cells.get(run)):
+            return None
+        result, score = found.sources[0]
+        link = links.to_score(entries[id(result)], score.metric, place_of(score.slice))
+        link = links.to_items(model=models[run]) if line.is_overall else link
+        return Linked(found.estimate, link, marks_of(found, letters))
 
     def row(line: Line) -> Row:
-        term = line.metric if line.sources else f"overall_{line.metric}"
-        heading = Heading(line.task, "slice", metric_name(line.metric), term)
-        return Row(heading, [cell(line, run) for run in grid.models])
+        term = f"overall_{line.metric}" if line.is_overall else line.metric
+        heading = Heading(title(line), "slice", metric_name(line.metric), term)
+        return Row(heading, [cell(line, run) for run in models])
 
-    note = "The scores in a row are of the same items, asked in the same way."
-    columns, rows = list(map(Heading, grid.models.values())), list(map(row, grid.lines))
-    return Table(Heading("Side by side"), columns, [("", rows)], [note, *grid.notes])
+    columns, rows = list(map(Heading, models.values())), list(map(row, lines))
+    return Table(Heading("Side by side"), columns, [("", rows)], key(lines)) if rows else None
 
 
 def _turned(

@@ -1,0 +1,164 @@
+"""Runs in the order of their mean over the tasks that they share, on the items that they share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from pagella.core.errors import listing
+from pagella.kinds.result import Result
+from pagella.metrics.intervals import mean_of
+from pagella.metrics.ranks import Standing, TaskScores, standings
+from pagella.metrics.scores import Estimate, Score, is_lower_better
+from pagella.metrics.tally import aligned, least_favourable
+from pagella.report.formatting import conditions_note
+from pagella.report.selection import Column, small_trials
+
+Source = tuple[Result, Score]
+
+
+@dataclass(frozen=True)
+class Place:
+    run: Path
+    name: str  # a short one, which no other run has
+    standing: Standing
+    plain: Estimate  # the mean without rescaling
+    results: Sequence[Result]  # that went into it
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    notes: Sequence[str]  # what was left out, and what was not alike
+    places: Sequence[Place] = ()  # the best first
+    tasks: Sequence[str] = ()
+    metrics: Sequence[str] = ()  # one for each task
+    is_rescaled: bool = False  # so that chance is 0 and perfect is 1
+
+    @property
+    def winner(self) -> Place | None:
+        is_clear = len(self.places) > 1 and self.places[0].standing.rank_high == 1
+        return self.places[0] if is_clear else None
+
+    @property
+    def verdict(self) -> tuple[str, str]:
+        """Who leads, and whether the lead is real."""
+        first, *others = self.places
+        lows = [place.standing.mean.low for place in self.places]
+        guessing = self.is_rescaled and all(low is not None and low <= 0 for low in lows)
+        ending = " No model is clearly above chance." if guessing else ""
+        if self.winner:
+            return f"{first.name} is best.", f"Its lead is too large to be luck.{ending}"
+        rivals = [each.name for each in others if each.standing.rank_low == 1] or [others[0].name]
+        leads = "ties with" if others[0].standing.rank == 1 else "leads, but may be no better than"
+        return "There is no clear winner.", f"{first.name} {leads} {listing(rivals, 4)}.{ending}"
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for place in self.places:
+            standing, mean = place.standing, place.standing.mean
+            yield (
+                {"run": str(place.run), "model": place.results[0].run.model, "name": place.name}
+                | {"mean": mean.value, "low": mean.low, "high": mean.high}
+                | {name: getattr(standing, name) for name in ("rank", "rank_low", "rank_high")}
+                | {"scores": dict(zip(self.tasks, standing.scores, strict=True))}
+            )
+
+
+def leaderboard(
+    columns: Sequence[Column], names: Mapping[Path, str], metric: str | None, rescaled: bool
+) -> Leaderboard:
+    """A task counts if most runs have it, and a run that lacks such a task gets no rank."""
+    held: dict[str, dict[Path, Source]] = {}
+    notes = []
+    for column in (each for each in columns if each.is_main and not each.first.audit):
+        headline = column.headline(metric)
+        scores = column.scores(headline) if headline else {}
+        if defined := {run: s for run, s in scores.items() if s.estimate.value is not None}:
+            held[column.task] = {run: (column.results[run], s) for run, s in defined.items()}
+        elif metric:
+            notes.append(f"Left out of the mean, since it has no {metric}: {column.task}.")
+    runs = [run for run in names if any(run in column.results for column in columns)]
+    counted, runs = _without_trials(held, runs, names, notes)
+    if rare := [task for task in held if task not in counted]:
+        notes.append(f"Left out of the mean, since at most half the runs have it: {listing(rare)}.")
+    for run in runs.copy():
+        if lacking := [task for task in counted if run not in held[task]]:
+            notes.append(f"{names[run]} has no rank, since it lacks {listing(lacking)}.")
+            runs.remove(run)
+
+    tasks, sources = {}, {}
+    for task in counted if runs else ():
+        alike = [held[task][run] for run in runs]
+        if found := on_shared_items(alike, rescaled):
+            tasks[task], sources[task] = found, alike
+            notes += _unlike(task, found, [result for result, _ in alike], names)
+        else:
+            notes.append(f"Left out of the mean, since the runs share no item of it: {task}.")
+    if not tasks:
+        return Leaderboard(notes)
+    metrics = [max((score.metric for _, score in each), key=len) for each in sources.values()]
+    places = [
+        Place(
+            run,
+            names[run],
+            standing,
+            mean_of([task.estimates[n] for task in tasks.values()]),
+            [each[n][0] for each in sources.values()],
+        )
+        for n, (run, standing) in enumerate(
+            zip(runs, standings([*tasks.values()], is_lower_better(metrics[0])), strict=True)
+        )
+    ]
+    places.sort(key=lambda place: place.standing.rank)
+    return Leaderboard(notes, places, [*tasks], metrics, any(t.floor for t in tasks.values()))
+
+
+def on_shared_items(sources: Sequence[Source], rescaled: bool = False) -> TaskScores | None:
+    """One score of each run. None if they have no item in common."""
+    chances = [(-result.size, result.chance(score) or 0.0) for result, score in sources]
+    chance = max(chances)[1]  # of the fewest items, which are nearest to the shared ones
+    found = TaskScores(
+        [score.estimate for _, score in sources], (), chance * rescaled * (chance < 1)
+    )
+    wholes = [tally for result, score in sources if (tally := result.tally_of(score))]
+    if len(wholes) < len(sources):
+        return found
+    if not (parts := aligned(wholes)):
+        return None
+    estimates = [
+        estimate if len(part.keys) == len(whole.keys) else part.estimate()
+        for estimate, part, whole in zip(found.estimates, parts, wholes, strict=True)
+    ]
+    return replace(found, estimates=estimates, tallies=parts)
+
+
+def _without_trials(
+    held: Mapping[str, Mapping[Path, Source]],
+    runs: list[Path],
+    names: Mapping[Path, str],
+    notes: list[str],
+) -> tuple[list[str], list[Path]]:
+    """The tasks that most of the remaining runs have, and those runs."""
+    counted = [task for task, sources in held.items() if 2 * len(sources.keys() & runs) > len(runs)]
+    for task in counted:
+        results = {run: held[task][run][0] for run in runs if run in held[task]}
+        if trials := small_trials(results):
+            for run in trials:
+                size = f"{results[run].size:,} items of {task}"
+                notes.append(f"{names[run]} has no rank, since it was tried on only {size}.")
+            return _without_trials(held, [run for run in runs if run not in trials], names, notes)
+    return counted, runs
+
+
+def _unlike(
+    task: str, scores: TaskScores, results: Sequence[Result], names: Mapping[Path, str]
+) -> Iterator[str]:
+    shared = len(scores.tallies[0].keys) if scores.tallies else None
+    if shared and any(result.size > shared for result in results):
+        yield f"The runs have different items of {task}, and are ranked on the {shared:,} shared."
+    if any(least_favourable([pair]) for pair in combinations(scores.tallies, 2)):
+        yield (
+            f"The runs are graded unequally on {task}, so a lead is clear only if grading the "
+            "other doubtful replies could not overturn it."
+        )
+    yield from conditions_note(task, [(names[result.run.folder], result) for result in results])
