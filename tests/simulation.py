@@ -204,7 +204,9 @@ def classifiers_compared(lead, trials, calibrated=False, n=500):
         return [class_counts(gold, (m > m.mean() * calibrated).astype(int)) for m in margins]
 
     a, b = (f1_of_sums(each.sum(axis=0)) for each in counts(1_000_000))
-    return [paired_scores(*counts(n), range(n), of_classes(macro_f1, 2)) for _ in range(trials)], b - a
+    return [
+        paired_scores(*counts(n), range(n), of_classes(macro_f1, 2)) for _ in range(trials)
+    ], b - a
 
 
 def strata_compared(spread, trials, samples=50):

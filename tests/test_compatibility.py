@@ -22,7 +22,7 @@ class Functions:
     def audit(kind, task, model, *, data=None, out=None, **options): ...
     def check(model, **options): ...
     def check_parser(treebank, *, parser=None): ...
-    def compare(baseline, *runs, task=None, evaluation=None): ...
+    def compare(baseline, *runs, task=None, evaluation=None, metric=None): ...
     def export(
         *runs,
         format,
@@ -34,9 +34,10 @@ class Functions:
         metric=None,
         mean=False,
         by=None,
+        published=False,
     ): ...
     def import_lm_eval(path, *, out=None, task=None, column=()): ...
-    def rank(*runs, raw=False, task=None, evaluation=None): ...
+    def rank(*runs, raw=False, task=None, evaluation=None, metric=None): ...
     def study(file, *, models=None, out=None, **options): ...
     def fetch(tasks, model=None, *, data=None, **options): ...
     def load(*runs, task=None, evaluation=None): ...
@@ -56,7 +57,7 @@ FUNCTIONS = {name: each for name, each in vars(Functions).items() if inspect.isf
 CLASSES = {
     "Results": "runs scores references overall items warnings to_dict",
     "Comparison": "differences disagreements drift causes warnings to_dict",
-    "Ranking": "ranks warnings to_dict",
+    "Ranking": "ranks winner warnings to_dict",
     "InputError": "",
     "PagellaError": "",
 }
@@ -86,11 +87,11 @@ COMMANDS = {
     "--workers --gpus-per-worker --scheduler",
     "show": f"{SELECTION} --items --json",
     "review": f"{SELECTION} --grader --port",
-    "compare": f"{SELECTION} --items --json",
+    "compare": f"{SELECTION} --metric --items --json",
     "report": f"{SELECTION} --out --no-items --figures",
-    "export": f"{SELECTION} --format --out --items --calibrated --metric --mean --by",
-    "study": f"{ASKING} {CONSTRAINTS} --out --json",
-    "rank": f"{SELECTION} --raw --json",
+    "export": f"{SELECTION} --format --out --items --calibrated --metric --mean --by --published",
+    "study": f"{ASKING} {CONSTRAINTS} --out --dry-run --json",
+    "rank": f"{SELECTION} --raw --metric --json",
     "import": "--out --task --json --column",
     "audit": f"{ASKING} --out --dry-run --json --seal --sealed --wordings --shards --shard-size "
     "--permutations",

@@ -68,7 +68,7 @@ def test_a_study_runs_only_what_is_missing_and_loads_each_model_once(folder):
     assert (finished.status, folder.loads[2:]) == (0, ["train/checkpoint-30"])
     steps = re.findall(r"checkpoint-(\d+)", (out / "tables/scores.md").read_text("utf-8"))
     assert steps == ["30", "200", "1000"]
-    assert "pairs: Scored on 2 of 3 items." in (out / "tables/scores.md").read_text("utf-8")
+    assert "a: a sample of the items" in (out / "tables/scores.md").read_text("utf-8")
 
 
 def test_a_studys_folder_stands_for_its_runs(folder):
@@ -131,7 +131,7 @@ def test_a_bundled_study_gives_the_papers_tables(folder):
     model, out = folder.path / "train/checkpoint-200", folder.path / "paper"
     results = pagella.study("invalsi-paper", models=model, data=data, out=out)
     header, _, ours, *cited = (out / "tables/mate-by-type.md").read_text("utf-8").splitlines()
-    assert header == "| Model | all | multipla |" and ours.startswith("| checkpoint-200 | 0.")
+    assert header == "| Model | ALL | multiple choice |" and ours.startswith("| checkpoint-200 | 0.")
     assert "| *llama 3.1 70b instruct* | 0.71 | 0.70 |" in cited
     assert (
         r"llama 3.1 70b instruct & 0.71 & 0.70 \\" in (out / "tables/mate-by-type.tex").read_text()

@@ -43,7 +43,7 @@ def test_a_table_puts_audits_last_and_calls_only_a_sample_one(model, tmp_path):
     commands.pagella("run", *EXAM, "-m", model, "--out", run, "--limit", 5)
     done = commands.pagella("export", run, "--format", "latex", "--out", table)
     assert re.findall(r"with \d+ of \d+ items", done.err) == ["with 5 of 36 items"]
-    assert re.findall(r"(?m)^exam[^&]*", table.read_text()) == ["exam ", "exam order-audit "]
+    assert "\nModel & exam & exam order-audit \\\\\n" in table.read_text()
 
 
 def test_sealing_needs_no_model(tmp_path):

@@ -73,7 +73,7 @@ def test_classification(table, audited, verb, calibrate):
     assert mean.low < mean.value < mean.high
     assert value(found, "wording_mean_macro_f1_calibrated") == pytest.approx(np.mean(calibrated))
     tally = found.tallies[0]
-    assert tally.value(tally.counts.sum(axis=0)) == pytest.approx(np.mean(plain))
+    assert tally.score(tally.counts.sum(axis=0)) == pytest.approx(np.mean(plain))
 
 
 def test_own_classes_are_scored_without_the_file_of_wordings(table, tmp_path):

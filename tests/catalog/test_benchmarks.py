@@ -57,7 +57,7 @@ def test_the_overall_figures(everything):
     combined, scores = [], everything.scores
     for task in catalog.groups()["evalita-llm"]:
         rows = scores[scores.task == task]
-        own = rows[rows.metric == rows.metric.iloc[0]]
+        own = rows[rows.metric == rows.metric.iloc[0].removesuffix("_corrected")]
         values = [row.value for row in own.itertuples() if row.slice.keys() == {"prompt"}]
         combined.append(max(values) * (1 - max(values) + fmean(values)))
     assert len(combined) == 10
@@ -68,10 +68,9 @@ def test_the_overall_figures(everything):
 
 def test_no_overall_figure_mixes_conditions_or_lacks_a_task(data_sets, tmp_path):
     run(["mmlu-it", "arc-it"], data_sets, tmp_path, limit=3)
-    run("hellaswag-it", data_sets, tmp_path, limit=4)
     run("hellaswag-it", data_sets, tmp_path, limit=3, shots=1)
     assert pagella.load(tmp_path).overall.empty
-    run("hellaswag-it", data_sets, tmp_path, limit=3)
+    run("hellaswag-it", data_sets, tmp_path, limit=4)
     assert list(pagella.load(tmp_path).overall.conditions) == ["each task's own shots, limit 3"]
 
 

@@ -67,7 +67,7 @@ READINGS = {
         ("Risposta: B", "R", "B"),
         ("La risposta è B", "L", "B"),
         ("Certo! B", "C", "B"),
-        ("<think>Devo scegliere.</think>B", "D", "B"),
+        ("<think>Devo scegliere.</think>B", "B", "B"),
         ("b", None, "B"),
     ],
     "cot": [

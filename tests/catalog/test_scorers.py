@@ -148,8 +148,12 @@ def test_any_reply_is_scored_and_no_corrected_score_passes_one(reply):
 
     golds = {"entities": ["Roma, 2$LOC"], "relations": ["2%$Roma"], "substitutes": ["Roma$2"]}
     for name, scorer in SCORERS.items():
-        answer = Answer(golds.get(name, ["A"]), reply, reply, "ABCD", "B")
+        answer = Answer(golds.get(name, ["A"]), reply, "ABCD", "B")
         for called, metric in scorer.metrics.items():
             is_counted = isinstance(metric, Counted)
-            found = metric.value(np.array(metric.counts(answer))) if is_counted else metric(answer)
+            found = (
+                metric.metric.value(np.array(metric.counts(answer)))
+                if is_counted
+                else metric(answer)
+            )
             assert 0 <= found <= (10 if (name, called) == ("substitutes", "f1") else 1)

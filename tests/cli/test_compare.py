@@ -1,5 +1,7 @@
 """`pagella compare` and `pagella.compare`, on runs whose answers are known."""
 
+import math
+
 import pytest
 from commands import pagella
 from scipy import stats
@@ -8,9 +10,7 @@ from sklearn.metrics import f1_score
 from stored import CLASSES, classification, control, exam, exam_file, texts_file, write_table
 
 import pagella as api
-from pagella.api.results import unwrap
 from pagella.core.requests import Scored
-from pagella.report.comparison import compare_results
 
 
 @pytest.fixture
@@ -137,20 +137,26 @@ def test_like_is_paired_with_like(a, b, data):
     assert chat.name in pagella("compare", a, b, "--evaluation", "nessuna").err
 
 
-def test_an_ambiguous_pairing_is_left_to_the_user(a, b, data):
+def test_a_run_that_was_asked_otherwise_meets_the_default_or_the_chosen_evaluation(a, b, data):
     exam(a, data, range(1, 21))
     chat = exam(a, data, range(1, 41), chat=True)
     exam(b, data, range(1, 61), method="written")
-    refused = pagella("compare", a, b)
-    assert refused.status == 2
-    assert "--evaluation" in refused.err
-    assert str(chat.folder) in refused.err
+    [default] = headlines(a, b)
+    assert (default["a"], default["b"]) == (0.1, 0.3)
+    assert "the methods differ" in pagella("compare", a, b).err
     [chosen] = headlines(a, b, "--evaluation", chat.name)
     assert (chosen["a"], chosen["b"]) == (0.2, 0.3)
 
-    compared = compare_results(unwrap(api.load(a, b))[0])
-    assert not compared.differences
-    assert "--evaluation" in compared.warnings[0]
+
+def test_another_metric_can_be_tested(a, b, data):
+    exam(a, data, range(1, 101))
+    exam(b, data, range(1, 113))
+    [found] = pagella("compare", a, b, "--metric", "gold_probability", "--json").json["differences"]
+    # The right option has the softmax of -1 against -2, or the reverse, on 12 more of 200 items.
+    assert found["difference"] == pytest.approx(12 / 200 * math.tanh(0.5))
+    assert (found["metric"], found["verdict"]) == ("gold_probability", "better")
+    refused = pagella("compare", a, b, "--metric", "bleu")
+    assert refused.status == 2 and "no bleu" in refused.err
 
 
 def test_macro_f1_whatever_the_order_of_the_labels(a, b, tmp_path):

@@ -60,18 +60,19 @@ def test_csv_items_keep_accents_and_run_no_formula(run, data, out):
     assert rows[0]["response"] == "'=1+1\rRisposta: A, perché sì"
 
 
-def test_latex_has_a_column_a_model_and_escapes_names(run, data, out, tmp_path):
+def test_latex_has_a_row_for_each_model_and_escapes_names(run, data, out, tmp_path):
     exam(run, data, range(1, 8), name="a_b & 5%\n\\input{x}\r\\end")
     exam(tmp_path / "other", data, range(1, 11), limit=20)
     api.export(run, tmp_path / "other", format="latex", out=out)
     lines = out.read_text().splitlines()
-    body = [line for line in lines if not line.startswith("% ")]
-    assert body[0] == r"\begin{tabular}{llrcc}"
+    body = lines[lines.index(r"\midrule") + 1 : lines.index(r"\bottomrule")]
     name = r"a\_b \& 5\% \textbackslash{}input\{x\} \textbackslash{}end"
-    assert body[2] == rf"Task & Metric & $n$ & {name} & other \\"
     # Wilson's interval for 0.35 and 0.5, at a size of 19 and with t = 2.093.
-    cells = r"0.350 {\scriptsize [0.17, 0.59]} & 0.500 {\scriptsize [0.28, 0.72]}"
-    assert body[4:] == [rf"exam & accuracy & 20 & {cells} \\", r"\bottomrule", r"\end{tabular}"]
+    assert body == [
+        *(rf"{name} & \textbf{{0.350}} \\", r" & {\tiny [0.17, 0.59]} \\"),
+        *(r"other & \textbf{0.500} \\", r" & {\tiny [0.28, 0.72]} \\"),
+        *(r"\midrule", r"n & 20 \\", r"chance & 0.500 \\", r"majority & 1.000 \\"),
+    ]
     assert any(api.load(tmp_path / "other").scores.signature[0] in line for line in lines)
 
 

@@ -51,7 +51,7 @@ def test_runs_on_other_items_are_ranked_on_those_that_all_have(runs, tmp_path):
     assert list(ranking.ranks["mean"]) == [0.5, 0.25]
     assert any("scored on the 20 shared" in each for each in ranking.warnings)
     stored.exam(tmp_path / "other", stored.exam_file(tmp_path / "o.csv", range(70, 75)), ())
-    with pytest.raises(InputError, match="share no item"):
+    with pytest.raises(InputError, match="no task in common.*exam on exam.csv, exam on o.csv"):
         pagella.rank(runs[1], tmp_path / "other")
 
 
@@ -71,7 +71,7 @@ def test_thirty_steps_fit_a_narrow_terminal_in_their_order(tmp_path, monkeypatch
     for name, order in ("show", steps), ("rank", steps[::-1]):
         lines = [line for line in command(name, *runs).out.splitlines() if "checkpoint" in line]
         assert [int(line.split("checkpoint-")[1].split()[0]) for line in lines] == list(order)
-        assert all(line.rstrip().endswith("]") and len(line) <= 80 for line in lines)
+        assert all(line.rstrip(" *").endswith("]") and len(line) <= 80 for line in lines)
 
 
 def test_the_probability_of_the_right_answer(runs):
@@ -84,12 +84,17 @@ def test_the_probability_of_the_right_answer(runs):
 def test_markdown_has_a_choice_of_metric_and_a_mean_of_whole_rows_only(runs, tmp_path):
     stored.exam(tmp_path / "partial", tmp_path / "exam.csv", range(60), name="<b>a|b @c *d*")
     options = {"format": "markdown", "out": tmp_path / "t.md", "metric": "accuracy", "mean": True}
-    [path] = pagella.export(runs[1], tmp_path / "partial", **options)
+    [path] = pagella.export(runs[1], tmp_path / "partial", runs[0], **options)
     header, _, middle, partial, *_ = path.read_text("utf-8").splitlines()
-    assert header == "| Model | exam (accuracy) | classify (accuracy) | mean |"
-    assert [cell.split()[0] for cell in middle.split("|")[1:-1]] == ["middle", *["0.667"] * 3]
-    assert partial.startswith(r"| \<b\>a\|b \@c \*d\* | 1.000") and partial.endswith("|  |  |")
-    with pytest.raises(InputError, match="--metric takes accuracy"):
+    assert header == (
+        "| Model | exam (accuracy, 0-shot) | classify (accuracy, 0-shot) | mean "
+        "| mean (above chance) | rank |"
+    )
+    # Above chance, the exam's two options leave 1/3 and the three classes 1/2.
+    values = [cell.split()[0].strip("*") for cell in middle.split("|")[1:-1]]
+    assert values == ["middle", *["0.667"] * 3, "0.417", "1"]
+    assert partial.startswith(r"| \<b\>a\|b \@c \*d\* | **1.000**") and partial.endswith("|  |  |")
+    with pytest.raises(InputError, match="the metrics are accuracy"):
         pagella.export(runs[1], **options | {"metric": "bleu"})
     with pytest.raises(InputError, match="no effect with --format csv"):
         pagella.export(runs[1], **options | {"format": "csv"})

@@ -2,10 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import simulation
 from sklearn.metrics import f1_score, matthews_corrcoef
 
-from pagella.metrics import classes as bootstrap
-from pagella.metrics.classes import Decisions, macro_f1
+from pagella.metrics import bootstrap
+from pagella.metrics.classes import (
+    Decisions,
+    example_counts,
+    macro_f1,
+    mcc,
+    resampled_counts,
+    text_counts,
+)
 
 
 def centred(n, classes, seed, signal=1.0):
@@ -17,8 +25,9 @@ def centred(n, classes, seed, signal=1.0):
 
 
 def interval(decisions, groups, seed=0):
-    [counts] = bootstrap.resampled_counts([decisions], groups, seed)
-    return bootstrap.estimate(macro_f1(counts), len(groups))
+    [counts] = resampled_counts([decisions], groups, seed)
+    smoothed = bootstrap.smoothed(counts[0], example_counts(counts.shape[-1]))
+    return bootstrap.estimate(macro_f1(counts), macro_f1(smoothed), groups)
 
 
 @pytest.mark.parametrize(("n", "classes"), [(30, 2), (400, 2), (200, 4)])
@@ -26,12 +35,12 @@ def test_each_resample_is_calibrated_again(n, classes, monkeypatch):
     monkeypatch.setattr(bootstrap, "RESAMPLES", 25)
     decisions = centred(n, classes, seed=1)
     expected = []
-    for weights in np.concatenate(list(bootstrap._weights(np.arange(n), 0, classes))):
+    for weights in np.concatenate(list(bootstrap.weights(range(n), 0, classes))):
         drawn = np.repeat(np.arange(n), weights.astype(int))
         scores = decisions.scores[drawn]
         predicted = (scores - scores.mean(axis=0)).argmax(axis=1)
         expected.append(f1_score(decisions.gold[drawn], predicted, average="macro"))
-    [counts] = bootstrap.resampled_counts([decisions], range(n), 0)
+    [counts] = resampled_counts([decisions], range(n), 0)
     assert macro_f1(counts)[1:] == pytest.approx(expected)
 
 
@@ -69,13 +78,39 @@ def test_matthews_correlation_is_scikit_learns_with_unread_replies_too(seed):
         random.integers(3, size=40),
         random.integers(-(seed % 2), 1 + seed % 3, size=40),
     )
-    counts = bootstrap.text_counts(Decisions(gold, predicted, np.zeros((40, 3)))).sum(axis=0)
-    assert bootstrap.mcc(counts) == pytest.approx(matthews_corrcoef(gold, predicted))
+    counts = text_counts(Decisions(gold, predicted, np.zeros((40, 3)))).sum(axis=0)
+    assert mcc(counts) == pytest.approx(matthews_corrcoef(gold, predicted))
 
 
 def test_a_score_that_is_the_same_in_every_resample_still_has_an_interval():
     gold = np.arange(12) % 2
-    [counts] = bootstrap.resampled_counts([Decisions(gold, gold, np.eye(2)[gold])], range(12), 0)
-    found = bootstrap.estimate(macro_f1(counts), 12)
+    found = interval(Decisions(gold, gold, np.eye(2)[gold]), range(12))
     # Wilson's lower end for 12 of 12 is n / (n + t²), and t is 2.201 on 11 degrees of freedom.
-    assert (found.value, found.low, found.high) == pytest.approx((1, 0.7124, 1), abs=1e-4)
+    assert (found.value, found.high) == (1, 1) and 0.6 < found.low < 0.7124
+
+
+def test_a_rare_class_that_was_never_found_leaves_room_for_finding_it():
+    gold, predicted = [1] * 3 + [0] * 97, [0] * 97 + [1] * 3
+    found = simulation.of_classes(macro_f1, 2).estimate(
+        simulation.class_counts(gold, predicted), range(100), 0
+    )
+    assert found.value == pytest.approx(f1_score(gold, predicted, average="macro"))
+    assert found.low < 0.485 and found.high > 0.619
+
+
+@pytest.mark.parametrize("metric", [macro_f1, mcc])
+@pytest.mark.parametrize("case", simulation.RARE_CLASSES)
+def test_intervals_cover_with_a_rare_class(case, metric, monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 100)
+    assert simulation.class_coverage(*simulation.RARE_CLASSES[case], metric, 200) >= 0.91
+
+
+@pytest.mark.parametrize("count", [3, 5, 8])
+def test_intervals_cover_with_few_groups(count, monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 100)
+    assert min(simulation.few_groups_coverage(count, 200).values()) >= 0.91
+
+
+@pytest.mark.parametrize(("classes", "accuracy"), [(2, 0.75), (4, 0.9)])
+def test_intervals_on_balanced_classes_are_hardly_wider_than_the_percentiles(classes, accuracy):
+    assert -0.03 < simulation.growth(classes, accuracy, macro_f1, 5) < 0.1

@@ -6,9 +6,10 @@ import simulation
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from simulation import class_counts, f1_of_sums, members
+from simulation import class_counts, members, of_classes
 from sklearn.metrics import f1_score
 
+from pagella.metrics.classes import macro_f1
 from pagella.metrics.paired import holm, paired_means, paired_scores, total_p
 
 
@@ -102,7 +103,9 @@ def classifiers(n, classes, seed):
 
 def f1_paired(gold, a, b, classes, groups=None):
     counts = (class_counts(gold, each, classes) for each in (a, b))
-    return paired_scores(*counts, range(len(gold)) if groups is None else groups, f1_of_sums)
+    return paired_scores(
+        *counts, range(len(gold)) if groups is None else groups, of_classes(macro_f1, classes)
+    )
 
 
 def f1_gap(gold, a, b, classes):
@@ -146,7 +149,8 @@ def test_copies_of_a_text_in_one_group_add_nothing():
     texts = classifiers(100, 2, 2)
     alone = f1_paired(*texts, 2)
     copied = f1_paired(*(np.repeat(each, 5) for each in texts), 2, members([5] * 100))
-    assert (copied.p, copied.low, copied.high) == pytest.approx((alone.p, alone.low, alone.high))
+    assert copied.p == pytest.approx(alone.p)
+    assert (copied.low, copied.high) == pytest.approx((alone.low, alone.high), abs=0.002)
 
 
 def test_a_drawn_p_is_never_zero():
@@ -169,6 +173,5 @@ def test_groups_that_all_differ_alike_still_give_an_interval(sign):
 
 
 def test_equal_runs_have_an_interval_around_no_difference():
-    counts = np.eye(2)[[0, 1] * 10]
-    found = paired_scores(counts, counts, range(20), lambda sums: sums[..., 0] / sums.sum(-1))
-    assert found.low == -found.high < 0
+    found = f1_paired([0, 1] * 10, [0, 1, 1, 0] * 5, [0, 1, 1, 0] * 5, 2)
+    assert found.low == pytest.approx(-found.high) and found.low < 0

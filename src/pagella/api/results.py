@@ -83,12 +83,8 @@ class Results:
         return ScoreTable(self._results)
 
     def _score_rows(self) -> list[dict[str, Any]]:
-        return [
-            row | {"superseded": results is self._table.superseded}
-            for results in (self._table.results, self._table.superseded)
-            for result in results
-            for row in result.score_rows()
-        ]
+        counted = (row for result in self._table.results for row in result.score_rows())
+        return [*counted, *(row for r in self._table.superseded for row in r.score_rows(True))]
 
     def _overall_rows(self) -> list[dict[str, Any]]:
         return [row for each in self._table.overalls for row in each.rows()]

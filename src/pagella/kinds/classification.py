@@ -141,6 +141,12 @@ def _official(task: Task) -> list[str]:
     return list(dict.fromkeys(metric.removesuffix(CALIBRATED) for metric in task.metrics))
 
 
+def _comparable(task: Task) -> list[str]:
+    """The metrics of the whole task: with several labels, only the official ones are."""
+    others = ["macro_f1", "accuracy"] if len(task.gold) == 1 else []
+    return list(dict.fromkeys([*_official(task), *others]))
+
+
 def _scores(task: Task, prompts: Sequence[Classified], seed: int) -> tuple[list[Score], bool]:
     """And whether any macro-F1 among them goes without a class that never occurs."""
     first, official = prompts[0], _official(task)
@@ -209,7 +215,7 @@ def _baselines(task: Task, classified: Classified) -> Iterator[Reference]:
     counts = {name: text_counts(each).sum(axis=0) for name, each in classified.plain.items()}
     guesses = {"majority": classes.majority_counts, "chance": classes.chance_counts}
     for place, names in _subtasks(task, classified):
-        for metric in _official(task):
+        for metric in _comparable(task):
             for guesser, guess in guesses.items():
                 values = [_function(metric, classified.labels[n])(guess(counts[n])) for n in names]
                 if not np.isnan(value := float(np.mean(values))):
@@ -221,11 +227,12 @@ def _tallies(task: Task, prompts: Sequence[Classified]) -> Iterator[Tally]:
     first = prompts[0]
     keys, groups = [item.key for item in first.items], groups_of(first.items)
     for place, names in _subtasks(task, first):
-        for metric in _official(task):
+        for metric in _comparable(task):
             for suffix, by_label in _by_suffix(task, prompts).items():
                 decided = [each for name in names for each in by_label[name]]
                 counts, summed = _counted(metric, first.labels[names[0]], decided)
-                yield Tally(metric + suffix, keys, groups, counts, summed, place)
+                on_request = metric not in _official(task)
+                yield Tally(metric + suffix, keys, groups, counts, summed, place, None, on_request)
 
 
 def _counted(

@@ -297,7 +297,9 @@ def _habits(task: Task, marked: Sequence[Marked]) -> Iterator[str]:
 
 def _script_passed_over_a_thought(marked: Sequence[Marked]) -> bool:
     is_scripted = "prediction_script" in marked[0].outcomes[0].details
-    return is_scripted and any(spoken(r) != r.text for each in marked for r in each.replies)
+    return is_scripted and any(
+        spoken(r).strip() != r.text.strip() for m in marked for r in m.replies
+    )
 
 
 def _hides_its_choices(question: Question) -> bool:

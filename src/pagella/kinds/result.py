@@ -234,7 +234,7 @@ class Result:
         """What guessing would score."""
 
         def family(metric: str) -> str:
-            if metric.startswith("accuracy"):
+            if metric.startswith(("accuracy", "gold_probability")):
                 return "accuracy"
             return metric.removesuffix("_cps").removesuffix(CALIBRATED).removesuffix(CORRECTED)
 
@@ -291,12 +291,12 @@ class Result:
         parts += [f"chat_template:{manifest.chat_template}"] if manifest.chat_template else []
         return "|".join(parts)
 
-    def score_rows(self) -> Iterator[dict[str, Any]]:
+    def score_rows(self, superseded: bool = False) -> Iterator[dict[str, Any]]:
         context = self._context() | {"settings": self.settings}
         for score in self.scores:
             place = {"metric": score.metric, "slice": dict(score.slice)}
             about = {"signature": self.signature, "headline": score is self.headline}
-            yield context | place | asdict(score.estimate) | about
+            yield context | place | asdict(score.estimate) | about | {"superseded": superseded}
 
     def reference_rows(self) -> Iterator[dict[str, Any]]:
         for reference in self.references:

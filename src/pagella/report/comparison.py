@@ -180,7 +180,7 @@ def _pairs(
         }
         for run in runs
     ]
-    for task, result in list(held[0].items()):
+    for task, result in sorted(held[0].items(), key=lambda e: e[1].evaluation.manifest.created):
         # Two files of one task may still share some items, if neither run has another.
         only = [[name for name, r in each.items() if r.task == result.task] for each in held]
         other = only[1][0] if list(map(len, only)) == [1, 1] else task

@@ -91,7 +91,8 @@ def set_apart(described: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 
 def told(conditions: Mapping[str, object]) -> str:
-    return ", ".join(f"{name} {_shortened(value)}" for name, value in conditions.items())
+    each = (f"{name} {_shortened(value)}" for name, value in conditions.items())
+    return ", ".join(words.removeprefix("predictions ") for words in each)
 
 
 def _shortened(value: object) -> str:

@@ -155,7 +155,7 @@ def _unlike(
 ) -> Iterator[str]:
     shared = len(scores.tallies[0].keys) if scores.tallies else None
     if shared and any(result.size > shared for result in results):
-        yield f"The runs have different items of {task}, and are ranked on the {shared:,} shared."
+        yield f"The runs have different items of {task}, and are scored on the {shared:,} shared."
     if any(least_favourable([pair]) for pair in combinations(scores.tallies, 2)):
         yield (
             f"The runs are graded unequally on {task}, so a lead is clear only if grading the "

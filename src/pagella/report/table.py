@@ -125,7 +125,7 @@ class ScoreTable:
                 for result in results
                 if result.way == column.first.way
                 for each in result.references
-                if (each.metric, each.slice) == (like.metric, like.slice)
+                if each.metric in (like.metric, metric) and each.slice == like.slice
             ]
             sources = {run: [(column.results[run], score)] for run, score in scores.items()}
             estimates = {run: score.estimate for run, score in scores.items()}
@@ -187,7 +187,7 @@ def key(lines: Sequence[Line]) -> list[str]:
 
 def title(line: Line) -> str:
     name = " ".join([line.name, *map(str, line.slice.values())])
-    return qualified(name, ", ".join(line.details))
+    return qualified(name, ", ".join(each for each in line.details if each != "0-shot"))
 
 
 def _details(column: Column, score: Score) -> list[str]:

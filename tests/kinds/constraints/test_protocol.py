@@ -269,7 +269,7 @@ def test_tallies_add_up_to_the_scores(tmp_path, limit):
     )
     assessment = assess(run(tmp_path, answerer, properties="VERB,subj", samples=2, limit=limit))
     for tally in assessment.tallies:
-        total = tally.value(tally.counts.sum(axis=0)) if tally.value else np.mean(tally.counts)
+        total = tally.score(tally.counts.sum(axis=0))
         assert total == pytest.approx(value(assessment, tally.metric))
 
 

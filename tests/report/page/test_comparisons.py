@@ -25,9 +25,7 @@ def test_the_first_screen_says_which_is_best(desk, three, visit, cells, screen):
     shown = [(row[0], row[1][:4], row[3][:5], row[4]) for row in cells(page.locator(".board"))[1:]]
     assert shown == [("1", "beta", "0.911", "1"), ("2", "alfa", "0.200", "2")]  # (28/30 - ¼) / ¾
     assert [f"{mean:.3f}" for mean in rank(*three[1:]).ranks["mean"]] == ["0.911", "0.200"]
-    assert "Not ranked" in page.inner_text("#ranking") and "importato" in page.inner_text(
-        "#ranking"
-    )
+    assert "importato has no rank" in page.inner_text("#ranking")
 
 
 def test_a_small_lead_is_not_called_real(desk, visit):
@@ -52,13 +50,15 @@ def test_every_pair_is_compared_whatever_the_order(desk, three, visit, cells):
     assert row[2] == f"+0.533 [{tested.low:+.3f}, {tested.high:+.3f}]"
 
 
-def test_a_row_holds_only_like_with_like(desk, three, visit, cells):
+def test_a_score_that_was_asked_otherwise_is_marked(desk, three, visit, cells):
     prompted = desk.exam("gamma", desk.model("gamma"), system="Sii breve.")
-    page = visit(desk.report(*three, prompted))
-    header, *rows = cells(page.locator(".scores", has_text="Side by side"))
-    assert header[1:] == ["beta", "alfa"]
-    assert [[cell[:5] for cell in row[1:]] for row in rows] == [["0.933", "0.400"]]
-    assert "written" not in rows[0][0]
+    table = visit(desk.report(*three[1:], prompted)).locator(".scores", has_text="Side by side")
+    header, row = cells(table)
+    marks = {
+        name: cell.rpartition("]")[2].strip("*") for name, cell in zip(header, row, strict=True)
+    }
+    assert (marks["alfa"], marks["beta"], marks["gamma"]) == ("", "", "a")
+    assert "a: asked with system Sii breve." in table.inner_text()
 
 
 def test_of_many_pairs_the_chosen_one_is_shown(desk, visit):

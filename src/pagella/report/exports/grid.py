@@ -1,7 +1,7 @@
 """A table to paste into a paper or a model card, with the models as rows, before any markup."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -10,7 +10,7 @@ from pagella.core.errors import listing
 from pagella.metrics.paired import SIGNIFICANCE
 from pagella.metrics.scores import Estimate
 from pagella.report.formatting import agreement_note, as_published, interval, number, ranks
-from pagella.report.ranking import Leaderboard
+from pagella.report.ranking import Leaderboard, Place
 from pagella.report.table import Line, ScoreTable, legend
 
 _WIDTH = 6  # columns of scores that a page holds beside the models' names
@@ -23,7 +23,7 @@ class Layout:
     mean: bool = False
     by: str | None = None  # a column for each of this slice's values
     published: bool = False  # every published row, however empty
-    names: Mapping[str, str] = field(default_factory=dict)  # other words, in the columns' order
+    names: Mapping[str, str] = field(default_factory=dict)  # other words; such columns go last
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def grid(table: ScoreTable, layout: Layout) -> Grid:
     if not (lines := table.lines(layout.metric, layout.by)):
         raise table.refusal()
     board = table.ranking(layout.metric) if layout.mean else Leaderboard(())
-    runs = dict.fromkeys([*(place.run for place in board.places), *table.models])
+    runs = list(table.models)
     letters, shown = legend(lines), _shown_references(lines, layout.published)
     # A paper's table of one task needs no more than its slices' names above the columns.
     is_one_task = bool(layout.by) and len({(each.name, *each.details) for each in lines}) == 1
@@ -90,7 +90,7 @@ def grid(table: ScoreTable, layout: Layout) -> Grid:
     notes = [f"{lines[0].name}: {', '.join([lines[0].metric, *lines[0].details])}."] * is_one_task
     notes += [*_key(lines, letters), *_on_the_mean(board), *_on_references(lines, shown)]
     notes += [note for result in table.results for note in agreement_note(result)]
-    columns = [*_of_the_mean(board, list(runs)), *columns]
+    columns = [*columns, *_of_the_mean(board, runs)]
     blocks = [columns] if is_one_task else _blocks(columns)
     return Grid([table.models[run] for run in runs], blocks, layout.names.get("n", "n"), notes)
 
@@ -105,26 +105,30 @@ def _renamed(columns: Sequence[GridColumn], names: Mapping[str, str]) -> list[Gr
     order = {name: place for place, name in enumerate(names)}
     return [
         replace(each, name=names.get(each.name, each.name))
-        for each in sorted(columns, key=lambda each: order.get(each.name, len(order)))
+        for each in sorted(columns, key=lambda each: order.get(each.name, -1))
     ]
 
 
 def _of_the_mean(board: Leaderboard, runs: Sequence[Path]) -> Iterator[GridColumn]:
-    def column(name: str, details: Sequence[str], texts: Sequence[Text]) -> GridColumn:
-        return GridColumn("", name, details, [*texts, *[Text()] * (len(runs) - len(texts))])
+    places, has_rivals = {place.run: place for place in board.places}, len(board.places) > 1
 
-    standings = [place.standing for place in board.places]
-    if standings[1:]:
-        ranges = [f"[{ranks(s)}]" if s.rank_low < s.rank_high else "" for s in standings]
-        yield column(
-            "rank", [], [Text(str(s.rank), r) for s, r in zip(standings, ranges, strict=True)]
-        )
-    means = [_text(s.mean, s.rank_low == 1 and len(standings) > 1) for s in standings]
+    def column(name: str, details: Sequence[str], text: Callable[[Place], Text]) -> GridColumn:
+        cells = [text(places[run]) if run in places else Text() for run in runs]
+        return GridColumn("", name, details, cells)
+
+    def mean(place: Place) -> Text:
+        return _text(place.standing.mean, has_rivals and place.standing.rank_low == 1)
+
+    def rank(place: Place) -> Text:
+        allowed = ranks(place.standing)
+        return Text(str(place.standing.rank), "" if allowed.isdigit() else f"[{allowed}]")
+
     if board.is_rescaled:
-        yield column("mean", ["above chance"], means)
-        means = [_text(place.plain) for place in board.places]
-    if means:
-        yield column("mean", [], means)
+        yield column("mean", [], lambda place: _text(place.plain))
+    if places:
+        yield column("mean", ["above chance"] if board.is_rescaled else [], mean)
+    if has_rivals:
+        yield column("rank", [], rank)
 
 
 def _blocks(columns: Sequence[GridColumn]) -> list[list[GridColumn]]:

@@ -44,7 +44,7 @@ def as_latex(grid: Grid, results: Sequence[Result]) -> str:
         "\n\\midrule[\\heavyrulewidth]\n".join(blocks),
         r"\bottomrule",
         r"\end{tabular}\par",
-        rf"\smallskip{{\scriptsize {' '.join(map(_escaped, grid.notes))}\par}}}}",
+        rf"\smallskip{{\scriptsize {' '.join(map(escape, grid.notes))}\par}}}}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -52,7 +52,7 @@ def as_latex(grid: Grid, results: Sequence[Result]) -> str:
 def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
     spans = [(name, len(list(run))) for name, run in groupby(column.group for column in block)]
     if any(name for name, _ in spans):
-        yield _row("", (rf"\multicolumn{{{n}}}{{c}}{{{_escaped(name)}}}" for name, n in spans))
+        yield _row("", (rf"\multicolumn{{{n}}}{{c}}{{{escape(name)}}}" for name, n in spans))
         start = 2
         for name, n in spans:
             if name:
@@ -60,19 +60,19 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
             start += n
     # A group's name stands above its tasks, which need not repeat it.
     names = (c.name.removeprefix(c.group).lstrip(" -") or c.name for c in block)
-    yield _row("Model", map(_escaped, names))
+    yield _row("Model", map(escape, names))
     for details in zip_longest(*(column.details for column in block), fillvalue=""):
-        yield _row("", (_small(_escaped(each.replace("_", " "))) for each in details))
+        yield _row("", (_small(escape(each.replace("_", " "))) for each in details))
     yield r"\midrule"
     for n, model in enumerate(grid.models):
-        yield _row(_escaped(model), (_value(column.cells[n]) for column in block))
+        yield _row(escape(model), (_value(column.cells[n]) for column in block))
         if any(intervals := [column.cells[n].interval for column in block]):
             yield _row("", (_small(_signed(each)) for each in intervals))
     if any(column.count for column in block):
         yield r"\midrule"
-        yield _row(_escaped(grid.count_name), (_escaped(column.count) for column in block))
+        yield _row(escape(grid.count_name), (escape(column.count) for column in block))
     for name in cited_names(block):
-        yield _row(_escaped(name), (_signed(column.cited.get(name, "-")) for column in block))
+        yield _row(escape(name), (_signed(column.cited.get(name, "-")) for column in block))
 
 
 def _row(name: str, cells: Iterable[str]) -> str:
@@ -93,6 +93,6 @@ def _signed(number: str) -> str:
     return "--" if number == "-" else number.replace("-", "$-$")
 
 
-def _escaped(text: str) -> str:
+def escape(text: str) -> str:
     """Two hyphens are kept apart, or they would be set as a dash."""
     return re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES)).replace("–", "--")

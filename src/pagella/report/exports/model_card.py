@@ -26,7 +26,8 @@ def model_cards(table: ScoreTable) -> list[File]:
         entries = [
             entry
             for column in scores.columns
-            for entry in _entries(column.first, column.title, scores.marks(column.first))
+            if column.is_main  # the Hub files a data set's scores under one number of shots
+            for entry in _entries(column.first, column.task, scores.marks(column.first))
         ]
         model = scores.results[0].run.model.rpartition("/")[2]
         data = ModelCardData(model_name=model, eval_results=entries)
@@ -36,7 +37,7 @@ def model_cards(table: ScoreTable) -> list[File]:
     return files
 
 
-def _entries(result: Result, title: str, marks: Sequence[str]) -> Iterator[Any]:
+def _entries(result: Result, task: str, marks: Sequence[str]) -> Iterator[Any]:
     from huggingface_hub import EvalResult
 
     manifest = result.evaluation.manifest
@@ -48,8 +49,8 @@ def _entries(result: Result, title: str, marks: Sequence[str]) -> Iterator[Any]:
     for score in (each for each in result.main_scores if each.estimate.value is not None):
         yield EvalResult(
             task_type=_TASKS.get(result.kind, "text-generation"),
-            dataset_type=repository or result.task,
-            dataset_name=title,
+            dataset_type=repository or file_safe(task),
+            dataset_name=task,
             dataset_config=config if config and "{" not in config else None,
             dataset_split=split,
             dataset_revision=revision,

@@ -72,7 +72,7 @@ def build_page(
             overall=group_parts(scores),
             sections=body,
             warnings=warnings,
-            left_out=scores.notes,
+            superseded=scores.superseded,
             pictures=pictures,
             items=packed_items(subjects, glossary) if items else None,
         )
