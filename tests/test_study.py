@@ -131,7 +131,9 @@ def test_a_bundled_study_gives_the_papers_tables(folder):
     model, out = folder.path / "train/checkpoint-200", folder.path / "paper"
     results = pagella.study("invalsi-paper", models=model, data=data, out=out)
     header, _, ours, *cited = (out / "tables/mate-by-type.md").read_text("utf-8").splitlines()
-    assert header == "| Model | ALL | multiple choice |" and ours.startswith("| checkpoint-200 | 0.")
+    assert header == "| Model | ALL | multiple choice |" and ours.startswith(
+        "| checkpoint-200 | 0."
+    )
     assert "| *llama 3.1 70b instruct* | 0.71 | 0.70 |" in cited
     assert (
         r"llama 3.1 70b instruct & 0.71 & 0.70 \\" in (out / "tables/mate-by-type.tex").read_text()

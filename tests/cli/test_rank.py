@@ -51,7 +51,7 @@ def test_runs_on_other_items_are_ranked_on_those_that_all_have(runs, tmp_path):
     assert list(ranking.ranks["mean"]) == [0.5, 0.25]
     assert any("scored on the 20 shared" in each for each in ranking.warnings)
     stored.exam(tmp_path / "other", stored.exam_file(tmp_path / "o.csv", range(70, 75)), ())
-    with pytest.raises(InputError, match="no task in common.*exam on exam.csv, exam on o.csv"):
+    with pytest.raises(InputError, match=r"no task in common.*exam on exam\.csv, exam on o\.csv"):
         pagella.rank(runs[1], tmp_path / "other")
 
 

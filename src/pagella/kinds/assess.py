@@ -138,7 +138,9 @@ def _over_prompts(task: Task, mean: Result, each: Mapping[int, Result]) -> Resul
             for name, found in summary.items()
         ]
         notes.insert(0, _BEST)
-    tested = {(tally.metric, *tally.slice.items()) for tally in mean.tallies if not tally.on_request}
+    tested = {
+        (tally.metric, *tally.slice.items()) for tally in mean.tallies if not tally.on_request
+    }
     for number, result in each.items():
         for score in result.scores:
             if score.slice.keys() <= {"subtask", "class", "label"}:

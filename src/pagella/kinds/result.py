@@ -12,13 +12,12 @@ from pagella.core.plan import AuditName
 from pagella.core.requests import Identity
 from pagella.core.task import Area, KindName, Task
 from pagella.kinds.items import Item
+from pagella.kinds.signature import signature
 from pagella.metrics.scores import CALIBRATED, CORRECTED, REVIEWED, Outcome, Reference, Score, Slice
 from pagella.metrics.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run
 
-# They say where a model was found, which changes nothing that it computes.
-_WHEREABOUTS = ("name", "label", "origin", "revision")
 _AREAS: dict[KindName, Area] = {"label": "classification", "constraints": "linguistic control"}
 READER_VERSION = 2  # raised when a correction can change the reading of a stored reply
 RIGHT_OR_WRONG = frozenset({"accuracy", "accuracy_norm", "exact_match", "squad_em"})
@@ -130,11 +129,23 @@ class Result:
         files = {(PurePath(d.source).name, d.size, *d.columns.values()) for d in (ours, theirs)}
         if ours.digest == theirs.digest or (len(files) == 1 and self.sample and other.sample):
             return True
+        if self.kind == "label" and self.way != other.way and ours.columns != theirs.columns:
+            return False  # another label of the same texts
 
         def overlap(a: frozenset[Any], b: frozenset[Any]) -> bool:
             return bool(a and b) and 2 * len(a & b) >= min(len(a), len(b))
 
         return overlap(self.keys, other.keys) or overlap(self._questions, other._questions)
+
+    def newer(self, other: "Result") -> list[str]:
+        """Which of its data and weights have changed since the other was last requested."""
+        ours, theirs = self.evaluation.manifest, other.evaluation.manifest
+        changed = {
+            "data": {*ours.data.checksums.values()} != {*theirs.data.checksums.values()},
+            "weights": self._identity.get("revision") != other._identity.get("revision"),
+        }
+        is_later = ours.last_requested > theirs.last_requested
+        return [what for what, differs in changed.items() if differs and is_later]
 
     @property
     def sample(self) -> str | None:
@@ -271,25 +282,7 @@ class Result:
 
     @cached_property
     def signature(self) -> str:
-        """One line with all that affects the scores. A setting left out has its default."""
-        manifest = self.evaluation.manifest
-        parts = [f"pagella:{manifest.libraries.get('pagella')}"]
-        parts += [f"task:{_brief(self.task)}.v{manifest.version}"]
-        parts += [f"definition:{self.definition.checksum}"] if self.definition.checksum else []
-        parts += [f"data:{manifest.data.digest[:8]}", f"n:{manifest.data.items}"]
-        for role, identity in manifest.answerers.items():
-            parts += _identity_parts(role, identity)
-        always = ["method", "shots", "seed"]
-        for name in dict.fromkeys([*always, *manifest.chosen]):
-            role = name.removesuffix("_model")
-            if manifest.settings.get(name) is not None and role not in manifest.answerers:
-                parts.append(f"{name}:{_brief(manifest.settings[name])}")
-        # A signature of format 1 may be in print, and stays as it was while its score does.
-        if (manifest.format, self.metrics_version) != (1, 1):
-            parts.append(f"metrics:{self.metrics_version}")
-        parts += [f"{name}:{value}" for name, value in self.scorers.items()]
-        parts += [f"chat_template:{manifest.chat_template}"] if manifest.chat_template else []
-        return "|".join(parts)
+        return signature(self.evaluation, self.metrics_version, self.scorers)
 
     def score_rows(self, superseded: bool = False) -> Iterator[dict[str, Any]]:
         context = self._context() | {"settings": self.settings}
@@ -340,23 +333,3 @@ class Result:
             "evaluation": self.evaluation.name,
             **({"predictions": self.predictions} if self.predictions else {}),
         }
-
-
-def _identity_parts(role: str, identity: Identity) -> list[str]:
-    revision = f"@{identity['revision'][:8]}" if identity.get("revision") else ""
-    prefix = "" if role == "model" else f"{role}-"
-    rest = [
-        f"{prefix}{name}:{_brief(value)}"
-        for name, value in identity.items()
-        if name not in _WHEREABOUTS and value is not None
-    ]
-    return [f"{role}:{identity['name']}{revision}", *rest]
-
-
-def _brief(value: object) -> str:
-    """A short value as it is; a long one, or one that would break the line, as a checksum."""
-    text = ";".join(map(str, value)) if isinstance(value, list) else str(value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    fits = len(text) <= 48 and text.isprintable() and "|" not in text
-    return text if fits else "#" + digest(value)[:8]

@@ -54,6 +54,8 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     if len(estimates) == 1:
         return estimates[0]
     value, n = fmean(each.value or 0.0 for each in estimates), sum(each.n for each in estimates)
+    if any(each.value is None for each in estimates):
+        return Estimate(None, n)
     if any(each.low is None or each.high is None for each in estimates):
         return Estimate(value, n)
     # Each interval's own reach on either side, since near 0 and 1 the two differ.

@@ -11,14 +11,14 @@ import numpy as np
 
 from pagella.core.errors import listing
 from pagella.core.task import LOGGED
+from pagella.kinds.conditions import differences
 from pagella.kinds.result import Result
+from pagella.metrics.drift import Drift, drift
 from pagella.metrics.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
-from pagella.metrics.scores import ACCURACIES, Outcome, Score, Slice, is_lower_better
+from pagella.metrics.scores import ACCURACIES, Outcome, Score, Slice
 from pagella.metrics.tally import aligned, shared_positions
 from pagella.report.causes import Cause, causes
-from pagella.report.drift import Drift, drift
-from pagella.report.formatting import differences
-from pagella.report.selection import Column
+from pagella.report.selection import Column, shared_headline
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,7 @@ class Difference:
         if self.needs_grading:
             return "no clear difference until the doubtful replies are graded"
         if self.significant:
-            direction = (
-                "better" if (self.difference > 0) != is_lower_better(self.metric) else "worse"
-            )
+            direction = "better" if self.difference > 0 else "worse"
             return direction + (", without correction" if self.p_holm is None else "")
         return "no clear difference" + (" after correction" if self.p < SIGNIFICANCE else "")
 
@@ -78,10 +76,6 @@ class Pair:
     b: Result
     is_main: bool  # the task's first pair
 
-    def headline(self, metric: str | None = None) -> Score | None:
-        both = {Path("a"): self.a, Path("b"): self.b}
-        return Column(self.a.task, self.a, both, True, {}).headline(metric)
-
     def disagreements(self) -> Iterator[dict[str, Any]]:
         """The items (and labels) that one run has right and the other wrong."""
         if not (metrics := self.listed_by):
@@ -89,15 +83,13 @@ class Pair:
         for a, b in self._outcomes:
             if a.is_right_by(metrics[0]) != b.is_right_by(metrics[1]):
                 item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
-                answers = (
-                    _answer(a, metrics[0], "a") | {"row_b": b.row} | _answer(b, metrics[1], "b")
-                )
-                yield self.context | item | answers
+                item |= _answer(a, metrics[0], "a") | {"row_b": b.row}
+                yield self.context | item | _answer(b, metrics[1], "b")
 
     @cached_property
     def compared_on(self) -> list[Score | None]:
         """Each run's score that stands for the task."""
-        like = self.headline()
+        like = shared_headline([self.a, self.b])
         return [like and each.find(like.metric, like.slice) for each in (self.a, self.b)]
 
     @property
@@ -108,9 +100,8 @@ class Pair:
     def listed_by(self) -> list[str]:
         """Each run's metric, if they tell right from wrong alike."""
         metrics = [score.metric for score in self.compared_on if score]
-        return (
-            metrics if metrics[1:] and (self.has_one_headline or metrics[0] in ACCURACIES) else []
-        )
+        is_alike = metrics[1:] and (self.has_one_headline or metrics[0] in ACCURACIES)
+        return metrics if is_alike else []
 
     @property
     def context(self) -> dict[str, Any]:
@@ -170,16 +161,9 @@ def compare_runs(
 def _pairs(
     columns: Sequence[Column], runs: Sequence[Path], names: Mapping[Path, str], warnings: list[str]
 ) -> Iterator[Pair]:
-    """Those that were asked alike, or else each run's main result. An audit is not a score."""
+    """Those that were asked alike, or else each run's main result."""
     a, b = runs
-    held: list[dict[str, Result]] = [
-        {
-            c.task: c.results[run]
-            for c in columns
-            if c.is_main and run in c.results and not c.first.audit
-        }
-        for run in runs
-    ]
+    held = [{c.task: c.results[r] for c in columns if c.is_main and r in c.results} for r in runs]
     for task, result in sorted(held[0].items(), key=lambda e: e[1].evaluation.manifest.created):
         # Two files of one task may still share some items, if neither run has another.
         only = [[name for name, r in each.items() if r.task == result.task] for each in held]
@@ -202,7 +186,7 @@ def _test(pair: Pair, metric: str | None) -> Iterator[Difference]:
     """Each metric that both evaluations have, the headline first."""
     shared = {(each.metric, *each.slice.items()) for each in pair.b.tallies if not each.on_request}
     others = (t for t in pair.a.tallies if (t.metric, *t.slice.items()) in shared and not metric)
-    headline = pair.headline(metric)
+    headline = shared_headline([pair.a, pair.b], metric)
     scores = filter(None, [headline, *(pair.a.find(t.metric, t.slice) for t in others)])
     for like in {(score.metric, *score.slice.items()): score for score in scores}.values():
         found = ((each, each.find(like.metric, like.slice)) for each in (pair.a, pair.b))
@@ -244,9 +228,7 @@ def _warnings(pair: Pair, tested: Sequence[Difference], metric: str | None) -> I
             + (" Each run is still calibrated on all its own texts." if calibrated else "")
         )
     if not (metric or pair.has_one_headline):
-        unlisted = ", and the items on which the runs disagree are not listed" * (
-            not pair.listed_by
-        )
+        unlisted = "" if pair.listed_by else ", and the items that differ are not listed"
         yield f"{about}: the headline metrics differ, so {tested[0].metric} stands in{unlisted}."
 
 

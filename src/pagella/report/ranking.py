@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pagella.core.errors import listing
+from pagella.kinds.conditions import conditions_note
 from pagella.kinds.result import Result
 from pagella.metrics.intervals import mean_of
 from pagella.metrics.ranks import Standing, TaskScores, standings
 from pagella.metrics.scores import Estimate, Score, is_lower_better
 from pagella.metrics.tally import aligned, least_favourable
-from pagella.report.formatting import conditions_note
 from pagella.report.selection import Column, small_trials
 
 Source = tuple[Result, Score]
@@ -70,15 +70,16 @@ def leaderboard(
     """A task counts if most runs have it, and a run that lacks such a task gets no rank."""
     held: dict[str, dict[Path, Source]] = {}
     notes = []
-    for column in (each for each in columns if each.is_main and not each.first.audit):
+    for column in (each for each in columns if each.is_main):
         headline = column.headline(metric)
         scores = column.scores(headline) if headline else {}
-        if defined := {run: s for run, s in scores.items() if s.estimate.value is not None}:
-            held[column.task] = {run: (column.results[run], s) for run, s in defined.items()}
+        if any(score.estimate.value is None for score in scores.values()):
+            notes.append(f"Left out of the mean, since a score is undefined: {column.task}.")
+        elif scores:
+            held[column.task] = {run: (column.results[run], s) for run, s in scores.items()}
         elif metric:
             notes.append(f"Left out of the mean, since it has no {metric}: {column.task}.")
-    runs = [run for run in names if any(run in column.results for column in columns)]
-    counted, runs = _without_trials(held, runs, names, notes)
+    counted, runs = _without_trials(held, list(names), names, notes)
     if rare := [task for task in held if task not in counted]:
         notes.append(f"Left out of the mean, since at most half the runs have it: {listing(rare)}.")
     for run in runs.copy():
@@ -97,18 +98,10 @@ def leaderboard(
     if not tasks:
         return Leaderboard(notes)
     metrics = [max((score.metric for _, score in each), key=len) for each in sources.values()]
-    places = [
-        Place(
-            run,
-            names[run],
-            standing,
-            mean_of([task.estimates[n] for task in tasks.values()]),
-            [each[n][0] for each in sources.values()],
-        )
-        for n, (run, standing) in enumerate(
-            zip(runs, standings([*tasks.values()], is_lower_better(metrics[0])), strict=True)
-        )
-    ]
+    ranked, places = standings([*tasks.values()], is_lower_better(metrics[0])), []
+    for n, run in enumerate(runs):
+        plain = mean_of([task.estimates[n] for task in tasks.values()])
+        places.append(Place(run, names[run], ranked[n], plain, [s[n][0] for s in sources.values()]))
     places.sort(key=lambda place: place.standing.rank)
     return Leaderboard(notes, places, [*tasks], metrics, any(t.floor for t in tasks.values()))
 
@@ -117,9 +110,8 @@ def on_shared_items(sources: Sequence[Source], rescaled: bool = False) -> TaskSc
     """One score of each run. None if they have no item in common."""
     chances = [(-result.size, result.chance(score) or 0.0) for result, score in sources]
     chance = max(chances)[1]  # of the fewest items, which are nearest to the shared ones
-    found = TaskScores(
-        [score.estimate for _, score in sources], (), chance * rescaled * (chance < 1)
-    )
+    floor = chance if rescaled and chance < 1 else 0.0
+    found = TaskScores([score.estimate for _, score in sources], (), floor)
     wholes = [tally for result, score in sources if (tally := result.tally_of(score))]
     if len(wholes) < len(sources):
         return found

@@ -7,9 +7,10 @@ from itertools import groupby
 from pathlib import Path, PurePath
 
 from pagella import catalog
+from pagella.kinds.conditions import set_apart, told
 from pagella.kinds.result import Result
 from pagella.metrics.scores import CORRECTED, REVIEWED, Score
-from pagella.report.formatting import qualified, set_apart, told
+from pagella.report.formatting import qualified
 
 Runs = Mapping[Path, Sequence[Result]]
 ENOUGH_ITEMS = 100  # a trial does not cut the items that others are ranked on to fewer
@@ -22,7 +23,7 @@ class Column:
     task: str  # with its data's name, where two files go by one task
     first: Result  # one that was asked in that way
     results: Mapping[Path, Result]
-    is_main: bool  # of the task's columns, it goes into means and ranks
+    is_main: bool  # of the task's columns, it goes into means and ranks. No audit does
     differences: Mapping[str, object]  # from the task's other columns
 
     @property
@@ -34,17 +35,22 @@ class Column:
         return {run: score for run, score in found.items() if score}
 
     def headline(self, metric: str | None = None) -> Score | None:
-        """The score that its runs are ranked on: the best evidence that all can be held to."""
-        results = [each for each in self.results.values() if each.scores]
-        results.sort(key=lambda each: each.way != self.first.way)
-        if metric:
-            named = (r.find(metric, place) for r in results for place in (r.headline.slice, {}))
-            return max(filter(None, named), key=lambda score: score.metric == metric, default=None)
-        headlines = [each.headline for each in results]
-        headlines.sort(key=lambda score: (score.metric != REVIEWED, CORRECTED not in score.metric))
-        others = (r.find(t.metric, t.slice) for r in results for t in r.tallies if not t.on_request)
-        shared = (s for s in (*headlines, *others) if s and len(self.scores(s)) == len(results))
-        return next(shared, headlines[0] if headlines else None)
+        usual_first = sorted(self.results.values(), key=lambda each: each.way != self.first.way)
+        return shared_headline(usual_first, metric)
+
+
+def shared_headline(results: Sequence[Result], metric: str | None = None) -> Score | None:
+    """The best evidence that all these can be held to, or else their score by `metric`."""
+    scored = [each for each in results if each.scores]
+    if metric:
+        named = (r.find(metric, place) for r in scored for place in (r.headline.slice, {}))
+        return max(filter(None, named), key=lambda score: score.metric == metric, default=None)
+    headlines = [each.headline for each in scored]
+    headlines.sort(key=lambda score: (score.metric != REVIEWED, CORRECTED not in score.metric))
+    others = (r.find(t.metric, t.slice) for r in scored for t in r.tallies if not t.on_request)
+    candidates = filter(None, [*headlines, *others])
+    shared = (each for each in candidates if all(r.find(each.metric, each.slice) for r in scored))
+    return next(shared, headlines[0] if headlines else None)
 
 
 def select(runs: Runs) -> tuple[list[Column], dict[Path, Result]]:
@@ -83,24 +89,22 @@ def _tasks(runs: Runs) -> Iterator[tuple[str, Runs]]:
     for label, named_so in groupby(held, lambda each: each[1].label):
         tasks: list[dict[Path, list[Result]]] = []
         for run, result in sorted(named_so, key=lambda each: -each[1].size):
-            for task in tasks:
-                if any(
-                    result.is_same_task(r[0])
-                    for r in (next(iter(task.values())), task.get(run))
-                    if r
-                ):
-                    task.setdefault(run, []).append(result)
-                    break
-            else:
-                tasks.append({run: [result]})
-        largest = [next(iter(task.values()))[0] for task in tasks]
-        files = [PurePath(result.evaluation.manifest.data.source).name for result in largest]
-        for file, result, task in sorted(
-            zip(files, largest, tasks, strict=True), key=lambda e: e[0]
-        ):
-            data = file if files.count(file) == 1 else f"{file} {result.data_digest}"
+            if not (task := next((each for each in tasks if _belongs(result, run, each)), {})):
+                tasks.append(task)
+            task.setdefault(run, []).append(result)
+        files = [PurePath(_largest(task).settings["data"]).name for task in tasks]
+        for file, task in sorted(zip(files, tasks, strict=True), key=lambda each: each[0]):
+            data = file if files.count(file) == 1 else f"{file} {_largest(task).data_digest}"
             name = f"{label} on {data}" if tasks[1:] else label
             yield name, {run: task[run] for run in runs if run in task}
+
+
+def _largest(task: Runs) -> Result:
+    return next(iter(task.values()))[0]
+
+
+def _belongs(result: Result, run: Path, task: Runs) -> bool:
+    return any(map(result.is_same_task, [_largest(task), *task.get(run, ())[:1]]))
 
 
 def _successor(result: Result, others: Sequence[Result]) -> Result:
@@ -109,7 +113,7 @@ def _successor(result: Result, others: Sequence[Result]) -> Result:
     def is_trial(small: Result, large: Result) -> bool:
         return small.size < large.size and (bool(small.sample) or 2 * small.size < large.size)
 
-    alike = [each for each in others if each.way == result.way]
+    alike = [r for r in others if (r.way, bool(r.scores)) == (result.way, bool(result.scores))]
     standing = [each for each in alike if not any(is_trial(each, other) for other in alike)]
     standing.sort(key=lambda each: each.evaluation.manifest.last_requested, reverse=True)
     # Another seed or precision, on as many items, is worth seeing beside it.
@@ -146,7 +150,7 @@ def _columns(task: str, runs: Runs) -> list[Column]:
                 rest[result.way, seen[result.way]][run] = result
                 seen[result.way] += 1
     others = [each for each in rest.values() if any(r is not main[run] for run, r in each.items())]
-    columns = [Column(task, first, main, True, {})]
+    columns = [Column(task, first, main, not first.audit, {})]
     columns += [Column(task, next(iter(each.values())), each, False, {}) for each in others]
     return _told_apart(columns)
 

@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pagella.catalog.overall import Overall, overalls
 from pagella.core.errors import InputError, listing
+from pagella.kinds.conditions import set_apart, told
 from pagella.kinds.result import Result
 from pagella.metrics.ranks import standings
 from pagella.metrics.scores import REVIEWED, Estimate, Reference, Score, Slice, is_lower_better
-from pagella.report.formatting import qualified, set_apart, told
+from pagella.report.formatting import qualified
 from pagella.report.names import model_names
-from pagella.report.overall import Overall, overalls
 from pagella.report.ranking import Leaderboard, Source, leaderboard, on_shared_items
 from pagella.report.selection import Column, select, small_trials
 
@@ -73,10 +74,8 @@ class ScoreTable:
         """For a metric or slice that no result has."""
         scores = [score for result in self.results for score in result.scores]
         metrics = listing(dict.fromkeys(score.metric for score in scores), 30)
-        slices = listing(dict.fromkeys(name for score in scores for name in score.slice))
-        return InputError(
-            f"No score fits: the metrics are {metrics}, and the slices {slices or 'none'}."
-        )
+        slices = listing(dict.fromkeys(name for s in scores for name in s.slice)) or "none"
+        return InputError(f"No score fits: the metrics are {metrics}, and the slices {slices}.")
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for line in self.lines():
@@ -87,24 +86,9 @@ class ScoreTable:
 
     def marks(self, result: Result) -> list[str]:
         """Its own limitations, and whether a trial has since been run on other data or weights."""
-        manifest = result.evaluation.manifest
-        later = [
-            other.evaluation.manifest
-            for other in self.superseded
-            if self._successors[other.evaluation.folder] is result
-            and other.evaluation.manifest.last_requested > manifest.last_requested
-        ]
-        revision = manifest.answerers["model"].get("revision")
-        found = {
-            "on older data than a later trial": any(
-                {*each.data.checksums.values()} != {*manifest.data.checksums.values()}
-                for each in later
-            ),
-            "of older weights than a later trial": any(
-                each.answerers["model"].get("revision") != revision for each in later
-            ),
-        }
-        return [*result.limitations, *(words for words, holds in found.items() if holds)]
+        trials = (r for r in self.superseded if self._successors[r.evaluation.folder] is result)
+        older = (f"on older {what} than a later trial" for r in trials for what in r.newer(result))
+        return [*result.limitations, *dict.fromkeys(older)]
 
     def _of_task(self, column: Column, metric: str | None, by: str | None) -> Iterator[Line]:
         if not (headline := column.headline(metric)):
@@ -205,9 +189,8 @@ def _details(column: Column, score: Score) -> list[str]:
 
 def _best(sources: Mapping[Path, Sequence[Source]]) -> list[Path]:
     """The runs that no other is clearly better than, by the test that ranks them."""
-    by_task = [
-        dict(zip(sources, each, strict=True)) for each in zip(*sources.values(), strict=True)
-    ]
+    count = min(map(len, sources.values()), default=0)
+    by_task = [{run: each[n] for run, each in sources.items()} for n in range(count)]
     trials = {run for task in by_task for run in small_trials({r: s[0] for r, s in task.items()})}
     runs = [run for run in sources if run not in trials]
     tasks = [on_shared_items([task[run] for run in runs]) for task in by_task if runs[1:]]

@@ -3,12 +3,14 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from pagella.catalog.overall import Overall
 from pagella.core.errors import listing
 from pagella.kinds.result import Result
 from pagella.metrics.paired import SIGNIFICANCE
@@ -22,7 +24,6 @@ from pagella.report.formatting import (
     ranks,
     slice_name,
 )
-from pagella.report.overall import Overall
 from pagella.report.ranking import Leaderboard
 from pagella.report.table import Cell, Line, ScoreTable, key, legend, marks_of, title
 
@@ -46,13 +47,11 @@ def show(scores: ScoreTable, warnings: Sequence[str], to: Console | None = None)
     """One run's cards, or several runs' table. Warnings go to standard error, unless `to`."""
     out = to or console()
     if len(scores.models) > 1:
-        lines, board = scores.lines(), scores.ranking()
-        for part in _side_by_side(scores, lines):
+        board = scores.ranking()
+        for part in _side_by_side(scores.models, scores.lines()):
             out.print(part)
-        # Where the table's one line says it all, a ranking would repeat it.
-        if board.places[1:] and (
-            board.tasks[1:] or len({c.estimate.n for c in lines[0].cells.values()}) > 1
-        ):
+        # Of one task on the same items, a ranking would repeat the table.
+        if board.places[1:] and (board.tasks[1:] or board.notes):
             show_ranking(board, (), out)
         warn([*board.notes, *warnings_of_runs(scores.results)], to)
     else:
@@ -98,18 +97,12 @@ def warnings_of_runs(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def _side_by_side(scores: ScoreTable, lines: Sequence[Line]) -> Iterator[RenderableType]:
+def _side_by_side(models: Mapping[Path, str], lines: Sequence[Line]) -> Iterator[RenderableType]:
     """A few models are the columns. More are the rows, in a table for every few tasks."""
-    letters, models = legend(lines), scores.models
+    letters = legend(lines)
     if len(models) <= _RUNS_ACROSS:
-        rows: Rows = [
-            [
-                title(n),
-                n.metric.replace("_", " "),
-                *(_marked(n.cells.get(r), letters) for r in models),
-            ]
-            for n in lines
-        ]
+        named = ((line, [title(line), line.metric.replace("_", " ")]) for line in lines)
+        rows: Rows = [[*h, *(_marked(n.cells.get(r), letters) for r in models)] for n, h in named]
         yield table(["task", "metric", *models.values()], rows)
     for start in range(0, len(lines), _TASKS_ACROSS) if len(models) > _RUNS_ACROSS else ():
         some = lines[start : start + _TASKS_ACROSS]

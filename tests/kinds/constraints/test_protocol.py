@@ -4,7 +4,6 @@ import re
 from itertools import count
 from math import e
 
-import numpy as np
 import pytest
 from samples import TREEBANK as SAMPLE
 from samples import TREEBANK_OPTIONS as SAMPLE_OPTIONS

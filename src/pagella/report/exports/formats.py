@@ -54,12 +54,15 @@ def table_format(name: str, layout: Layout) -> Format:
     return Format(files, _is_scored, "scores")
 
 
-def _submissions(scores: ScoreTable, calibrated: bool = False) -> list[File]:
-    files = []
-    for result in [*scores.results, *scores.superseded]:
+def _submission_format(calibrated: bool) -> Format:
+    def file(result: Result) -> File:
         name, text = submission(result.evaluation, calibrated)
-        files.append(File(_stem(result) + name.removeprefix(result.task), text.encode()))
-    return files
+        return File(_stem(result) + name.removeprefix(result.task), text.encode())
+
+    def files(scores: ScoreTable) -> list[File]:
+        return list(map(file, [*scores.results, *scores.superseded]))
+
+    return Format(files, _is_classification, "a classification task", takes_superseded=True)
 
 
 def _parses(scores: ScoreTable) -> list[File]:
@@ -94,18 +97,13 @@ FORMATS = {
     ("latex", ""): table_format("latex", Layout()),
     ("markdown", ""): table_format("markdown", Layout()),
     ("model-card", ""): Format(model_cards, _is_a_tasks_score, "a task's scores, not an audit's"),
-    ("evalita", ""): Format(_submissions, _is_classification, "a classification task", True),
-    ("evalita", "calibrated"): Format(
-        lambda scores: _submissions(scores, calibrated=True),
-        _is_classification,
-        "a classification task",
-        True,
-    ),
+    ("evalita", ""): _submission_format(calibrated=False),
+    ("evalita", "calibrated"): _submission_format(calibrated=True),
     ("conllu", ""): Format(
         _parses,
         lambda result: "parsing" in result.evaluation.stages,
         "the constraints task, run with a parser",
-        True,
+        takes_superseded=True,
     ),
     ("eee", ""): Format(eee_files, _is_a_tasks_score, "a task's scores, not an audit's"),
 }

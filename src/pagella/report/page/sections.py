@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from pagella.catalog.overall import Overall
 from pagella.core.errors import listing
 from pagella.core.task import KindName
+from pagella.kinds.conditions import conditions_note
 from pagella.metrics.scores import REVIEWED
-from pagella.report.formatting import conditions_note
-from pagella.report.overall import Overall
 from pagella.report.page import charts
 from pagella.report.page.canvas import Chart
 from pagella.report.page.confusion import Confusion, confusions

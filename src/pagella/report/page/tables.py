@@ -7,8 +7,8 @@ from functools import partial
 from math import ceil
 from pathlib import Path
 
+from pagella.catalog.overall import Overall
 from pagella.metrics.scores import Estimate, Reference
-from pagella.report.overall import Overall
 from pagella.report.page import links
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name

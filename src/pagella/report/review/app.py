@@ -12,7 +12,7 @@ from pydantic import BaseModel, StrictBool, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from pagella.core.errors import InputError, PagellaError
-from pagella.report.formatting import differences
+from pagella.kinds.conditions import differences
 from pagella.report.review.sheets import Answer, Sheet, card
 from pagella.store.grades import Act, undo_last_change
 
@@ -81,7 +81,7 @@ def create_app(sheets: Sequence[Sheet], grader: str, token: str) -> Flask:
         listed = [
             {
                 "name": sheet.name,
-                "settings": own,
+                "settings": ", ".join(filter(None, [own, sheet.result.sample])),
                 "model": sheet.result.model,
                 "predictions": sheet.result.predictions,
                 "queue": list(map(_entry, sheet.answers.values())),
