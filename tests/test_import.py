@@ -285,3 +285,13 @@ def test_any_results_file_is_imported_or_refused_in_a_sentence(
         assert len(pagella.import_lm_eval(logs, out=logs / "run").items) == len(QUIZ)
     except InputError as error:
         assert "logs" in str(error)
+
+
+def test_an_imported_trial_does_not_count_again(folder, tmp_path):
+    keys = {"output_type": "multiple_choice", "doc_to_choice": "options", "doc_to_target": "gold"}
+    quiz = config(folder, "my_quiz", **keys, metric_list=metrics("acc", "acc_norm"))
+    oracle.log([quiz], folder / "tiny", folder, trial := tmp_path / "trial", limit=2)
+    whole = pagella.import_lm_eval(folder / "logs-quiz", out=tmp_path / "run").scores
+    assert set(pagella.import_lm_eval(trial, out=tmp_path / "run").scores.n) == {2}
+    [found] = pagella.rank(tmp_path / "run", raw=True).to_dict()["ranks"]
+    assert found["scores"] == {"my_quiz": whole.value[0]}

@@ -175,3 +175,22 @@ def test_any_study_file_is_read_or_refused_in_a_sentence(tmp_path, keys):
         assert read_study(str(file)).tasks
     except InputError as error:
         assert "study.toml" in str(error)
+
+
+def test_a_dry_run_says_what_each_model_lacks_and_writes_nothing(folder):
+    planned = command("study", folder.file, "--dry-run", "--json").json
+    waiting = [[task["waiting"] for task in model["tasks"]] for model in planned["models"]]
+    assert waiting == [[2, 5, 2]] * 2 and planned == pagella.study(folder.file, dry_run=True)
+    shown = command("study", folder.file, "--dry-run").out
+    assert shown.count("Model: train/checkpoint-") == 2 and "tables/scores.md" in shown
+    assert not folder.loads and not (folder.path / "out").exists()
+    assert command("study", folder.file, "--dry-run", "-m", folder.path / "none").status != 0
+
+
+def test_a_later_trial_leaves_the_larger_scores_in_the_tables(folder):
+    model, table = folder.path / "train/checkpoint-200", folder.path / "out/tables/scores.md"
+    pagella.study(folder.file, models=model)
+    before = table.read_text("utf-8")
+    trial = pagella.study(folder.file, models=model, limit=1)
+    assert set(trial.scores.n) == {1} and table.read_text("utf-8") == before
+    assert any("keep the larger evaluations" in each for each in trial.warnings)

@@ -153,3 +153,20 @@ def test_tasks_are_listed_by_group_and_by_a_word():
     found = json.loads(command("tasks", "MMLU", "--json").out)["tasks"]
     assert {row["task"] for row in found} == {"mmlu-it", "global-mmlu-it"}
     assert "pagella run evalita-llm" in command("run", "evalita-mp", "-m", "x").err
+
+
+def test_a_table_of_the_leaderboards_can_be_pasted(everything, tmp_path):
+    def written(**options):
+        with pytest.warns(UserWarning, match="sample"):
+            pagella.export(*everything.runs, format="markdown", out=tmp_path / "t.md", **options)
+        return (tmp_path / "t.md").read_text("utf-8")
+
+    text = written(mean=True)
+    headers = [line for line in text.splitlines() if line.startswith("| Model")]
+    assert max(header.count("|") for header in headers) <= 8
+    assert r"mmlu-it (accuracy, 5-shot) | translated overall (mean, " in headers[0]
+    assert r"evalita-llm overall (mean\_cps, 0 shots)" in text and "**evalita-llm**" in text
+    assert "gemma" not in text and len(text.splitlines()[-1].split()) < 100
+    assert "| *gemma-2-9b-it* |" in written(published=True)
+    cps = everything.scores.query("metric.str.endswith('_cps')").value
+    assert all(f"| {value:.3f}" in written(metric="cps") for value in cps[:2])

@@ -60,8 +60,9 @@ def estimate(
     effective = share * (1 - share) / (stderr / span) ** 2 if has_spread else n
     low, high = wilson(share, effective, quantile(sizes))
     shifts = np.nan_to_num(imagined - value)
-    below = hypot((share - low) * span, *shifts[shifts < 0])
-    above = hypot((high - share) * span, *shifts[shifts > 0])
+    bias = float(defined.mean()) - value  # a mean over many small classes runs low
+    below = hypot((share - low) * span, *shifts[shifts < 0]) + max(bias, 0)
+    above = hypot((high - share) * span, *shifts[shifts > 0]) + max(-bias, 0)
     return Estimate(
         value, n, stderr, max(value - below, least), max(min(value + above, 1.0), value)
     )

@@ -12,7 +12,15 @@ from pagella.core.errors import InputError, listing
 from pagella.kinds.conditions import set_apart, told
 from pagella.kinds.result import Result
 from pagella.metrics.ranks import standings
-from pagella.metrics.scores import REVIEWED, Estimate, Reference, Score, Slice, is_lower_better
+from pagella.metrics.scores import (
+    CALIBRATED,
+    REVIEWED,
+    Estimate,
+    Reference,
+    Score,
+    Slice,
+    is_lower_better,
+)
 from pagella.report.formatting import qualified
 from pagella.report.names import model_names
 from pagella.report.ranking import Leaderboard, Source, leaderboard, on_shared_items
@@ -100,7 +108,9 @@ class ScoreTable:
             sliced = [Score(headline.metric, s.estimate, s.slice) for s in every]
             wanted = [*wanted, *sliced] if any(map(column.scores, sliced)) else []
         elif not metric:
-            wanted += [s for r in results for s in r.main_scores if not s.metric.endswith("_cps")]
+            # Ten tasks' twins would double a leaderboard's width, and --metric gives them.
+            twins = ("_cps", CALIBRATED) if column.first.definition.cps else ()
+            wanted += [s for r in results for s in r.main_scores if not s.metric.endswith(twins)]
         for like in {(s.metric, *s.slice.items()): s for s in wanted}.values():
             if not (scores := column.scores(like)):
                 continue
