@@ -12,7 +12,8 @@ from pagella.metrics.scores import Estimate, Floats
 
 RESAMPLES = 1000
 _BLOCK_CELLS = 4_000_000  # resamples x items x classes held at once
-_IMAGINED = 2  # right items of each kind, and as many wrong ones, that a sample may have missed
+# The right items that a sample may have missed, and as many wrong ones: of each kind, and in all.
+_IMAGINED, _MOST_IMAGINED = 2, 30
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class CountMetric:
 
 def smoothed(total: Floats, examples: Floats) -> Floats:
     """The sums, had the sample held a few more items like each example."""
-    return total + _IMAGINED * examples.reshape(-1, *total.shape)
+    count: float = min(_IMAGINED, _MOST_IMAGINED / examples.shape[1])
+    return total + count * examples.reshape(-1, *total.shape)
 
 
 def estimate(
