@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from statistics import fmean, stdev
+from statistics import stdev
 from typing import Any
 
 from pagella.core.task import Task
@@ -113,7 +113,7 @@ def warnings_of(kind: str, each: Mapping[Any, Result]) -> list[str]:
 
 def _with_gold_probability(result: Result) -> Result:
     by_item, name = result.outcomes_by_item, "gold_probability"
-    marks = [fmean([each.details[name] for each in outcomes]) for outcomes in by_item]
+    marks = [sum([each.details[name] for each in outcomes]) / len(outcomes) for outcomes in by_item]
     tally = Tally.of_mean(name, [outcomes[0] for outcomes in by_item], marks)
     return replace(
         result,

@@ -105,10 +105,11 @@ def summarise(evaluation: Evaluation, settings: PromptSettings, marked: Sequence
         headline, *others = measures.items()
         measures = dict([headline, *other_readings(outcomes).items(), *others])
     slices = _slices(marked[0].questions)
+    tallies = [_tally(task, metric, measure, by_item) for metric, measure in measures.items()]
     scores = [
-        Score(metric, _estimate(task, metric, measure, members, settings.seed), place)
-        for place, members in ((place, [by_item[i] for i in rows]) for place, rows in slices)
-        for metric, measure in measures.items()
+        Score(tally.metric, tally.on(rows).estimate(settings.seed), place)
+        for place, rows in slices
+        for tally in tallies
     ]
     is_read = "accuracy" in task.metrics or task.kind == "choice"
     result = Result(
@@ -121,11 +122,7 @@ def summarise(evaluation: Evaluation, settings: PromptSettings, marked: Sequence
             *_habits(task, marked),
         ],
         notes=own_metrics.notes(task),
-        tallies=[
-            _tally(task, metric, measure, by_item)
-            for metric, measure in measures.items()
-            if metric != "accuracy_paper_matcher"
-        ],
+        tallies=[replace(t, on_request=t.metric == "accuracy_paper_matcher") for t in tallies],
         metrics_version=2 if _script_passed_over_a_thought(marked) else 1,
     )
     return with_reading(result, settings, marked, is_read) if settings.is_written else result
@@ -182,9 +179,12 @@ def other_readings(outcomes: Sequence[Outcome]) -> dict[str, Measure]:
 
 
 def share(measure: Measure, by_item: ByItem) -> Estimate:
+    return proportion(_marks(measure, by_item), [own[0].group for own in by_item])
+
+
+def _marks(measure: Measure, by_item: ByItem) -> list[float]:
     """An item counts once, by its mean over the prompts."""
-    values = [sum(map(measure, own)) / len(own) for own in by_item]
-    return proportion(values, [own[0].group for own in by_item])
+    return [sum(map(measure, own)) / len(own) for own in by_item]
 
 
 def _with_second_answer(
@@ -206,16 +206,10 @@ def _measure(task: Task, metric: str) -> Measure:
     return lambda outcome: outcome.details[_IN_DETAILS.get(metric, metric)]
 
 
-def _estimate(task: Task, metric: str, measure: Measure, by_item: ByItem, seed: int) -> Estimate:
-    if metric in own_metrics.counted_metrics(task):
-        return _tally(task, metric, measure, by_item).estimate(seed)
-    return share(measure, by_item)
-
-
 def _tally(task: Task, metric: str, measure: Measure, by_item: ByItem) -> Tally:
     first = [own[0] for own in by_item]
     if metric not in own_metrics.counted_metrics(task):
-        return Tally.of_mean(metric, first, [fmean(map(measure, own)) for own in by_item])
+        return Tally.of_mean(metric, first, _marks(measure, by_item))
     keys, groups = [each.key for each in first], [each.group for each in first]
     return Tally(metric, keys, groups, *own_metrics.counts_of(task, metric, by_item))
 
