@@ -96,6 +96,7 @@ class Hub:
         self.repositories = {}  # (kind, name): {branch or commit: (commit, files)}
         self.owners = {}  # of the data sets that were once known without one
         self.gated = set()  # names
+        self.private = set()  # names, to which the client has access
         self.cut_short = set()  # file names
         self.downloads = []  # (repository, file name)
         self.port = 0
@@ -166,7 +167,12 @@ class _Handler(BaseHTTPRequestHandler):
                 if file["rfilename"].endswith(".gguf"):
                     checksum = sha256(files[file["rfilename"]]).hexdigest()
                     file["lfs"] = {"sha256": checksum, "size": file["size"], "pointerSize": 130}
-            return {"id": name, "sha": commit, "siblings": siblings}
+            return {
+                "id": name,
+                "sha": commit,
+                "private": name in self.private,
+                "siblings": siblings,
+            }
         folder = Path(unquote(folder))
         entries = {str(p): "directory" for path in files for p in Path(path).parents[:-1]}
         listed = [

@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 from threading import Thread
 
+from pagella.models.endpoint.recognition import _PROBES
+
 DROP = object()  # close the connection without a reply
 
 
@@ -32,6 +34,11 @@ class StandIn(ThreadingHTTPServer):
         self.pages = {"/v1/models": {"data": [{"id": "tiny", "object": "model"}]}}
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    @property
+    def asked(self):
+        """The bodies, less the probes by which a model is recognised."""
+        return [body for body in self.bodies if not is_probe(body)]
 
     def stop(self):
         self.shutdown()
@@ -70,6 +77,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 def text_of(body):
     return body.get("prompt") or "\n".join(turn["content"] for turn in body["messages"])
+
+
+def is_probe(body):
+    return text_of(body) in _PROBES
 
 
 def written(body, content, finish_reason="stop", window=10**9, **message):

@@ -49,7 +49,7 @@ class Functions:
     def tasks(): ...
     def tune(model, data, out, **options): ...
     def write_report(
-        *runs, out="report.html", items=True, figures=None, task=None, evaluation=None
+        *runs, out="report.html", items=None, figures=None, task=None, evaluation=None
     ): ...
 
 
@@ -88,7 +88,7 @@ COMMANDS = {
     "show": f"{SELECTION} --items --json",
     "review": f"{SELECTION} --grader --port",
     "compare": f"{SELECTION} --metric --items --json",
-    "report": f"{SELECTION} --out --no-items --figures",
+    "report": f"{SELECTION} --out --items --no-items --figures",
     "export": f"{SELECTION} --format --out --items --calibrated --metric --mean --by --published",
     "study": f"{ASKING} {CONSTRAINTS} --out --dry-run --json",
     "rank": f"{SELECTION} --raw --metric --json",

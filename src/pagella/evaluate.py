@@ -1,20 +1,23 @@
 """The one loop: ask each stage's unanswered requests, and store the outputs as they arrive."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pagella.core.errors import InputError
 from pagella.core.plan import Plan, Stage
 from pagella.core.progress import progress
 from pagella.core.requests import (
     Answerer,
+    Generated,
     GenerateRequest,
     Identity,
     Output,
     Request,
     ScoreRequest,
 )
+from pagella.core.thinking import TELLING, Requests, with_room_to_think
 from pagella.core.workload import tokens_of
 from pagella.store import format1
 from pagella.store.evaluation import Evaluation
@@ -47,7 +50,9 @@ def evaluate(plan: Plan, answerers: Mapping[str, Answerer], run: Run) -> Evaluat
     }
     evaluation = run.begin(plan, identities)
     for stage in plan.stages:
-        _complete(evaluation, plan, stage, answerers)
+        requests = stage.requests(evaluation)
+        while _advance(evaluation, plan, stage, requests, answerers):
+            pass  # new replies may show that some need more room to think
     manifest = evaluation.manifest
     if not manifest.finished:
         outputs = evaluation.outputs(plan.stages[0].name, dict[str, Any]).values()
@@ -61,17 +66,40 @@ def unanswered(
     plan: Plan, stage: Stage, requests: Mapping[str, Request], answerer: Answerer, run: Path
 ) -> int:
     """How many of the requests a run would ask. Nothing is written."""
-    keys, folder = keys_of(requests, answerer), run / "records"
+    folder = run / "records"
+    requests = _with_room(plan, stage, requests, answerer, folder)
+    keys = keys_of(requests, answerer)
     old = _from_format_1(plan, stage, requests, answerer, folder)
     held = {*find_records(folder, keys.values()), *(keys[name] for name in old)}
     return len(set(keys.values()) - held)
 
 
-def _complete(
-    evaluation: Evaluation, plan: Plan, stage: Stage, answerers: Mapping[str, Answerer]
-) -> None:
-    manifest, requests = evaluation.manifest, stage.requests(evaluation)
-    keys = keys_of(requests, answerers[stage.answerer])
+def _with_room(
+    plan: Plan, stage: Stage, requests: Mapping[str, Request], answerer: Answerer, folder: Path
+) -> Mapping[str, Request]:
+    def stored(asked: Requests) -> dict[str, Generated]:
+        keys = keys_of(asked, answerer)
+        files = {*find_records(folder, keys.values()).values()}
+        records = (r for f in files for r in read_records(folder / f, {*keys.values()}, Generated))
+        held = {record.key: record.output for record in records}
+        return {name: held[key] for name, key in keys.items() if key in held}
+
+    if not (plan.gives_room and stage.verb == "generate"):
+        return requests
+    return with_room_to_think(cast(Requests, requests), stored, answerer.abilities.window)
+
+
+def _advance(
+    evaluation: Evaluation,
+    plan: Plan,
+    stage: Stage,
+    requests: Mapping[str, Request],
+    answerers: Mapping[str, Answerer],
+) -> bool:
+    """Ask what is unanswered. Returns whether the new outputs may call for more."""
+    manifest, answerer = evaluation.manifest, answerers[stage.answerer]
+    requests = _with_room(plan, stage, requests, answerer, evaluation.records_folder)
+    keys = keys_of(requests, answerer)
     is_known = manifest.stages.get(stage.name) == StageManifest(records=len(keys))
     manifest.stages[stage.name] = StageManifest(records=len(keys))
     journal, stored_index = evaluation.journal(stage.name), evaluation.index(stage.name)
@@ -84,9 +112,9 @@ def _complete(
         if key not in found:
             waiting.setdefault(key, name)
     if is_known and index == stored_index and not waiting:
-        return
+        return False
 
-    answerer = answerers[stage.answerer]
+    may_grow = plan.gives_room and stage.verb == "generate"
     old = _from_format_1(plan, stage, requests, answerer, journal.path.parent) if waiting else {}
     if any(name not in old for name in waiting.values()):
         # Those who answer later go first: a parser that cannot load must not cost a model.
@@ -94,6 +122,9 @@ def _complete(
             answerers[later.answerer].prepare()
     if stage.answerer == "model" and _may_chat(requests.values()):
         manifest.chat_template = answerer.abilities.template
+    if stage is plan.stages[0]:
+        written = (each for each in requests.values() if isinstance(each, GenerateRequest))
+        manifest.room_to_think = max((each.decoding.room for each in written), default=0)
     with journal.appending() as append:
         manifest.finished = False
         evaluation.save()
@@ -105,13 +136,17 @@ def _complete(
             if name in old:
                 append(record_of(key, requests[name], old[name]))
         if not asked:
-            return
+            return may_grow and bool(old)
+        done = len(keys) - len(asked)
+        if may_grow and answerer.abilities.served and done < TELLING < len(asked) // 2:
+            asked = dict(islice(asked.items(), TELLING))  # a wasted attempt is paid for
         label = plan.task.name if len(plan.stages) == 1 else f"{plan.task.name}: {stage.name}"
         tokens = tokens_of(asked)
-        with progress(label, len(keys), len(keys) - len(asked), sum(tokens.values())) as advance:
+        with progress(label, len(keys), done, sum(tokens.values())) as advance:
             for name, output in answerer.answer(asked):
                 append(record_of(keys[name], asked[name], output))
                 advance(tokens[name])
+    return may_grow
 
 
 def _may_chat(requests: Iterable[Request]) -> bool:

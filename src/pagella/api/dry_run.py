@@ -14,7 +14,7 @@ from pagella.models.endpoint import Endpoint
 from pagella.models.first_token import refuse_first_token
 from pagella.models.llama import GgufModel
 from pagella.models.local import LocalModel
-from pagella.store.runs import run_folder
+from pagella.store.runs import RUNS
 
 
 class _NothingYet:
@@ -22,11 +22,12 @@ class _NothingYet:
         raise LookupError(stage)
 
 
-def dry_run(job: Job, out: Folder | None) -> dict[str, Any]:
+def dry_run(job: Job, out: Folder | None, among: Path = RUNS) -> dict[str, Any]:
     model = job.answerers["model"]
-    folder = run_folder(model.identity, None if out is None else Path(out))
+    folder = job.run_folder(out, among)
     warnings = [f"{plan.task.name}: {text}" for plan in job.plans for text in plan.dataset.warnings]
     try:
+        model.recognise(folder, keep=False)
         tasks = [_work(job, plan, folder, warnings) for plan in job.plans]
     finally:
         for answerer in job.answerers.values():

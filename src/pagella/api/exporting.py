@@ -10,6 +10,7 @@ from pagella.core.errors import InputError, listing, unknown
 from pagella.report.exports.files import write_files
 from pagella.report.exports.formats import FORMATS, Format, table_format
 from pagella.report.exports.grid import Layout
+from pagella.report.privacy import without_paths
 from pagella.report.table import ScoreTable
 
 
@@ -46,8 +47,6 @@ def choose_format(name: str, options: Mapping[str, bool], layout: Layout) -> For
     if name.lower() not in names:
         raise unknown("format", name, names)
     given = [option for option, asked in options.items() if asked]
-    if name.lower() == "eee" and given == ["items"]:
-        given = []  # it always has them
     for option in given:
         if (name.lower(), option) not in FORMATS:
             raise InputError(f"--{option} has no effect with --format {name}: leave it out.")
@@ -73,8 +72,10 @@ def write_export(loaded: Results, format: Format, out: Folder) -> tuple[list[Pat
     if others:
         warnings = [*warnings, f"Left out, since this format needs {format.needs}: {others}."]
     scores = ScoreTable(held)
-    if not format.takes_superseded:
+    if not format.is_of_outputs:
+        shared, _ = without_paths(held, (), loaded.runs)
         held, warnings = scores.results, [*warnings, *scores.notes]
+        scores = ScoreTable(shared)
     for result in held:
         if result.sample:
             folder = result.evaluation.folder

@@ -1,7 +1,7 @@
 """All that comes before a model is loaded: options checked, data read, answerers found."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -26,7 +26,7 @@ from pagella.kinds.settings import PromptSettings
 from pagella.models.opening import open_model
 from pagella.models.parser import Parser
 from pagella.models.settings import ModelSettings
-from pagella.store.runs import create_run
+from pagella.store.runs import RUNS, create_run, known_as, run_folder
 
 Names = Name | Iterable[Name]
 Options = Mapping[str, Any]
@@ -42,9 +42,20 @@ class Job:
     answerers: Mapping[str, Answerer]
     warnings: Sequence[str] = ()
 
-    def carry_out(self, out: Folder | None) -> Results:
-        run = create_run(self.answerers["model"].identity, None if out is None else Path(out))
+    def run_folder(self, out: Folder | None, among: Path = RUNS) -> Path:
+        """Where the model's evaluations go. Weights that have moved keep their run."""
+        given = None if out is None else Path(out)
+        for answerer in self.answerers.values():
+            answerer.identity.update(
+                known_as(answerer.identity, [given] if given else among.glob("*"))
+            )
+        return run_folder(self.answerers["model"].identity, given, among)
+
+    def carry_out(self, out: Folder | None, among: Path = RUNS) -> Results:
+        run = create_run(self.answerers["model"].identity, self.run_folder(out, among))
         try:
+            for answerer in self.answerers.values():
+                answerer.recognise(run.folder, keep=True)
             evaluations = [evaluate(plan, self.answerers, run) for plan in self.plans]
         finally:
             for answerer in self.answerers.values():
@@ -58,13 +69,27 @@ def job_for_tasks(names: Names, model: Any, data: Any, options: Options) -> Job:
     return job_for_model(found, model, model_options, warnings)
 
 
-def job_for_model(found: Found, model: Any, options: Options, warnings: Sequence[str] = ()) -> Job:
-    answerer = open_model(model, options)
-    plans = [
-        KINDS[each.task.kind].plan(each.task, dataset, each.settings, answerer.abilities)
-        for each, dataset in found
-    ]
+def job_for_model(
+    found: Found, model: Any, options: Options, warnings: Sequence[str] = (), is_typed: bool = True
+) -> Job:
+    """`is_typed` says that any endpoint is the user's own choice, and not a study file's."""
+    answerer, plans = open_model(model, options, is_typed), []
+    for each, dataset in found:
+        settings = _as_it_can_be_asked(each, answerer)
+        plan = KINDS[each.task.kind].plan(each.task, dataset, settings, answerer.abilities)
+        plans.append(replace(plan, gives_room="max_tokens" not in each.typed))
     return _staffed(plans, answerer, options, warnings)
+
+
+def _as_it_can_be_asked(found: Resolved, model: Answerer) -> Any:
+    """A task's file may ask for plain text, which a chat API cannot go on from."""
+    settings = found.settings
+    is_plain = (
+        isinstance(settings, PromptSettings) and settings.is_replied and settings.chat is False
+    )
+    if is_plain and "chat" not in found.typed and model.needs_a_chat():
+        return settings.model_copy(update={"chat": True})
+    return settings
 
 
 def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: Options) -> Job:
@@ -84,8 +109,9 @@ def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: Options
     own = own.model_copy(update={"seed": found.settings.seed})
     dataset = audit.read(found.task, found.data, found.settings, own)
     answerer = open_model(model, model_options)
-    plan = audit.plan(found.task, dataset, found.settings, own, answerer.abilities)
-    return _staffed([plan], answerer, options)
+    settings = _as_it_can_be_asked(found, answerer)
+    plan = audit.plan(found.task, dataset, settings, own, answerer.abilities)
+    return _staffed([replace(plan, gives_room="max_tokens" not in found.typed)], answerer, options)
 
 
 def split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from getpass import getuser
 from pathlib import Path
+from typing import Any
 
 from pagella.api.results import Folder, Results, load, unwrap
 from pagella.core.cache import write_whole
@@ -16,24 +17,36 @@ _LONGEST_NAME = 100
 def write_report(
     *runs: Folder,
     out: Folder = "report.html",
-    items: bool = True,
+    items: bool | None = None,
     figures: Folder | None = None,
     task: str | None = None,
     evaluation: str | None = None,
 ) -> Path:
     """Write one HTML file that opens offline, and return its path.
 
-    Without `items` it holds none of the benchmarks' text. `figures` is a folder in which each
-    figure is also saved as PDF. `task` and `evaluation` select within each run, as in `load`.
+    It holds the items, except those that are gated or given on request; `items` includes all or
+    none. `figures` is a folder in which each figure is also saved as PDF. `task` and `evaluation`
+    select within each run, as in `load`.
     """
+    write_runs(runs, out, items, figures, task=task, evaluation=evaluation)
+    return Path(out)
+
+
+def write_runs(
+    runs: Sequence[Folder],
+    out: Folder,
+    items: bool | None,
+    figures: Folder | None,
+    **selection: Any,
+) -> Sequence[str]:
+    """Write the report, and return what to know before sharing it."""
     path = Path(out)
     if path.is_dir():
         raise InputError(f"{path} is a folder: name a file, as in --out {path / 'report.html'}.")
     if figures is not None and Path(figures).is_file():
         raise InputError(f"{figures} is a file: name a folder for --figures.")
-    results, warnings = unwrap(load(*runs, task=task, evaluation=evaluation))
-    write_page(results, warnings, list(runs_among(map(Path, runs))), path, items, figures)
-    return path
+    results, warnings = unwrap(load(*runs, **selection))
+    return write_page(results, warnings, list(runs_among(map(Path, runs))), path, items, figures)
 
 
 def write_page(
@@ -41,9 +54,9 @@ def write_page(
     warnings: Sequence[str],
     runs: Sequence[Path],
     path: Path,
-    items: bool,
+    items: bool | None,
     figures: Folder | None,
-) -> None:
+) -> Sequence[str]:
     from pagella.report.page import build_page
 
     page = build_page(results, warnings, runs, items)
@@ -51,6 +64,7 @@ def write_page(
     if figures is not None:
         for name, pdf in page.pdfs().items():
             write_whole(Path(figures, name), [pdf])
+    return page.notes
 
 
 def review(

@@ -137,7 +137,7 @@ def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) 
         ]
         if not chosen:
             warnings.append(f"{run.folder} holds no such evaluation.")
-        if len({each.manifest.answerers["model"].get("revision") for each in finished}) > 1:
+        if len({each.manifest.weights for each in finished}) > 1:
             warnings.append(
                 f"{run.folder} holds several versions of the weights: see the signatures."
             )

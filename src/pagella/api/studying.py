@@ -24,9 +24,10 @@ from pagella.report.exports.grid import Layout, grid
 from pagella.report.exports.latex import as_latex
 from pagella.report.exports.markdown import as_markdown
 from pagella.report.names import in_step_order
+from pagella.report.privacy import without_paths
 from pagella.report.table import ScoreTable
 from pagella.report.terminal import warn
-from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES, run_folder
+from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     report: Path | None = None
+    notes: Sequence[str] = ()  # on sharing it
 
     def as_results(self) -> Results:
         return Results(self.results, [*dict.fromkeys(self.warnings), *self.failures])
@@ -54,12 +56,14 @@ def study(file: Folder, *, models: Any = None, out: Folder | None = None, **opti
     """Run what a study file or a bundled study still lacks, and write its tables and report.
 
     `models`, `out` and `options` override the file's. A model that fails is named in the warnings.
+    `items` is as in `write_report`.
     Returns `Results` or, with `dry_run=True`, what `--dry-run --json` prints.
     """
     planned = study_of(file, models, out)
     if options.pop("dry_run", False):
         return dry_run_of(planned, options)
-    return carried_out(planned, options).as_results()
+    items = options.pop("items", None)
+    return carried_out(planned, options, items).as_results()
 
 
 def study_of(file: Folder, models: Any, out: Folder | None) -> Study:
@@ -77,9 +81,7 @@ def dry_run_of(planned: Study, overrides: Mapping[str, Any]) -> dict[str, Any]:
     outcome, models = Outcome(), []
     for model, job in _jobs(planned, overrides, outcome):
         try:
-            models.append(
-                dry_run(job, run_folder(job.answerers["model"].identity, None, planned.out))
-            )
+            models.append(dry_run(job, None, planned.out))
         except PagellaError as error:
             outcome.fail(model, error)
     if not models:
@@ -92,9 +94,9 @@ def dry_run_of(planned: Study, overrides: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def carried_out(planned: Study, options: Mapping[str, Any]) -> Outcome:
+def carried_out(planned: Study, options: Mapping[str, Any], items: bool | None) -> Outcome:
     outcome = sit(planned, options)
-    outcome.report = _published(planned, outcome)
+    outcome.report = _published(planned, outcome, items)
     return outcome
 
 
@@ -105,9 +107,7 @@ def sit(planned: Study, overrides: Mapping[str, Any]) -> Outcome:
     while waiting:
         model, job = waiting.pop(0)
         try:
-            results, warnings = unwrap(
-                job.carry_out(run_folder(job.answerers["model"].identity, None, planned.out))
-            )
+            results, warnings = unwrap(job.carry_out(None, planned.out))
         except OSError:
             raise  # a full disk would fail every model
         except Exception as error:
@@ -149,12 +149,12 @@ def _jobs(
     outcome.warnings += leeway.warnings()
     for model, found, loading in ready:
         try:
-            yield model, job_for_model(found, model.name, loading)
+            yield model, job_for_model(found, model.name, loading, (), "endpoint" in given)
         except PagellaError as error:
             outcome.fail(model, error)
 
 
-def _published(planned: Study, outcome: Outcome) -> Path:
+def _published(planned: Study, outcome: Outcome, items: bool | None) -> Path:
     """The tables, the figures and the report, unless they show these scores already."""
     report, seal = planned.out / STUDY_REPORT, planned.out / ".shown"
     results = [*outcome.results, *_larger_than(outcome.results)]
@@ -169,13 +169,14 @@ def _published(planned: Study, outcome: Outcome) -> Path:
             "The tables and the report keep the larger evaluations in the runs."
         )
     shown = digest(
-        version("pagella"), [[r.signature, r.run.folder.name] for r in results], warnings
+        version("pagella"), [[r.signature, r.run.folder.name] for r in results], warnings, items
     )
     if not (report.exists() and seal.exists() and seal.read_bytes() == shown.encode()):
         from pagella.api.pages import write_page
 
         runs = list(dict.fromkeys(result.run.folder for result in results))
-        write_page(results, warnings, runs, report, True, planned.out / STUDY_FIGURES)
+        figures = planned.out / STUDY_FIGURES
+        outcome.notes = write_page(results, warnings, runs, report, items, figures)
         write_whole(seal, [shown.encode()])
     return report
 
@@ -208,7 +209,7 @@ def _write_table(table: Table, results: Sequence[Result], folder: Path) -> None:
         and table.method in (None, result.method)
         and (not table.tasks or {result.task, *result.definition.groups} & {*table.tasks})
     ]
-    scores = ScoreTable(chosen)
+    scores = ScoreTable(without_paths(chosen, (), [each.run.folder for each in chosen])[0])
     laid_out = grid(
         scores, Layout(table.metric, table.mean, table.by, table.published, table.names)
     )

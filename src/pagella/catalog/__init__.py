@@ -40,6 +40,7 @@ class Resolved:
     task: Task
     settings: TaskSettings
     data: Data
+    typed: frozenset[str]  # the options that came from the user, and not from the task's file
 
 
 @cache
@@ -109,7 +110,8 @@ def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Res
     others = {name: each.keys for name, each in bundled().items() if not file.shown}
     locate = partial(locate_data, task, file.path.parent, others)
     examples = partial(locate_examples, task, file.path.parent, data)
-    return Resolved(task, settings, Data(locate, examples, data, READERS[task.prepare]))
+    typed = frozenset(name for name, value in options.items() if value is not None)
+    return Resolved(task, settings, Data(locate, examples, data, READERS[task.prepare]), typed)
 
 
 def assess(evaluation: Evaluation) -> Result:

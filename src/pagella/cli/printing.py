@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -100,3 +101,11 @@ def _first_prompt(planned: dict[str, Any]) -> str:
     if first["choices"]:
         parts.append(f"Choices: {' | '.join(each[:60] for each in first['choices'])}")
     return "\n\n".join(parts)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """On standard error, since standard output may be read by a program."""
+    from pagella.report.formatting import printable
+
+    for note in notes:
+        print(printable(note), file=sys.stderr)

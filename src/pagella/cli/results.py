@@ -8,7 +8,16 @@ import typer
 import pagella
 from pagella.api.options import SELECTION
 from pagella.cli.options import Json, Metric, Runs, with_options
-from pagella.cli.printing import print_json, print_results
+from pagella.cli.printing import print_json, print_notes, print_results
+
+ReportItems = Annotated[
+    bool | None,
+    typer.Option(
+        "--items/--no-items",
+        help="In the report: all the test items, or none. Default: all but gated ones.",
+        show_default=False,
+    ),
+]
 
 
 @with_options(SELECTION)
@@ -74,9 +83,7 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path(
         "report.html"
     ),
-    no_items: Annotated[
-        bool, typer.Option("--no-items", help="Leave out the benchmarks' text, for sharing.")
-    ] = False,
+    items: ReportItems = None,
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each figure here, as PDF.")
     ] = None,
@@ -86,7 +93,10 @@ def report(
 
     pagella report runs/* --out report.html
     """
-    print(pagella.write_report(*runs, out=out, items=not no_items, figures=figures, **selection))
+    from pagella.api.pages import write_runs
+
+    print_notes(write_runs(runs, out, items, figures, **selection))
+    print(out)
 
 
 @with_options(SELECTION)

@@ -8,7 +8,14 @@ import typer
 import pagella
 from pagella.api.options import RUN, SELECTION
 from pagella.cli.options import DryRun, Json, Metric, Out, Runs, with_options
-from pagella.cli.printing import print_dry_runs, print_finished, print_json, print_results
+from pagella.cli.printing import (
+    print_dry_runs,
+    print_finished,
+    print_json,
+    print_notes,
+    print_results,
+)
+from pagella.cli.results import ReportItems
 
 if TYPE_CHECKING:
     from pagella.api.studying import Outcome
@@ -27,6 +34,7 @@ def study(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the runs, tables and report.")
     ] = None,
+    items: ReportItems = None,
     dry_run: DryRun = False,
     as_json: Json = False,
     **options: Any,
@@ -42,7 +50,7 @@ def study(
     if dry_run:
         print_dry_runs(dry_run_of(planned, options), as_json)
     else:
-        print_outcome(carried_out(planned, options), as_json)
+        print_outcome(carried_out(planned, options, items), as_json)
 
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:
@@ -51,6 +59,7 @@ def print_outcome(outcome: "Outcome", as_json: bool) -> None:
     print_finished(outcome.as_results(), as_json)
     if outcome.report and not as_json:
         print(printable(f"The report is {outcome.report}, with the tables and figures beside it."))
+    print_notes(outcome.notes)
     if outcome.failures:
         raise typer.Exit(1)
 

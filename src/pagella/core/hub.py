@@ -74,6 +74,13 @@ def dataset_files(address: str) -> tuple[Path, ...]:
     return tuple(files)
 
 
+def is_gated(address: object) -> bool | None:
+    """Or private, when the Hub was last asked. None if it never was, or this is no Hub address."""
+    parts = _ADDRESS.fullmatch(str(address))
+    found: bool | None = recalled(f"is {parts['repository']} gated") if parts else None
+    return found
+
+
 def local_copy(address: str, folder: Path) -> tuple[Path, ...]:
     """The address's files in a folder of data sets, each under its owner/name, or in its own."""
     parts = _ADDRESS.fullmatch(address)
@@ -109,6 +116,7 @@ def _locate(parts: re.Match[str]) -> tuple[str, str, list[str]]:
     # The Hub redirects an old name without an owner to the present one.
     repository = parts["repository"] if "/" in parts["repository"] else info.id
     commit = str(info.sha)
+    remember(f"is {parts['repository']} gated", bool(info.gated or info.private))
     names = api.list_repo_files(repository, repo_type="dataset", revision=commit)
     if f"{posixpath.basename(repository)}.py" in names:
         raise InputError(

@@ -57,3 +57,4 @@ class Plan:
     dataset: Dataset[Any]
     stages: Sequence[Stage]
     audit: AuditName | None = None
+    gives_room: bool = False  # to think, past the limit on tokens, which the user did not type

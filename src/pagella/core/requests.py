@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 Verb = Literal["score", "fill", "generate", "parse"]
@@ -134,6 +135,7 @@ class Decoding:
     beams: int = 1
     repetition_penalty: float = 1.0
     stop: tuple[str, ...] = ()  # never matched inside a think block
+    room: int = 0  # how many of max_tokens were added for a thought; a server may give fewer
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,7 @@ class Generated:
     path: str = ""
     blocked: bool = False  # by a server's content filter
     prompt_tokens: int = 0  # where a server counts them
+    hidden_tokens: int = 0  # of a thought that a server counts and does not show
 
 
 @dataclass(frozen=True)
@@ -210,6 +213,13 @@ class Answerer:
     def identity(self) -> Identity:
         """All that decides its outputs, as JSON, with at least a `name`."""
         raise NotImplementedError
+
+    def recognise(self, run: Path, keep: bool) -> None:
+        """Complete its identity from what the run has met before. `keep` lets it write there."""
+
+    def needs_a_chat(self) -> bool:
+        """Whether it cannot go on from plain text."""
+        return False
 
     @property
     def abilities(self) -> Abilities:

@@ -142,7 +142,8 @@ def with_reading(
     }
     measures = (measures if is_read else {}) | {"cut_off": lambda o: "cut off" in o.flags}
     scores = [Score(metric, share(measure, by_item)) for metric, measure in measures.items()]
-    notes = thinking_notes((r for each in marked for r in each.replies), settings.max_tokens)
+    budget = settings.max_tokens and settings.max_tokens + result.evaluation.manifest.room_to_think
+    notes = thinking_notes((r for each in marked for r in each.replies), budget)
     if is_read and scores[0].estimate.value != scores[1].estimate.value:
         notes.append(
             f"{read}_at_least and {read}_at_most are the accuracy if every doubtful or "

@@ -142,7 +142,7 @@ class Result:
         ours, theirs = self.evaluation.manifest, other.evaluation.manifest
         changed = {
             "data": {*ours.data.checksums.values()} != {*theirs.data.checksums.values()},
-            "weights": self._identity.get("revision") != other._identity.get("revision"),
+            "weights": ours.weights != theirs.weights,
         }
         is_later = ours.last_requested > theirs.last_requested
         return [what for what, differs in changed.items() if differs and is_later]
@@ -174,6 +174,13 @@ class Result:
             **{words: flag in flags for flag, words in flagged.items()},
         }
         return [words for words, holds in found.items() if holds]
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether its items are gated or given only on request, and so are not for passing on."""
+        data = self.evaluation.manifest.data
+        is_gated = data.source.startswith("hf:") if data.is_gated is None else data.is_gated
+        return is_gated or bool(self.definition.ask_at)
 
     @property
     def has_prompts(self) -> bool:

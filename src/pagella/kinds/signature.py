@@ -1,6 +1,7 @@
 """One line with all that affects an evaluation's scores. docs/runs.md explains its parts."""
 
 from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from pagella.core.digests import digest
 from pagella.core.requests import Identity
@@ -30,6 +31,7 @@ def signature(
     if (manifest.format, metrics_version) != (1, 1):
         parts.append(f"metrics:{metrics_version}")
     parts += [f"{name}:{value}" for name, value in scorers.items()]
+    parts += [f"room_to_think:{manifest.room_to_think}"] if manifest.room_to_think else []
     parts += [f"chat_template:{manifest.chat_template}"] if manifest.chat_template else []
     return "|".join(parts)
 
@@ -38,11 +40,18 @@ def _identity_parts(role: str, identity: Identity) -> list[str]:
     revision = f"@{identity['revision'][:8]}" if identity.get("revision") else ""
     prefix = "" if role == "model" else f"{role}-"
     rest = [
-        f"{prefix}{name}:{_brief(value)}"
+        f"{prefix}{name}:{_brief(without_path(value) if name == 'endpoint' else value)}"
         for name, value in identity.items()
         if name not in _WHEREABOUTS and value is not None
     ]
     return [f"{role}:{identity['name']}{revision}", *rest]
+
+
+def without_path(url: str) -> str:
+    """A URL's path may hold a token, so any but the usual one is given as a checksum."""
+    parts = urlsplit(url)
+    path = parts.path if parts.path in ("", "/v1") else f"/#{digest(parts.path)[:8]}"
+    return f"{parts.scheme}://{parts.netloc}{path}"
 
 
 def _brief(value: object) -> str:

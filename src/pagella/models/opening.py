@@ -11,7 +11,7 @@ from pagella.models.local import LocalModel, ModelInMemory
 from pagella.models.settings import ModelSettings
 
 
-def open_model(model: Any, options: Mapping[str, Any]) -> Answerer:
+def open_model(model: Any, options: Mapping[str, Any], is_typed: bool = True) -> Answerer:
     """`model` is a Hub id, a folder, a GGUF file, a served name or a transformers model."""
     if not isinstance(model, str | PathLike):
         settings = ModelSettings.of("a model", {**options, "tokenizer": None})
@@ -20,7 +20,7 @@ def open_model(model: Any, options: Mapping[str, Any]) -> Answerer:
     if settings.endpoint:
         from pagella.models.endpoint import Endpoint
 
-        return Endpoint(name, settings)
+        return Endpoint(name, settings, is_typed)
     settings.refuse(["concurrency"], "without --endpoint")
     if names_gguf(name):
         return GgufModel(name, settings)

@@ -68,6 +68,7 @@ class DataManifest(BaseModel):
     columns: dict[str, str] = {}  # the one that played each role
     unused: list[str] = []
     skipped_for_pictures: int = 0
+    is_gated: bool | None = None  # or private, on the Hub. None where that was not noted
 
 
 class StageManifest(BaseModel):
@@ -93,6 +94,7 @@ class Manifest(Versioned):
     created: str
     requested: str | None = None  # again, after another evaluation that asks in the same way
     chat_template: str | None = None  # a checksum or "none", where the prompts would use one
+    room_to_think: int = 0  # the most tokens that were added to a limit for a thought
     libraries: dict[str, str]
 
     @property
@@ -101,6 +103,11 @@ class Manifest(Versioned):
         chosen = sorted((name, self.settings[name]) for name in self.chosen)
         task = self.definition and self.definition.fingerprint
         return digest(task, chosen, self.data.digest, self.data.size, self.answerers)[:8]
+
+    @property
+    def weights(self) -> tuple[Any, ...]:
+        """What tells one version of the model from another, wherever it runs."""
+        return tuple(map(self.answerers["model"].get, ("revision", "weights", "digest")))
 
     @property
     def last_requested(self) -> str:

@@ -18,6 +18,7 @@ from pagella.core import pictures
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest, digest_each, file_digest
 from pagella.core.errors import InputError, PagellaError
+from pagella.core.hub import is_gated
 from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Identity
 from pagella.store.evaluation import Evaluation
@@ -25,6 +26,7 @@ from pagella.store.manifest import FORMAT, DataManifest, Manifest, RunManifest
 from pagella.store.records import spelt
 
 _LIBRARIES = ("pagella", "torch", "transformers", "tokenizers", "peft", "stanza")
+RUNS = Path("runs")
 # What a study writes beside its runs.
 STUDY_REPORT, STUDY_FIGURES, STUDY_TABLES = "report.html", "figures", "tables"
 
@@ -97,6 +99,7 @@ def _manifest_of(plan: Plan, answerers: Mapping[str, Identity]) -> Manifest:
         columns=dict(dataset.columns),
         unused=list(dataset.unused),
         skipped_for_pictures=dataset.skipped_for_pictures,
+        is_gated=is_gated(plan.task.data) or is_gated(dataset.source.name),  # a copy is too
     )
     return Manifest(
         task=plan.task.name,
@@ -120,7 +123,8 @@ def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) 
     changes: dict[str, Any] = {}
     if old.definition != new.definition:
         changes["definition"] = new.definition
-    if old.data.warnings != new.data.warnings:
+    is_news = new.data.is_gated not in (None, old.data.is_gated)
+    if old.data.warnings != new.data.warnings or is_news:
         changes["data"] = new.data
     rivals = (each.manifest for each in siblings if each.manifest.asking == old.asking)
     if any(rival.last_requested > old.last_requested for rival in rivals):
@@ -172,7 +176,7 @@ def _is_output_of_a_study(path: Path) -> bool:
     return named_so and any(path.parent.glob("*/run.json"))
 
 
-def run_folder(model: Identity, out: Path | None, among: Path = Path("runs")) -> Path:
+def run_folder(model: Identity, out: Path | None, among: Path = RUNS) -> Path:
     """Where this model's evaluations go. Nothing is written."""
     if out is not None:
         if out.exists() and not out.is_dir():
@@ -185,6 +189,23 @@ def run_folder(model: Identity, out: Path | None, among: Path = Path("runs")) ->
     if _is_free_for(folder, model):
         return folder
     return folder.with_name(f"{folder.name}-{digest(_origin(model))[:6]}")
+
+
+def known_as(model: Identity, runs: Iterable[Path]) -> Identity:
+    """The names under which these runs know the same local weights, if they have since moved."""
+    if not (model.get("origin") and model.get("revision")):
+        return {}
+    found: Identity = {}
+    for path in (path for run in runs for path in sorted(run.glob("*/manifest.json"))):
+        with suppress(PagellaError):
+            for old in Manifest.read(path).answerers.values():
+                if old.get("origin") == model["origin"]:
+                    return {}
+                if old.get("origin") and old.get("revision") == model["revision"]:
+                    is_moved = old["name"] == model["name"] or not Path(old["origin"]).exists()
+                    names: Identity = {n: old[n] for n in ("name", "label", "origin") if n in old}
+                    found = found or (names if is_moved else {})
+    return found
 
 
 def create_run(model: Identity, out: Path | None) -> Run:

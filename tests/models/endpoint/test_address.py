@@ -71,8 +71,8 @@ def test_any_encoded_password_stays_out_of_the_stored_address(password):
     [
         ("https://api.openai.com/v1", True),
         ("https://eu.api.openai.com/v1", True),
-        ("http://127.0.0.1:8000", True),
-        ("http://[::1]:8000", True),
+        ("http://127.0.0.1:8000", False),
+        ("http://[::1]:8000", False),
         ("http://api.openai.com/v1", False),
         ("https://api.openai.com.example/v1", False),
         ("https://models.example/v1", False),
@@ -157,5 +157,27 @@ def test_a_revision_is_the_users_tag_for_new_weights(serve, tmp_path, exam, monk
     options = {"data": exam[3], "method": "written", "endpoint": server.url}
     runs = [api.run("exam", "tiny", revision=tag, **options) for tag in ("a", "step-2000", "a")]
     assert [results.runs[0].name for results in runs] == ["tiny@a", "tiny@step-2000", "tiny@a"]
-    assert [body["model"] for body in server.bodies] == ["tiny"] * 24
+    assert [body["model"] for body in server.asked] == ["tiny"] * 24
     assert "model:tiny@step-2000|" in runs[1].to_dict()["scores"][0]["signature"]
+
+
+def test_a_study_files_endpoint_gets_only_the_key_named_after_its_host(
+    serve, exam, tmp_path, monkeypatch
+):
+    server = serve(lambda body: written(body, "B"))
+    (study := tmp_path / "study.toml").write_text(
+        f'models = [{{ model = "tiny", endpoint = "{server.url}" }}]\n'
+        'tasks = ["exam"]\ndata = "esame.csv"\nmethod = "written"\n'
+    )
+
+    def keys(*options):
+        server.requests.clear()
+        assert pagella("study", study, "--dry-run", *options).status == 0
+        return {request.headers["Authorization"] for request in server.requests}
+
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
+    monkeypatch.setenv("PAGELLA_API_KEY", "typed")
+    assert keys() == {None}
+    assert keys("--endpoint", server.url) == {"Bearer typed"}
+    monkeypatch.setenv("PAGELLA_API_KEY_127_0_0_1", "for-this-host")
+    assert keys() == keys("--endpoint", server.url) == {"Bearer for-this-host"}

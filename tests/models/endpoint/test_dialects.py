@@ -34,6 +34,10 @@ def test_only_a_known_ending_is_finished(serve, ask, reason, cut_off):
     [
         Fault(400, "The prompt was filtered", code="content_filter"),
         {"choices": [{"finish_reason": "content_filter"}]},
+        {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]},
+        {"choices": [{"finish_reason": "stop", "message": {"refusal": "Non posso."}}]},
+        Fault(400, "Invalid prompt", code="invalid_prompt"),
+        Fault(403, "The model requires moderation. Your input was flagged for harassment"),
     ],
 )
 def test_a_content_filter_blocks_one_item_and_not_the_others(serve, ask, refusal):
@@ -113,10 +117,39 @@ def test_a_dry_run_estimates_the_tokens_that_are_still_to_pay(serve, exam):
     estimate = pagella(*command, "--dry-run").json["tasks"][0]["estimated_tokens"]
     printed = pagella(*(part for part in command if part != "--json"), "--dry-run").out
     assert "An estimate" in printed and "at most 600 written" in printed
-    assert not server.bodies
+    assert not server.asked
 
     assert pagella(*command).status == 0
-    billed = sum(len(text_of(body)) / 3 for body in server.bodies)
+    billed = sum(len(text_of(body)) / 3 for body in server.asked)
     assert estimate == {"prompt": pytest.approx(billed, rel=0.1), "written_at_most": 600}
     afterwards = pagella(*command, "--dry-run").json["tasks"][0]["estimated_tokens"]
     assert afterwards == {"prompt": 0, "written_at_most": 0}
+
+
+def test_a_refusal_for_the_output_limit_is_a_reply_that_was_cut_off(serve, ask):
+    reason = "Could not finish the message because max_tokens or model output limit was reached"
+    [reply] = ask(serve(lambda _: Fault(400, reason)), request())
+    assert (reply.text, reply.cut_off, reply.blocked) == ("", True, False)
+
+
+@pytest.mark.parametrize("thinking", [True, False])
+def test_a_server_without_a_switch_for_thinking_is_asked_without_one(serve, ask, thinking):
+    def script(body):
+        unknown = body.keys() & {"chat_template_kwargs", "reasoning_effort"}
+        return Fault(400, f"Unknown parameter: {unknown}") if unknown else written(body, "B")
+
+    assert ask(serve(script), request(thinking=thinking))[0].text == "B"
+
+
+def test_a_task_in_plain_text_is_put_in_a_chat_where_there_is_nothing_else(serve, tmp_path):
+    (task := tmp_path / "capitali.toml").write_text(
+        'kind = "text"\ndata = "rows.csv"\ngold = "r"\nchat = false\n[[prompts]]\ntext = "{d}"\n'
+    )
+    (tmp_path / "rows.csv").write_text("d,r\nCapitale d'Italia?,Roma\n")
+    server = serve(lambda b: written(b, "Roma") if "messages" in b else Fault(404, "Not found"))
+    command = ["run", task, "-m", "tiny", "--endpoint", server.url, "--out", tmp_path / "run"]
+    score = pagella(*command, "--json").json["scores"][0]
+    assert score["value"] == 1 and "|chat:yes|" in score["signature"]
+    assert pagella(*command, "--no-chat").status == 1
+    server.stop()
+    assert pagella(*command, "--json").json["scores"][0] == score

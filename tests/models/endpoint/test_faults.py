@@ -1,13 +1,15 @@
 import signal
-from threading import Barrier, Event, Semaphore
+from contextlib import ExitStack
+from threading import Barrier, Event, Semaphore, Thread
 
 import pytest
 from commands import pagella, start
-from standin import DROP, Fault, text_of, written
+from standin import DROP, Fault, is_probe, text_of, written
 
 from pagella import PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
 from pagella.models.endpoint.pool import as_completed
+from pagella.models.endpoint.throttle import Throttle
 
 REQUEST = GenerateRequest(Prompt("Quanto fa?", chat=None), Decoding(100))
 
@@ -45,7 +47,7 @@ def test_the_wait_is_as_long_as_retry_after_says(serve, ask, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "attempts", "message"),
     [
-        (Fault(429, "Slow down"), 7, "429: Slow down.*--concurrency"),
+        (Fault(429, "Slow down"), 35, "429: Slow down.*--concurrency"),
         (Fault(429, "Tomorrow", {"Retry-After": "86400"}), 1, "Tomorrow.*later"),
         (Fault(500, "Out of memory"), 7, "500: Out of memory"),
         (DROP, 7, "does not answer"),
@@ -57,7 +59,7 @@ def test_the_wait_is_as_long_as_retry_after_says(serve, ask, monkeypatch):
         (Fault(307, headers={"Location": "/altrove"}), 1, "moved"),
         ({"error": {"message": "Provider is down"}}, 1, "Provider is down"),
         ({"choices": []}, 1, "other than a finished completion"),
-        (written({"messages": []}, "Rispo", "abort"), 1, "other than a finished completion"),
+        (Fault(429, "No credit", code="insufficient_quota"), 7, "No credit"),
     ],
 )
 def test_a_lasting_fault_ends_with_the_servers_reason(
@@ -107,6 +109,8 @@ def test_a_server_that_dies_mid_run_loses_no_answer(serve, exam, tmp_path, quick
     lives, answered = Semaphore(5), []
 
     def dying(body):
+        if is_probe(body):
+            return answering(body)
         if not lives.acquire(blocking=False):
             return DROP
         answered.append(text_of(body))
@@ -124,7 +128,7 @@ def test_a_server_that_dies_mid_run_loses_no_answer(serve, exam, tmp_path, quick
     second = serve(answering, first.server_port)
     scores = pagella(*command).json["scores"]
     assert scores[0]["value"] == pytest.approx(4 / 12)
-    assert len({*answered, *map(text_of, second.bodies)}) == 12 == 5 + len(second.bodies)
+    assert len({*answered, *map(text_of, second.asked)}) == 12 == 5 + len(second.asked)
 
     second.stop()
     assert pagella(*command).json["scores"] == scores
@@ -134,7 +138,7 @@ def test_ctrl_c_does_not_wait_for_the_server(serve, exam, tmp_path):
     lives, stuck, release = Semaphore(3), Semaphore(0), Event()
 
     def hanging(body):
-        if lives.acquire(blocking=False):
+        if is_probe(body) or lives.acquire(blocking=False):
             return answering(body)
         stuck.release()
         release.wait()
@@ -157,3 +161,63 @@ def test_a_prompt_read_in_part_is_a_warning_beside_the_score(serve, exam):
     server = serve(lambda body: written(body, "Risposta: B", window=20))
     warnings = pagella(*writing(exam, server)).json["warnings"]
     assert any("12 rows too long for the model" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason", "tokens"),
+    [
+        (None, None, 7),
+        ("", "stop", 0),
+        ("Rispo", "insufficient_system_resource", 2),
+        ("R", "abort", 1),
+    ],
+)
+def test_what_is_no_answer_is_retried_and_asked_again_on_resuming(
+    serve, exam, tmp_path, monkeypatch, content, reason, tokens
+):
+    monkeypatch.setattr("pagella.models.endpoint.server._PAUSES", (0, 0))
+    failures = {"Domanda 3?": 2, "Domanda 6?": 3}
+
+    def script(body):
+        for question, left in failures.items():
+            if question in text_of(body) and left:
+                failures[question] -= 1
+                return written(body, content, reason) | {"usage": {"completion_tokens": tokens}}
+        return answering(body)
+
+    command = writing(exam, serve(script))
+    broken = pagella(*command)
+    assert (broken.status, stored(tmp_path)) == (1, 11) and "Item 6" in broken.err
+    assert pagella(*command).json["scores"][0]["value"] == pytest.approx(4 / 12)
+
+
+def test_a_run_stops_when_the_replies_come_from_another_model(serve, exam, tmp_path):
+    def script(body):
+        return answering(body) | {"model": "nuovo" if "Domanda 5?" in text_of(body) else "vecchio"}
+
+    stopped = pagella(*writing(exam, serve(script)), "--concurrency", 1)
+    assert (stopped.status, stored(tmp_path)) == (1, 4)
+    assert "as vecchio, and now as nuovo" in stopped.err
+
+
+def test_a_quota_of_a_minute_is_outlasted(serve, ask, monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    server = serve(lambda body: Fault(429) if sum(waits) < 61 else answering(body))
+    assert ask(server, REQUEST)[0].text == "Risposta: B"
+
+
+def test_fewer_requests_are_in_flight_after_too_many():
+    throttle, entered = Throttle(), Event()
+
+    def fifth():
+        with throttle.turn():
+            entered.set()
+
+    with ExitStack() as running:
+        for _ in range(4):
+            running.enter_context(throttle.turn())
+        throttle.note(429)
+        Thread(target=fifth, daemon=True).start()
+        assert not entered.wait(0.05)
+    assert entered.wait(30)

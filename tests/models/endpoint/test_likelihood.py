@@ -76,7 +76,7 @@ def only_the_written_token(body):
 def test_a_server_without_prompt_logprobs_is_refused_at_the_first_request(serve, exam, script):
     server = serve(script)
     finished = pagella(*exam, "-m", "tiny", "--endpoint", server.url)
-    assert (finished.status, len(server.bodies)) == (2, 1)
+    assert (finished.status, len(server.asked)) == (2, 1)
     assert "--method written" in finished.err
 
 

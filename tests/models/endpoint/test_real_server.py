@@ -30,9 +30,9 @@ def server(tmp_path_factory):
 
 
 @contextmanager
-def served(folder, model, vocabulary=None):
+def served(folder, model, vocabulary=None, port=0):
     name = tiny.save(folder / "tiny", model, vocabulary)
-    with socket.create_server(("127.0.0.1", 0)) as free:
+    with socket.create_server(("127.0.0.1", port)) as free:
         port = free.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", name, "--port", str(port)]
     command += ["--host", "127.0.0.1", "--device", "cpu", "--dtype", "float32"]
@@ -47,7 +47,7 @@ def served(folder, model, vocabulary=None):
         while not listens(port):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
-        yield SimpleNamespace(url=f"http://127.0.0.1:{port}/v1", name=name, model=model)
+        yield SimpleNamespace(url=f"http://127.0.0.1:{port}/v1", name=name, model=model, port=port)
     finally:
         with suppress(psutil.NoSuchProcess):
             for each in [*process.children(recursive=True), process]:
@@ -110,3 +110,14 @@ def test_pictures_get_the_replies_of_a_local_run(tmp_path):
     here = run("exam", server.name, device="cpu", out=tmp_path / "here", **options)
     assert list(there.items.response.str.strip()) == list(here.items.response.str.strip())
     assert here.items.response.nunique() > 1
+
+
+def test_new_weights_behind_one_name_are_asked_again_and_a_restart_is_not(exam, tmp_path):
+    port, counts = 0, []
+    for seed in 1, 1, 2:
+        with served(tmp_path, tiny.causal(seed=seed), port=port) as server:
+            options = ["--method", "written", "--max-tokens", 4, "--limit", 3]
+            assert pagella(*exam, "-m", server.name, "--endpoint", server.url, *options).status == 0
+        port, files = server.port, tmp_path.glob("run/records/*.jsonl")
+        counts.append(sum(len(file.read_bytes().splitlines()) for file in files))
+    assert counts == [3, 3, 6]

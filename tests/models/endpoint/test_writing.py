@@ -135,7 +135,6 @@ def test_a_hosted_models_dialect_is_learnt_once(serve, ask):
         ({}, "temperature"),
         ({"temperature": 1, "top_p": 0.9}, "top_p"),
         ({"temperature": 1, "repetition_penalty": 1.1}, "repetition_penalty"),
-        ({"temperature": 1, "thinking": True}, "chat_template_kwargs"),
     ],
 )
 def test_a_recorded_setting_is_never_dropped(serve, ask, options, field):

@@ -56,6 +56,7 @@ def assess(evaluation: Evaluation) -> Result:
         scores += perplexities
         references += treebank
     budget = evaluation.settings(ConstraintSettings).max_tokens
+    budget = budget and budget + evaluation.manifest.room_to_think
     notes = thinking_notes((trial.reply for trial in trials), budget)
     outcomes = [_outcome(trial, comparisons[0]) for trial in trials]
     return Result(

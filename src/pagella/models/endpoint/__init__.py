@@ -1,11 +1,13 @@
 """A model behind an OpenAI-compatible server."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pagella.core.digests import digest
 from pagella.core.errors import PagellaError
 from pagella.core.hub import recalled, remember
 from pagella.core.requests import (
@@ -27,6 +29,7 @@ from pagella.models.settings import ModelSettings
 
 if TYPE_CHECKING:
     from pagella.models.endpoint.description import Description
+    from pagella.models.endpoint.recognition import Prober
     from pagella.models.endpoint.server import Server
     from pagella.models.llama.engine import Engine
 
@@ -36,11 +39,12 @@ _OWN_OPTIONS = ("endpoint", "concurrency", "revision")
 class Endpoint(Answerer):
     verbs = frozenset({"score", "generate"})
 
-    def __init__(self, name: str, settings: ModelSettings) -> None:
+    def __init__(self, name: str, settings: ModelSettings, is_typed: bool = True) -> None:
         local = [option for option in ModelSettings.model_fields if option not in _OWN_OPTIONS]
         settings.refuse(local, "with --endpoint, where the server decides it")
         self.name, self.settings = name, settings
-        self.address = parse_address(settings.endpoint or "")
+        self.address = parse_address(settings.endpoint or "", is_typed)
+        self._unchecked: tuple[Path, bool] | None = None  # a run whose model it was taken to be
         self._opened = ExitStack()
 
     @cached_property
@@ -57,7 +61,6 @@ class Endpoint(Answerer):
     @cached_property
     def identity(self) -> Identity:
         name, revision = self.description.name or self.name, self.settings.revision
-        # Few servers tell which weights they hold, so the user's own tag stands for them.
         tagged = f"{name}@{revision}" if revision else name
         return {
             "name": tagged,
@@ -71,9 +74,46 @@ class Endpoint(Answerer):
     def abilities(self) -> Abilities:
         return Abilities(self.verbs, served=True, sees=True, **self.description.abilities)
 
+    def recognise(self, run: Path, keep: bool) -> None:
+        """llama-server and Ollama have told which weights they hold, and the others are probed."""
+        from pagella.models.endpoint.recognition import recognised
+
+        if self.description.program != "other":
+            return
+        try:
+            self._described(retries=0)
+            seen = recognised(run, self.identity["origin"], self._prober(), keep)
+        except PagellaError:  # a finished run returns all the same, and `prepare` tries again
+            seen, self._unchecked = (
+                recognised(run, self.identity["origin"], None, False),
+                (run, keep),
+            )
+        self.identity |= {"weights": seen.weights} if seen and seen.weights else {}
+
+    def needs_a_chat(self) -> bool:
+        from pagella.models.endpoint.server import COMPLETIONS, RefusalError
+
+        question = f"lack of completions in the {self._question}"
+        with suppress(PagellaError):
+            if self._described(retries=0).program != "other":
+                return False
+            try:
+                self._server.ask(COMPLETIONS, {"prompt": "Ciao", "max_tokens": 1}, {}, True)
+                remember(question, False)
+            except RefusalError:
+                remember(question, True)
+        return bool(recalled(question))
+
     def prepare(self) -> None:
+        from pagella.models.endpoint.recognition import recognised
+
         # A mistyped address should not take all the retries that a busy server deserves.
-        if self.description != self._described(retries=2):
+        is_same = self.description == self._described(retries=2)
+        if is_same and self._unchecked:
+            (run, keep), self._unchecked = self._unchecked, None
+            seen = recognised(run, self.identity["origin"], self._prober(), keep)
+            is_same = (seen and seen.weights) == self.identity.get("weights")
+        if not is_same:
             raise PagellaError(
                 f"{self.address.url} has started, or changed its model, since this command began: "
                 "run it again."
@@ -146,6 +186,12 @@ class Endpoint(Answerer):
         found = Description() if self.address.is_openai else describe(self._server, retries)
         remember(self._question, asdict(found))
         return found
+
+    def _prober(self) -> "Prober":
+        from pagella.models.endpoint.recognition import Prober
+
+        told = {"query": digest(self.address.choices)[:8], "root": self.description.root}
+        return Prober(self._server, self.identity["origin"], {n: v for n, v in told.items() if v})
 
     def _is_by_tokens(self, requests: Iterable[Request]) -> bool:
         """llama.cpp is sent tokens, but takes pictures only in a chat like any other server's."""

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pagella.core.errors import InputError
 
 _HIDDEN = "[hidden]"
+_SECRET = re.compile("key|token|secret|sig|code|auth|pass", re.IGNORECASE)  # in a query's names
 _TELLING = 8  # characters of a secret that are too many to show
 
 
@@ -18,6 +19,19 @@ class Address:
     url: str  # without credentials or query, so it may be stored and printed
     login: str = field(repr=False)  # user:password
     query: dict[str, str] = field(repr=False)
+    is_typed: bool = True  # by the user, and not named by a file that may be a stranger's
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        """The parts of its query that may choose a model."""
+        return sorted(pair for pair in self.query.items() if not _SECRET.search(pair[0]))
+
+    @property
+    def key_variables(self) -> list[str]:
+        """Those that may hold its key, in order. A key is often set for good."""
+        own = "PAGELLA_API_KEY_" + re.sub(r"\W", "_", self.host.upper())
+        variables = {own: True, "PAGELLA_API_KEY": self.is_typed, "OPENAI_API_KEY": self.is_openai}
+        return [name for name, applies in variables.items() if applies]
 
     @property
     def host(self) -> str:
@@ -54,7 +68,7 @@ class Credentials:
         )
 
 
-def parse_address(given: str) -> Address:
+def parse_address(given: str, is_typed: bool = True) -> Address:
     try:
         parts = urlsplit(given.strip())
         sound = parts.scheme in ("http", "https") and parts.port != 0
@@ -71,7 +85,7 @@ def parse_address(given: str) -> Address:
     login, _, place = parts.netloc.rpartition("@")
     path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/")) or "/v1"
     url = f"{parts.scheme}://{place.lower()}{path}"
-    return Address(url, unquote(login), dict(parse_qsl(parts.query)))
+    return Address(url, unquote(login), dict(parse_qsl(parts.query)), is_typed)
 
 
 def find_credentials(address: Address) -> Credentials:
@@ -81,9 +95,7 @@ def find_credentials(address: Address) -> Credentials:
         basic = b64encode(f"{user}:{password}".encode()).decode()
         secrets = filter(None, [basic, password or user, *in_query])
         return Credentials("the login in the URL", f"Basic {basic}", tuple(secrets))
-    # OPENAI_API_KEY is often set for good, and a third party's server must not get it unasked.
-    trusted = address.is_openai or address.is_loopback
-    for variable in ["PAGELLA_API_KEY", *["OPENAI_API_KEY"] * trusted]:
+    for variable in address.key_variables:
         if key := os.environ.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise InputError(f"{variable} holds a character that no key has: set it again.")

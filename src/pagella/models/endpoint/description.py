@@ -25,6 +25,7 @@ class Description:
     name: str | None = None  # of its model, where the server would answer to any
     identity: Identity = field(default_factory=dict)
     abilities: dict[str, Any] = field(default_factory=dict)
+    root: str | None = None  # a checksum of the weights' own path, where the server tells it
 
 
 def describe(server: Server, retries: int) -> Description:
@@ -33,12 +34,15 @@ def describe(server: Server, retries: int) -> Description:
     owners = {str(model.get("owned_by")) for model in models}
     if "llamacpp" in owners and _told(server, f"{server.root}/health", retries):
         return _llama_server(server, models)
+    own = next((model for model in models if model.get("id") == server.model), {})
+    root, window = own.get("root") and digest(own["root"])[:8], own.get("max_model_len")
+    abilities = {"window": window} if isinstance(window, int) else {}
     if owners.intersection(_REGULAR):
-        return Description()
+        return Description(abilities=abilities, root=root)
     version = _told(server, f"{server.root}/api/version", retries).get("version")
     if version and "models" in (tags := _told(server, f"{server.root}/api/tags", retries)):
         return _ollama(server, version, _entries(tags, "models"))
-    return Description(identity={"replies": _READING})
+    return Description(identity={"replies": _READING}, abilities=abilities, root=root)
 
 
 def _llama_server(server: Server, models: list[dict[str, Any]]) -> Description:

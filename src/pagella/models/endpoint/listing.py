@@ -25,7 +25,7 @@ class Lister:
         if request.prompt.chat is not False:
             # As for likelihood, thinking is off. A server gets a switch only if it needs one.
             stated = request.prompt.thinking is False
-            switches = [*THINKING_OFF, {}] if stated else [{}, *THINKING_OFF]
+            switches = THINKING_OFF if stated else [{}, *THINKING_OFF[:-1]]
             writer = Writer.without_thought(server, trial, switches)
         if writer is None:
             raise InputError(

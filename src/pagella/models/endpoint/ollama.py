@@ -30,7 +30,7 @@ _OPTIONS = {
 
 
 class Ollama(Server):
-    def ask(self, path: str, fields: Fields, optional: Fields) -> Reply:
+    def ask(self, path: str, fields: Fields, optional: Fields, is_probe: bool = False) -> Reply:
         given = {**optional, **fields}
         if given.get("echo"):
             raise RefusalError(self.url, 400, "Ollama does not echo a prompt")

@@ -10,6 +10,11 @@ from pagella.core.errors import InputError, PagellaError
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
+_MOST_UNANSWERED = 20  # before the server, and not the item, is taken to be at fault
+
+
+class UnansweredError(PagellaError):
+    """The server has no answer for this request, and may well have one for the next."""
 
 
 def answered(
@@ -17,17 +22,23 @@ def answered(
 ) -> Iterator[tuple[str, Done]]:
     """Each request's key with its output. They start in their order, and a fault names its item."""
 
-    def ask(key: str) -> tuple[str, Done]:
+    unanswered: list[PagellaError] = []
+
+    def ask(key: str) -> tuple[str, Done] | None:
         try:
             return key, work(requests[key])
         except InputError as error:
             raise InputError(f"Item {key}: {error}") from None
         except PagellaError as error:
-            raise PagellaError(
-                f"Item {key}: {error} Finished answers are kept, and the same command resumes."
-            ) from None
+            kept = "Finished answers are kept, and the same command resumes."
+            unanswered.append(PagellaError(f"Item {key}: {error} {kept}"))
+            if isinstance(error, UnansweredError) and len(unanswered) < _MOST_UNANSWERED:
+                return None
+            raise PagellaError(f"Item {key}: {error} {kept}") from None
 
-    return as_completed(ask, list(requests), at_once)
+    yield from filter(None, as_completed(ask, list(requests), at_once))
+    if unanswered:
+        raise unanswered[0]
 
 
 def as_completed(work: Callable[[Job], Done], jobs: Sequence[Job], at_once: int) -> Iterator[Done]:

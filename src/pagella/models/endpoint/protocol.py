@@ -1,6 +1,7 @@
 """A reply in OpenAI's protocol, in the shapes that servers give it."""
 
 import math
+import re
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -8,6 +9,11 @@ from pydantic import BaseModel, Field
 from pagella.models.first_token import Listed
 
 _FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_AT_THE_LIMIT = re.compile("length|max_.*tokens|limit")
+_FILTERED = re.compile(
+    "content.?(filter|policy)|safety|recitation|prohibited|blocklist|spii|refusal|sensitive"
+)
+_FAILED = re.compile("abort|error|fail|resource|overload|timeout|cancel|interrupt")
 
 
 class Part(BaseModel):
@@ -20,6 +26,7 @@ class Message(BaseModel):
     content: str | list[Part] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    refusal: str | None = None
 
 
 class Token(BaseModel):
@@ -46,6 +53,17 @@ class Choice(BaseModel):
     def is_finished(self) -> bool:
         """Servers have many words for a reply that was cut off, so only known endings count."""
         return (self.finish_reason or "").lower() in _FINISHED
+
+    @property
+    def is_filtered(self) -> bool:
+        refused = self.message and self.message.refusal and not self.message.content
+        return bool(refused or _FILTERED.search((self.finish_reason or "").lower()))
+
+    @property
+    def first_logprob(self) -> float | None:
+        if self.logprobs and self.logprobs.content:
+            return self.logprobs.content[0].logprob
+        return next(iter(self.logprobs.token_logprobs or ()), None) if self.logprobs else None
 
     @property
     def raw_text(self) -> str:
@@ -86,10 +104,22 @@ class Reply(BaseModel):
     choices: list[Choice] = Field(min_length=1)
     usage: Usage | None = None
     system_fingerprint: str | None = None
+    model: str | None = None
 
     @property
     def choice(self) -> Choice:
         return self.choices[0]
+
+    @property
+    def is_an_answer(self) -> bool:
+        """Not so where the server gave up, or sent nothing that the model wrote."""
+        reason = (self.choice.finish_reason or "").lower()
+        if _FAILED.search(reason):
+            return False
+        if self.choice.raw_text or _AT_THE_LIMIT.search(reason):
+            return True
+        # A model that ends its reply at once has still written the token that ends it.
+        return self.choice.is_finished and not (self.usage and self.usage.completion_tokens == 0)
 
     @property
     def tokens_read(self) -> int:

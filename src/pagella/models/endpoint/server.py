@@ -1,7 +1,9 @@
 """One request to a server: its retries, its dialect, and its faults put into words."""
 
 import re
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import httpx2
@@ -10,17 +12,23 @@ from pydantic import ValidationError
 
 from pagella.core.errors import PagellaError
 from pagella.models.endpoint.address import Address, Credentials, find_credentials
-from pagella.models.endpoint.protocol import Reply
+from pagella.models.endpoint.pool import UnansweredError
+from pagella.models.endpoint.protocol import Choice, Message, Reply
+from pagella.models.endpoint.throttle import Throttle
 
 CHAT, COMPLETIONS = "/chat/completions", "/completions"
 Fields = Mapping[str, Any]
 
 # The library retries 408, 409, 429, 5xx and lost connections, and waits as Retry-After says.
-_RETRIES = 6
+_RETRIES, _FEW_RETRIES = 6, 2
 _TIMEOUT = httpx2.Timeout(30 * 60, connect=10)
 _TIMEOUT_TO_TELL = httpx2.Timeout(60, connect=10)
 _LONGEST_REASON = 400
-_FILTERS = ("content_filter", "content_policy_violation")  # as an error's code or a reply's end
+_ROUNDS_OF_RETRIES = 5  # where the requests are too many: two minutes, to outlast a quota
+_PAUSES = (0.5, 2, 8)  # seconds, before asking again for what came back without an answer
+_FILTERS = ("content_filter", "content_policy_violation", "invalid_prompt")  # as an error's code
+_FILTERED = re.compile(r"\bflagged\b|content (management )?(filter|policy)|inappropriate", re.I)
+_OUTPUT_LIMIT = re.compile("output limit was reached", re.IGNORECASE)
 
 
 class SilenceError(PagellaError):
@@ -49,11 +57,18 @@ class BlockedError(RefusalError):
     """A content filter refuses this text, and may well take the next."""
 
 
+class RateLimitError(PagellaError):
+    """The requests are too many for now."""
+
+
 class Server:
     def __init__(self, address: Address, model: str, key: Credentials | None = None) -> None:
         self.url, self.model = address.url, model
         self.root = address.url.removesuffix("/v1")  # of the routes that are a program's own
         self._credentials = key or find_credentials(address)
+        self._key_variable = address.key_variables[address.is_typed]
+        self._throttle = Throttle()
+        self.replies_from: str | None = None  # the model that its replies name
         self._unknown: frozenset[str] = frozenset()  # fields that it has been found to refuse
         headers: dict[str, Any] = {"Authorization": self._credentials.authorization or openai.omit}
         if not address.is_openai:
@@ -67,7 +82,9 @@ class Server:
             timeout=_TIMEOUT,
             # A cluster's HTTP_PROXY cannot reach this machine's own ports.
             http_client=openai.DefaultHttpxClient(
-                trust_env=not address.is_loopback, follow_redirects=False
+                trust_env=not address.is_loopback,
+                follow_redirects=False,
+                event_hooks={"response": [lambda sent: self._throttle.note(sent.status_code)]},
             ),
         )
 
@@ -78,8 +95,11 @@ class Server:
         except ValueError:
             return None
 
-    def ask(self, path: str, fields: Fields, optional: Fields) -> Reply:
-        """`optional` fields only restate a default, so one that is refused by name is left out."""
+    def ask(self, path: str, fields: Fields, optional: Fields, is_probe: bool = False) -> Reply:
+        """`optional` fields only restate a default, so one that is refused by name is left out.
+
+        A probe takes whatever reply comes.
+        """
         unknown = self._unknown
         while True:
             body = {name: value for name, value in optional.items() if name not in unknown}
@@ -87,7 +107,9 @@ class Server:
             if "max_tokens" in unknown and path == CHAT:
                 body["max_completion_tokens"] = body.pop("max_tokens")
             try:
-                reply = self._post(path, body)
+                reply = (
+                    self._reply(path, body, _FEW_RETRIES) if is_probe else self._answer(path, body)
+                )
             except RefusalError as refusal:
                 named = {name for name in optional if refusal.names(name)}
                 if path == CHAT and refusal.names("max_completion_tokens"):
@@ -112,19 +134,45 @@ class Server:
             "check the address, and the server's log."
         )
 
-    def _post(self, path: str, body: Fields) -> Reply:
-        response = self._send(path, body, _RETRIES)
+    def _answer(self, path: str, body: Fields) -> Reply:
+        for pause in (*_PAUSES, None):
+            reply = self._reply(path, body)
+            if reply.choice.is_filtered:
+                raise BlockedError(self.url, 200, "its content filter stopped the reply")
+            if reply.is_an_answer:
+                return reply
+            if pause:
+                time.sleep(pause)
+        ending = self._credentials.hide(str(reply.choice.finish_reason))[:_LONGEST_REASON]
+        raise UnansweredError(
+            f"{self.url} keeps sending no answer (its finish_reason is {ending}): try later."
+        )
+
+    def _reply(self, path: str, body: Fields, retries: int = _RETRIES) -> Reply:
         try:
+            response = self._send_in_turn(path, body, retries)
             reply = Reply.model_validate_json(response.content)
         except ValidationError:
             raise self.nonsense(response.text) from None
-        choice = reply.choice
-        if choice.finish_reason in _FILTERS:
-            raise BlockedError(self.url, 200, "its content filter stopped the reply")
-        missing = (choice.message if path == CHAT else choice.text) is None
-        if missing or choice.finish_reason in ("abort", "error"):
-            raise self.nonsense(response.text)
+        except RefusalError as refusal:
+            if not _OUTPUT_LIMIT.search(refusal.reason):
+                raise
+            return Reply(choices=[Choice(message=Message(), finish_reason="length")])
+        self.replies_from = self.replies_from or reply.model
+        if reply.model not in (None, "", self.replies_from):
+            raise PagellaError(
+                f"{self.url} answered as {self.replies_from!s:.80}, and now as "
+                f"{reply.model!s:.80}: name one model with -m."
+            )
         return reply
+
+    def _send_in_turn(self, path: str, body: Fields, retries: int) -> httpx2.Response:
+        for _ in range(_ROUNDS_OF_RETRIES - 1):
+            with self._throttle.turn(), suppress(RateLimitError):
+                return self._send(path, body, retries)
+            retries = _RETRIES
+        with self._throttle.turn():
+            return self._send(path, body, retries)
 
     def _send(self, url: str, body: Fields | None, retries: int) -> httpx2.Response:
         options: openai.RequestOptions = {"headers": self._headers, "max_retries": retries}
@@ -145,12 +193,14 @@ class Server:
         if isinstance(body, dict):
             body = body.get("message") or body.get("detail") or body
         reason = self._credentials.hide(str(body or error.response.reason_phrase)).rstrip(".")
-        if status in (400, 403, 422) and error.code in _FILTERS:
+        if status in (400, 403, 422) and (error.code in _FILTERS or _FILTERED.search(reason)):
             return BlockedError(self.url, status, reason)
         if status in (400, 404, 405, 413, 422):
             return RefusalError(self.url, status, reason)
         if status in (401, 403):
-            remedy = f"it was sent {self._credentials.source}, so put its key in PAGELLA_API_KEY"
+            remedy = (
+                f"it was sent {self._credentials.source}, so put its key in {self._key_variable}"
+            )
         elif status == 429:
             remedy = "lower --concurrency, or try later"
         elif error.response.is_redirect:
@@ -160,6 +210,11 @@ class Server:
         else:
             remedy = "see the server's log"
         kind = {500: FailureError, 503: SilenceError}.get(status, PagellaError)
+        # A wait that the server names has been made, and a spent credit does not come back.
+        will_pass = (
+            "retry-after" not in error.response.headers and error.code != "insufficient_quota"
+        )
+        kind = RateLimitError if status == 429 and will_pass else kind
         return kind(f"{self.url} failed ({status}: {reason[:_LONGEST_REASON]}): {remedy}.")
 
     def _silence(self, error: openai.APIConnectionError) -> PagellaError:

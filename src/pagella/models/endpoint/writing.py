@@ -1,7 +1,9 @@
 """Having a server write a reply, by the recorded settings and not by its own defaults."""
 
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,16 +23,21 @@ from pagella.models.endpoint.server import (
 
 # Not in OpenAI's protocol, and some servers drop in silence what they do not know.
 _EXTENSIONS = {"repetition_penalty": "--repetition-penalty", "min_tokens": "--preset paper"}
-_THINKING_ON = {"chat_template_kwargs": {"enable_thinking": True}}
-# As vLLM and SGLang spell it, then as Ollama and hosted APIs do.
+# As vLLM and SGLang spell it, then as hosted APIs do.
+_THINKING_ON: tuple[Fields, ...] = (
+    {"chat_template_kwargs": {"enable_thinking": True}},
+    {"reasoning_effort": "medium"},
+)
 THINKING_OFF: tuple[Fields, ...] = (
     {"chat_template_kwargs": {"enable_thinking": False}},
     {"reasoning_effort": "none"},
+    {},  # for a model that never thinks
 )
 _PROBE = "Quanto fa 17 per 23?"
 _FILLER = "Leggi con attenzione. " * 8
 _MOST_CHARACTERS_A_TOKEN = 5
 _FEWEST_TOKENS_A_PICTURE = 4
+_LEAST_ROOM = 256  # tokens
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Writer:
         """Refuse a setting that the run would record and the server would not follow."""
         refuse_beams(request.decoding)
         thinking, trial = request.prompt.thinking, trial_of(request)
-        writer = cls(server, _THINKING_ON if thinking else {})
+        writer = cls.with_thought(server, trial) if thinking else cls(server, {})
         for name in _extensions(request.decoding):
             try:
                 writer.ask(trial, **{name: -1})
@@ -60,6 +67,15 @@ class Writer:
             f"The model at {server.url} thinks in spite of --no-thinking: leave that out, "
             "or turn thinking off in the server."
         )
+
+    @classmethod
+    def with_thought(cls, server: Server, trial: GenerateRequest) -> "Writer":
+        """With the first of the switches that the server takes, or else with none."""
+        for switch in _THINKING_ON:
+            with suppress(RefusalError):
+                cls(server, switch).ask(trial)
+                return cls(server, switch)
+        return cls(server, {})
 
     @classmethod
     def without_thought(
@@ -98,7 +114,7 @@ class Writer:
             raise InputError(f"The model at {self.server.url} ignores pictures: {remedy}.")
 
     def write(self, request: GenerateRequest) -> Generated:
-        reply = self.ask(request)
+        reply = self._with_the_room_there_is(request)
         text = reply.choice.raw_text
         # The server gets no stop strings, since it would match them inside a think block too.
         stop = stop_position(text, request.decoding.stop)
@@ -110,7 +126,20 @@ class Writer:
             truncated=self.read_in_part(request, reply.tokens_read),
             path="endpoint",
             prompt_tokens=reply.tokens_read,
+            hidden_tokens=reply.hidden_tokens,
         )
+
+    def _with_the_room_there_is(self, request: GenerateRequest) -> Reply:
+        """Few servers tell their window, so room to think is halved while it is refused."""
+        room, limit = request.decoding.room, request.decoding.max_tokens - request.decoding.room
+        while room:
+            try:
+                return self.ask(request, max_tokens=limit + room)
+            except RefusalError as refusal:
+                if not re.search("context|tokens|too (long|large)", refusal.reason, re.IGNORECASE):
+                    raise
+            room = room // 2 if room > _LEAST_ROOM else 0
+        return self.ask(request, max_tokens=limit)
 
     def ask(self, request: GenerateRequest, **changes: Any) -> Reply:
         prompt, decoding = request.prompt, request.decoding

@@ -20,8 +20,11 @@ _UNKNOWN = "unknown"
 Json = dict[str, Any]
 
 
-def eee_files(scores: ScoreTable) -> list[File]:
-    """Laid out as in the project's own store, whose paths the schema prescribes."""
+def eee_files(scores: ScoreTable, restricted: bool = False) -> list[File]:
+    """Laid out as in the project's own store, whose paths the schema prescribes.
+
+    Items that are gated or given on request are left out, unless `restricted`.
+    """
     files = []
     for result in scores.results:
         # Not random, so that exporting again replaces these files and adds no second copy.
@@ -29,8 +32,11 @@ def eee_files(scores: ScoreTable) -> list[File]:
         stem = f"data/{file_safe(result.task)}/{_model_id(result)}/{UUID(name[:32], version=4)}"
         lines = "".join(json.dumps(sample) + "\n" for sample in _samples(result))
         samples = File(f"{stem}_samples.jsonl", lines.encode())
-        text = json.dumps(_aggregate(result, samples), indent=2, allow_nan=False) + "\n"
-        files += [File(f"{stem}.json", text.encode()), samples]
+        aggregate = _aggregate(result, samples)
+        if is_withheld := result.is_restricted and not restricted:
+            del aggregate["detailed_evaluation_results"]
+        text = json.dumps(aggregate, indent=2, allow_nan=False) + "\n"
+        files += [File(f"{stem}.json", text.encode()), *([] if is_withheld else [samples])]
     return files
 
 

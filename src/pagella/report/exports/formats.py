@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -17,13 +18,15 @@ from pagella.report.exports.model_card import model_cards
 from pagella.report.spreadsheet import to_csv
 from pagella.report.table import ScoreTable
 
+_A_TASKS = "a task's scores, not an audit's"
+
 
 @dataclass(frozen=True)
 class Format:
     files: Callable[[ScoreTable], list[File]]
     holds: Callable[[Result], bool]
     needs: str  # what `holds` asks for, in words
-    takes_superseded: bool = False  # its files are one evaluation's outputs, and no scores
+    is_of_outputs: bool = False  # and not of scores, so every evaluation has its file
 
 
 def _scores_csv(scores: ScoreTable) -> list[File]:
@@ -62,7 +65,7 @@ def _submission_format(calibrated: bool) -> Format:
     def files(scores: ScoreTable) -> list[File]:
         return list(map(file, [*scores.results, *scores.superseded]))
 
-    return Format(files, _is_classification, "a classification task", takes_superseded=True)
+    return Format(files, _is_classification, "a classification task", is_of_outputs=True)
 
 
 def _parses(scores: ScoreTable) -> list[File]:
@@ -96,14 +99,15 @@ FORMATS = {
     ("csv", "items"): Format(_items_csv, lambda result: True, "items"),
     ("latex", ""): table_format("latex", Layout()),
     ("markdown", ""): table_format("markdown", Layout()),
-    ("model-card", ""): Format(model_cards, _is_a_tasks_score, "a task's scores, not an audit's"),
+    ("model-card", ""): Format(model_cards, _is_a_tasks_score, _A_TASKS),
     ("evalita", ""): _submission_format(calibrated=False),
     ("evalita", "calibrated"): _submission_format(calibrated=True),
     ("conllu", ""): Format(
         _parses,
         lambda result: "parsing" in result.evaluation.stages,
         "the constraints task, run with a parser",
-        takes_superseded=True,
+        is_of_outputs=True,
     ),
-    ("eee", ""): Format(eee_files, _is_a_tasks_score, "a task's scores, not an audit's"),
+    ("eee", ""): Format(eee_files, _is_a_tasks_score, _A_TASKS),
+    ("eee", "items"): Format(partial(eee_files, restricted=True), _is_a_tasks_score, _A_TASKS),
 }

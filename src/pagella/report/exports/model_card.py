@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from yaml import YAMLError
+
+from pagella.core.errors import InputError
 from pagella.kinds.result import Result
 from pagella.report.exports.files import File, file_safe
 from pagella.report.exports.grid import Layout, grid
@@ -11,6 +16,7 @@ from pagella.report.exports.markdown import as_markdown
 from pagella.report.table import ScoreTable
 
 _HUB_ADDRESS = re.compile(r"hf:((?:[\w.-]+/)?[\w.-]+)(?:@([^/]+))?(?:/([^/]*)(?:/([^/]+))?)?")
+_START, _END = "<!-- Written by Pagella, down to the next such mark -->", "<!-- End of Pagella -->"
 _TASKS = {"choice": "multiple-choice", "label": "text-classification"}
 
 
@@ -32,9 +38,35 @@ def model_cards(table: ScoreTable) -> list[File]:
         model = scores.results[0].run.model.rpartition("/")[2]
         data = ModelCardData(model_name=model, eval_results=entries)
         shown = as_markdown(grid(scores, Layout()))
-        text = f"---\n{data.to_yaml()}\n---\n\n## Evaluation in Italian\n\n{shown}"
-        files.append(File(f"{file_safe(name)}.md", text.encode()))
+        card = partial(
+            _card, data.to_dict(), f"{_START}\n## Evaluation in Italian\n\n{shown}{_END}"
+        )
+        files.append(File(f"{file_safe(name)}.md", card(None), card))
     return files
+
+
+def _card(scores: dict[str, Any], section: str, earlier: Path | None) -> bytes:
+    """Of an earlier card, only Pagella's own scores and section are replaced."""
+    from huggingface_hub import RepoCard
+    from huggingface_hub.repocard_data import CardData
+
+    keys, text = {}, ""
+    if earlier:
+        try:
+            card = RepoCard(earlier.read_text("utf-8-sig"))
+            keys, text = card.data.to_dict(), card.text
+            [index], [ours] = keys.get("model-index") or [{}], scores["model-index"]
+            theirs = [each for each in index.get("results", ()) if "pagella:" not in str(each)]
+        except (ValueError, TypeError, AttributeError, YAMLError):
+            raise InputError(
+                f"{earlier} is no model card in UTF-8: choose another --out."
+            ) from None
+        scores = {"model-index": [ours | index | {"results": [*theirs, *ours["results"]]}]}
+    before, _, rest = text.partition(_START)
+    body = "\n\n".join(
+        filter(None, [before.strip("\n"), section, rest.partition(_END)[2].strip("\n")])
+    )
+    return f"---\n{CardData(**keys | scores).to_yaml()}\n---\n\n{body}\n".encode()
 
 
 def _entries(result: Result, task: str, marks: Sequence[str]) -> Iterator[Any]:

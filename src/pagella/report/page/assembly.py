@@ -22,10 +22,10 @@ from pagella.report.page.entries import subjects_of
 from pagella.report.page.items import packed, packed_items
 from pagella.report.page.naming import capitalised, metric_name
 from pagella.report.page.pictures import page_pictures
-from pagella.report.page.privacy import without_paths
 from pagella.report.page.sections import group_parts, sections
 from pagella.report.page.tables import side_by_side
 from pagella.report.page.terms import Glossary
+from pagella.report.privacy import without_paths
 from pagella.report.table import ScoreTable
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -37,6 +37,7 @@ _ITEM_SCRIPTS = ("packing.js", "address.js", "filters.js", "item.js", "items.js"
 class Page:
     html: str
     charts: Sequence[Chart]
+    notes: Sequence[str]  # on the items that it holds, and those that it leaves out
 
     def pdfs(self) -> dict[str, bytes]:
         """The page's figures, by file name."""
@@ -46,19 +47,23 @@ class Page:
 
 
 def build_page(
-    results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path], items: bool
+    results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path], items: bool | None
 ) -> Page:
-    pictures = page_pictures(results) if items else {}
+    pictures = page_pictures(
+        [r for r in results if items or (items is None and not r.is_restricted)]
+    )
     results, warnings = without_paths(results, warnings, folders)
     scores = ScoreTable(results)
     board = scores.ranking()
     scores.models = {place.run: place.name for place in board.places} | scores.models
-    subjects, glossary = subjects_of(scores), Glossary()
-    style, script = _joined(_STYLES), _joined(["page.js", *_ITEM_SCRIPTS * items])
+    subjects, glossary = subjects_of(scores, items), Glossary()
+    browsed = [subject for subject in subjects if subject.entries[0].has_items]
+    withheld = [each.label for each in subjects if items is None and not each.entries[0].has_items]
+    style, script = _joined(_STYLES), _joined(["page.js", *_ITEM_SCRIPTS * bool(browsed)])
     with house_style():
         body, compared = sections(subjects), contrasts(scores, subjects)
         environment = _environment()
-        environment.globals |= {"glossary": glossary, "links": links, "has_items": items}
+        environment.globals |= {"glossary": glossary, "links": links, "has_items": bool(browsed)}
         html = environment.get_template("page.html").render(
             version=version("pagella"),
             policy=_policy(style, script),
@@ -74,12 +79,18 @@ def build_page(
             warnings=warnings,
             superseded=scores.superseded,
             pictures=pictures,
-            items=packed_items(subjects, glossary) if items else None,
+            items=packed_items(browsed, glossary) if browsed else None,
+            withheld=withheld,
         )
     charts = [*compared.charts] if compared else []
     for section in body:
         charts += [*section.charts, *(chart for part in section.parts for chart in part.charts)]
-    return Page(html, charts)
+    notes = {
+        "The report holds test items and replies: pass --no-items for one to publish.": browsed,
+        f"The items of {listing(withheld)} are gated or given on request, and so are left out of "
+        "the report: pass --items to include them.": withheld,
+    }
+    return Page(html, charts, [note for note, holds in notes.items() if holds])
 
 
 def _environment() -> Environment:

@@ -32,6 +32,7 @@ class Entry:
     model: str
     variant: str  # its settings, where its run holds the task more than once
     marks: Sequence[str]  # its caveats, in a few words each
+    has_items: bool  # on the page
     series: int  # which colour and marker it has, in every figure
 
     @property
@@ -138,8 +139,11 @@ class Subject:
         return found
 
 
-def subjects_of(scores: ScoreTable) -> list[Subject]:
-    """The table's tasks, with the entries in the order of the runs."""
+def subjects_of(scores: ScoreTable, items: bool | None) -> list[Subject]:
+    """The table's tasks, with the entries in the order of the runs.
+
+    Unless `items` says, a task has its items if all may be passed on.
+    """
     held: defaultdict[str, dict[Path, tuple[Result, str]]] = defaultdict(dict)
     for column in scores.columns:
         for result in column.results.values():
@@ -153,6 +157,7 @@ def subjects_of(scores: ScoreTable) -> list[Subject]:
     subjects = []
     for label, found in held.items():
         entries = []
+        shown = not any(r.is_restricted for r, _ in found.values()) if items is None else items
         for run, model in scores.models.items():
             own = [each for folder, each in found.items() if folder.parent == run]
             for position, (result, variant) in enumerate(own):
@@ -161,7 +166,9 @@ def subjects_of(scores: ScoreTable) -> list[Subject]:
                     qualified(model, variant) if position else model, len(series)
                 )
                 variant = variant if own[1:] else ""
-                entries.append(Entry(result, label, model, variant, scores.marks(result), number))
+                entries.append(
+                    Entry(result, label, model, variant, scores.marks(result), shown, number)
+                )
         subjects.append(Subject(label, entries))
     return subjects
 

@@ -23,7 +23,9 @@ _CITED = re.compile(r"\(rows? (\d+(?:, \d+)*(?: and [\d,]+ more)?)\)\.$")
 Filters = dict[str, object]
 
 
-def to_items(**filters: object) -> str:
+def to_items(shown: object = True, **filters: object) -> str:
+    if not shown:
+        return ""
     return "#items?" + urlencode({name: value for name, value in filters.items() if value != ""})
 
 
@@ -59,7 +61,7 @@ def to_warned(entry: Entry, warning: str) -> str:
 
 
 def _of(entry: Entry) -> Filters:
-    return {"task": entry.task, "model": entry.name}
+    return {"shown": entry.has_items, "task": entry.task, "model": entry.name}
 
 
 def _reading(metric: str) -> str:

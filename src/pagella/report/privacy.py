@@ -1,4 +1,4 @@
-"""The page is meant for sharing, so every local path on it is cut to its last part."""
+"""Reports and exports are for sharing: a local path keeps its last part, and a URL its host."""
 
 import re
 from collections import Counter
@@ -8,12 +8,14 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from pagella.kinds.result import Result
+from pagella.kinds.signature import without_path
 from pagella.report.names import shortest_names
 
 _STARTS_A_PATH = re.compile(r"(?:~|\.\.?|/[^/\n]+)/|[A-Za-z]:\\")
 # The folders of a path in a sentence, such as that of an archive unpacked in the cache.
 _FOLDERS = re.compile(r"(?<![^\s(\"'=])(?:~|\.\.)?/(?:[^\s/]+/)+")
 _REMOTE = re.compile(r"hf:|https?://|\bgithub\.com/")
+_URL = re.compile(r"https?://[^\s,;)]+")
 _PATH_SETTINGS = ("parser", "shots_from", "reader_model", "wordings")  # a relative path too
 
 
@@ -47,7 +49,7 @@ def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Resu
     """A model keeps as much of its path as tells it from the others."""
     manifest, answerers = result.evaluation.manifest, _value(result.evaluation.manifest.answerers)
     model = max(_value(result.run.model), model.lstrip("/"), key=len)
-    if not result.predictions:
+    if answerers["model"].get("origin"):
         answerers["model"] |= {"name": model, "origin": None}
     data = {
         "source": _source(manifest.data.source),
@@ -89,7 +91,7 @@ def _sentences(texts: Sequence[str], known: dict[str, str]) -> list[str]:
     for text in texts:
         for path in paths:
             text = text.replace(path, known[path])
-        shortened.append(_FOLDERS.sub("", text))
+        shortened.append(_URL.sub(lambda url: without_path(url[0]), _FOLDERS.sub("", text)))
     return shortened
 
 
