@@ -170,7 +170,7 @@ class _Handler(BaseHTTPRequestHandler):
             return {
                 "id": name,
                 "sha": commit,
-                "private": name in self.private,
+                "private": name in self.server.hub.private,
                 "siblings": siblings,
             }
         folder = Path(unquote(folder))

@@ -90,7 +90,7 @@ COMMANDS = {
     "compare": f"{SELECTION} --metric --items --json",
     "report": f"{SELECTION} --out --items --no-items --figures",
     "export": f"{SELECTION} --format --out --items --calibrated --metric --mean --by --published",
-    "study": f"{ASKING} {CONSTRAINTS} --out --dry-run --json",
+    "study": f"{ASKING} {CONSTRAINTS} --out --items --no-items --dry-run --json",
     "rank": f"{SELECTION} --raw --metric --json",
     "import": "--out --task --json --column",
     "audit": f"{ASKING} --out --dry-run --json --seal --sealed --wordings --shards --shard-size "

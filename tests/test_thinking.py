@@ -45,7 +45,14 @@ def served(tmp_path):
         yield start
 
 
-@pytest.mark.parametrize("script", [thinker(), thinker(shown=False), thinker(window=3000)])
+def opened_by_the_template(body):
+    is_done = is_probe(body) or body["max_tokens"] > thought_of(text_of(body))
+    return written(body, *(("Forse B</think>A", "stop") if is_done else ("Forse B", "length")))
+
+
+@pytest.mark.parametrize(
+    "script", [thinker(), thinker(shown=False), thinker(window=3000), opened_by_the_template]
+)
 def test_a_served_model_that_turns_out_to_think_gets_room(served, script):
     server, run = served(script)
     scores = run()

@@ -321,3 +321,17 @@ def test_a_folder_laid_out_like_a_data_set(tmp_path, names, configs, address, fi
 def test_a_wrong_folder_is_explained(tmp_path, names, configs, words):
     with pytest.raises(InputError, match=words):
         local_dataset_files(laid_out(tmp_path, names, configs), None, None)
+
+
+def test_a_private_data_sets_items_stay_out_of_a_studys_report(hub, machine):
+    hub.publish("dataset", "scuola/private", {"esame.csv": exam(2)})
+    hub.private.add("scuola/private")
+
+    def holds_items(name, *options):
+        (machine.home / "study.toml").write_text(f'tasks = ["exam"]\ndata = "hf:scuola/{name}"\n')
+        arguments = ["study.toml", "-m", "scuola/tiny", "--dtype=float32", "--out", name, *options]
+        assert machine.pagella("study", *arguments).status == 0
+        return "packed-batch" in (machine.home / name / "report.html").read_text("utf-8")
+
+    assert holds_items("plain") and not holds_items("plain", "--no-items")
+    assert not holds_items("private") and holds_items("private", "--items")

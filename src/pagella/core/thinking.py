@@ -22,9 +22,11 @@ def with_room_to_think(
 ) -> dict[str, GenerateRequest]:
     """Each request with the room that the `stored` replies show it to need."""
     found, asked = dict(requests), requests
+    is_opened = False  # by a server's template, so that a thought shows only where it ends
     for room in ROOMS:
         replies = stored(asked)
-        cut = {n for n, reply in replies.items() if _lacked_room(reply, requests[n])}
+        is_opened = is_opened or any(map(_closes_a_thought_it_never_opened, replies.values()))
+        cut = {n for n, reply in replies.items() if _lacked_room(reply, requests[n], is_opened)}
         if asked is requests and len(replies) >= TELLING and 2 * len(cut) > len(replies):
             cut |= requests.keys() - replies.keys()  # their first attempt would be wasted
         roomier = {name: _widened(requests[name], room, window) for name in cut}
@@ -35,7 +37,14 @@ def with_room_to_think(
     return found
 
 
-def _lacked_room(reply: Generated, request: GenerateRequest) -> bool:
+def _closes_a_thought_it_never_opened(reply: Generated) -> bool:
+    is_plain = not reply.starts_thinking and reply.text.lstrip()[:1].isalpha()
+    return is_plain and not reply.text.startswith(spoken(reply)) and has_thought(reply)
+
+
+def _lacked_room(reply: Generated, request: GenerateRequest, is_opened: bool) -> bool:
+    if is_opened and not has_thought(reply):
+        return reply.cut_off
     if not reply.text.strip():  # all its tokens, if any, went to a thought that is not shown
         return reply.cut_off or (bool(reply.prompt_tokens) and not reply.tokens)
     thought = has_thought(reply) or reply.hidden_tokens > 0

@@ -173,11 +173,16 @@ def test_a_study_files_endpoint_gets_only_the_key_named_after_its_host(
     def keys(*options):
         server.requests.clear()
         assert pagella("study", study, "--dry-run", *options).status == 0
-        return {request.headers["Authorization"] for request in server.requests}
+        sent = (request.headers for request in server.requests)
+        return {headers["Authorization"] for headers in sent} | {
+            server.requests[-1].headers["X-Key"]
+        }
 
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
     monkeypatch.setenv("PAGELLA_API_KEY", "typed")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: segreto")
     assert keys() == {None}
-    assert keys("--endpoint", server.url) == {"Bearer typed"}
+    monkeypatch.delenv("OPENAI_CUSTOM_HEADERS")
+    assert keys("--endpoint", server.url) == {"Bearer typed", None}
     monkeypatch.setenv("PAGELLA_API_KEY_127_0_0_1", "for-this-host")
-    assert keys() == keys("--endpoint", server.url) == {"Bearer for-this-host"}
+    assert keys() == keys("--endpoint", server.url) == {"Bearer for-this-host", None}

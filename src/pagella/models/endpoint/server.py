@@ -1,5 +1,6 @@
 """One request to a server: its retries, its dialect, and its faults put into words."""
 
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -73,6 +74,9 @@ class Server:
         headers: dict[str, Any] = {"Authorization": self._credentials.authorization or openai.omit}
         if not address.is_openai:
             headers |= {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        if not (address.is_openai or address.is_typed):  # the library's own may hold a secret
+            lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+            headers = {line.partition(":")[0].strip(): openai.omit for line in lines} | headers
         self._headers = headers
         self._client = openai.OpenAI(
             base_url=address.url,

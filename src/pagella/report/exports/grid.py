@@ -69,7 +69,7 @@ def grid(table: ScoreTable, layout: Layout) -> Grid:
         values = [f"{k} {v}" if isinstance(v, int) else v for k, v in line.slice.items()]
         name = " ".join((values or ["all"]) if is_one_task else [line.name, *values])
         cells = [
-            _text(c.estimate, c.is_best, ",".join(sorted(letters[mark] for mark in c.marks)))
+            _text(c.estimate, c.is_best, "".join(sorted(letters[mark] for mark in c.marks)))
             if (c := line.cells.get(run))
             else Text()
             for run in runs

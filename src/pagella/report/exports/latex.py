@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
 
 from pagella.kinds.result import Result
 from pagella.report.exports.grid import Grid, GridColumn, Text, cited_names
@@ -38,7 +38,7 @@ def as_latex(grid: Grid, results: Sequence[Result]) -> str:
     blocks = ("\n".join(_block(grid, block)) for block in grid.blocks)
     lines = [
         *(f"% {one_line(comment)}" for comment in comments),
-        r"{\footnotesize\setlength{\tabcolsep}{3pt}",
+        r"{\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{0.95}",
         rf"\begin{{tabular}}{{l{'c' * width}}}",
         r"\toprule",
         "\n\\midrule[\\heavyrulewidth]\n".join(blocks),
@@ -61,8 +61,9 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
     # A group's name stands above its tasks, which need not repeat it.
     names = (c.name.removeprefix(c.group).lstrip(" -") or c.name for c in block)
     yield _row("Model", map(escape, names))
-    for details in zip_longest(*(column.details for column in block), fillvalue=""):
-        yield _row("", (_small(escape(each.replace("_", " "))) for each in details))
+    for part in slice(1), slice(1, None):  # the metric, and under it how the task was asked
+        if any(details := [", ".join(column.details[part]) for column in block]):
+            yield _row("", (_small(escape(each.replace("_", " "))) for each in details))
     yield r"\midrule"
     for n, model in enumerate(grid.models):
         yield _row(escape(model), (_value(column.cells[n]) for column in block))
@@ -72,7 +73,7 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
         yield r"\midrule"
         yield _row(escape(grid.count_name), (escape(column.count) for column in block))
     for name in cited_names(block):
-        yield _row(escape(name), (_signed(column.cited.get(name, "-")) for column in block))
+        yield _row(escape(name), (_signed(column.cited.get(name, "")) for column in block))
 
 
 def _row(name: str, cells: Iterable[str]) -> str:
