@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pagella.api.options import Group, Option
+from pagella.cli.line_breaks import with_line_breaks
 
 Command = Callable[..., None]
 
@@ -47,7 +48,7 @@ def with_options(*groups: Group) -> Callable[[Command], Command]:
                 for n, value in arguments.items()
                 if n not in shared or value not in (None, [])
             }
-            command(**given | {n: _line_breaks(given[n]) for n in _MULTILINE if n in given})
+            command(**given | {n: with_line_breaks(given[n]) for n in _MULTILINE if n in given})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         parameters = [*own, *shared.values()]
@@ -70,10 +71,3 @@ def _parameter(name: str, option: Option, panel: str) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
-
-
-def _line_breaks(value: str | list[str]) -> str | list[str]:
-    r"""A shell hands over \n as two characters."""
-    if isinstance(value, list):
-        return [text.replace("\\n", "\n") for text in value]
-    return value.replace("\\n", "\n")
