@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -101,10 +102,38 @@ def load_module(
                 "which would be random: pass a checkpoint saved with its language-model head."
             )
         if adapter:
-            import peft
+            from pagella.models.adapters import with_adapter
 
-            module = peft.PeftModel.from_pretrained(module, str(adapter.download()))
+            with _explained(f"The adapter {adapter.name}"):
+                module = with_adapter(module, adapter)
     return module
+
+
+def adapts_whole_model(base: Checkpoint, adapter: Checkpoint, settings: ModelSettings) -> bool:
+    """Whether the adapter was trained on a vision-language model, and not on its class for text.
+
+    It is tried on layers without weights, and refused if it fits neither.
+    """
+    from pagella.models.adapters import MisfitError, with_adapter
+
+    loaders = [_loader(base)]
+    if "vision_config" in base.config:
+        loaders.append(transformers.AutoModelForImageTextToText)
+    folder, trusted, misfits = base.download(weights=False), settings.trust_remote_code, []
+    for loader in loaders:
+        try:
+            with _explained(base.name), warnings.catch_warnings(action="ignore"):
+                config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+                with torch.device("meta"):
+                    layers = loader.from_config(config, trust_remote_code=trusted)
+                with_adapter(layers, adapter)
+        except MisfitError as misfit:
+            misfits.append(misfit)
+            continue
+        except Exception:  # some adapters start from the base's weights, so loading will tell
+            pass
+        return bool(misfits)
+    raise misfits[0]
 
 
 def _loader(base: Checkpoint) -> Any:
