@@ -61,7 +61,8 @@ def _add_vocabulary(writer, tokenizer, size, splitting):
         special = added["special"]
         types[added["id"]] = gguf.TokenType.CONTROL if special else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(splitting)
+    if splitting:
+        writer.add_tokenizer_pre(splitting)
     writer.add_token_list([spelling.get(number, f"[PAD{number}]") for number in range(size)])
     writer.add_token_types([types.get(number, gguf.TokenType.UNUSED) for number in range(size)])
     writer.add_token_merges([" ".join(pair) for pair in stored["model"]["merges"]])

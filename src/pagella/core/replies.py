@@ -14,24 +14,78 @@ class Marks:
     opening: str
     closing: str
     answer: str = ""  # stands before the answer, whether or not a thought came first
-    always: str = ""  # a chat that has this is answered with a thought, whatever its switches
+    ending: str = ""  # stands after the answer, before the turn ends
+    sign: str = ""  # a pattern that finds its templates, where opening and closing would not do
+    always: bool = False  # it thinks without being asked to
+    channels: bool = False  # a thought is a message, and other messages may precede the answer
 
 
 _COMMAND = "<|START_THINKING|>", "<|END_THINKING|>"
+_THINK = "<think>\n", "\n</think>\n\n"
+# A template belongs to the first family that it fits.
 MARKS = {
     "gpt-oss": Marks(
         "<|channel|>analysis<|message|>",
         "<|end|><|start|>assistant",
         "<|channel|>final<|message|>",
-        always="<|message|>",
+        ending="<|end|>",
+        sign=r"<\|channel\|>(analysis|final)|<\|end\|><\|start\|>assistant",
+        always=True,
+        channels=True,
     ),
+    "muse": Marks(
+        " to=self<|message|>",
+        "<|eom|><|start|>assistant",
+        " to=user<|message|>",
+        sign=r"to=self<\|message\|>",
+        always=True,
+        channels=True,
+    ),
+    "solar": Marks(
+        "<|think|>",
+        "<|end|><|begin|>assistant",
+        "<|content|>",
+        ending="<|end|>",
+        sign=r"<\|begin\|>assistant<\|think\|>",
+        always=True,
+        channels=True,
+    ),
+    "inkling": Marks(
+        "<|content_thinking|>",
+        "<|end_message|><|message_model|>",
+        "<|content_text|>",
+        ending="<|end_message|>",
+        sign=r"<\|content_thinking\|>",
+        always=True,
+        channels=True,
+    ),
+    "kimi": Marks(
+        "<|open|>think<|sep|>",
+        "<|close|>think<|sep|>",
+        "<|open|>response<|sep|>",
+        ending="<|close|>response<|sep|>",
+        sign=r"<\|open\|>(think|response)<\|sep\|>",
+    ),
+    "apriel": Marks(
+        "Here are my reasoning steps:\n",
+        "\n[BEGIN FINAL RESPONSE]\n",
+        ending="[END FINAL RESPONSE]",
+        always=True,
+    ),
+    "seed": Marks("<seed:think>", "</seed:think>", sign="<seed:", always=True),
+    "command": Marks(
+        *_COMMAND, "<|START_RESPONSE|>", "<|END_RESPONSE|>", sign=r"<\|START_RESPONSE\|>"
+    ),
+    "command-text": Marks(*_COMMAND, "<|START_TEXT|>", "<|END_TEXT|>", sign=r"<\|START_TEXT\|>"),
     "gemma": Marks("<|channel>thought\n", "<channel|>"),
-    "seed": Marks("<seed:think>", "</seed:think>", always="<seed:"),
-    "command": Marks(*_COMMAND, "<|START_RESPONSE|>"),
-    "command-text": Marks(*_COMMAND, "<|START_TEXT|>"),
     "apertus": Marks("<|inner_prefix|>", "<|inner_suffix|>"),
     "mistral": Marks("[THINK]", "[/THINK]"),
-    "think": Marks("<think>\n", "\n</think>\n\n"),
+    "minimax": Marks("<mm:think>", "</mm:think>"),
+    "hunyuan": Marks("<think:opensource>", "</think:opensource>"),
+    "k2": Marks("<ifm|think>\n", "</ifm|think>"),
+    # Of DeepSeek's templates that know of thoughts, only R1's leave the model to open one.
+    "r1": Marks(*_THINK, sign=r"(?s)</think>.*<\uff5cAssistant\uff5c>\Z", always=True),
+    "think": Marks(*_THINK),
 }
 
 
@@ -40,20 +94,22 @@ def first_mark(spelling: str) -> str:
     return re.split(r"(?<=[>\]])", spelling.strip())[0]
 
 
-def _any_of(*spellings: str) -> str:
-    return "|".join(re.escape(first_mark(each)) for each in dict.fromkeys(spellings) if each)
+def _any_of(spellings: Iterable[str]) -> str:
+    return "|".join(re.escape(each.strip()) for each in dict.fromkeys(spellings) if each)
 
 
-# Of gpt-oss's channels only the final one is spoken. A server that drops special tokens leaves
-# their bare names, as in `analysisForse A.assistantfinalB`.
-_OTHERS = [marks for name, marks in MARKS.items() if name != "gpt-oss"]
+# Apriel opens a thought in plain words, which any other model might write in an answer.
+_OPENINGS = [first_mark(marks.opening) for name, marks in MARKS.items() if name != "apriel"]
+_CLOSINGS = [marks.answer for marks in MARKS.values()]
+_CLOSINGS += [marks.closing for marks in MARKS.values() if not marks.channels]
+# A server that drops gpt-oss's special tokens leaves the channels' bare names, as in
+# `analysisForse A.assistantfinalB`.
 _MARK = re.compile(
     r"(?P<closing><\|channel\|>\s*final(?:\s*<\|constrain\|>\s*\w+)?\s*<\|message\|>|assistantfinal|"
-    + _any_of(*(spelling for marks in _OTHERS for spelling in (marks.closing, marks.answer)))
-    + r")|\Aanalysis(?=[A-Z])|"
-    + _any_of(*(marks.opening for marks in MARKS.values()))
+    rf"{_any_of(_CLOSINGS)})|\Aanalysis(?=[A-Z])|{_any_of(_OPENINGS)}"
 )
-_ANSWER_END = re.compile(_any_of("<|return|>", "<|end|>", "<|END_RESPONSE|>", "<|END_TEXT|>"))
+_ANSWER_END = re.compile(_any_of(["<|return|>", *(marks.ending for marks in MARKS.values())]))
+_WRAPPED = re.compile(r"\s*<response>(.*?)(?:</response>|\Z)", re.DOTALL)  # after Granite's thought
 
 
 def answer_span(text: str, starts_thinking: bool = False) -> tuple[int, int]:
@@ -65,6 +121,8 @@ def answer_span(text: str, starts_thinking: bool = False) -> tuple[int, int]:
         elif opened is None:
             opened = mark.start()
     end = len(text) if opened is None else opened
+    if start and (wrapped := _WRAPPED.match(text, start, end)):
+        return wrapped.span(1)
     closed = _ANSWER_END.search(text, start, end)
     return start, closed.start() if closed else end
 
@@ -95,9 +153,12 @@ def thinking_notes(replies: Iterable[Generated], max_tokens: int | None) -> list
     ]
 
 
-def stop_position(text: str, stop: tuple[str, ...], starts_thinking: bool = False) -> int | None:
-    """Where a stop string ends the reply. White space before its first word does not."""
-    start, end = answer_span(text, starts_thinking)
-    start = end - len(text[start:end].lstrip())
-    found = [position for string in stop if (position := text.find(string, start, end)) >= 0]
-    return min(found, default=None)
+def stop_position(
+    text: str, stop: tuple[str, ...], starts_thinking: bool = False, end_of_turn: str | None = None
+) -> int | None:
+    """Where the turn ends, or a stop string stands. White space before the answer is no stop."""
+    turn, ended, _ = text.partition(end_of_turn) if end_of_turn else (text, "", "")
+    start, end = answer_span(turn, starts_thinking)
+    start = end - len(turn[start:end].lstrip())
+    found = [position for string in stop if (position := turn.find(string, start, end)) >= 0]
+    return min(found, default=len(turn) if ended else None)

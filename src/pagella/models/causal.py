@@ -25,7 +25,8 @@ class CausalModel:
         self.network = Network(module)
         check_vocabulary(self.network.module, tokenizer)
         window = window_of(self.network.module, tokenizer, max_length)
-        self.encoder = Encoder(tokenizer, window, bos)
+        embedded = len(self.network.module.get_input_embeddings().weight)
+        self.encoder = Encoder(tokenizer, window, bos, embedded)
         self.has_tried_fusing = False
         self.route = choose_route(self.network)
 

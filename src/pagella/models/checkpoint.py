@@ -43,11 +43,22 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        path = self.folder / ("adapter_config.json" if self.is_adapter else "config.json")
+        return self._read("adapter_config.json" if self.is_adapter else "config.json")
+
+    @property
+    def generation_config(self) -> dict[str, Any]:
+        """Without that file, transformers takes its values from the model's configuration."""
+        if "generation_config.json" not in self.files:
+            return self.text_config
+        self.download(weights=False)
+        return self._read("generation_config.json")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = self.folder / name
         try:
             return dict(json.loads(path.read_bytes()))
         except FileNotFoundError:
-            raise InputError(f"{self.name} has no config.json, so it is not a model.") from None
+            raise InputError(f"{self.name} has no {name}, so it is not a model.") from None
         except (ValueError, TypeError):
             raise InputError(f"{path} is damaged: save or download the model again.") from None
 
@@ -155,6 +166,10 @@ def find_checkpoint(
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise InputError(f"The model {name} is neither a folder nor a Hub id such as owner/name.")
     return _on_hub(name, revision, markers)
+
+
+def listed_endings(eos_token_id: int | list[int] | None) -> list[int]:
+    return [eos_token_id] if isinstance(eos_token_id, int) else list(eos_token_id or ())
 
 
 def is_only_a_run(folder: Path, markers: tuple[str, ...] = _CONFIGS) -> bool:

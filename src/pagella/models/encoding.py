@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from pagella.core.errors import InputError
@@ -43,7 +44,10 @@ class Encoded:
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, window: int, bos: bool | None = None) -> None:
+    def __init__(
+        self, tokenizer: Any, window: int, bos: bool | None = None, embedded: int | None = None
+    ) -> None:
+        """`embedded` is how many tokens the model has embeddings for."""
         self.tokenizer, self.window, self.template = tokenizer, window, ChatTemplate(tokenizer)
         own_opening, self.closing = _wrapping(tokenizer)
         # Gemma 4 leaves BOS to its chat template, and is lost in a plain text without it.
@@ -55,7 +59,14 @@ class Encoder:
         usual = [] if bos is False else own_opening
         self.opening: list[int] = [tokenizer.bos_token_id] if self.supplies_bos else usual
         added = [re.escape(token) for token in tokenizer.get_added_vocab() if token.strip()]
+        self._unembedded = frozenset(range(embedded, len(tokenizer)) if embedded else ())
         self._added_token = re.compile("|".join(added) or "(?!)")
+
+    @property
+    def end_of_turn_id(self) -> int | None:
+        """None also where the vocabulary spells the template's end of turn in pieces."""
+        token: int | None = self.tokenizer.get_added_vocab().get(self.template.end_of_turn)
+        return token
 
     def for_scoring(self, prompt: Prompt, continuations: Sequence[str]) -> Encoded:
         if prompt.thinking:
@@ -96,8 +107,7 @@ class Encoder:
         if prompt.system.strip() not in header:  # some templates drop a system turn in silence
             return self._context(without_system_turn(prompt))
         if not (template.thinks if prompt.thinking is None else prompt.thinking):
-            opened = template.up_to_the_answer(header)
-            gap = " " * (template.spaces_its_replies and opened == header and not prompt.lm_eval)
+            opened, gap = template.up_to_the_answer(header, prompt)
             return Context(prompt, opened, gap + prompt.reply_start.removeprefix(gap))
         if prompt.reply_start:  # a started reply would take the place of the thought
             text = f"{prompt.text}\n\n{prompt.reply_start}"
@@ -153,6 +163,7 @@ class Encoder:
     def _fitted(self, prompt: Prompt, encode: Callable[[Prompt], Encoded], room: int) -> Encoded:
         """Give up the earliest examples, then the start of the passage, and nothing else."""
         encoded = encode(prompt)
+        self._check_embedded(encoded)
         if encoded.span <= room:
             return encoded
         if prompt.lm_eval:
@@ -172,6 +183,16 @@ class Encoder:
                 )
             encoded = encode(prompt.without_passage_start(cut))
         return replace(encoded, truncated=True)
+
+    def _check_embedded(self, encoded: Encoded) -> None:
+        """A token that was added to the tokenizer alone does no harm until a prompt has it."""
+        tokens = chain(encoded.tokens, *encoded.continuations) if self._unembedded else ()
+        if lacking := sorted(self._unembedded.intersection(tokens)):
+            raise InputError(
+                f"The model has no embedding for {self.tokenizer.decode(lacking[:1])}, which was "
+                "added to its tokenizer: save the resized embeddings too (for an adapter, with "
+                "save_embedding_layers=True), or name the model's own with --tokenizer."
+            )
 
     def _cut_from_the_left(self, encoded: Encoded, room: int) -> Encoded:
         """As lm-eval does, whatever is lost. The text that is kept is the longest that is read."""

@@ -22,7 +22,7 @@ from pagella.core.requests import (
     Verb,
     pictures_of,
 )
-from pagella.models.checkpoint import Checkpoint, find_checkpoint
+from pagella.models.checkpoint import Checkpoint, find_checkpoint, listed_endings
 from pagella.models.first_token import refuse_first_token
 from pagella.models.kinds import VERBS, Kind, kind_of
 from pagella.models.settings import ModelSettings
@@ -30,19 +30,21 @@ from pagella.models.window import stated_window
 
 if TYPE_CHECKING:
     from pagella.models.causal import CausalModel
+    from pagella.models.chat import ChatTemplate
     from pagella.models.encoder_decoder import EncoderDecoderModel
     from pagella.models.masked import MaskedModel
     from pagella.models.seeing import SeeingModel
 
-HABITS_VERSION = 5  # raised when `Habits.of` comes to find others
+HABITS_VERSION = 6  # raised when `Habits.of` comes to find others
 _TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_TREATMENTS = ("bos", "date", "split", "reasoning", "parts", "gap", "switch")
 # Folder names that mean nothing without their parent's.
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
 
 
 @dataclass(frozen=True)
 class Habits:
-    """What a tokenizer and its chat template show. The first six are part of an identity."""
+    """What a tokenizer and its chat template show."""
 
     bos: bool | None = None  # Pagella supplies it
     date: str | None = None  # the template asks for today's
@@ -50,6 +52,9 @@ class Habits:
     reasoning: str | None = None  # whose marks it has
     parts: bool | None = None  # the template takes a turn only as a list of them
     gap: str | None = None  # what the template puts between its header and a reply
+    switch: str | None = None  # what makes it think, if the usual switches do not
+    end_of_turn: str | None = None  # unless that is the tokenizer's end of sequence
+    end_of_turn_id: int | None = None  # where it is one token
     thinks: bool = False
     template: str = "none"  # a checksum of it
 
@@ -60,21 +65,38 @@ class Habits:
     def abilities(self, verbs: frozenset[Verb], window: int | None) -> Abilities:
         return Abilities(verbs, self.thinks, window, self.chats, template=self.template)
 
+    def treatment(self, ends_its_turns: bool = True) -> Identity:
+        """Their part in an identity: what Pagella does for this model, and not for all."""
+        done = {name: getattr(self, name) for name in _TREATMENTS}
+        done["ending"] = "template" if self.end_of_turn and not ends_its_turns else None
+        return {name: value for name, value in done.items() if value is not None}
+
     @classmethod
     def of(cls, tokenizer: Any) -> "Habits":
-        from pagella.models.chat import TODAY
         from pagella.models.encoding import Encoder
         from pagella.models.loading import split_was_fixed
 
         encoder = Encoder(tokenizer, sys.maxsize)
-        template = encoder.template
-        return cls(
+        return replace(
+            cls.of_template(encoder.template),
             bos=encoder.supplies_bos or None,
-            date=TODAY.isoformat() if template.is_dated else None,
             split="mistral" if split_was_fixed(tokenizer) else None,
+            parts=encoder.template.takes_only_parts or None,
+            end_of_turn_id=encoder.end_of_turn_id,
+        )
+
+    @classmethod
+    def of_template(cls, template: "ChatTemplate") -> "Habits":
+        from pagella.models.chat import TODAY
+
+        gap = "space" if template.spaces_its_replies else None
+        ending = template.end_of_turn
+        return cls(
+            date=TODAY.isoformat() if template.is_dated else None,
             reasoning=template.family,
-            parts=template.takes_only_parts or None,
-            gap="space" if template.spaces_its_replies else None,
+            gap="template" if template.leads_its_replies else gap,
+            switch="effort" if template.thinks_by_effort else None,
+            end_of_turn=None if ending == template.tokenizer.eos_token else ending,
             thinks=template.thinks,
             template=template.checksum,
         )
@@ -139,12 +161,17 @@ class Loadable(Answerer):
         """What Pagella does for this model that it does not for all, so that a signature tells."""
         if self.kind == "masked":
             self.settings.refuse(["bos"], "on a masked model")
-        done = asdict(self.habits) | {"thinks": None, "template": None}
+        habits = self.habits
+        done = habits.treatment(not habits.end_of_turn or habits.end_of_turn_id in self._endings())
         if self.settings.bos is not None:
-            done["bos"] = self.settings.bos
+            done = {"bos": None} | done | {"bos": self.settings.bos}
         if self.kind == "causal" and dtype != "float32":
             done["attention"] = "float32"
-        return {name: value for name, value in done.items() if value is not None}
+        return done
+
+    def _endings(self) -> list[int]:
+        """The tokens that the checkpoint lists as ending a reply."""
+        raise NotImplementedError
 
 
 class LocalModel(Loadable):
@@ -183,6 +210,7 @@ class LocalModel(Loadable):
         return self._names() | {
             "revision": self.checkpoint.fingerprint(),
             "base": self.base.fingerprint()[:12] if self.adapter else None,
+            **({"adapts": "whole"} if self._adapts_whole_model else {}),
             "dtype": self.dtype,
             "quantize": settings.quantize,
             "tokenizer": self.vocabulary.fingerprint(False)[:12] if settings.tokenizer else None,
@@ -200,6 +228,20 @@ class LocalModel(Loadable):
         if recalled(question) is None:
             remember(question, asdict(Habits.of(self.tokenizer)))
         return Habits(**recalled(question))
+
+    @cached_property
+    def _adapts_whole_model(self) -> bool:
+        """This also refuses an adapter that does not fit, before any record is taken for its."""
+        adapter, base = self.adapter, self.base
+        if not adapter or (adapter.missing() and "vision_config" not in base.config):
+            return False
+        versions = [version(name) for name in ("transformers", "peft")]
+        question = f"fit of {adapter.fingerprint()} on {base.fingerprint(False)} in {versions}"
+        if recalled(question) is None:
+            from pagella.models.loading import adapts_whole_model
+
+            remember(question, adapts_whole_model(base, adapter, self.settings))
+        return bool(recalled(question))
 
     @property
     def abilities(self) -> Abilities:
@@ -235,8 +277,8 @@ class LocalModel(Loadable):
         from pagella.models.loading import load_module
 
         tokenizer = self.tokenizer  # first, since it is quick to fail
-        module = load_module(self.base, self.adapter, self.dtype, self.settings, self._to_see)
-        return module, tokenizer
+        whole = self._to_see or self._adapts_whole_model
+        return load_module(self.base, self.adapter, self.dtype, self.settings, whole), tokenizer
 
     def load_processor(self) -> Any:
         from pagella.models.loading import load_processor
@@ -251,6 +293,9 @@ class LocalModel(Loadable):
             self._to_see = True
             del self.loaded
         return load_processor(self.base, self.tokenizer, self.settings)
+
+    def _endings(self) -> list[int]:
+        return listed_endings(self.base.generation_config.get("eos_token_id"))
 
     def _names(self) -> Identity:
         checkpoint, revision = self.checkpoint, self.settings.revision
@@ -299,6 +344,9 @@ class ModelInMemory(Loadable):
 
     def load_processor(self) -> Any:
         return self.processor
+
+    def _endings(self) -> list[int]:
+        return listed_endings(self.module.generation_config.eos_token_id)
 
 
 def _base_of(adapter: Checkpoint) -> Checkpoint:

@@ -1,9 +1,10 @@
 """`-m FILE.gguf` and `-m owner/name:TAG`, with a llama-server that Pagella starts and ends."""
 
 import hashlib
+import io
 import signal
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -11,9 +12,11 @@ import tiny
 from commands import pagella, start
 from fake_hub import Hub, Loopback, Machine
 from models.converting import write_gguf
+from models.parrot import ended_by, parrot
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from pagella import InputError
-from pagella.core.requests import Prompt, ScoreRequest
+from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.llama.files import _tagged
 from pagella.models.opening import open_model
 
@@ -210,3 +213,33 @@ def test_a_tag_names_one_file(tag, file):
 def test_a_tag_is_never_guessed(tag, message):
     with pytest.raises(InputError, match=message):
         _tagged("owner/name", FILES, tag)
+
+
+def test_a_bpe_file_that_names_no_pre_tokenizer_is_refused(tmp_path, model):
+    path = write_gguf(tmp_path / "old.gguf", model, tiny.tokenizer(), splitting=None)
+    with pytest.raises(InputError, match=r"tokenizer\.ggml\.pre.*convert the model again"):
+        _ = open_model(path, {}).abilities
+
+
+def test_a_sentencepiece_file_needs_no_pre_tokenizer(tmp_path):
+    trained = io.BytesIO()
+    options = {"model_type": "bpe", "vocab_size": 340, "byte_fallback": True, "minloglevel": 2}
+    SentencePieceTrainer.train(sentence_iterator=iter(tiny.CORPUS), model_writer=trained, **options)
+    pieces = SentencePieceProcessor(model_proto=trained.getvalue())
+    path = write_gguf(tmp_path / "pieces.gguf", tiny.causal(vocab_size=340), pieces)
+    assert open_model(path, {}).abilities.window == 2048
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_token", "treatment"),
+    [("<|fine|>", True, "template"), ("<EUT>", False, "template"), ("<|im_end|>", True, None)],
+)
+def test_a_reply_ends_with_its_turn(llama_server, tmp_path, ending, is_token, treatment):
+    tokenizer = ended_by(ending, is_token)
+    path = write_gguf(tmp_path / "m.gguf", parrot(tokenizer, f"Roma{ending}xyz</s>"), tokenizer)
+    request = GenerateRequest(Prompt("Capitale?", chat=True), Decoding(20))
+    with closing(open_model(path, {})) as model:
+        written = dict(model.answer({"1": request}))["1"]
+    assert (written.text, written.cut_off) == ("Roma", False)
+    assert written.tokens <= len(tokenizer.encode(f"Roma{ending}", add_special_tokens=False))
+    assert model.identity.get("ending") == treatment

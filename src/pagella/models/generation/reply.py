@@ -9,6 +9,7 @@ import numpy as np
 
 from pagella.core.replies import stop_position
 from pagella.core.requests import Decoding, Generated, GenerateRequest
+from pagella.models.checkpoint import listed_endings
 from pagella.models.encoding import Encoded, Encoder
 from pagella.models.engine.network import Network
 
@@ -21,6 +22,7 @@ class Reply:
     tokenizer: Any
     endings: frozenset[int]
     before: list[int]  # what the decoder has read when the reply begins
+    end_of_turn: str | None = None  # where it takes several tokens, and so is not among `endings`
     tokens: list[int] = field(default_factory=list)
     ended: bool = False  # by the model or a stop string
 
@@ -50,7 +52,7 @@ class Reply:
             self.ended = True
             return
         self.tokens.append(token)
-        if self.decoding.stop:
+        if self.decoding.stop or self.end_of_turn:
             self.ended = self._stop(self._text()) is not None
 
     def output(self, path: str) -> Generated:
@@ -70,13 +72,15 @@ class Reply:
         return str(self.tokenizer.decode(self.tokens, clean_up_tokenization_spaces=False))
 
     def _stop(self, text: str) -> int | None:
-        return stop_position(text, self.decoding.stop, self.prompt.context.starts_thinking)
+        thinking = self.prompt.context.starts_thinking
+        return stop_position(text, self.decoding.stop, thinking, self.end_of_turn)
 
 
 def replies_to(
     requests: Mapping[str, GenerateRequest], encoder: Encoder, network: Network
 ) -> list[Reply]:
-    endings, start = _endings(network, encoder.tokenizer), network.decoder_start
+    endings, start = _endings(network, encoder), network.decoder_start
+    spelt = None if encoder.end_of_turn_id in endings else encoder.template.end_of_turn
     prompts: dict[object, Encoded] = {}  # a hundred samples may share one
     replies = []
     for key, request in requests.items():
@@ -84,13 +88,15 @@ def replies_to(
         if same not in prompts:
             prompts[same] = encoder.for_writing(*same)
         before = network.in_vocabulary(prompts[same].tokens) if start is None else [start]
-        replies.append(Reply(key, request, prompts[same], encoder.tokenizer, endings, before))
+        replies.append(
+            Reply(key, request, prompts[same], encoder.tokenizer, endings, before, spelt)
+        )
     return replies
 
 
-def _endings(network: Network, tokenizer: Any) -> frozenset[int]:
-    """The one thing taken from the checkpoint's generation_config.json."""
-    stated = network.module.generation_config.eos_token_id
-    tokens = [*(stated if isinstance(stated, list) else [stated]), tokenizer.eos_token_id]
+def _endings(network: Network, encoder: Encoder) -> frozenset[int]:
+    """Nothing else is taken from generation_config.json, where fine-tunes often forget one."""
+    stated = listed_endings(network.module.generation_config.eos_token_id)
+    tokens = [*stated, encoder.tokenizer.eos_token_id, encoder.end_of_turn_id]
     size = network.config.vocab_size
     return frozenset(token for token in tokens if token is not None and token < size)

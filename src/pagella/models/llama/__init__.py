@@ -10,7 +10,7 @@ from pagella.core.requests import Abilities, Answerer, Identity, Output, Request
 from pagella.models.first_token import refuse_first_token
 from pagella.models.llama.files import find_gguf, names_gguf
 from pagella.models.llama.process import Process, build, launched
-from pagella.models.llama.template import habits_of
+from pagella.models.llama.template import habits_of, treatment_of
 from pagella.models.local import Habits
 from pagella.models.settings import ModelSettings
 
@@ -51,8 +51,7 @@ class GgufModel(Answerer):
 
     @cached_property
     def identity(self) -> Identity:
-        treatment = {"bos": self.settings.bos, "date": self.habits.date}
-        treatment |= {"reasoning": self.habits.reasoning, "gap": self.habits.gap}
+        treatment = {"bos": self.settings.bos} | treatment_of(self.habits, self.file.header.endings)
         return {
             **self.file.names,
             "revision": self.file.checksum,

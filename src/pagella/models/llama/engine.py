@@ -44,7 +44,7 @@ class Engine:
     def _output(self, request: Request) -> Output:
         if isinstance(request, GenerateRequest):
             encoded = self._encoder.for_writing(request.prompt, request.decoding.max_tokens)
-            return write(self._client, request, encoded, _PATH)
+            return write(self._client, request, encoded, self._encoder.template.end_of_turn, _PATH)
         assert isinstance(request, ScoreRequest)
         encoded = self._encoder.for_scoring(request.prompt, request.continuations)
         if request.first_token:

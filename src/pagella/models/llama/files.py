@@ -11,7 +11,7 @@ from pagella.core.errors import InputError, PagellaError, listing
 from pagella.core.hub import TIMEOUT, hub_error, hub_failures, recalled, remember
 from pagella.core.requests import Identity
 from pagella.models.checkpoint import file_state
-from pagella.models.llama.header import Header, read_header
+from pagella.models.llama.header import HEADER_VERSION, Header, read_header
 
 _ON_HUB = re.compile(r"(\w[\w.-]*/\w[\w.-]*):(\w[\w./-]*)")
 _PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)")
@@ -45,7 +45,7 @@ class Gguf:
 
     @cached_property
     def header(self) -> Header:
-        question = f"header of {self.checksum}"
+        question = f"header {HEADER_VERSION} of {self.checksum}"
         if recalled(question) is None:
             remember(question, asdict(self._read_header()))
         return Header(**recalled(question))

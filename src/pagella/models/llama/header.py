@@ -14,6 +14,10 @@ from pagella.core.errors import InputError
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
 _LONGEST = 2**27  # bytes or entries of a value; a damaged length must not fill the memory
+# The BPE vocabularies, which llama.cpp splits by the rule that the file names. Gemma 4's has its
+# own rule, and SentencePiece and the others need none.
+_SPLIT_BY_RULE = ("gpt2", "hybriddna", "whitespace")
+HEADER_VERSION = 2  # raised when `read_header` comes to find or refuse more
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Header:
     chat_template: str
     bos_token: str
     eos_token: str
+    endings: list[str]  # the other tokens that it lists as ending a reply
 
 
 def read_header(read: Callable[[int], bytes], name: str) -> Header:
@@ -37,12 +42,21 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
             f"{name} does not hold a whole causal language model: pass the model's main file, "
             "not an adapter, a projector or an encoder."
         )
+    if fields.get("tokenizer.ggml.model") in _SPLIT_BY_RULE and not fields.get(
+        "tokenizer.ggml.pre"
+    ):
+        raise InputError(
+            f"{name} does not name its pre-tokenizer (tokenizer.ggml.pre), so llama.cpp would "
+            "split text wrongly and degrade every score: download a newer file, convert the model "
+            "again with convert_hf_to_gguf.py, or name it with gguf-new-metadata --pre-tokenizer."
+        )
 
     def token(role: str) -> str:
         number = fields.get(f"tokenizer.ggml.{role}_token_id", -1)
         return str(tokens[number]) if 0 <= number < len(tokens) else ""
 
-    return Header(window, fields.get("tokenizer.chat_template", ""), token("bos"), token("eos"))
+    template = fields.get("tokenizer.chat_template", "")
+    return Header(window, template, token("bos"), token("eos"), [token("eot"), token("eom")])
 
 
 class _Reader:

@@ -1,5 +1,6 @@
 """A GGUF model's chat template, applied by transformers as a local model's is."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
@@ -8,7 +9,14 @@ from typing import Any
 from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.hub import recalled, remember
+from pagella.core.requests import Identity
 from pagella.models.local import HABITS_VERSION, Habits
+
+# llama.cpp ends a reply at a token with one of these names, whatever the file lists.
+_KNOWN_ENDINGS = {
+    *("<|eot_id|>", "<|im_end|>", "<|end|>", "<|return|>", "<end_of_turn>", "<turn|>", "</s>"),
+    *("<|endoftext|>", "<|end_of_text|>", "<end_of_utterance>", "<EOT>", "[EOT]"),
+}
 
 
 class Template:
@@ -19,6 +27,9 @@ class Template:
 
     def get_chat_template(self) -> str:
         return self.chat_template
+
+    def get_added_vocab(self) -> dict[str, int]:
+        return {}
 
     def apply_chat_template(self, messages: list[dict[str, str]], **options: Any) -> Any:
         if "{" not in self.chat_template:  # the name of one that is built into llama.cpp
@@ -39,18 +50,16 @@ class Template:
 
 def habits_of(source: str, bos_token: str, eos_token: str) -> Habits:
     """Remembered, so that a finished run returns without importing transformers."""
-    known = f"the template {digest(source, bos_token)} in {version('transformers')}"
+    known = f"the template {digest(source, bos_token, eos_token)} in {version('transformers')}"
     question = f"habits {HABITS_VERSION} of {known}"
     if recalled(question) is None:
-        from pagella.models.chat import TODAY, ChatTemplate
+        from pagella.models.chat import ChatTemplate
 
-        template = ChatTemplate(Template(source, bos_token, eos_token))
-        habits = Habits(
-            date=TODAY.isoformat() if template.is_dated else None,
-            reasoning=template.family,
-            gap="space" if template.spaces_its_replies else None,
-            thinks=template.thinks,
-            template=template.checksum,
-        )
+        habits = Habits.of_template(ChatTemplate(Template(source, bos_token, eos_token)))
         remember(question, asdict(habits))
     return Habits(**recalled(question))
+
+
+def treatment_of(habits: Habits, endings: Collection[str] = ()) -> Identity:
+    """The template's part in the identity of a model in llama.cpp, whose file lists `endings`."""
+    return habits.treatment(habits.end_of_turn in {*_KNOWN_ENDINGS, *endings})

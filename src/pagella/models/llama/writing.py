@@ -8,14 +8,16 @@ from pagella.models.endpoint.server import FailureError
 from pagella.models.llama.client import Client, Completion
 
 
-def write(client: Client, request: GenerateRequest, prompt: Encoded, path: str) -> Generated:
+def write(
+    client: Client, request: GenerateRequest, prompt: Encoded, end_of_turn: str | None, path: str
+) -> Generated:
     """The server halts at any stop string, and is sent on if that one does not count."""
     decoding, thinking = request.decoding, prompt.context.starts_thinking
     tokens: list[int] = []
     text, stop, ended, stepwise = "", None, False, False
     while not ended and len(tokens) < decoding.max_tokens:
         try:
-            more = _more(client, request, prompt.tokens, tokens, stepwise)
+            more = _more(client, request, prompt.tokens, tokens, end_of_turn, stepwise)
         except FailureError as error:
             if stepwise or "Failed to parse" not in str(error):
                 raise
@@ -24,7 +26,7 @@ def write(client: Client, request: GenerateRequest, prompt: Encoded, path: str) 
         ended = more.stop_type == "eos"
         tokens += more.tokens[:-1] if ended else more.tokens
         text = client.detokenize(tokens)
-        stop = stop_position(text, decoding.stop, thinking)
+        stop = stop_position(text, decoding.stop, thinking, end_of_turn)
         ended |= stop is not None
     return Generated(
         prompt=prompt.context.text,
@@ -39,19 +41,26 @@ def write(client: Client, request: GenerateRequest, prompt: Encoded, path: str) 
 
 
 def _more(
-    client: Client, request: GenerateRequest, prompt: list[int], tokens: list[int], stepwise: bool
+    client: Client,
+    request: GenerateRequest,
+    prompt: list[int],
+    tokens: list[int],
+    end_of_turn: str | None,
+    stepwise: bool,
 ) -> Completion:
     """The server fails on a reply that is not UTF-8, as a weak or damaged model writes.
 
     Such a reply is taken a token at a time, with an empty stop string that hides its text.
     """
     decoding = request.decoding
+    ending = [end_of_turn] if end_of_turn else []
     too_short = len(tokens) < decoding.min_tokens
     room = (decoding.min_tokens if too_short else decoding.max_tokens) - len(tokens)
     return client.complete(
         prompt + tokens,
         n_predict=1 if stepwise else room,
-        stop=[""] if stepwise else decoding.stop,
+        stop=[""] if stepwise else [*decoding.stop, *ending],
+        preserved_tokens=ending,  # or a special token has no text, and matches no stop string
         ignore_eos=too_short,
         temperature=decoding.temperature,
         top_p=decoding.top_p,

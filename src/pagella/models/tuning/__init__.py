@@ -14,7 +14,8 @@ from pagella.models.tuning.instructions import read_instructions
 from pagella.models.tuning.recipe import LOADING, Recipe
 
 Warn = Callable[[Iterable[str]], None]
-_ONLY_FOR_PROMPTS = ("attention", "date", "reasoning", "parts", "gap")  # of a model's identity
+# Of a model's identity.
+_ONLY_FOR_PROMPTS = ("attention", "date", "reasoning", "parts", "gap", "switch", "ending")
 
 
 def tune(name: str, data: str, out: Path, options: Mapping[str, Any], warn: Warn) -> None:
