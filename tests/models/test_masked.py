@@ -107,3 +107,50 @@ def test_real_margins_match_the_reference(reference, tmp_path):
     expected = pandas.read_csv(reference / "expected/ironita.mbert.tsv", sep="\t", index_col="row")
     margins = [each["ironica"] - each["normale"] for each in results.items.logprobs]
     assert margins == pytest.approx(list(expected.margin[results.items.row]), abs=1e-3)
+
+
+@pytest.fixture
+def classify(tmp_path):
+    """With multilingual BERT's vocabulary, in which two of the words start with `inc`."""
+    tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-multilingual-uncased")
+    module, _ = tiny.masked(vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id)
+    model = tiny.save(tmp_path / "model", module, tokenizer)
+    (tmp_path / "texts.csv").write_text("text,label\nBravo davvero,0\nBoh,1\nChe dire,1\n")
+
+    def run(*words, out="run", **options):
+        options |= {"data": tmp_path / "texts.csv", "out": tmp_path / out}
+        labels = [f"{n}={word}" for n, word in enumerate(words)]
+        return pagella.run("classify", model, template="{text} È {mask}.", label=labels, **options)
+
+    return run
+
+
+def test_words_that_share_their_first_sub_token_are_scored_whole(classify):
+    words = "incoraggiante", "incomprensibile"
+    found, whole = classify(*words), classify(*words, out="whole", whole_word=True)
+    assert list(found.items.logprobs) == list(whole.items.logprobs)
+    assert all(len(set(each.values())) == 2 for each in found.items.logprobs)
+    assert "whole_word:yes" in found.scores.signature[0].split("|")
+    assert "always tie" not in repr(found)
+
+
+def test_records_of_first_sub_tokens_that_tied_are_replaced(classify, monkeypatch, tmp_path):
+    words = "incoraggiante", "incomprensibile"
+    with monkeypatch.context() as patch:
+        patch.setattr("pagella.kinds.plan.needs_whole_words", lambda *_: False)
+        assert "always tie" in repr(classify(*words))
+    classify(*words)
+    stored = pagella.load(tmp_path / "run")
+    assert [len(set(each.values())) for each in stored.items.logprobs] == [2, 2, 2]
+
+
+def test_words_that_start_differently_keep_their_first_sub_tokens(classify):
+    found = classify("incoraggiante", "noioso")
+    whole = classify("incoraggiante", "noioso", out="whole", whole_word=True)
+    assert "whole_word" not in found.scores.signature[0]
+    assert list(found.items.logprobs) != list(whole.items.logprobs)
+
+
+def test_words_that_the_vocabulary_spells_alike_are_refused(classify):
+    with pytest.raises(InputError, match="share all their sub-tokens"):
+        classify("però", "pero")

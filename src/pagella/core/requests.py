@@ -124,6 +124,7 @@ class Filled:
     logits: tuple[float, ...]  # of each word's first sub-token, or its whole log-probability
     subtokens: tuple[tuple[str, ...], ...] = ()  # how the vocabulary spells each word
     truncated: bool = False
+    whole_word: bool = False
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,7 @@ class Abilities:
     chats: bool = True  # it has a chat template
     served: bool = False  # by an endpoint, which may not do all that its verbs say
     sees: bool = False  # pictures
+    spell: Callable[[str], tuple[str, ...]] | None = None  # a masked model's sub-tokens of a word
     template: str | None = None  # a checksum of its chat template or "none", where that is known
 
     def room_to_think(self, wanted: int) -> int:

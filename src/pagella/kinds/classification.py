@@ -117,6 +117,8 @@ def summarise(
             0, "The task has no overall score: its subtasks are ranked apart, the main one first."
         )
     result = Result(evaluation, scores, outcomes, list(_baselines(task, first)), warnings, notes)
+    if first.has_whole_words and not settings.whole_word:
+        result = replace(result, scorers={"whole_word": "yes"})
     if written := [each.written for each in prompts if each.written]:
         by_item = list(zip(*(each.outcomes for each in written), strict=True))
         for name, measure in questions.other_readings(outcomes).items():

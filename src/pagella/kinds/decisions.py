@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,13 @@ from pagella.kinds.marking import flags_of, is_undecided, likeliest
 from pagella.kinds.plan import EMPTY, named
 from pagella.kinds.questions import Marked
 from pagella.kinds.settings import LabelSettings
+from pagella.kinds.spelling import spelling_faults
 from pagella.metrics.classes import NO_CLASS, Decisions, Indices
 from pagella.metrics.scores import Floats, Outcome
 from pagella.store.evaluation import Evaluation
 
 _COLLAPSE_SHARE = 0.95
 _COLLAPSE_TEXTS = 10  # fewer may well agree by chance
-_BARE_SPACES = {"▁", "Ġ"}  # of SentencePiece and byte-level BPE, where a rare word may start so
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ class Classified:
     @property
     def words(self) -> tuple[str, ...]:
         return all_words(list(self.labels.values()))
+
+    @property
+    def has_whole_words(self) -> bool:
+        return any(isinstance(each, Filled) and each.whole_word for each in self.outputs[:1])
 
     def names(self, label: str, calibrated: bool = False) -> list[str | None]:
         classes = [*self.labels[label].classes, None]  # the last is NO_CLASS's
@@ -112,7 +116,11 @@ def groups_of(items: Sequence[Item]) -> list[str]:
 def warnings(classified: Classified, settings: LabelSettings) -> Iterator[str]:
     for label in classified.labels.values():
         yield from _collapse(classified, label)
-    yield from dict.fromkeys(_spelling_warnings(classified, settings.whole_word))
+    if spellings := _spellings(classified):  # such records are no longer made, but still open
+        whole = settings.whole_word or classified.has_whole_words
+        faults = spelling_faults(classified.labels.values(), spellings.__getitem__, whole)
+        remedy = "choose other words with --label" if whole else "run it again, for whole words"
+        yield from (f"{fault}: {remedy}." for fault in dict.fromkeys(faults))
 
 
 def notes(classified: Classified, settings: LabelSettings) -> Iterator[str]:
@@ -123,7 +131,11 @@ def notes(classified: Classified, settings: LabelSettings) -> Iterator[str]:
             f"{listing(skewed)} are not: --calibrate empty assumes nothing about them."
         )
     split = [" ".join(parts) for parts in _spellings(classified).values() if len(parts) > 1]
-    if split and not settings.whole_word:
+    if settings.whole_word:
+        return
+    if classified.has_whole_words:
+        yield "Whole words are scored, since first sub-tokens would not tell the classes apart."
+    elif split:
         yield f"Only the first sub-token is scored in {listing(split)}: --whole-word scores all."
 
 
@@ -223,19 +235,3 @@ def _spellings(classified: Classified) -> dict[str, tuple[str, ...]]:
     if classified.outputs and isinstance(classified.outputs[0], Filled):
         return dict(zip(classified.words, classified.outputs[0].subtokens, strict=False))
     return {}
-
-
-def _spelling_warnings(classified: Classified, whole: bool) -> Iterator[str]:
-    read = {word: parts if whole else parts[:1] for word, parts in _spellings(classified).items()}
-    remedy = "choose other words with --label" + ("." if whole else ", or pass --whole-word.")
-    for word, parts in read.items():
-        if _BARE_SPACES.issuperset(parts):
-            yield f"The model reads {word!r} as {' '.join(parts)}, a bare space: {remedy}"
-    for label in classified.labels.values() if read else ():
-        for ours, theirs in combinations(label.words.values(), 2):
-            for one, other in ((a, b) for a in ours for b in theirs if read[a] == read[b]):
-                shared = "all their sub-tokens" if whole else "their first sub-token"
-                yield (
-                    f"{one!r} and {other!r} share {shared}, {' '.join(read[one])}, "
-                    f"so they always tie: {remedy}"
-                )

@@ -24,6 +24,7 @@ from pagella.kinds import second_reading
 from pagella.kinds.items import Item, Question, pose, rendered
 from pagella.kinds.labels import all_words, labels_of
 from pagella.kinds.settings import LabelSettings, PromptSettings
+from pagella.kinds.spelling import needs_whole_words
 
 S = TypeVar("S", bound=PromptSettings)
 EMPTY = "empty"  # the stage, and the name of its request, that calibrates on no text
@@ -32,12 +33,13 @@ _ROOM, _ROOM_FOR_TEXT, _ROOM_TO_THINK = 768, 256, 4096  # tokens
 
 def plan(task: Task, dataset: Dataset[Item], settings: PromptSettings, model: Abilities) -> Plan:
     settings = for_model(task, dataset, settings, model)
+    asked = _with_whole_words(task, settings, model)
 
     def ask(items: Sequence[Item], _: Records | None = None) -> dict[str, Request]:
         return {
             named(prompt, name): request
             for prompt in task.prompts
-            for name, request in _requests(task, prompt, items, dataset, settings).items()
+            for name, request in _requests(task, prompt, items, dataset, asked).items()
         }
 
     verb = next(iter(ask(dataset.items[:1]).values())).verb  # and raises now what any would
@@ -170,6 +172,15 @@ def _requests(
     posed = partial(pose, task, prompt, written=settings.is_written)
     shots = posed_examples(task, prompt, dataset, settings)
     return {item.row: request_for(task, posed(item), shots(item), settings) for item in items}
+
+
+def _with_whole_words(task: Task, settings: PromptSettings, model: Abilities) -> PromptSettings:
+    """Only the requests change, so the run is still ranked beside those of other vocabularies."""
+    if not (model.spell and isinstance(settings, LabelSettings) and settings.method == "mask"):
+        return settings
+    labels = [label for prompt in task.prompts for label in labels_of(task, prompt)]
+    is_needed = needs_whole_words(labels, model.spell)
+    return settings.model_copy(update={"whole_word": settings.whole_word or is_needed})
 
 
 def _blank(

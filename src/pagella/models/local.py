@@ -2,9 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -106,6 +106,7 @@ class Loadable(Answerer):
     kind: Kind
     settings: ModelSettings
     sees: bool
+    tokenizer: Any
 
     def load(self) -> tuple[Any, Any]:
         """The transformers model and its tokenizer."""
@@ -155,7 +156,13 @@ class Loadable(Answerer):
 
     def _abilities(self, config: Mapping[str, Any]) -> Abilities:
         window = self.settings.max_length or stated_window(config)
-        return replace(self.habits.abilities(self.verbs, window), sees=self.sees)
+        spell = self._subtokens if self.kind == "masked" else None
+        return replace(self.habits.abilities(self.verbs, window), sees=self.sees, spell=spell)
+
+    def _subtokens(self, word: str) -> tuple[str, ...]:
+        from pagella.models.masked import spell
+
+        return tuple(self.tokenizer.convert_ids_to_tokens(spell(self.tokenizer, word)))
 
     def _treatment(self, dtype: str) -> Identity:
         """What Pagella does for this model that it does not for all, so that a signature tells."""
@@ -220,14 +227,21 @@ class LocalModel(Loadable):
 
     @cached_property
     def habits(self) -> Habits:
-        """Remembered, so that a finished run returns without importing transformers."""
         if self.kind == "masked":
             return Habits()
+        about = f"habits {HABITS_VERSION}"
+        return Habits(**self._remembered(about, lambda: asdict(Habits.of(self.tokenizer))))
+
+    def _subtokens(self, word: str) -> tuple[str, ...]:
+        return tuple(self._remembered(f"sub-tokens of {word!r}", partial(super()._subtokens, word)))
+
+    def _remembered(self, what: str, find: Callable[[], Any]) -> Any:
+        """Something about the tokenizer, so that a finished run need not import transformers."""
         files = self.vocabulary.fingerprint(weights=False)
-        question = f"habits {HABITS_VERSION} of {files} in transformers {version('transformers')}"
+        question = f"{what} of {files} in transformers {version('transformers')}"
         if recalled(question) is None:
-            remember(question, asdict(Habits.of(self.tokenizer)))
-        return Habits(**recalled(question))
+            remember(question, find())
+        return recalled(question)
 
     @cached_property
     def _adapts_whole_model(self) -> bool:

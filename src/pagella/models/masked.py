@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,13 @@ class _Blank:
     normalised: bool
 
 
+def spell(tokenizer: Any, word: str) -> list[int]:
+    [tokens] = text_tokens(tokenizer, [" " + word])
+    if not tokens or tokenizer.unk_token_id in tokens:
+        raise InputError(f"The model's vocabulary cannot spell {word!r}: choose another word.")
+    return tokens
+
+
 class MaskedModel:
     def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None) -> None:
         self.network, self.tokenizer = Network(module), tokenizer
@@ -39,7 +46,7 @@ class MaskedModel:
         wrapped = tokenizer(tokenizer.mask_token).input_ids
         middle = wrapped.index(tokenizer.mask_token_id)
         self._opening, self._closing = wrapped[:middle], wrapped[middle + 1 :]
-        self.spelling = cache(self._spell)
+        self.spelling = cache(partial(spell, tokenizer))
 
     def fill(self, requests: Mapping[str, FillRequest]) -> Iterator[tuple[str, Filled]]:
         sides = {key: self.sides(request) for key, request in requests.items()}
@@ -58,12 +65,6 @@ class MaskedModel:
                         yield key, self._output(requests[key], sums[key], *sides[key])
 
         return within_memory(self.network, requests, fill)
-
-    def _spell(self, word: str) -> list[int]:
-        [tokens] = text_tokens(self.tokenizer, [" " + word])
-        if not tokens or self.tokenizer.unk_token_id in tokens:
-            raise InputError(f"The model's vocabulary cannot spell {word!r}: choose another word.")
-        return tokens
 
     def sides(self, request: FillRequest) -> tuple[list[int], list[int], bool]:
         """The tokens before and after the mask, and whether the text lost its end."""
@@ -139,4 +140,4 @@ class MaskedModel:
         prompt = self.tokenizer.decode([*before, self.tokenizer.mask_token_id, *after])
         names = self.tokenizer.convert_ids_to_tokens
         subtokens = tuple(tuple(names(self.spelling(word))) for word in request.words)
-        return Filled(prompt, tuple(sums), subtokens, truncated)
+        return Filled(prompt, tuple(sums), subtokens, truncated, request.whole_word)
