@@ -93,7 +93,7 @@ DECODING: Group = (
     {
         "preset": Option(str, "NAME", "One of the task's, as paper: the Invalsi authors' way."),
         "cue": Option(str, "TEXT", "Start the reply so. In writing, '' asks for no reasoning."),
-        "max_tokens": Option(int, "N", "The longest reply. Default: 768; constraints, 128."),
+        "max_tokens": Option(int, "N", "A hard limit on a reply. Default: 768, and room to think."),
         "temperature": Option(float, "T", "Default: 0, which is greedy; constraints, 0.8."),
         "top_p": Option(float, "P", "The nucleus. Default: 1; constraints, 0.9."),
         "beams": Option(int, "N", "Beam search with N beams."),

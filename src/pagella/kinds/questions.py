@@ -9,13 +9,13 @@ from typing import Any
 
 from pagella.core.digests import digest
 from pagella.core.errors import PagellaError
-from pagella.core.replies import spoken, thinking_notes
+from pagella.core.replies import reading_version, spoken, thinking_notes
 from pagella.core.requests import Generated, Scored
 from pagella.core.task import Task
 from pagella.kinds import graders, own_metrics
 from pagella.kinds.items import Question
 from pagella.kinds.marking import is_right, mark_likelihood, mark_written, shown_choices
-from pagella.kinds.result import READER_VERSION, Result
+from pagella.kinds.result import Result
 from pagella.kinds.second_reading import second_answer, second_outputs
 from pagella.kinds.settings import PromptSettings
 from pagella.metrics.intervals import proportion
@@ -142,8 +142,9 @@ def with_reading(
     }
     measures = (measures if is_read else {}) | {"cut_off": lambda o: "cut off" in o.flags}
     scores = [Score(metric, share(measure, by_item)) for metric, measure in measures.items()]
+    replies = [reply for each in marked for reply in each.replies]
     budget = settings.max_tokens and settings.max_tokens + result.evaluation.manifest.room_to_think
-    notes = thinking_notes((r for each in marked for r in each.replies), budget)
+    notes = thinking_notes(replies, budget)
     if is_read and scores[0].estimate.value != scores[1].estimate.value:
         notes.append(
             f"{read}_at_least and {read}_at_most are the accuracy if every doubtful or "
@@ -151,7 +152,7 @@ def with_reading(
         )
     if any(_hides_its_choices(each.questions[0]) for each in marked):
         notes.append("The prompt does not list the answers that a reply is read for.")
-    scorers: dict[str, str | int] = {"reading": READER_VERSION}
+    scorers: dict[str, str | int] = {"reading": reading_version(replies)}
     if reviewed := list(filter(is_reviewed, outcomes)):
         scores.append(Score("reviewed", Estimate(len(reviewed) / len(outcomes), len(outcomes))))
         # The doubtful answers were chosen for being hard, so they say nothing of the others.

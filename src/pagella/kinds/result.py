@@ -19,7 +19,6 @@ from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run
 
 _AREAS: dict[KindName, Area] = {"label": "classification", "constraints": "linguistic control"}
-READER_VERSION = 2  # raised when a correction can change the reading of a stored reply
 RIGHT_OR_WRONG = frozenset({"accuracy", "accuracy_norm", "exact_match", "squad_em"})
 _FLAGGED = {
     "cut off": "some replies were cut off",

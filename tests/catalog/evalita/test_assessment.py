@@ -135,7 +135,7 @@ def test_gxg_reports_accuracy(evalita, data):
     found = evalita.assess("gxg-di", data)
     assert [score.metric for score in found.scores[:2]] == ["accuracy", "accuracy_calibrated"]
     assert value(found, "accuracy") == found.tallies[0].counts.mean() == pytest.approx(2 / 3)
-    assert [each.name for each in found.references] == ["majority", "chance"]
+    assert [r.name for r in found.references if r.metric == "accuracy"] == ["majority", "chance"]
 
 
 def test_tallies_do_not_depend_on_the_order_of_the_classes(evalita, write):

@@ -55,7 +55,8 @@ def test_a_score_that_was_asked_otherwise_is_marked(desk, three, visit, cells):
     table = visit(desk.report(*three[1:], prompted)).locator(".scores", has_text="Side by side")
     header, row = cells(table)
     marks = {
-        name: cell.partition("[")[0].strip("0123456789.* ") for name, cell in zip(header, row, strict=True)
+        name: cell.partition("[")[0].strip("0123456789.* ")
+        for name, cell in zip(header, row, strict=True)
     }
     assert (marks["alfa"], marks["beta"], marks["gamma"]) == ("", "", "a")
     assert "a: asked with system Sii breve." in table.inner_text()

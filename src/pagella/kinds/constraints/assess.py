@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from pagella.core.replies import thinking_notes
+from pagella.core.replies import reading_version, thinking_notes
 from pagella.core.requests import Scored
 from pagella.kinds.constraints import metrics
 from pagella.kinds.constraints.metrics import (
@@ -17,7 +17,7 @@ from pagella.kinds.constraints.plan import TREEBANK_KEY
 from pagella.kinds.constraints.read import ConstraintSettings
 from pagella.kinds.constraints.trials import Trial, read_trials, wording
 from pagella.kinds.published import published
-from pagella.kinds.result import READER_VERSION, Result
+from pagella.kinds.result import Result
 from pagella.linguistics.properties import PROPERTIES
 from pagella.metrics import stratified
 from pagella.metrics.scores import Estimate, Outcome, Reference, Score, flag_warnings
@@ -66,7 +66,7 @@ def assess(evaluation: Evaluation) -> Result:
         references,
         warnings=[*flag_warnings(outcomes, _FLAGS), *_one_count_warnings(properties)],
         caveats=caveats,
-        scorers={"reading": READER_VERSION},
+        scorers={"reading": reading_version(trial.reply for trial in trials)},
         notes=[*notes, *_average_notes(scores), *([] if parsed else [_NO_PARSER])],
         # Cons.+ is never paired, since each model has its own subset.
         tallies=[

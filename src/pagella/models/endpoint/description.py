@@ -46,7 +46,7 @@ def describe(server: Server, retries: int) -> Description:
 
 
 def _llama_server(server: Server, models: list[dict[str, Any]]) -> Description:
-    from pagella.models.llama.template import habits_of
+    from pagella.models.llama.template import habits_of, treatment_of
 
     client = Client(server)
     properties = client.properties
@@ -63,7 +63,9 @@ def _llama_server(server: Server, models: list[dict[str, Any]]) -> Description:
     }
     told["weights"] = _fingerprint(client, told)
     habits = habits_of(properties.chat_template, properties.bos_token, properties.eos_token)
-    told |= {"gap": habits.gap} if habits.gap else {}
+    told |= treatment_of(habits)
+    if "<|end|>" in properties.chat_template and not habits.reasoning:
+        told["reasoning"] = "none"  # records without this took it for gpt-oss
     abilities = {"thinks": habits.thinks, "chats": habits.chats, "window": properties.window}
     name = told["file"] if model.get("id") == properties.model_path else model.get("id")
     return Description("llama.cpp", str(name), told, abilities)
