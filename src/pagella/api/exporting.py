@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from warnings import warn
 
+from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, load, unwrap
 from pagella.core.errors import InputError, listing, unknown
 from pagella.report.exports.files import write_files
 from pagella.report.exports.formats import FORMATS, Format, table_format
 from pagella.report.exports.grid import Layout
-from pagella.report.privacy import without_paths
 from pagella.report.table import ScoreTable
 
 

@@ -5,6 +5,7 @@ from getpass import getuser
 from pathlib import Path
 from typing import Any
 
+from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, load, unwrap
 from pagella.core.cache import write_whole
 from pagella.core.errors import InputError
@@ -58,8 +59,10 @@ def write_page(
     figures: Folder | None,
 ) -> Sequence[str]:
     from pagella.report.page import build_page
+    from pagella.report.page.pictures import page_pictures
 
-    page = build_page(results, warnings, runs, items)
+    shown = [each for each in results if (not each.is_restricted if items is None else items)]
+    page = build_page(*without_paths(results, warnings, runs), page_pictures(shown), items)
     write_whole(path, [page.html.encode(errors="replace")])
     if figures is not None:
         for name, pdf in page.pdfs().items():

@@ -13,6 +13,7 @@ from pagella.api.dry_run import dry_run
 from pagella.api.jobs import Found, Job, job_for_model, read_tasks, split_options
 from pagella.api.leeway import Leeway
 from pagella.api.options import RUN, taking
+from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, unwrap
 from pagella.catalog.studyfile import Entry, Study, Table, read_study
 from pagella.core.cache import write_whole
@@ -24,7 +25,6 @@ from pagella.report.exports.grid import Layout, grid
 from pagella.report.exports.latex import as_latex
 from pagella.report.exports.markdown import as_markdown
 from pagella.report.names import in_step_order
-from pagella.report.privacy import without_paths
 from pagella.report.table import ScoreTable
 from pagella.report.terminal import warn
 from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES

@@ -110,7 +110,8 @@ _MARK = re.compile(
 )
 _ANSWER_END = re.compile(_any_of(["<|return|>", *(marks.ending for marks in MARKS.values())]))
 _SINCE_VERSION_3 = re.compile(
-    r"<response>|to=self<|<\|(think|content\w*|open|close)\|>|FINAL RESPONSE\]|\w[:|]think>|think:open"
+    r"<response>|to=self<|<\|(think|content\w*|open|close)\|>|FINAL RESPONSE\]"
+    r"|\w[:|]think>|think:opensource"
 )
 _WRAPPED = re.compile(r"\s*<response>(.*?)(?:</response>|\Z)", re.DOTALL)  # after Granite's thought
 

@@ -21,11 +21,9 @@ from pagella.report.page.contrasts import contrasts
 from pagella.report.page.entries import subjects_of
 from pagella.report.page.items import packed, packed_items
 from pagella.report.page.naming import capitalised, metric_name
-from pagella.report.page.pictures import page_pictures
 from pagella.report.page.sections import group_parts, sections
 from pagella.report.page.tables import side_by_side
 from pagella.report.page.terms import Glossary
-from pagella.report.privacy import without_paths
 from pagella.report.table import ScoreTable
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -47,12 +45,8 @@ class Page:
 
 
 def build_page(
-    results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path], items: bool | None
+    results: Sequence[Result], warnings: Sequence[str], pictures: dict[str, str], items: bool | None
 ) -> Page:
-    pictures = page_pictures(
-        [r for r in results if items or (items is None and not r.is_restricted)]
-    )
-    results, warnings = without_paths(results, warnings, folders)
     scores = ScoreTable(results)
     board = scores.ranking()
     scores.models = {place.run: place.name for place in board.places} | scores.models
