@@ -13,9 +13,11 @@ from pagella.core.tables.rows import (
     Row,
     RowError,
     Table,
+    Unreadable,
     as_written,
     cell_text,
     column_name,
+    unstyled,
     usable_rows,
 )
 from pagella.core.text import check_file
@@ -27,10 +29,12 @@ __all__ = [
     "Row",
     "RowError",
     "Table",
+    "Unreadable",
     "as_written",
     "cell_text",
     "column_name",
     "read_table",
+    "unstyled",
     "usable_rows",
 ]
 

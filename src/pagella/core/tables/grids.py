@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
-from pagella.core.tables.rows import Row, Table, Unreadable, check_distinct, column_name, to_cell
+from pagella.core.tables.rows import (
+    Row,
+    Table,
+    Unreadable,
+    check_distinct,
+    column_name,
+    to_cell,
+    unstyled,
+)
 from pagella.core.text import decoded
 
 if TYPE_CHECKING:
@@ -42,7 +50,7 @@ def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) ->
 
 
 def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
-    from pagella.core.tables.sheets import read_sheets  # its libraries are slow to import
+    from pagella.core.tables.workbooks import read_sheets  # its libraries are slow to import
 
     sheets = read_sheets(path)
     headers = {
@@ -58,12 +66,24 @@ def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) 
         )
     if not tables:
         return Table(path, (), [])
-    grid = sheets[tables[0]].lines(header=headers[tables[0]][1] if best else None)
+    sheet, header = sheets[tables[0]], headers[tables[0]][1]
+    grid = sheet.lines(header=header if best else None)
     table = _table(path, grid, expected, headerless, separated=False)
     cells = len(table.rows) * len(table.columns)
     limits.enforce(path, cells, limits.SHEET_CELLS, "cells in a sheet")
     empty = dict.fromkeys(table.columns, "")
-    rows = [row if row.problem else Row({**empty, **row.cells}) for row in table.rows]
+    names = {at: column_name(str(unstyled(value))) for at, value in grid[header].items()}
+    pasted = sheet.pasted_by_row()
+    numbers = sorted(sheet.rows)[len(grid) - len(table.rows) :]
+    rows = [
+        replace(
+            row,
+            cells=row.cells if row.problem else {**empty, **row.cells},
+            hidden=number in sheet.hidden,
+            pasted=tuple((names.get(at, ""), picture) for at, picture in pasted.get(number, ())),
+        )
+        for number, row in zip(numbers, table.rows, strict=True)
+    ]
     return replace(table, rows=rows)
 
 
@@ -116,7 +136,7 @@ def _find_header(grid: Sequence[Line], expected: set[str]) -> tuple[int, int]:
 
     def matches(line: Line) -> int:
         # Single letters are options' columns in a header, but answers in the rows below.
-        names = {column_name(str(value)[:200]) for value in line.values()} & expected
+        names = {column_name(str(unstyled(value))[:200]) for value in line.values()} & expected
         return len(names) if any(len(name) > 1 for name in names) else 0
 
     found = [matches(line) for line in grid[:_HEADER_WITHIN]]
@@ -141,7 +161,7 @@ def _table(
     else:
         header = grid[position] if grid else {}
         named = sorted(at for at in header if not isinstance(header[at], Unreadable))
-        columns = {at: column_name(str(cell(header[at]))) for at in named}
+        columns = {at: column_name(str(cell(unstyled(header[at])))) for at in named}
         # A note beside a sheet's table shifts no cell, as a stray separator does.
         body, closed = grid[position + 1 :], separated
     check_distinct(path, columns.values())

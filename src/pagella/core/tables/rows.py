@@ -43,11 +43,26 @@ class _Tidied(str):
     original: str
 
 
+class Styled(str):
+    """A cell's text with tags such as <u>, for words that its sheet sets apart."""
+
+    plain: str
+
+    @classmethod
+    def of(cls, tagged: str, plain: str) -> "Styled":
+        styled = cls(tagged)
+        styled.plain = plain
+        return styled
+
+
 @dataclass(frozen=True)
 class Row:
     cells: Mapping[str, Cell]
     problem: str = ""  # why none of its cells can be trusted
     number: int = 0  # among the data rows, from 1; empty rows do not count
+    hidden: bool = False  # in its sheet
+    # Pictures that float over it in its sheet, each with the column in which it starts.
+    pasted: tuple[tuple[str, Unreadable], ...] = ()
 
     def cell(self, column: str | None) -> Cell:
         """A column's cell, or the part of it that a name like `answers.text[0]` reaches."""
@@ -66,6 +81,11 @@ class Table:
     path: Path
     columns: tuple[str, ...]  # as `column_name` gives them
     rows: Sequence[Row]
+    in_use: frozenset[int] | None = None  # the numbers of one split's rows, where it has several
+
+    @property
+    def rows_in_use(self) -> Sequence[Row]:
+        return [row for row in self.rows if self.in_use is None or row.number in self.in_use]
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has, or of these parts that some row has."""
@@ -161,11 +181,18 @@ def as_written(text: str) -> str:
     return text.original if isinstance(text, _Tidied) else text
 
 
+def unstyled(value: T) -> T | str:
+    """Without the tags of a sheet's styles, which are no part of a gold or a column's name."""
+    return value.plain if isinstance(value, Styled) else value
+
+
 def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
     """A typed value as the text that its author saw."""
     match value:
         case _Tidied():
             return value
+        case Styled():
+            return Styled.of(*(str(to_cell(str(text), path)) for text in (value, value.plain)))
         case str():
             limits.enforce(path, len(value), limits.CELL_CHARACTERS, "characters in a cell")
             # Half an emoji, which JSON can spell, cannot be tokenised or stored.
@@ -179,8 +206,8 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
             return Embedded("holds a file, not text", value) if value else ""
         case None:
             return ""
-        case bool():  # Italian Excel turns a typed Vero into a boolean
-            return "Vero" if value else "Falso"
+        case bool():
+            return "true" if value else "false"
         case float():  # a spreadsheet shows 15 digits, and 1.0 as 1
             whole = value.is_integer() and abs(value) < 1e21
             return "" if value != value else str(int(value)) if whole else f"{value:.15g}"
