@@ -140,17 +140,17 @@ def _prepared(
     return Table(table.path, tuple(dict.fromkeys([*table.columns, *added])), rows), warnings
 
 
-def _reader(prepare: Callable[[Row], Added], needs: str) -> Reader:
+def _reader(prepare: Callable[[Row], Added], needs: str, optional: str = "") -> Reader:
     names = needs.split()
     return Reader(
         partial(_prepared, prepare, names),
-        own_columns=lambda _: {"made from": names},
+        own_columns=lambda table: {"made from": [*names, *filter(table.find, optional.split())]},
         own_names=names,
     )
 
 
 PREPARING = {
-    "arc": _reader(_arc, "instruction option_a option_b option_c option_d"),
+    "arc": _reader(_arc, "instruction option_a option_b option_c option_d", "option_e"),
     "hellaswag": _reader(_hellaswag, "activity_label ctx_a ctx_b endings"),
     "xcopa": _reader(_xcopa, "premise question choice1 choice2"),
     "squad": _reader(_squad, "answers"),

@@ -26,7 +26,7 @@ from pagella.core.task import (
 )
 from pagella.core.text import read_text
 from pagella.kinds import KINDS
-from pagella.kinds.rewording import worded
+from pagella.kinds.rewording import with_choices_listed, worded
 from pagella.kinds.settings import PromptSettings
 from pagella.metrics.scorers import SCORERS
 from pagella.models.settings import ModelSettings
@@ -131,7 +131,10 @@ class TaskFile:
         if settings.preset:
             settings.refuse({"template", "cue"} & given.keys(), f"with --preset {settings.preset}")
         task = task.changed(prompts=_picked(task, settings), metrics=_metrics(task, settings))
-        return worded(task, settings.template, getattr(settings, "label", ())), settings
+        task = worded(task, settings.template, getattr(settings, "label", ()))
+        if task.kind == "choice" and settings.is_written:
+            task = with_choices_listed(task, settings.system)
+        return task, settings
 
     def _overlaid(self, given: dict[str, Any]) -> dict[str, Any]:
         keys = dict(self.keys)

@@ -1,14 +1,14 @@
-"""A task in other words: those of --template and --label, or of an audit's wording."""
+"""A task in other words: those of --template, --label or an audit, or with its choices listed."""
 
 import re
 from collections.abc import Sequence
 
 from pagella.core.errors import InputError
-from pagella.core.task import Task
+from pagella.core.task import Task, TaskPrompt
 from pagella.core.text import normalise
 from pagella.kinds.labels import reworded
 from pagella.kinds.rows import cells_in_prompts
-from pagella.kinds.templates import placeholders, substituted
+from pagella.kinds.templates import part_templates, placeholders, role_of, substituted
 
 
 def worded(task: Task, template: str | None, words: Sequence[str]) -> Task:
@@ -22,6 +22,47 @@ def worded(task: Task, template: str | None, words: Sequence[str]) -> Task:
     if template is not None:
         prompts = [prompts[0].model_copy(update={"text": _checked(task, template)})]
     return task.changed(prompts=tuple(prompts))
+
+
+def with_choices_listed(task: Task, system: str | None) -> Task:
+    """Likelihood needs no list of the choices, but a writer has to be told what they are."""
+    prompts = tuple(
+        prompt if _shows_choices(task, prompt, system) else _listing(prompt)
+        for prompt in task.prompts
+    )
+    return task.changed(prompts=prompts, version=task.version + (prompts != task.prompts))
+
+
+def _shows_choices(task: Task, prompt: TaskPrompt, system: str | None) -> bool:
+    if not prompt.text or not prompt.choices:  # minimal pairs, or an exam, which lists its own
+        return True
+    shown = "\n".join([prompt.description, prompt.text, prompt.reply])
+    parts = [task.parts[name] for name in placeholders(shown) if name in task.parts]
+    shown = "\n".join([shown, *(text for part in parts for text in part_templates(part))])
+    used = set(placeholders(shown))
+    if prompt.listing:
+        return "choices" in used
+    if isinstance(prompt.choices, str):
+        return sum(role_of(name) == role_of(prompt.choices) and "[" in name for name in used) > 1
+
+    def is_shown(choice: str) -> bool:
+        if cells := placeholders(choice):
+            return used >= set(cells)
+        # A bare letter or digit points at an option that a cell prints.
+        words = rf"(?<!\w){re.escape(choice.strip())}(?!\w)"
+        is_a_mark = re.fullmatch(r"\W*\w\W*", choice)
+        return bool(is_a_mark or re.search(words, f"{system or ''}\n{shown}", re.IGNORECASE))
+
+    return all(map(is_shown, prompt.choices))
+
+
+def _listing(prompt: TaskPrompt) -> TaskPrompt:
+    """The list goes before a last line such as `Risposta:`, or else at the end with that line."""
+    question, _, cue = prompt.text.rstrip().rpartition("\n")
+    if not question or placeholders(cue):
+        question, cue = prompt.text.rstrip(), "Risposta:"
+    changes = {"text": f"{question}\n{{choices}}\n{cue}"}
+    return prompt.model_copy(update=changes | {"listing": prompt.listing or "{letter}. {text}"})
 
 
 def _checked(task: Task, template: str) -> str:
