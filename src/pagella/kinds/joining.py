@@ -2,81 +2,177 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 
 from pagella.core.errors import InputError, listing, rows_warning
 from pagella.core.plan import Dataset
 from pagella.core.tables import Row, Table
+from pagella.core.task import Task
 from pagella.kinds.columns import ID, read_id
 from pagella.kinds.items import Item
 
+_ID_NAME = re.compile(r"(?:.*[_.-]|custom|uu?|gu|item|doc)?id|id_.*|key|chiave|codice")
+_NUMBERED = re.compile(r"(\D*)(\d{1,18})")
+_NOT_SHOWN = ("id", "type", "grade", "test")  # roles
+
+
+@dataclass(frozen=True)
+class _Link:
+    """A column of the data, and the column of the predictions that repeats it."""
+
+    name: str  # in the predictions
+    column: str  # in the data
+    ours: Mapping[int, str]  # by the number of the data's row
+    theirs: Sequence[str]  # in the order of the predictions
+
+    @property
+    def distinct(self) -> int:
+        return len(set(self.ours.values()))
+
+    @property
+    def overlap(self) -> float:
+        """The share of the predictions' values that the data has."""
+        known = set(self.ours.values()) - {""}
+        return sum(value in known for value in self.theirs) / len(self.theirs)
+
 
 def join(
-    table: Table, dataset: Dataset[Item], apart: set[str | None], noun: str, loose_ids: bool = False
+    task: Task, table: Table, dataset: Dataset[Item], answers: Collection[str], noun: str
 ) -> tuple[dict[int, Row], list[str]]:
-    """Each item's row of predictions, by what the two files share, and warnings on how it went.
+    """Each item's row of predictions, and warnings on how it was found.
 
-    That is the row's number, an id, or any other column that tells rows apart. What else they
-    share, `apart` aside, is checked.
+    Rows are matched by their number, an id, other columns that both files have, or position.
+    `answers` are the columns that hold the predictions, which play no part in the match.
     """
-    data = dataset.table
-    assert data is not None
-    own_id, their_id = dataset.columns.get("id"), table.find(dataset.columns.get("id", "id"), *ID)
-    shared = {name: name for name in data.columns if name in table.columns and name not in apart}
-    if (text := dataset.columns.get("text")) and table.find(text, "text"):
-        shared[text] = table.require(text, "text")
-    shared = {
-        ours: theirs for ours, theirs in shared.items() if ours != own_id and theirs != their_id
-    }
-    sound = [row for row in data.rows if not row.problem]
-    ids = {row.number: read_id(row, own_id) or str(row.number) for row in sound}
-    strangers = bool(their_id) and set(ids.values()).isdisjoint(
-        read_id(r, their_id) for r in table.rows
-    )
-    key = next((n for n in shared if len({_loose(row, n) for row in sound}) == len(sound)), None)
+    assert dataset.table is not None
+    whole = len(table.rows) == len(dataset.table.rows)
+    data = dataset.table.rows if whole else dataset.table.rows_in_use
+    links = list(_links(task, table, dataset, data, answers))
+    by_id = _id_link(table, dataset, data, answers, noun)
+    shown = _shown_columns(task, dataset)
+    keys = sorted((link for link in links if link.overlap > 0.5), key=lambda link: -link.distinct)
+    # An official layout has no room for a second key, and its scorer follows the file's order.
+    is_official = bool(task.submission and task.layouts)
+    ignores_ids = bool(task.submission and task.submission.by_position)
 
     how, by_position = [], False
-    if table.find("row") and "row" not in shared:
-        rows = _by_number(table, len(data.rows), noun)
-    elif their_id and not (strangers and (loose_ids or not own_id)) and (own_id or noun != "reply"):
-        rows = _by_value(table, dataset, ids, [read_id(row, their_id) for row in table.rows], "id")
-    elif key:
-        ours = {row.number: _loose(row, key) for row in sound}
-        rows = _by_value(
-            table, dataset, ours, [_loose(row, shared[key]) for row in table.rows], key
-        )
-    elif len(table.rows) == len(data.rows):
-        rows, by_position = {row.number: row for row in table.rows}, True
-        lacks = "has none of the data's ids" if their_id else "shares no id with the data"
-        how.append(f"{table.path.name} {lacks}, so it was matched by position.")
+    if table.find("row") and not dataset.table.find("row"):
+        rows = _by_number(table, len(dataset.table.rows), noun)
+    elif by_id and by_id.overlap:
+        rows = _by_value(table, dataset, [by_id, *keys], answers, is_official)
+    elif keys and not (len(table.rows) == len(data) and _only_confirm_the_order(keys)):
+        rows = _by_value(table, dataset, keys, answers, is_official)
+    elif by_id and by_id.column and not ignores_ids and not keys:
+        rows = _by_value(table, dataset, [by_id], answers, is_official)  # which names the strangers
     else:
-        raise InputError(
-            f"{dataset.source.name} has {len(data.rows):,} rows and {table.path} has "
-            f"{len(table.rows):,}, so they cannot be matched by position: add a column called row."
-        )
+        rows, by_position = _by_position(table, dataset, data, bool(keys) or ignores_ids), True
+        lacks = "has none of the data's ids" if by_id else "shares no id with the data"
+        how.append(f"{table.path.name} {lacks}, so it was matched by position.")
     if missing := [item.row for item in dataset.items if item.row not in rows]:
         raise InputError(
             f"{table.path} has no {noun} for row {listing(missing)}: add one for each."
         )
-
-    asked = {item.row for item in dataset.items}
-    for ours_name, theirs_name in shared.items():
-        unlike = [
-            row.number
-            for row in sound
-            if row.number in asked
-            and not _is_alike(row.cell(ours_name), rows[row.number].cell(theirs_name))
-        ]
-        if unlike and (by_position or 2 * len(unlike) > len(asked) > 2):
-            raise InputError(
-                f"{table.path} has another {theirs_name} than the data in row {listing(unlike)}, "
-                "so the two do not match: give both a column called id, or drop that column."
-            )
-        if unlike:
-            how.append(
-                rows_warning(f"of the data had another {ours_name} in {table.path.name}", unlike)
-            )
+    # Other columns may differ under one name, as the gold's workings and the model's do.
+    for link in (link for link in links if link.column in shown):
+        how += _check(table, dataset, link, rows, by_position)
     return rows, how
+
+
+def _values(rows: Sequence[Row], column: str) -> dict[int, str]:
+    return {row.number: " ".join(read_id(row, column).split()) for row in rows}
+
+
+def _shown_columns(task: Task, dataset: Dataset[Item]) -> set[str]:
+    roles = dataset.columns.keys() - {*task.gold, *_NOT_SHOWN}
+    return {name for role in roles for name in dataset.columns[role].split(", ")}
+
+
+def _links(
+    task: Task, table: Table, dataset: Dataset[Item], data: Sequence[Row], answers: Collection[str]
+) -> Iterator[_Link]:
+    """Columns that have the same name or role in both files, or that hold the same values."""
+    assert dataset.table is not None
+    sound = [row for row in data if not row.problem]
+    theirs = cache(lambda name: list(_values(table.rows, name).values()))
+    names = {column: task.columns.get(role, ()) for role, column in dataset.columns.items()}
+    apart = {*answers, *task.gold, *map(dataset.columns.get, task.gold)}
+    free = [name for name in table.columns if name not in apart]
+    for column in (name for name in dataset.table.columns if name not in apart):
+        ours = _values(sound, column)
+        for name in free:
+            link = _Link(name, column, ours, theirs(name))
+            if name == column:
+                yield link
+            elif 2 * link.distinct > len(sound) and name not in dataset.table.columns:
+                is_alias = name in names.get(column, ()) or _ID_NAME.fullmatch(name)
+                if link.overlap > 0.5 if is_alias else _is_a_copy(link):
+                    yield link
+
+
+def _is_a_copy(link: _Link) -> bool:
+    """Whether a column of another name has the data's values, and does not just count its rows."""
+    numbers = [int(value) for value in link.theirs if re.fullmatch(r"\d{1,18}", value)]
+    counts = bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(link.theirs)))
+    return not counts and not Counter(link.theirs) - Counter(link.ours.values())
+
+
+def _id_link(
+    table: Table, dataset: Dataset[Item], data: Sequence[Row], answers: Collection[str], noun: str
+) -> _Link | None:
+    """The column that holds most of the data's ids. For classes, row numbers stand in for ids."""
+    own = dataset.columns.get("id", "")
+    if not own and noun == "reply":
+        return None
+    sound = [row for row in data if not row.problem]
+    ids = {number: id or str(number) for number, id in _values(sound, own).items()}
+    assert dataset.table is not None
+    others = set(dataset.table.columns) - {own}  # such as the id of a passage
+    names = [name for name in _id_columns(table, own) if name not in {*answers, *others}]
+    links = [_Link(name, own, ids, list(_values(table.rows, name).values())) for name in names]
+    if not links:
+        return None
+    best = max(links, key=lambda link: len(set(link.theirs) & set(ids.values())))
+    for rival in links:
+        if rival.theirs != best.theirs and sorted(rival.theirs) == sorted(best.theirs):
+            raise InputError(
+                f"In {table.path}, both {best.name} and {rival.name} could hold the data's ids, "
+                "and they differ: drop the one that does not."
+            )
+    return best
+
+
+def _id_columns(table: Table, own: str = "") -> list[str]:
+    likely = filter(_ID_NAME.fullmatch, table.columns)
+    return list(dict.fromkeys(filter(None, map(table.find, [own, *ID, *likely]))))
+
+
+def _only_confirm_the_order(keys: Sequence[_Link]) -> bool:
+    """Whether columns that cannot tell all rows apart are the same in both files, row by row."""
+    together = list(zip(*(link.ours.values() for link in keys), strict=True))
+    in_order = all(list(link.ours.values()) == link.theirs for link in keys)
+    return in_order and len(set(together)) < len(together)
+
+
+def _by_position(
+    table: Table, dataset: Dataset[Item], data: Sequence[Row], is_confirmed: bool
+) -> dict[int, Row]:
+    if len(table.rows) != len(data):
+        raise InputError(
+            f"{dataset.source.name} has {len(data):,} rows and {table.path} has "
+            f"{len(table.rows):,}, so they cannot be matched by position: add a column called row."
+        )
+    for name in () if is_confirmed else _id_columns(table):
+        found = [_NUMBERED.fullmatch(value) for value in _values(table.rows, name).values()]
+        numbered = [(match[1], int(match[2])) for match in found if match]
+        is_series = len(set(numbered)) == len(found) and len({word for word, _ in numbered}) == 1
+        if is_series and numbered != sorted(numbered):
+            raise InputError(
+                f"{table.path} is not in the order of its {name}, which the data lacks, so it "
+                "cannot be matched by position: add those ids to the data, or a column called row."
+            )
+    return {ours.number: theirs for ours, theirs in zip(data, table.rows, strict=True)}
 
 
 def _by_number(table: Table, rows: int, noun: str) -> dict[int, Row]:
@@ -95,19 +191,54 @@ def _by_number(table: Table, rows: int, noun: str) -> dict[int, Row]:
 
 
 def _by_value(
-    table: Table, dataset: Dataset[Item], ours: Mapping[int, str], theirs: Sequence[str], name: str
+    table: Table,
+    dataset: Dataset[Item],
+    keys: Sequence[_Link],
+    answers: Collection[str],
+    is_official: bool,
 ) -> dict[int, Row]:
-    """A value that the data itself repeats is matched in order."""
-    known, given = Counter(ours.values()), Counter(theirs)
-    wanted = Counter(ours[item.row] for item in dataset.items)
+    """Match by the first key. Where the data repeats its value, the other keys decide."""
+    first = keys[0]
+    _refuse_misfits(table, dataset, first)
+    if is_official and list(first.ours.values()) == first.theirs:
+        return dict(zip(first.ours, table.rows, strict=True))
+    times = Counter(first.ours.values())
+    ours: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    theirs: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for number, value in first.ours.items():
+        ours[tuple(key.ours[number] for key in (keys if times[value] > 1 else [first]))] += [number]
+    for place, (value, row) in enumerate(zip(first.theirs, table.rows, strict=True)):
+        theirs[tuple(key.theirs[place] for key in (keys if times[value] > 1 else [first]))] += [row]
+
+    items = {item.row: item.key.partition("-")[0] for item in dataset.items}
+    rows: dict[int, Row] = {}
+    for values, numbers in ours.items():
+        given, asked = theirs[values], [number for number in numbers if number in items]
+        # A file may cover the whole data, or only the sample that was asked.
+        numbers = numbers if len(given) == len(numbers) else asked
+        said = {repr([row.cell(name) for name in answers]) for row in given}
+        if asked and len(said) > 1 and len({items.get(number) for number in numbers}) > 1:
+            raise InputError(
+                f"Rows {listing(numbers)} of {dataset.source.name} have the same {first.column}, "
+                f"{values[0][:30]!r}, and nothing in {table.path} tells them apart: give each "
+                "row an id of its own, or add the question or a column called row to that file."
+            )
+        rows |= zip(numbers, given, strict=False)
+    return rows
+
+
+def _refuse_misfits(table: Table, dataset: Dataset[Item], link: _Link) -> None:
+    known, given = Counter(link.ours.values()), Counter(link.theirs)
+    wanted = Counter(link.ours[item.row] for item in dataset.items)
     assert dataset.table is not None
-    unread = len(dataset.table.rows) - len(ours)  # rows so broken that not even their id is known
+    unread = len(dataset.table.rows) - len(link.ours)  # broken, or of another split
     unknown = [each for each in given if each not in known]
     faults = {
         "missing": list(wanted - given),
         "repeated": [each for each, count in given.items() if count > max(known[each], 1)],
         "unknown": unknown if len(unknown) > unread else [],
     }
+    name = "id" if link.column == dataset.columns.get("id", "") else link.column
     found = [
         f"{len(values):,} {fault} {name}{'s' * (len(values) > 1)} "
         f"({listing((each[:30] for each in values), 5)})"
@@ -116,16 +247,6 @@ def _by_value(
     ]
     if found:
         raise InputError(f"{table.path} has {' and '.join(found)}: {_remedy(faults, name)}.")
-    waiting = defaultdict(list)
-    for value, row in reversed(list(zip(theirs, table.rows, strict=True))):
-        waiting[value].append(row)
-    # A file may cover the whole data, or only the sample that was asked.
-    asked = {item.row for item in dataset.items}
-    return {
-        number: waiting[value].pop()
-        for number, value in ours.items()
-        if number in asked or given[value] == known[value]
-    }
 
 
 def _remedy(faults: Mapping[str, Sequence[str]], name: str) -> str:
@@ -136,11 +257,30 @@ def _remedy(faults: Mapping[str, Sequence[str]], name: str) -> str:
     return "give a row for each item or, for a sample, pass the run's --limit and --seed"
 
 
-def _loose(row: Row, column: str) -> str:
-    return " ".join(str(row.cell(column)).split())
+def _check(
+    table: Table, dataset: Dataset[Item], link: _Link, rows: Mapping[int, Row], by_position: bool
+) -> list[str]:
+    """Refuse a match that a shared text contradicts, and warn of texts that merely differ."""
+    pairs = {
+        item.row: (link.ours[item.row], link.theirs[rows[item.row].number - 1])
+        for item in dataset.items
+    }
+    times = Counter(link.ours.values())
+    swapped = [
+        row for row, (ours, theirs) in pairs.items() if ours != theirs and times[theirs] == 1
+    ]
+    unlike = [row for row, pair in pairs.items() if not _is_alike(*pair)]
+    if swapped or (unlike and (by_position or 2 * len(unlike) > len(pairs) > 2)):
+        raise InputError(
+            f"{table.path} has another {link.name} than the data in row "
+            f"{listing(swapped or unlike)}, so the two do not match: check that it was made from "
+            "this data, or rename that column if it holds something else."
+        )
+    what = f"of the data had another {link.column} in {table.path.name}"
+    return [rows_warning(what, unlike)] if unlike else []
 
 
-def _is_alike(ours: object, theirs: object) -> bool:
+def _is_alike(ours: str, theirs: str) -> bool:
     """Texts get anonymised, cut and cleaned, so half of the shorter one's words are enough."""
-    one, other = (set(re.findall(r"\w+", str(text).casefold())) for text in (ours, theirs))
+    one, other = (set(re.findall(r"\w+", text.casefold())) for text in (ours, theirs))
     return 2 * len(one & other) >= min(len(one), len(other))

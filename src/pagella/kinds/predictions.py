@@ -8,19 +8,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pagella.core import finish_reasons
 from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, listing
 from pagella.core.plan import Dataset, Plan, Records, Stage
 from pagella.core.requests import Abilities, Generated, Labelled, Output, Prompt, ScoreRequest
 from pagella.core.settings import ChatSettings, DecodingSettings, column_roles
-from pagella.core.tables import Row, RowError, Table, read_table
+from pagella.core.tables import Row, RowError, Table, read_table, unstyled
 from pagella.core.task import Submission, Task
 from pagella.kinds import second_reading
 from pagella.kinds.columns import ID, find_columns, has_content, holds, read_headerless
 from pagella.kinds.decisions import classify
 from pagella.kinds.items import Item, Question, pose
 from pagella.kinds.joining import join
-from pagella.kinds.labels import Label, labels_of, reworded
+from pagella.kinds.labels import Label, class_key, labels_of, reworded
 from pagella.kinds.plan import first_stage, named
 from pagella.kinds.settings import LabelSettings, PromptSettings
 from pagella.store.evaluation import Evaluation
@@ -28,7 +29,12 @@ from pagella.store.evaluation import Evaluation
 FOR_MODELS = {*ChatSettings.model_fields, *DecodingSettings.model_fields} - {"limit", "seed"} | {
     *("template", "preset", "cue", "shots", "shots_from", "calibrate", "whole_word", "ask_again")
 }
-_RESPONSE = ("response", "reply", "completion", "generation", "model_output")
+_RESPONSE = (
+    *("response", "reply", "completion", "generation", "model_output"),
+    "response.body.choices[0].message.content",  # the results of OpenAI's batches
+)
+_FINISH_REASON = ("finish_reason", "finishreason", "done_reason", "stop_reason", "stopreason")
+_NO_REASON = re.compile(r"|none|null|nan|n/?a|-|\d+|<.*>", re.IGNORECASE)  # or the token that ended
 _PREDICTION = ("prediction", "pred", "predicted", "predicted_label", "y_pred", "predizione")
 
 Imported = tuple[Plan, Mapping[str, Output]]
@@ -92,19 +98,21 @@ def _replies(
     path: Path,
     reader: Abilities | None,
 ) -> Imported:
+    if task.kind == "label" and not task.prompts[0].labels:
+        raise InputError(
+            f"To read written replies, {task.name} needs --label NAME=word for each class "
+            f"(the data has {listing(_classes(task, dataset)) or 'none'})."
+        )
     given = _named_columns(settings)
     table = read_table(path, [*_RESPONSE, *given.values(), "row", *ID])
     column = find_columns(table, {"response": _RESPONSE}, given).get("response")
     column = column or table.require("response", remedy="pass --column response=NAME")
     questions = {item.row: pose(task, task.prompts[0], item, True) for item in dataset.items}
     try:
-        rows, how = join(table, dataset, {column, *map(dataset.columns.get, task.gold)}, "reply")
+        rows, how = join(task, table, dataset, [column], "reply")
+        reason = _finish_reason_column(table, column)
         replies = {
-            named(task.prompts[0], row): Generated(
-                _shown(question),
-                rows[row].text(column),
-                rows[row].text("finish_reason") == "length",
-            )
+            named(task.prompts[0], row): _reply(question, rows[row], column, reason)
             for row, question in questions.items()
         }
     except RowError as error:
@@ -121,6 +129,33 @@ def _replies(
     return replace(
         plan, stages=[*plan.stages, *second_reading.stages(each, reader, "reader")]
     ), replies
+
+
+def _finish_reason_column(table: Table, response: str) -> str | None:
+    """It is a column of its own, or a field of one of the objects that hold the reply."""
+    steps = response.split(".")
+    levels = ["".join(f"{step}." for step in steps[:n]) for n in reversed(range(len(steps)))]
+    names = (level + name for name in _FINISH_REASON for level in levels)
+    return next((name for name in names if table.find(name) and has_content(table, name)), None)
+
+
+def _reply(question: Question, row: Row, column: str, reason_column: str | None) -> Generated:
+    reason = row.text(reason_column)
+    blocked = finish_reasons.is_blocked(reason)
+    is_whole = bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
+    text = unstyled(row.text(column))
+    return Generated(_shown(question), text, not is_whole and not blocked, blocked=blocked)
+
+
+def _classes(task: Task, dataset: Dataset[Item]) -> list[str]:
+    """Those of the whole data, since a sample may lack one."""
+    assert dataset.table is not None
+    column = dataset.columns.get(task.gold[0])
+    cells = (row.cell(column) for row in dataset.table.rows_in_use if not row.problem)
+    classes = {gold for item in dataset.items for gold in item.gold}
+    if len(dataset.items) < dataset.size:
+        classes |= {class_key(cell) for cell in cells if cell and isinstance(cell, str)}
+    return sorted(classes)
 
 
 def _shown(question: Question) -> str:
@@ -152,8 +187,7 @@ def _labels(task: Task, dataset: Dataset[Item], settings: LabelSettings, path: P
         raise InputError("The data has no gold column to score against: pass --column label=NAME.")
     settings = settings.model_copy(update={"method": "imported"})
     if not task.prompts[0].labels:
-        classes = sorted({gold for item in items for gold in item.gold})
-        numbered = tuple(f"{name}={number}" for number, name in enumerate(classes))
+        numbered = tuple(f"{name}={n}" for n, name in enumerate(_classes(task, dataset)))
         settings = settings.model_copy(update={"label": numbered})
         task = task.changed(prompts=(reworded(task, task.prompts[0], numbered),))
     labels, form = labels_of(task, task.prompts[0]), _form(task)
@@ -176,8 +210,8 @@ def _labels(task: Task, dataset: Dataset[Item], settings: LabelSettings, path: P
     if faults:
         found = "; ".join(f"{fault} (row {listing(rows)})" for fault, rows in faults.items())
         raise InputError(f"{path} cannot be scored, as {found}: correct the file.")
-    apart = {*(name for name, _ in columns), *form.columns, *map(dataset.columns.get, task.gold)}
-    rows, how = join(table, dataset, apart - {*ID, "text"}, "prediction", form.by_position)
+    answers = {name for name, _ in columns} | {*form.columns} - {*ID, "text"}
+    rows, how = join(task, table, dataset, answers, "prediction")
     outputs = {
         named(task.prompts[0], item.row): Labelled(predicted[rows[item.row].number])
         for item in items

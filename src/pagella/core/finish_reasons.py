@@ -1,0 +1,23 @@
+"""What a reply's `finish_reason` says, in the spellings of the various servers and APIs."""
+
+import re
+
+_FINISHED = {
+    *("stop", "stopped", "stopsequence", "eos", "eostoken", "endturn", "end", "word"),
+    *("complete", "completed", "finished", "done"),
+}
+_BLOCKED = re.compile(r"content(?:filter|policy)|safety|prohibited|blocklist|recitation|refusal")
+
+
+def is_blocked(reason: str) -> bool:
+    return bool(_BLOCKED.match(_letters(reason)))
+
+
+def is_finished(reason: str) -> bool:
+    """There are many words for a reply that was cut off, so only known endings count."""
+    return _letters(reason) in _FINISHED
+
+
+def _letters(reason: str) -> str:
+    """`FinishReason.MAX_TOKENS` is `maxtokens`."""
+    return re.sub(r"[^a-z]", "", reason.lower()).removeprefix("finishreason")
