@@ -72,8 +72,8 @@ def _wordings(options: Mapping[str, str]) -> dict[str, str]:
 
 def _variants(wording: str) -> list[str]:
     """Without its article or verb; a single word in any gender and number, as `uguali`."""
-    if wording == "sì":
-        return ["si"]
+    if wording in ("sì", "si", "si'"):
+        return ["sì", "si"]
     if leading := _LEADING_WORD.match(wording):
         return [wording[leading.end() :]]
     if word := _INFLECTED.fullmatch(wording):

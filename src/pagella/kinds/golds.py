@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from pagella import answers
 from pagella.core.errors import InputError
-from pagella.core.tables import Cell, RowError, as_written, cell_text
+from pagella.core.tables import Cell, RowError, as_written, cell_text, unstyled
 from pagella.core.task import GoldReading
 
 # How an answer is given: by a letter, vero or falso, one of a few texts, a number, or free words.
@@ -18,6 +18,8 @@ _TRUTH = {
     **dict.fromkeys(["v", "vero", "vera", "true"], "vero"),
     **dict.fromkeys(["f", "falso", "falsa", "false"], "falso"),
 }
+_YES = ("sì", "si", "si'", "si’", "sí")
+_ABOUT_SPELLING = re.compile(r"\b(?:ortograf|accent[oia]\b|apostrof|si scrive\b)", re.IGNORECASE)
 _LETTER = re.compile(r"\(?([A-Za-z])(?:(?:[.):]|\s+[-–—=]\s)\s*(.*))?", re.DOTALL)
 # A list of one, as pandas writes it in a CSV.
 _LIST_OF_ONE = re.compile(r"\[\s*(['\"]?)([^,'\"]*)\1\s*\]")
@@ -33,7 +35,7 @@ def answers_in(cell: Cell, column: str, verbatim: bool = False) -> list[str]:
     parts = cell if isinstance(cell, list) else [cell]
     if any(isinstance(part, list) for part in parts):
         raise RowError("its gold has several parts")
-    texts = (part.get("text", part) if isinstance(part, dict) else part for part in parts)
+    texts = (part.get("text", part) if isinstance(part, dict) else unstyled(part) for part in parts)
     if verbatim:
         return list(filter(None, (as_written(cell_text(text, column)) for text in texts)))
     found = (answers.final_answer(cell_text(text, column)) for text in texts)
@@ -52,14 +54,52 @@ def truth_value(gold: str) -> str | None:
     return _TRUTH.get(gold.casefold().removesuffix("."))
 
 
+def yes_or_no(gold: str) -> bool | None:
+    word = gold.casefold().removesuffix(".")
+    return True if word in (*_YES, "yes") else False if word == "no" else None
+
+
+def zero_or_one(gold: str) -> str | None:
+    """The truth value of 0 or 1, where they stand for false and true."""
+    return {"0": "falso", "1": "vero"}.get(_as_number(gold))
+
+
+def flag_value(text: str) -> bool | None:
+    """A cell that says yes or no in any way: `true`, `1`, `sì`, or a cross."""
+    if truth := truth_value(text) or zero_or_one(text):
+        return truth == "vero"
+    return True if text.casefold() == "x" else yes_or_no(text)
+
+
+def is_about_spelling(question: str) -> bool:
+    return bool(_ABOUT_SPELLING.search(question))
+
+
+def spellings_of_yes(gold: str, question: str, answers_no: bool) -> tuple[str, ...]:
+    """The other answers that count where the gold is a yes, as `Sì` does for `SI`.
+
+    `si` is also a pronoun. It is a yes in capitals, or where another gold of the file is `no`.
+    """
+    is_yes = yes_or_no(gold) and (answers_no or gold.isupper())
+    return ("sì", "si") if is_yes and not is_about_spelling(question) else ()
+
+
+def asks_yes_or_no(accepted: Sequence[str]) -> bool:
+    """Whether the answers that count are a no, or a yes with `spellings_of_yes`."""
+    return {"sì", "si"} <= {*accepted} or all(yes_or_no(gold) is False for gold in accepted)
+
+
 def matching_text(gold: str, options: Sequence[str]) -> int | None:
     """Letter case counts first, since a spelling question may turn on it."""
     for form in (str, _loose, _as_number):
         forms = [form(option) for option in options]
         if form(gold) in forms:
             return forms.index(form(gold))
-    truths = list(map(truth_value, options))  # V for the option Vero
-    return truths.index(truth) if (truth := truth_value(gold)) and truth in truths else None
+    for meaning in (truth_value, yes_or_no):  # V for the option Vero, and SI for Sì
+        meanings = list(map(meaning, options))
+        if meaning(gold) is not None and meanings.count(meaning(gold)) == 1:
+            return meanings.index(meaning(gold))
+    return None
 
 
 def gold_position(gold: str, options: Sequence[str], reading: GoldReading) -> int | None:
@@ -105,7 +145,7 @@ def settle_reading(
 
 
 def _loose(text: str) -> str:
-    return " ".join(text.casefold().split()).removesuffix(".")
+    return " ".join(unstyled(text).casefold().split()).removesuffix(".")
 
 
 def _as_number(text: str) -> str:

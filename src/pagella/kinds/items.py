@@ -33,7 +33,7 @@ class Item:
     # An exam's row says how it is answered. Its gold is then the answer itself.
     form: Form | None = None
     option_spans: tuple[Span, ...] = ()  # of each lettered option's own words in its question
-    accepted: tuple[str, ...] = ()  # written answers that count, if not just the gold
+    accepted: tuple[str, ...] = ()  # the answers that count, if not just the gold
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,11 @@ class Question:
 
     @property
     def accepted(self) -> tuple[str, ...]:
-        """The written answers that count."""
+        """The answers that count."""
+        if self.form == "letter" and self.item.accepted and self.options:
+            # By their words, since an audit moves the options.
+            right = self.options[self.gold]
+            return tuple(letter for letter, text in self.options.items() if text == right)
         if self.item.form:
             return self.item.accepted or (self.gold,)
         return self.synonyms or ((self.gold,) if self.choices else self.item.gold)

@@ -1,10 +1,11 @@
 """What is asked about a text: a label, its classes, and the words that stand for them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pagella.core.errors import InputError, listing
@@ -27,7 +28,13 @@ class Label:
 
     def find(self, written: str) -> str | None:
         """The class that a cell or an option names, however it is spelt."""
-        return written if written in self.words else self._by_key.get(class_key(written))
+        if written in self.words:
+            return written
+        key = class_key(written)
+        if key in self._by_key:
+            return self._by_key[key]
+        alike = [name for own, name in self._by_key.items() if _unaccented(own) == _unaccented(key)]
+        return alike[0] if len(alike) == 1 else None
 
     def class_of(self, word: str | None) -> str | None:
         return next((name for name, words in self.words.items() if word in words), None)
@@ -42,6 +49,12 @@ def class_key(written: str) -> str:
     key = written.strip().casefold()
     whole = re.fullmatch(r"(-?\d+)[.,]0+(?:e\+00)?", key)
     return whole[1] if whole else _TRUTH.get(key, key)
+
+
+@lru_cache(maxsize=1024)
+def _unaccented(key: str) -> str:
+    """Class names lose their accents in capitals and in code: `SI`, `attualita`."""
+    return re.sub(r"[\u0300\u0301]|['’]$", "", unicodedata.normalize("NFD", key))
 
 
 def labels_of(task: Task, prompt: TaskPrompt) -> tuple[Label, ...]:

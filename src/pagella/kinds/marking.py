@@ -1,6 +1,5 @@
 """Marking one question: from the model's raw output to right or wrong."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from math import exp, inf
@@ -10,14 +9,13 @@ from pagella import answers
 from pagella.core.digests import draw
 from pagella.core.replies import answer_span, spoken
 from pagella.core.requests import Filled, Generated, Scored
-from pagella.kinds.golds import truth_value
+from pagella.kinds.golds import asks_yes_or_no, is_about_spelling, truth_value
 from pagella.kinds.items import Question
 from pagella.metrics.paper_matcher import paper_matches
 from pagella.metrics.scores import Outcome
 from pagella.store.grades import Verdicts
 
 Ties = Literal["drawn", "first"]
-_ABOUT_SPELLING = re.compile(r"\b(?:ortograf|accent[oia]\b|apostrof|si scrive\b)", re.IGNORECASE)
 
 
 def likeliest(values: Mapping[str, float], ties: Ties, seed: int, key: str) -> str:
@@ -36,17 +34,18 @@ def mark_likelihood(question: Question, scored: Scored, ties: Ties, seed: int) -
         None if is_undecided(scored) else likeliest(values, ties, seed, question.key)
         for values in (logprobs, per_character)
     )
-    gold = None if question.shadowed else question.gold
+    right = question.accepted if question.form == "letter" else (question.gold,)
+    right = () if question.shadowed else right
     return _outcome(
         question,
         scored.prompt,
         prediction=prediction,
-        correct=prediction is not None and prediction == gold,
+        correct=prediction in right,
         logprobs=logprobs,
         flags=flags_of(scored),
         details={
             "prediction_norm": normalised,
-            "correct_norm": normalised is not None and normalised == gold,
+            "correct_norm": normalised in right,
             "gold_probability": 0.0 if prediction is None else _share_of(question.gold, logprobs),
         },
     )
@@ -122,6 +121,10 @@ def read_reply(question: Question, reply: str) -> answers.Reading:
             return answers.read_choice(reply, question.choices)
         case "number":
             return answers.read_number(reply)
+    if asks_yes_or_no(question.accepted):
+        reading = answers.read_choice(reply, ("sì", "no"))
+        if reading.answer:
+            return reading
     return answers.read_words(reply)
 
 
@@ -142,7 +145,7 @@ def is_right(question: Question, answer: str | None) -> bool:
         return answer in map(truth_value, question.accepted)
     if question.form != "words":
         return answer in question.accepted
-    spelling = bool(_ABOUT_SPELLING.search(question.text[slice(*question.own)]))
+    spelling = is_about_spelling(question.text[slice(*question.own)])
     return any(answers.same_words(answer, gold, spelling=spelling) for gold in question.accepted)
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from pagella.core.tables import Cell, RowError, cell_text
+from pagella.core.tables import Cell, RowError, cell_text, column_name
 from pagella.kinds.templates import Span
 
 # In order of trust, since `A` and `E` are also Italian words and `a.` also numbers sub-questions.
@@ -16,6 +16,12 @@ _MARKS = (
     re.compile(r"(?<!\S)\(?([a-z])[.)](?=\s)"),
 )
 _OWN_LETTER = re.compile(r"\(?([A-Z])[.):,]\s*|\(?([a-z])[.)]\s+")
+# The fields of an option that is an object.
+_TEXT = (
+    *("text", "testo", "option", "opzione", "choice", "scelta", "alternativa"),
+    *("answer", "risposta", "content", "contenuto", "value", "valore"),
+)
+_LABEL = ("label", "letter", "lettera", "etichetta", "key", "id")
 
 
 def inline_options(text: str) -> tuple[Span, ...]:
@@ -58,7 +64,7 @@ def listed_options(cell: Cell) -> list[str]:
         cell = cell["text"] if "text" in cell else [{key: text} for key, text in cell.items()]
     if not isinstance(cell, list):
         return _typed_options(cell_text(cell, "the options"))
-    pairs = [_labelled(option) for option in cell]
+    pairs = [labelled(option) for option in cell]
     labels = [label.upper() for label, _ in pairs]
     if sorted(labels) == list(ascii_uppercase[: len(pairs)]):
         pairs.sort(key=lambda pair: pair[0].upper())
@@ -73,10 +79,16 @@ def own_letters(cell: Cell) -> tuple[str, tuple[str, ...]]:
         cell = cell["text"]
     if not isinstance(cell, list):
         return "", tuple(listed_options(cell))
-    pairs = list(map(_labelled, cell))
+    pairs = list(map(labelled, cell))
     letters = "".join(label.upper() for label, _ in pairs if len(label) == 1 and label.isalpha())
     is_own = len(set(letters)) == len(pairs) and letters != ascii_uppercase[: len(pairs)]
     return letters * is_own, tuple(text for _, text in pairs)
+
+
+def twin_letters(texts: Sequence[str], place: int) -> tuple[str, ...]:
+    """The letters of the options that have this one's words, if there are several."""
+    letters = tuple(ascii_uppercase[n] for n, text in enumerate(texts) if text == texts[place])
+    return letters if len(letters) > 1 else ()
 
 
 def checked_options(texts: Sequence[str]) -> list[str]:
@@ -96,9 +108,16 @@ def checked_options(texts: Sequence[str]) -> list[str]:
     return options
 
 
-def _labelled(option: Cell) -> tuple[str, str]:
-    if isinstance(option, dict) and "text" in option:
-        return str(option.get("label", "")), cell_text(option["text"], "an option")
+def labelled(option: Cell) -> tuple[str, str]:
+    """An option's own letter, if it has one, and its text."""
+    fields = (
+        {column_name(k): part for k, part in option.items()} if isinstance(option, dict) else {}
+    )
+    named = [name for name in _TEXT if name in fields]
+    others = [name for name in fields if name not in _LABEL]
+    if named or (len(others) == 1 and len(fields) > 1):
+        label = next((fields[name] for name in _LABEL if name in fields), "")
+        return str(label), cell_text(fields[(named or others)[0]], "an option")
     if isinstance(option, dict) and len(option) == 1:
         [(label, text)] = option.items()
         return label, cell_text(text, "an option")
@@ -109,16 +128,21 @@ def _typed_options(text: str) -> list[str]:
     if not text:
         return []
     if text.startswith(("[", "{")):
-        try:
-            return listed_options(_as_cell(ast.parse(text, mode="eval").body, text))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise RowError("its options start like a list, but are not a valid one") from None
+        return listed_options(literal(text))
     if spans := inline_options(text):
         return checked_options([text[start:end] for start, end in spans])
     for separator in "\n|;":
         if separator in text:
             return checked_options([part.strip() for part in text.split(separator)])
     raise RowError("its options cannot be told apart; put each on a line, or in a column")
+
+
+def literal(text: str) -> Cell:
+    """The list or the object that is typed into a cell."""
+    try:
+        return _as_cell(ast.parse(text, mode="eval").body, text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise RowError("its options start like a list, but are not a valid one") from None
 
 
 def _as_cell(node: ast.expr | None, source: str) -> Cell:
@@ -131,7 +155,7 @@ def _as_cell(node: ast.expr | None, source: str) -> Cell:
             return {str(_as_cell(key, source)): _as_cell(part, source) for key, part in pairs}
         case ast.Constant(value=str(text)):
             return text.encode("utf-16", "surrogatepass").decode("utf-16").strip()
-        case ast.Constant(value=int() | float()) | ast.UnaryOp():
+        case ast.Constant(value=int() | float()) | ast.UnaryOp() | ast.Name(id="true" | "false"):
             return ast.get_source_segment(source, node) or ""
     raise ValueError(node)
 

@@ -14,13 +14,15 @@ from pagella.core.settings import column_roles
 from pagella.core.sources import Source
 from pagella.core.tables import Table, column_name
 from pagella.core.task import Task
-from pagella.kinds import columns, pictures, rows
+from pagella.kinds import columns, flagged, pictures, rows
 from pagella.kinds.columns import ID
 from pagella.kinds.items import Item
 from pagella.kinds.labels import labels_of
-from pagella.kinds.rows import Layout
+from pagella.kinds.rows import Doubt, Layout
 from pagella.kinds.settings import PictureSettings, PromptSettings
 from pagella.kinds.shots import with_shots
+from pagella.kinds.splits import Splits, find_splits
+from pagella.kinds.templates import placeholders, role_of
 
 ReadTable = Callable[[Sequence[Path]], Table]
 OF_PREDICTIONS = ("response", "prediction")  # roles in the file that `pagella score` takes
@@ -47,7 +49,7 @@ class Reader:
     """How a task's files are read. A task's `prepare` names one in the catalog."""
 
     table: Callable[[Task, Source, ReadTable], tuple[Table, list[str]]] = read_ordinary
-    items: Callable[[Table, Layout], tuple[list[Item], list[str]]] = rows.read_items
+    items: Callable[[Table, Layout], tuple[list[Item], list[str], list[Doubt]]] = rows.read_items
     # The columns that it looks for by itself, by what they are for, and names that mark a header.
     own_columns: Callable[[Table], Mapping[str, Sequence[str]]] = lambda table: {}
     own_names: Sequence[str] = ()
@@ -65,24 +67,39 @@ class Data:
     is_shown: bool = True  # to a model, which is not so where its outputs were made elsewhere
 
 
+@dataclass(frozen=True)
+class _Read:
+    dataset: Dataset[Item]
+    skipped: Sequence[str]  # warnings
+    doubts: Sequence[Doubt]
+    splits: Splits | None
+
+
 def read(task: Task, data: Data, settings: PromptSettings) -> Dataset[Item]:
     settings.refuse_the_ignored()
-    whole = _whole(task, data.locate(data.given), data, settings)
+    test = _whole(task, data.locate(data.given), data, settings)
+    whole = test.dataset
     if task.positives and not is_test_set(task, whole.size, whole.items):
         whole = replace(whole, warnings=[*whole.warnings, _unofficial(task, whole)])
     if settings.shots:
-        source = data.locate_examples(settings.shots_from)
+        has_examples = test.splits and test.splits.examples and not settings.shots_from
+        source = whole.source if has_examples else data.locate_examples(settings.shots_from)
         unsliced = settings.model_copy(update={"by": ()})
-        pool = _whole(task, source, data, unsliced) if source else None
+        pool = None
+        if source:
+            found = _whole(task, source, data, unsliced, examples=True)
+            pool = replace(found.dataset, warnings=[*found.skipped, *found.dataset.warnings])
         whole = with_shots(task, whole, pool, settings)
-    warnings = list(whole.warnings)
+    chosen = sample(whole.items, settings.limit, settings.seed)
+    asked = {item.row for item in chosen}
+    doubts = [warning for doubt in test.doubts for warning in doubt.warnings(asked)]
+    warnings = [*test.skipped, *doubts, *whole.warnings]
     # Where Pagella chose the columns, one that it passed over may be a mistake.
     if whole.unused and task.columns:
         warnings.append(
             f"The model sees nothing of the column{'s' * (len(whole.unused) > 1)} "
             f"{listing(whole.unused)}: if one is part of the item, pass --column ROLE=NAME."
         )
-    chosen = sample(whole.items, settings.limit, settings.seed)
     own = {item.row: whole.own_examples[item.row] for item in chosen if whole.own_examples}
     return replace(whole, items=chosen, size=len(whole.items), warnings=warnings, own_examples=own)
 
@@ -93,8 +110,10 @@ def is_test_set(task: Task, size: int, items: Sequence[Item]) -> bool:
     return size == task.size and (sampled or _positives(task, items) == task.positives)
 
 
-def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> Dataset[Item]:
-    """Every item of a file that the method can ask about."""
+def _whole(
+    task: Task, source: Source, data: Data, settings: PromptSettings, examples: bool = False
+) -> _Read:
+    """Every item of a file, or of its split for testing or for `examples`, that can be asked."""
     reader, roles = data.reader, _roles(task, data.reader)
     optional = [pictures.ROLE] * isinstance(settings, PictureSettings)
     named = column_roles(settings.column, [*roles, *optional, *OF_PREDICTIONS])
@@ -105,11 +124,23 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
     read_files = partial(
         columns.read_headerless, expected=expected, layouts=task.layouts, label=label
     )
-    table, warnings = reader.table(task, source, read_files)
+    whole, warnings = reader.table(task, source, read_files)
 
-    by = tuple(_column_for("by", name, table) for name in settings.by)
-    group = _column_for("group", settings.group, table) if settings.group else None
-    layout = Layout(task, settings, {}, by, group)
+    by = tuple(_column_for("by", name, whole) for name in settings.by)
+    group = _column_for("group", settings.group, whole) if settings.group else None
+    claimed = [*expected, *task.ignore, task.subsets.by if task.subsets else ""]
+    if splits := find_splits(whole, set(map(column_name, claimed))):
+        whole = splits.select(whole, examples)
+        warnings += [] if examples else [_other_splits(whole, splits)]
+    table, flag_gold = replace(whole, rows=whole.rows_in_use), ""
+    if flag_column := _flag_column(task, table, named):
+        table = flagged.with_golds(table, flag_column, as_letters=task.kind == "choice")
+        flag_gold = flagged.gold_column(flag_column)
+        if reader.cells:
+            named |= {task.gold[0]: flag_gold, "options": flag_column}
+        elif task.gold[0] not in rows.roles_in_prompts(task):  # as that of the choices may be
+            named |= {task.gold[0]: flag_gold}
+    layout = Layout(task, settings, {}, by, group, flag_gold)
 
     def fits(role: str, column: str) -> bool:
         """A rival for the gold is tried out."""
@@ -124,7 +155,9 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
 
     found = _with_question(task, columns.find_columns(table, roles, named, fits))
     _require(task, table, reader, roles, found)
-    items, skipped = reader.items(table, replace(layout, columns=found))
+    items, skipped, doubts = reader.items(table, replace(layout, columns=found))
+    hidden = [row.number for row in table.rows if row.hidden]
+    doubts.append(Doubt("hidden in the sheet, perhaps by a filter", hidden))
     items = _with_one_spelling(items, by)
     if not items[0].gold:
         settings.refuse(["group", "by", "shots"], "without gold labels")
@@ -136,25 +169,58 @@ def _whole(task: Task, source: Source, data: Data, settings: PromptSettings) -> 
     own = {role: names for role, names in reader.own_columns(table).items() if names}
     known = [*found.values(), *by, group or "", *task.ignore, *task.keep, *named.values()]
     known += [task.subsets.by] if task.subsets else []
+    known += [splits.column if splits else "", flag_gold]
     known += [name for names in (*own.values(), *task.layouts) for name in names]
     pictured = pictures.Pictured(items)
     if isinstance(settings, PictureSettings):
         stated = None if pictures.ROLE in roles else named.get(pictures.ROLE)
         if shown := pictures.picture_columns(table, stated, {*known} - {stated}):
             own[pictures.ROLE], known = shown, [*known, *shown]
-            pictured = pictures.with_pictures(
-                items, table, shown, source.folder, settings, data.is_shown
-            )
-    return Dataset(
+        answers = _answer_columns(task, found, own)
+        pictured = pictures.with_pictures(
+            items, table, shown, answers, source.folder, settings, data.is_shown
+        )
+    elif data.is_shown:
+        pictured = pictures.without_pasted(items, table)
+    dataset = Dataset(
         source,
         pictured.items,
         len(pictured.items),
-        [*skipped, *warnings, *left_out, *pictured.warnings],
+        [*warnings, *left_out, *pictured.warnings],
         columns=found | {role: ", ".join(names) for role, names in own.items()},
         unused=columns.unused_columns(table, [*known, *OF_PREDICTIONS, "pagella_seal"]),
-        table=table,
+        table=whole,
         skipped_for_pictures=pictured.skipped,
     )
+    return _Read(dataset, skipped, doubts, splits)
+
+
+def _answer_columns(
+    task: Task, found: Mapping[str, str], own: Mapping[str, Sequence[str]]
+) -> set[str]:
+    """Those that hold the options or the gold."""
+    roles = ["options", *task.gold]
+    for prompt in task.prompts:
+        is_a_list = isinstance(prompt.choices, str)
+        roles += [str(prompt.choices)] if is_a_list else placeholders(" ".join(prompt.choices))
+    lettered = (*own.get("lettered options", ()), *own.get("alternatives", ()))
+    return {*lettered, *(found[role] for role in roles if role in found)}
+
+
+def _other_splits(table: Table, splits: Splits) -> str:
+    return (
+        f"Only the {len(splits.scored):,} {splits.scored_name} rows of {len(table.rows):,} are "
+        f"scored, as the column {splits.column} says: --by {splits.column} scores every split."
+    )
+
+
+def _flag_column(task: Task, table: Table, named: Mapping[str, str]) -> str | None:
+    """The options that say which is right, unless the user or the task file names another gold."""
+    if task.kind == "label" or not task.gold or not (column := flagged.flagged_column(table)):
+        return None
+    [gold] = task.gold
+    stated = named.get(gold) or (column if gold in task.columns else gold)
+    return column if role_of(column_name(stated)) == column else None
 
 
 def _with_one_spelling(items: list[Item], by: Sequence[str]) -> list[Item]:

@@ -1,7 +1,7 @@
 """From a table's rows to items, by the placeholders and the gold that a task file names."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
@@ -15,6 +15,7 @@ from pagella.core.tables import (
     as_written,
     cell_text,
     column_name,
+    unstyled,
     usable_rows,
 )
 from pagella.core.task import GoldReading, Slice, Task
@@ -22,7 +23,7 @@ from pagella.kinds import golds
 from pagella.kinds.columns import has_content, read_id
 from pagella.kinds.items import Item, option_texts, pose
 from pagella.kinds.labels import Label, class_key, labels_of
-from pagella.kinds.options import own_letters
+from pagella.kinds.options import own_letters, twin_letters
 from pagella.kinds.settings import PromptSettings
 from pagella.kinds.templates import part_templates, placeholders, role_of
 from pagella.metrics.intervals import passage_group
@@ -37,9 +38,12 @@ class Layout:
     columns: Mapping[str, str]  # by role
     by: tuple[str, ...]
     group: str | None
+    flagged: str = ""  # the gold's column, where it was made from flags on the options
 
     @property
     def gold_as(self) -> GoldReading | None:
+        if self.flagged:
+            return "letter"
         stated: GoldReading | None = getattr(self.settings, "gold_as", None)
         return stated or (None if self.task.gold_as == "first" else self.task.gold_as)
 
@@ -64,6 +68,18 @@ class Layout:
 
     def group_of(self, row: Row, passage: str) -> str:
         return row.text(self.group).casefold() if self.group else passage_group(passage)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A warning on rows that are scored, which waits until the sample is known."""
+
+    what: str
+    rows: Sequence[int]
+
+    def warnings(self, asked: Container[int]) -> list[str]:
+        rows = [row for row in self.rows if row in asked]
+        return [rows_warning(f"{self.what}, scored all the same", rows)] if rows else []
 
 
 def subset_of(task: Task, row: Row) -> str:
@@ -101,8 +117,8 @@ def roles_in_prompts(task: Task) -> dict[str, str]:
     return {role_of(name): key for name, key in names.items()}
 
 
-def read_items(table: Table, layout: Layout) -> tuple[list[Item], list[str]]:
-    """Every usable item, and warnings that name the rows skipped or in doubt."""
+def read_items(table: Table, layout: Layout) -> tuple[list[Item], list[str], list[Doubt]]:
+    """Every usable item, warnings that name the rows skipped, and the rows in doubt."""
     task, names = layout.task, cells_in_prompts(layout.task)
     for name, key in names.items():
         if name != role_of(name) and not has_content(table, layout.column(name)):
@@ -124,7 +140,12 @@ def read_items(table: Table, layout: Layout) -> tuple[list[Item], list[str]]:
     def read_row(row: Row) -> Item:
         item = drafts.get(row.number) or _draft(row, layout, sorted(names), has_gold)
         if task.kind == "choice":
-            item = replace(item, gold=(ascii_uppercase[_gold_place(task, item, reading)],))
+            place = _gold_place(task, item, reading)
+            item = replace(item, gold=(ascii_uppercase[place],))
+            if task.own_file and not task.rules:  # a benchmark is scored as its authors do
+                item = replace(
+                    item, accepted=twin_letters(option_texts(task.prompts[0], item), place)
+                )
         elif labels:
             pairs = zip(item.gold, labels, strict=True)
             item = replace(item, gold=tuple(_class(*pair, layout) for pair in pairs))
@@ -134,7 +155,20 @@ def read_items(table: Table, layout: Layout) -> tuple[list[Item], list[str]]:
         return item
 
     items, warnings = usable_rows(table, read_row)
-    return _keyed(task, items), [*warnings, *_empty_cells(task, items), *_twins(task, items)]
+    doubts = [*_empty_cells(table, layout, items), *_twins(task, items)]
+    items = _keyed(task, items)
+    if task.kind == "text" and not task.verbatim:
+        items = _with_spellings_of_yes(items)
+    return items, warnings, doubts
+
+
+def _with_spellings_of_yes(items: list[Item]) -> list[Item]:
+    answers_no = any(golds.yes_or_no(item.gold[0]) is False for item in items)
+
+    def spellings(item: Item) -> tuple[str, ...]:
+        return golds.spellings_of_yes(item.gold[0], " ".join(item.cells.values()), answers_no)
+
+    return [replace(item, gold=(*item.gold, *spellings(item))) for item in items]
 
 
 def _draft(row: Row, layout: Layout, names: Sequence[str], has_gold: bool) -> Item:
@@ -148,11 +182,12 @@ def _draft(row: Row, layout: Layout, names: Sequence[str], has_gold: bool) -> It
         raise RowError(f"{listing(map(layout.column, names))} is empty")
     gold: list[str] = []
     for column in map(layout.column, task.gold if has_gold else ()):
+        column = layout.flagged or column
         cell = row.cell(column)
         if task.kind == "text":
             answers = golds.answers_in(cell, column, task.verbatim)
         else:
-            answers = [cell_text(cell, column)]
+            answers = [unstyled(cell_text(cell, column))]
         if not any(answers):
             raise RowError(f"{column} is empty")
         gold += answers
@@ -243,17 +278,18 @@ def _keyed(task: Task, items: Sequence[Item]) -> list[Item]:
     return keyed
 
 
-def _twins(task: Task, items: Sequence[Item]) -> Iterator[str]:
+def _twins(task: Task, items: Sequence[Item]) -> Iterator[Doubt]:
     def has_twins(item: Item) -> bool:
         each = (option_texts(prompt, item) for prompt in task.prompts)
         return any(len(set(texts)) < len(texts) for texts in each)
 
     if task.kind == "choice" and (rows := [item.row for item in items if has_twins(item)]):
-        yield rows_warning("with the same choice twice, scored all the same", rows)
+        yield Doubt("with the same choice twice", rows)
 
 
-def _empty_cells(task: Task, items: Sequence[Item]) -> Iterator[str]:
+def _empty_cells(table: Table, layout: Layout, items: Sequence[Item]) -> Iterator[Doubt]:
     """A part may turn on an empty cell, and choices may run out, but a prompt's text has a hole."""
+    task = layout.task
     shown = {name for prompt in task.prompts for name in placeholders(prompt.text)}
     rows = defaultdict(list)
     for item in items:
@@ -261,4 +297,9 @@ def _empty_cells(task: Task, items: Sequence[Item]) -> Iterator[str]:
             if not item.cells[name]:
                 rows[name].append(item.row)
     for name in sorted(rows):
-        yield rows_warning(f"with nothing for {{{name}}}, scored all the same", rows[name])
+        if len(rows[name]) == len(items) and not task.rules:
+            raise InputError(
+                f"In {table.path}, {layout.column(name)} is empty in every row: fill it, pass "
+                f"--column {name}=NAME, or take {{{name}}} out of the prompt."
+            )
+        yield Doubt(f"with nothing for {{{name}}}", rows[name])

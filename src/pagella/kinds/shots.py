@@ -102,7 +102,7 @@ def _each_with_its_own(
 def _by_subset(task: Task, dataset: Dataset[Item]) -> dict[str, list[Row]]:
     assert dataset.table is not None
     rows = defaultdict(list)
-    for row in dataset.table.rows:
+    for row in dataset.table.rows_in_use:
         rows[subset_of(task, row)].append(row)
     return rows
 

@@ -1,20 +1,21 @@
 """From a table's rows to an exam's questions, each of which says how it is answered."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from string import ascii_lowercase, ascii_uppercase
 
 from pagella.core.digests import digest
-from pagella.core.errors import rows_warning
+from pagella.core.errors import InputError, listing
 from pagella.core.tables import Row, RowError, Table, column_name, usable_rows
 from pagella.core.task import GoldReading, Slice
 from pagella.kinds import golds, options
-from pagella.kinds.columns import read_id
+from pagella.kinds.columns import has_content, read_id
 from pagella.kinds.golds import Form
 from pagella.kinds.items import Item
-from pagella.kinds.rows import Layout
+from pagella.kinds.rows import Doubt, Layout
+from pagella.kinds.templates import Span
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,13 @@ _SET = re.compile(r"(?<![a-z])(?:(b)(?:iennio)?|(t)(?:riennio)?)(?![a-z])")
 # What teachers' sheets hold besides questions.
 _NO_GOLD = re.compile(r"(?:domanda )?(?:annullat[ao]|eliminat[ao])|n\.?/?[ad]\.|n/[ad]|[-–—/?]+")
 _TOTAL = re.compile(r"(?:punteggio |sub)?(?:totale|total|tot\.?|media|somma)(?: \w+)?:?")
+_SAYS_TRUE_OR_FALSE = re.compile(r"\b(?:ver[oa]|true|v)(?: o | or | ?/ ?)(?:fals[oae]|f)\b", re.I)
+_ASKS_A_NUMBER = re.compile(
+    r"\b(?:quant[oaie]|qual[ei]?|calcola|trova|determina|risolvi|how m\w+|what)\b|=[\s?_.…]*$", re.I
+)
+_LINKED_PICTURE = re.compile(r"!\[[^]\n]{0,200}\]\(\S|data:image/[\w+]+;base64,")
 
+# A benchmark keeps such rows, so that its scores compare with the published ones.
 _SUSPECT: dict[str, Callable[[Item], bool]] = {
     "without a question": lambda item: not item.cells["question"],
     "without lettered options": lambda item: item.form == "letter" and not item.option_spans,
@@ -71,20 +78,85 @@ def own_columns(table: Table) -> dict[str, Sequence[str]]:
     }
 
 
-def read_questions(schema: Schema, table: Table, layout: Layout) -> tuple[list[Item], list[str]]:
-    """Every usable question, and warnings that name the rows skipped or in doubt."""
-    own = own_columns(table)
+def read_questions(
+    schema: Schema, table: Table, layout: Layout
+) -> tuple[list[Item], list[str], list[Doubt]]:
+    """Every usable question, warnings that name the rows skipped, and the rows in doubt."""
+    own, question = own_columns(table), layout.columns["question"]
+    if not has_content(table, question) and not all(row.problem for row in table.rows):
+        raise InputError(
+            f"In {table.path}, {question} is empty in every row: fill it, or pass "
+            "--column question=NAME."
+        )
 
     def draft(row: Row) -> Item:
         return _draft(row, schema, layout, own["lettered options"], own["alternatives"])
 
-    reading = layout.gold_as or ("letter" if schema.is_published else _gold_reading(table, draft))
+    drafts: dict[int, Item] = {}
+    for row in table.rows:
+        with suppress(RowError):  # it is named when the row is read for good
+            drafts[row.number] = draft(row)
+    is_stated = layout.gold_as or schema.is_published
+    unclear = set() if is_stated else _perhaps_true_or_false(table, layout, drafts)
+    reading = layout.gold_as or ("letter" if schema.is_published else _gold_reading(table, drafts))
     as_text = getattr(layout.settings, "choices", "") == "text"
-    items, warnings = usable_rows(table, lambda row: _resolved(draft(row), reading, as_text))
-    for fault, applies in _SUSPECT.items():
-        if rows := [item.row for item in items if applies(item)]:
-            warnings.append(rows_warning(f"{fault}, scored all the same", rows))
-    return list(map(_finished, items)), warnings
+    answers_no = any(golds.yes_or_no(item.gold[0]) is False for item in drafts.values())
+
+    def read_row(row: Row) -> Item:
+        if row.number in unclear:
+            raise RowError("its gold could be a number, or true or false; say which in tipo")
+        item = _resolved(drafts.get(row.number) or draft(row), reading)
+        if not schema.is_published:
+            _refuse_the_unanswerable(item)
+        if item.form == "letter" and not schema.is_published and not as_text:
+            twins = options.twin_letters(_option_texts(item), item.choices.index(item.gold[0]))
+            item = replace(item, accepted=twins)
+        if item.form == "words":
+            yes = golds.spellings_of_yes(item.gold[0], item.cells["question"], answers_no)
+            item = replace(item, accepted=(*(item.accepted or item.gold), *yes)) if yes else item
+        return _by_text(item) if as_text and item.form == "letter" else item
+
+    items, warnings = usable_rows(table, read_row)
+    doubts = [
+        Doubt(fault, [item.row for item in items if applies(item)])
+        for fault, applies in _SUSPECT.items()
+    ]
+    return list(map(_finished, items)), warnings, doubts
+
+
+def _refuse_the_unanswerable(item: Item) -> None:
+    if any(map(_LINKED_PICTURE.search, item.cells.values())):
+        raise RowError("its text embeds a picture; name the file in a column called immagine")
+    if item.form == "letter" and item.gold[0] not in _printed(item):
+        raise RowError("its gold is not among its lettered options; see --column options=NAME")
+
+
+def _perhaps_true_or_false(table: Table, layout: Layout, drafts: Mapping[int, Item]) -> set[int]:
+    """The rows whose gold of 0 or 1 may mean false or true. If any row's may, the user is asked."""
+    typed = {row.number for row in table.rows if row.number in drafts and _type(row, layout)}
+    numeric = [
+        item
+        for item in drafts.values()
+        if item.row not in typed
+        and golds.form_of(item.gold) == "number"
+        and (item.form == "number" or _runs_on(item.cells["question"], item.option_spans))
+    ]
+    binary = [item for item in numeric if golds.zero_or_one(item.gold[0])]
+    unclear = [item for item in binary if not _ASKS_A_NUMBER.search(item.cells["question"])]
+    if unclear and len(binary) == len(numeric) > 1:
+        raise InputError(
+            f"In {table.path}, the golds 0 and 1 (row {listing((i.row for i in unclear), 4)}) "
+            "could be false and true, or numbers: write F and V, or add a column tipo that says "
+            "vero/falso. For numbers pass --gold-as text, and for options --gold-as index0."
+        )
+    # Among other numbers, only a statement is in doubt.
+    stated = (item for item in unclear if "?" not in item.cells["question"])
+    return {item.row for item in stated if item.form == "number"}
+
+
+def _runs_on(question: str, spans: Sequence[Span]) -> bool:
+    """Whether its letters stand on one line, as they do in a sentence about (A) and (B)."""
+    return bool(spans) and "\n" not in question[spans[0][0] : spans[1][0]]
 
 
 def _finished(item: Item) -> Item:
@@ -118,12 +190,8 @@ def _lettered(table: Table) -> list[str]:
     return longest if len(longest) > 1 else []
 
 
-def _gold_reading(table: Table, draft: Callable[[Row], Item]) -> GoldReading:
-    drafts = []
-    for row in table.rows:
-        with suppress(RowError):  # it is named when the row is read for good
-            drafts.append(draft(row))
-    lettered = [(item.gold[0], _option_texts(item)) for item in drafts if item.form == "letter"]
+def _gold_reading(table: Table, drafts: Mapping[int, Item]) -> GoldReading:
+    lettered = [(i.gold[0], _option_texts(i)) for i in drafts.values() if i.form == "letter"]
     return golds.settle_reading(table.path, lettered)
 
 
@@ -140,6 +208,9 @@ def _draft(
         raise RowError(f"{columns['gold']} is empty")
     if not text and not passage:
         raise RowError("it has neither question nor passage")
+    stated = _type(row, layout)
+    if not text and not schema.is_published and stated != "completa frase":
+        raise RowError(f"{columns['question']} is empty")
     if (column_name(text), column_name(answers[0])) == (columns["question"], columns["gold"]):
         raise RowError("it repeats the header")
     listed = options.listed_options(row.cell(columns.get("options"))) or options.checked_options(
@@ -154,12 +225,13 @@ def _draft(
     if not spans and not alternatives:
         _refuse_what_is_no_question(text or passage, answers[0])
 
-    stated = _type_name(row.text(columns.get("type")))
     if schema.is_olympiad and stated not in ("", "multipla") and not layout.settings.is_written:
         raise RowError("the paper scores only the type multipla by likelihood")
     default: Form = "letter" if schema.is_olympiad else "words"
     if stated in _FORMS or (schema.is_published and (stated or schema.is_olympiad)):
         form = _FORMS.get(stated, default)
+    elif not listed and not alternatives and _is_true_or_false(text, spans, answers[0]):
+        form = "truth"
     else:
         form = _apparent_form(answers, bool(spans), alternatives)
     _refuse_dates([*answers, *alternatives, *listed], form)
@@ -185,8 +257,20 @@ def _draft(
     )
 
 
-def _type_name(typed: str) -> str:
-    return re.sub(" ?/ ?", "/", " ".join(typed.casefold().split())).removesuffix(".")
+def _type(row: Row, layout: Layout) -> str:
+    typed = " ".join(row.text(layout.columns.get("type")).casefold().split()).removesuffix(".")
+    is_truth = _SAYS_TRUE_OR_FALSE.fullmatch(re.sub("[_-]", "/", typed)) or typed in ("vf", "tf")
+    return "vero/falso" if is_truth else re.sub(" ?/ ?", "/", typed)
+
+
+def _is_true_or_false(question: str, spans: Sequence[Span], gold: str) -> bool:
+    """The gold may say so even of a statement that mentions (A) and (B)."""
+    texts = [question[start:end] for start, end in spans]
+    if golds.truth_value(gold):
+        return all(golds.gold_position(gold, texts, way) is None for way in ("letter", "text"))
+    has_options = any(map(golds.truth_value, texts)) or (spans and not _runs_on(question, spans))
+    says_so = _SAYS_TRUE_OR_FALSE.search(question)
+    return bool(golds.zero_or_one(gold) and says_so and not has_options)
 
 
 def _refuse_what_is_no_question(text: str, gold: str) -> None:
@@ -243,19 +327,18 @@ def _option_texts(item: Item) -> list[str]:
     return [printed.get(letter, "") for letter in item.choices]
 
 
-def _resolved(draft: Item, reading: GoldReading, as_text: bool) -> Item:
+def _resolved(draft: Item, reading: GoldReading) -> Item:
     """The question with its gold as one of its choices."""
     [gold] = draft.gold
     if draft.form == "letter":
         position = golds.gold_position(gold, _option_texts(draft), reading)
         if position is None:
             raise RowError(f"its gold names none of its options (golds are read as {reading})")
-        item = replace(draft, gold=(draft.choices[position],))
-        return _by_text(item) if as_text else item
+        return replace(draft, gold=(draft.choices[position],))
     if draft.form == "truth":
-        if not (truth := golds.truth_value(gold)):
+        if (is_true := golds.flag_value(gold)) is None or gold.casefold() == "x":
             raise RowError("its gold is neither V nor F")
-        return replace(draft, gold=(truth,), choices=("vero", "falso"))
+        return replace(draft, gold=("vero" if is_true else "falso",), choices=("vero", "falso"))
     if draft.form == "choice":
         position = golds.matching_text(gold, draft.choices)
         if position is None:
