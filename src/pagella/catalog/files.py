@@ -1,6 +1,6 @@
 """Finding a task's files, and the readers that a task file can name as its `prepare`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from functools import partial
@@ -77,16 +77,16 @@ def locate_data(
 
 def locate_examples(task: Task, folder: Path, data: str | None, given: str | None) -> Source | None:
     """None where they are to come from the test data. `data` and `given` are the two options."""
-    place = given or data
+    place, examples = given or data, _with_endings(task.example_files)
     if place and (copy := _in_a_folder_of_data_sets(task, task.examples, place)):
         return copy
     if given is None:
         if data and task.example_files and not data.startswith("hf:"):
             near = unpacked(data)
             with suppress(MissingDataError):
-                return locate(str(near if near.is_dir() else near.parent), task.example_files)
+                return locate(str(near if near.is_dir() else near.parent), examples)
         return _own(task, "examples", task.examples, folder) if task.examples else None
-    source = locate(given, task.example_files or _names(task))
+    source = locate(given, examples or _names(task))
     return Source(given, _pair(task, source.files[0])) if task.texts_file else source
 
 
@@ -131,11 +131,13 @@ def _each_subset(
 
 
 def _names(task: Task) -> list[str]:
-    """A name without an ending stands for a table of any kind."""
     is_local = isinstance(task.data, str) and not task.data.startswith("hf:")
     patterns = task.files or (Path(str(task.data)).name if is_local else ANY_TABLE,)
-    if ANY_TABLE in patterns:
-        return [ANY_TABLE]
+    return [ANY_TABLE] if ANY_TABLE in patterns else _with_endings(patterns)
+
+
+def _with_endings(patterns: Sequence[str]) -> list[str]:
+    """A name without an ending stands for a table of any kind."""
     return [each + end for each in patterns for end in (("",) if "." in each else TABLE_SUFFIXES)]
 
 

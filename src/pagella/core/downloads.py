@@ -17,7 +17,7 @@ GITHUB_FILES = "https://raw.githubusercontent.com"
 class Download:
     repository: str  # owner/name on GitHub
     commit: str  # or a tag
-    files: Mapping[str, str | None]  # path -> SHA-256, if it is known
+    files: Mapping[str, str | None]  # path -> SHA-256, or empty if it is not known
 
 
 def download(wanted: Download) -> Source:
@@ -30,7 +30,7 @@ def download(wanted: Download) -> Source:
         url = f"{GITHUB_FILES}/{wanted.repository}/{wanted.commit}/{path}"
         target = folder / path
         try:
-            files.append(Path(pooch.retrieve(url, checksum, target.name, target.parent)))
+            files.append(Path(pooch.retrieve(url, checksum or None, target.name, target.parent)))
         except ValueError as error:
             raise PagellaError(
                 f"{url} arrived with the wrong checksum and was discarded: "

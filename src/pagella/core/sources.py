@@ -6,8 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from pagella.core import limits
 from pagella.core.cache import cache_folder
@@ -60,11 +59,11 @@ def locate(data: str, names: Sequence[str]) -> Source:
 
 
 def find_files(folder: Path, pattern: str) -> list[Path]:
-    """Files at any depth whose name fits, in any letter case. Hidden and lock files do not."""
+    """Files at any depth whose path ends as the pattern does, in any case, but no hidden ones."""
     return sorted(
         path
         for path in folder.rglob("*")
-        if fnmatch(path.name.lower(), pattern.lower())
+        if PurePath(str(path.absolute()).lower()).match(pattern.lower())
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
     )
