@@ -73,6 +73,13 @@ def test_ids_that_the_data_lacks_are_no_reason_to_match_by_position(score):
         score(without_ids, theirs)
 
 
+def test_a_logged_prompt_checks_a_match_by_position(score):
+    prompts = [f"Rispondi. {question} A. w B. x" for question in QUESTIONS]
+    assert score(exam("1234"), replies("prompt", prompts, order=range(4))).items.correct.all()
+    with pytest.raises(InputError, match="prompt has another item's text in row 1, 2, 3, 4"):
+        score(exam("1234"), replies("prompt", prompts))
+
+
 def test_an_id_that_the_question_contradicts_is_refused(score):
     swapped = [QUESTIONS[1], QUESTIONS[0], *QUESTIONS[2:]]
     with pytest.raises(InputError, match="another domanda than the data in row 1, 2"):

@@ -16,6 +16,8 @@ from pagella.kinds.items import Item
 _ID_NAME = re.compile(r"(?:.*[_.-]|custom|uu?|gu|item|doc)?id|id_.*|key|chiave|codice")
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
 _NOT_SHOWN = ("id", "type", "grade", "test")  # roles
+_TELLING = 10  # characters of a text, to know it inside another
+_PROMPTS_CHECKED = 50  # each is searched for every item
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,11 @@ def join(
     links = list(_links(task, table, dataset, data, answers))
     by_id = _id_link(table, dataset, data, answers, noun)
     shown = _shown_columns(task, dataset)
-    keys = sorted((link for link in links if link.overlap > 0.5), key=lambda link: -link.distinct)
+    keys = sorted(
+        (link for link in links if link.overlap > 0.5),
+        key=lambda link: (-link.distinct, link.column not in shown),
+    )
+    has_a_key = bool(keys) and 2 * keys[0].distinct > len(data)
     # An official layout has no room for a second key, and its scorer follows the file's order.
     is_official = bool(task.submission and task.layouts)
     ignores_ids = bool(task.submission and task.submission.by_position)
@@ -64,10 +70,11 @@ def join(
         rows = _by_value(table, dataset, [by_id, *keys], answers, is_official)
     elif keys and not (len(table.rows) == len(data) and _only_confirm_the_order(keys)):
         rows = _by_value(table, dataset, keys, answers, is_official)
-    elif by_id and by_id.column and not ignores_ids and not keys:
+    elif by_id and by_id.column and not ignores_ids and not has_a_key:
         rows = _by_value(table, dataset, [by_id], answers, is_official)  # which names the strangers
     else:
-        rows, by_position = _by_position(table, dataset, data, bool(keys) or ignores_ids), True
+        rows, by_position = _by_position(table, dataset, data, has_a_key or ignores_ids), True
+        _check_prompts(table, dataset, rows, answers)
         lacks = "has none of the data's ids" if by_id else "shares no id with the data"
         how.append(f"{table.path.name} {lacks}, so it was matched by position.")
     if missing := [item.row for item in dataset.items if item.row not in rows]:
@@ -278,6 +285,29 @@ def _check(
         )
     what = f"of the data had another {link.column} in {table.path.name}"
     return [rows_warning(what, unlike)] if unlike else []
+
+
+def _check_prompts(
+    table: Table, dataset: Dataset[Item], rows: Mapping[int, Row], answers: Collection[str]
+) -> None:
+    """Refuse a match by position where a logged prompt quotes another item, and not its own."""
+    assert dataset.table is not None
+    texts = {
+        item.row: item.cells.get("question", max(item.cells.values(), key=len, default=""))
+        for item in dataset.items
+    }
+    starts = {row: " ".join(text.partition("\n")[0].split()) for row, text in texts.items()}
+    telling = {row: start for row, start in starts.items() if len(start) >= _TELLING}
+    checked = list(telling)[:: len(telling) // _PROMPTS_CHECKED + 1]
+    for name in (name for name in table.columns if name not in {*answers, *dataset.table.columns}):
+        logged = {row: " ".join(str(rows[row].cell(name)).split()) for row in checked}
+        quoting = [row for row in checked if any(text in logged[row] for text in telling.values())]
+        misplaced = [row for row in quoting if telling[row] not in logged[row]]
+        if misplaced and 2 * len(quoting) > len(checked):
+            raise InputError(
+                f"In {table.path}, {name} has another item's text in row {listing(misplaced)}, so "
+                "it cannot be matched by position: add the data's id, or a column called row."
+            )
 
 
 def _is_alike(ours: str, theirs: str) -> bool:
