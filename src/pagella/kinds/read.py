@@ -131,7 +131,8 @@ def _whole(
     claimed = [*expected, *task.ignore, task.subsets.by if task.subsets else ""]
     if splits := find_splits(whole, set(map(column_name, claimed))):
         whole = splits.select(whole, examples)
-        warnings += [] if examples else [_other_splits(whole, splits)]
+        if not examples and len(splits.scored) != task.size:
+            warnings.append(_other_splits(whole, splits))
     table, flag_gold = replace(whole, rows=whole.rows_in_use), ""
     if flag_column := _flag_column(task, table, named):
         table = flagged.with_golds(table, flag_column, as_letters=task.kind == "choice")

@@ -38,6 +38,12 @@ class Font:
 Run = tuple[str, Font]
 
 
+def speaks_of_a_style(text: str) -> bool:
+    return tags_that_count([text]) > _ALWAYS or bool(
+        re.search("sottolineat|underlined", text, re.I)
+    )
+
+
 def tags_that_count(texts: Iterable[str]) -> frozenset[str]:
     whole = "\n".join(texts)
     is_any = bool(_ANY_STYLE.search(whole))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
-from pagella.core.tables.rows import Unreadable
+from pagella.core.tables.rows import Embedded, Unreadable
 
 Line = dict[int, object]  # by column, from 0
 Merge = tuple[int, int, int]  # its first column, top row and bottom row
@@ -65,7 +65,8 @@ class Sheet:
         numbers, left, found = sorted(self.rows), self.left, defaultdict(list)
         for pasted in sorted(self.pasted, key=lambda pasted: (pasted.top, pasted.column)):
             start, end = bisect_left(numbers, pasted.top), bisect_right(numbers, pasted.bottom)
-            picture = pasted.picture if end - start == 1 else _UNPLACED
+            is_unplaced = end - start != 1 and isinstance(pasted.picture, Embedded)
+            picture = _UNPLACED if is_unplaced else pasted.picture
             for number in numbers[start:end] or numbers[max(start - 1, 0) : start + 1]:
                 found[number].append((pasted.column - left, picture))
         return found

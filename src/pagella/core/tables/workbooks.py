@@ -1,5 +1,6 @@
 """Opening a spreadsheet: xlsx, ods or xls. A hidden sheet is never read."""
 
+import re
 import zlib
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -10,10 +11,15 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from pagella.core import limits
 from pagella.core.errors import InputError
 from pagella.core.tables.ods import complete_ods
-from pagella.core.tables.sheet import Sheet
+from pagella.core.tables.rich_text import speaks_of_a_style
+from pagella.core.tables.rows import Unreadable
+from pagella.core.tables.sheet import LAST_ROW, Pasted, Sheet
 from pagella.core.tables.xlsx import read_xlsx
 
 _DAMAGE = (CalamineError, BadZipFile, zlib.error, ParseError, LookupError, ValueError)
+_PICTURE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff[\xe0\xe1]..(?:JFIF|Exif)", re.DOTALL)
+_NO_STYLES = Unreadable("speaks of a style, which cannot be read from an xls; save it as xlsx")
+_NO_PICTURES = Unreadable("cannot be read from an xls, so save the file as xlsx")
 
 
 def read_sheets(path: Path) -> dict[str, Sheet]:
@@ -26,9 +32,20 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
                     return read_xlsx(archive)
                 complete_ods(archive, sheets := _calamine_sheets(path))
                 return sheets
-        return _calamine_sheets(path)
+        return _xls_sheets(path)
     except _DAMAGE as error:
         raise InputError(f"{path} is not a readable spreadsheet ({error}): save it anew.") from None
+
+
+def _xls_sheets(path: Path) -> dict[str, Sheet]:
+    """Calamine tells neither styles nor pictures, so the rows that may need them are stopped."""
+    sheets, has_pictures = _calamine_sheets(path), _PICTURE.search(path.read_bytes())
+    for sheet in sheets.values():
+        for line in sheet.rows.values():
+            line |= {at: _NO_STYLES for at, value in line.items() if speaks_of_a_style(str(value))}
+        if has_pictures:
+            sheet.pasted.append(Pasted(_NO_PICTURES, -1, 0, LAST_ROW))
+    return sheets
 
 
 def _calamine_sheets(path: Path) -> dict[str, Sheet]:
