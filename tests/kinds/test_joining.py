@@ -109,6 +109,18 @@ def test_a_step_of_a_cut_reply_does_not_count(score, column, reason, cut_off):
     assert (found["cut_off"], found["accuracy"]) == (cut_off, 1 - cut_off)
 
 
+def test_replies_that_are_all_empty_are_a_failed_export(score):
+    with pytest.raises(InputError, match="response is empty in every row"):
+        score(exam("1234"), "id,response\n1,\n2,\n3,\n4,\n")
+    cut = "id,response,finish_reason\n" + "".join(f"{id},,length\n" for id in "1234")
+    assert score(exam("1234"), cut).scores.value[0] == 0
+
+
+def test_a_full_stop_or_wide_letters_make_no_new_class(score):
+    data = "text,label\nUno,pos.\nDue,\uff50\uff4f\uff53\nTre,neg\n"
+    assert score(data, "pred\npos\npos\nNeg.\n", "classify").scores.value[0] == 1
+
+
 def test_written_classes_need_their_words(score):
     with pytest.raises(InputError, match=r"needs --label NAME=word .*has neg, pos"):
         score("text,label\nSì,pos\nNo,neg\n", "response\npos\nneg\n", "classify", method="written")

@@ -44,6 +44,11 @@ def test_only_the_test_rows_are_scored_and_the_training_rows_give_the_shots(text
     assert sorted(item.row for item in dataset.examples) == [1, 2, 3, 4, 5, 6]
 
 
+def test_rows_that_name_no_split_are_named(texts):
+    warnings = read("classify", texts("split", "train", "tset"), **LABELS).warnings
+    assert "2 rows left out: split names no split (rows 7, 8)." in warnings
+
+
 def test_a_column_that_names_no_splits_or_is_sliced_by_leaves_every_row(texts):
     assert read("classify", texts("genere", "quiz", "tema", "test"), **LABELS).size == 11
     assert read("classify", texts("split", "train", "train", "train"), **LABELS).size == 11

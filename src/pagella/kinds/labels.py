@@ -45,8 +45,8 @@ class Label:
 
 
 def class_key(written: str) -> str:
-    """One spelling for `1`, `1.0`, `1,0`, `1.0e+00` and `VERO`, or for `F` and `f`."""
-    key = written.strip().casefold()
+    """One spelling for `1`, `1.0`, `1,0`, `1.0e+00` and `VERO`, or for `F`, `f` and `F.`."""
+    key = re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", written).strip().casefold())
     whole = re.fullmatch(r"(-?\d+)[.,]0+(?:e\+00)?", key)
     return whole[1] if whole else _TRUTH.get(key, key)
 

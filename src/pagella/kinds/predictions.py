@@ -111,6 +111,11 @@ def _replies(
     try:
         rows, how = join(task, table, dataset, [column], "reply")
         reason = _finish_reason_column(table, column)
+        if len(rows) > 1 and not has_content(table, column) and not _any_is_cut(table, reason):
+            raise InputError(
+                f"In {path}, {column} is empty in every row: write the file again, or pass "
+                "--column response=NAME."
+            )
         replies = {
             named(task.prompts[0], row): _reply(question, rows[row], column, reason)
             for row, question in questions.items()
@@ -139,12 +144,20 @@ def _finish_reason_column(table: Table, response: str) -> str | None:
     return next((name for name in names if table.find(name) and has_content(table, name)), None)
 
 
+def _is_whole(reason: str) -> bool:
+    return bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
+
+
+def _any_is_cut(table: Table, reason_column: str | None) -> bool:
+    """A model that only thinks, or is blocked, does leave every reply empty."""
+    return not all(_is_whole(row.text(reason_column)) for row in table.rows)
+
+
 def _reply(question: Question, row: Row, column: str, reason_column: str | None) -> Generated:
     reason = row.text(reason_column)
     blocked = finish_reasons.is_blocked(reason)
-    is_whole = bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
     text = unstyled(row.text(column))
-    return Generated(_shown(question), text, not is_whole and not blocked, blocked=blocked)
+    return Generated(_shown(question), text, not _is_whole(reason) and not blocked, blocked=blocked)
 
 
 def _classes(task: Task, dataset: Dataset[Item]) -> list[str]:

@@ -133,6 +133,10 @@ def _whole(
         whole = splits.select(whole, examples)
         if not examples and len(splits.scored) != task.size:
             warnings.append(_other_splits(whole, splits))
+        if not examples and splits.strays:
+            warnings.append(
+                rows_warning(f"left out: {splits.column} names no split", splits.strays)
+            )
     table, flag_gold = replace(whole, rows=whole.rows_in_use), ""
     if flag_column := _flag_column(task, table, named):
         table = flagged.with_golds(table, flag_column, as_letters=task.kind == "choice")

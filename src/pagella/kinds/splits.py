@@ -1,7 +1,8 @@
 """A file that holds several splits: which rows are scored, and which serve as examples."""
 
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from pagella.core.tables import Table
@@ -23,6 +24,7 @@ class Splits:
     scored: frozenset[int]  # the rows' numbers
     examples: frozenset[int]
     scored_name: str
+    strays: Sequence[int]  # the rows that name no split
 
     def select(self, table: Table, examples: bool) -> Table:
         """A row too broken to name its split stays in the test, where it is skipped and named."""
@@ -53,7 +55,8 @@ def find_splits(table: Table, taken: Collection[str]) -> Splits | None:
         }
         if scored := next((split for split in ("test", "dev") if rows[split]), None):
             examples = rows["train"] or rows["dev"] - rows[scored]
-            return Splits(column, rows[scored], examples, scored)
+            strays = [n for n, cell in cells.items() if not names.get(str(cell))]
+            return Splits(column, rows[scored], examples, scored, strays)
     return None
 
 
@@ -61,7 +64,7 @@ def _split_named(column: str, value: str) -> str | None:
     """`Test set`, `test_2` and `in-domain test` are all `test`."""
     if column in _FLAGS:
         return None if (flag := flag_value(value)) is None else _FLAGS[column][flag]
-    plain = re.sub(r"(held|hold|few)[ _-]", r"\1", value.casefold())
+    plain = re.sub(r"(held|hold|few)[ _-]", r"\1", unicodedata.normalize("NFKC", value).casefold())
     words = re.findall(r"[^\W\d_]+", plain[:100])
     if len(words) > 3:
         return None
