@@ -90,6 +90,11 @@ def test_true_or_false_is_known_by_its_gold_its_type_or_its_words(marks, rows):
     assert marks(rows, ["Vero", "Falso", "Falso"]) == [True] * 3
 
 
+def test_an_open_question_may_mention_letters(marks):
+    rows = "domanda,risposta\nQuanti km da (A) a (B) ci sono?,2\nIl punto (A) è su (B) e (C).,SI"
+    assert marks(rows, ["Risposta: 2", "Sì"]) == [True, True]
+
+
 def test_0_and_1_that_may_be_true_and_false_are_a_question(marks, write):
     with pytest.raises(InputError, match=r"golds 0 and 1 \(row 1, 2, 3\) could be false and true"):
         marks(statements([1, 0, 0]), ["Vero", "Falso", "Falso"])

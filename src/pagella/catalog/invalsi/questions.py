@@ -220,6 +220,8 @@ def _draft(
     text, spans = (
         options.with_options(text, listed) if listed else (text, options.inline_options(text))
     )
+    if not listed and not stated and _only_mentions_letters(text, spans, answers[0]):
+        spans = ()
     if len(listed) == 1:
         raise RowError("it has only one option")
     if not spans and not alternatives:
@@ -230,7 +232,7 @@ def _draft(
     default: Form = "letter" if schema.is_olympiad else "words"
     if stated in _FORMS or (schema.is_published and (stated or schema.is_olympiad)):
         form = _FORMS.get(stated, default)
-    elif not listed and not alternatives and _is_true_or_false(text, spans, answers[0]):
+    elif not spans and not alternatives and _asks_true_or_false(text, answers[0]):
         form = "truth"
     else:
         form = _apparent_form(answers, bool(spans), alternatives)
@@ -263,14 +265,22 @@ def _type(row: Row, layout: Layout) -> str:
     return "vero/falso" if is_truth else re.sub(" ?/ ?", "/", typed)
 
 
-def _is_true_or_false(question: str, spans: Sequence[Span], gold: str) -> bool:
-    """The gold may say so even of a statement that mentions (A) and (B)."""
+def _only_mentions_letters(question: str, spans: Sequence[Span], gold: str) -> bool:
+    """Whether (A) and (B) are part of its sentence, and no options: the gold names neither."""
     texts = [question[start:end] for start, end in spans]
+    if any(golds.gold_position(gold, texts, way) is not None for way in ("letter", "text")):
+        return False
     if golds.truth_value(gold):
-        return all(golds.gold_position(gold, texts, way) is None for way in ("letter", "text"))
-    has_options = any(map(golds.truth_value, texts)) or (spans and not _runs_on(question, spans))
-    says_so = _SAYS_TRUE_OR_FALSE.search(question)
-    return bool(golds.zero_or_one(gold) and says_so and not has_options)
+        return True
+    if not _runs_on(question, spans):
+        return False
+    is_one_question = question.endswith("?") and not re.search("[?:]", question[: spans[0][0]])
+    is_a_verdict = _asks_true_or_false(question, gold) and not any(map(golds.truth_value, texts))
+    return is_one_question or is_a_verdict or golds.yes_or_no(gold) is not None
+
+
+def _asks_true_or_false(question: str, gold: str) -> bool:
+    return bool(golds.zero_or_one(gold) and _SAYS_TRUE_OR_FALSE.search(question))
 
 
 def _refuse_what_is_no_question(text: str, gold: str) -> None:
