@@ -68,5 +68,10 @@ def test_a_task_file_lists_the_choices_that_its_prompt_lacks(
     assert request.prompt.text == ROW["instruction"] + expected
 
 
+def test_a_replys_first_token_is_a_listed_letter(data):
+    [request] = requests("arc-it", data, method="first-token")
+    assert LIST in request.prompt.text and request.continuations == tuple("ABCDE")
+
+
 def test_arcs_fifth_option_is_no_unused_column(data):
     assert "option_e" not in read("arc-it", data).unused

@@ -132,7 +132,7 @@ class TaskFile:
             settings.refuse({"template", "cue"} & given.keys(), f"with --preset {settings.preset}")
         task = task.changed(prompts=_picked(task, settings), metrics=_metrics(task, settings))
         task = worded(task, settings.template, getattr(settings, "label", ()))
-        if task.kind == "choice" and settings.is_written:
+        if task.kind == "choice" and settings.is_replied:
             task = with_choices_listed(task, settings.system)
         return task, settings
 
