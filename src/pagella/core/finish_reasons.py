@@ -6,11 +6,23 @@ _FINISHED = {
     *("stop", "stopped", "stopsequence", "eos", "eostoken", "endturn", "end", "word"),
     *("complete", "completed", "finished", "done"),
 }
-_BLOCKED = re.compile(r"content(?:filter|policy)|safety|prohibited|blocklist|recitation|refusal")
+_BLOCKED = re.compile(
+    "content(?:filter|policy)|safety|prohibited|blocklist|recitation|refusal|spii|sensitive"
+)
+_AT_THE_LIMIT = re.compile("length|max.*tokens|limit")
+_FAILURE = re.compile("abort|error|fail|resource|overload|timeout|cancel|interrupt")
 
 
 def is_blocked(reason: str) -> bool:
     return bool(_BLOCKED.match(_letters(reason)))
+
+
+def is_failure(reason: str) -> bool:
+    return bool(_FAILURE.search(_letters(reason)))
+
+
+def is_at_the_limit(reason: str) -> bool:
+    return bool(_AT_THE_LIMIT.search(_letters(reason)))
 
 
 def is_finished(reason: str) -> bool:

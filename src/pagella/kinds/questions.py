@@ -13,6 +13,7 @@ from pagella.core.replies import reading_version, spoken, thinking_notes
 from pagella.core.requests import Generated, Scored
 from pagella.core.task import Task
 from pagella.kinds import graders, own_metrics
+from pagella.kinds.golds import asks_yes_or_no
 from pagella.kinds.items import Question
 from pagella.kinds.marking import is_right, mark_likelihood, mark_written, shown_choices
 from pagella.kinds.result import Result
@@ -152,7 +153,8 @@ def with_reading(
         )
     if any(_hides_its_choices(each.questions[0]) for each in marked):
         notes.append("The prompt does not list the answers that a reply is read for.")
-    scorers: dict[str, str | int] = {"reading": reading_version(replies)}
+    is_yes_or_no = any(_is_yes_or_no(question) for each in marked for question in each.questions)
+    scorers: dict[str, str | int] = {"reading": 3 if is_yes_or_no else reading_version(replies)}
     if reviewed := list(filter(is_reviewed, outcomes)):
         scores.append(Score("reviewed", Estimate(len(reviewed) / len(outcomes), len(outcomes))))
         # The doubtful answers were chosen for being hard, so they say nothing of the others.
@@ -295,6 +297,15 @@ def _script_passed_over_a_thought(marked: Sequence[Marked]) -> bool:
     is_scripted = "prediction_script" in marked[0].outcomes[0].details
     return is_scripted and any(
         spoken(r).strip() != r.text.strip() for m in marked for r in m.replies
+    )
+
+
+def _is_yes_or_no(question: Question) -> bool:
+    """Version 3 of the reading takes `Sì` for `SI`."""
+    if question.form == "words":
+        return asks_yes_or_no(question.accepted)
+    return any(
+        text.casefold() in ("si", "si'") for text in (*question.choices, *question.options.values())
     )
 
 

@@ -1,19 +1,12 @@
 """A reply in OpenAI's protocol, in the shapes that servers give it."""
 
 import math
-import re
 from typing import Any
 
 from pydantic import BaseModel, Field
 
+from pagella.core import finish_reasons
 from pagella.models.first_token import Listed
-
-_FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
-_AT_THE_LIMIT = re.compile("length|max_.*tokens|limit")
-_FILTERED = re.compile(
-    "content.?(filter|policy)|safety|recitation|prohibited|blocklist|spii|refusal|sensitive"
-)
-_FAILED = re.compile("abort|error|fail|resource|overload|timeout|cancel|interrupt")
 
 
 class Part(BaseModel):
@@ -51,13 +44,12 @@ class Choice(BaseModel):
 
     @property
     def is_finished(self) -> bool:
-        """Servers have many words for a reply that was cut off, so only known endings count."""
-        return (self.finish_reason or "").lower() in _FINISHED
+        return finish_reasons.is_finished(self.finish_reason or "")
 
     @property
     def is_filtered(self) -> bool:
         refused = self.message and self.message.refusal and not self.message.content
-        return bool(refused or _FILTERED.search((self.finish_reason or "").lower()))
+        return bool(refused or finish_reasons.is_blocked(self.finish_reason or ""))
 
     @property
     def first_logprob(self) -> float | None:
@@ -113,10 +105,10 @@ class Reply(BaseModel):
     @property
     def is_an_answer(self) -> bool:
         """Not so where the server gave up, or sent nothing that the model wrote."""
-        reason = (self.choice.finish_reason or "").lower()
-        if _FAILED.search(reason):
+        reason = self.choice.finish_reason or ""
+        if finish_reasons.is_failure(reason):
             return False
-        if self.choice.raw_text or _AT_THE_LIMIT.search(reason):
+        if self.choice.raw_text or finish_reasons.is_at_the_limit(reason):
             return True
         # A model that ends its reply at once has still written the token that ends it.
         return self.choice.is_finished and not (self.usage and self.usage.completion_tokens == 0)
