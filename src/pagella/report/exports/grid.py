@@ -176,7 +176,7 @@ def _on_the_mean(board: Leaderboard) -> Iterator[str]:
 def _on_references(lines: Sequence[Line], shown: set[str]) -> Iterator[str]:
     cited = [(line, r) for line in lines for r in line.references if r.source and r.name in shown]
     if sources := dict.fromkeys(each.source for _, each in cited):
-        yield f"Published figures: {'; '.join(sources)}."
+        yield f"Published figures: {'; '.join(sources)}.".replace("?.", "?")
     results = [r for line, _ in cited for cell in line.cells.values() for r, _ in cell.sources]
     caveats = dict.fromkeys(caveat for result in results for caveat in result.caveats)
     if len(caveats) <= _MOST_CAVEATS:

@@ -60,7 +60,7 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
             start += n
     # A group's name stands above its tasks, which need not repeat it.
     names = (c.name.removeprefix(c.group).lstrip(" -") or c.name for c in block)
-    yield _row("Model", map(escape, names))
+    yield _row("Model", map(_heading, names))
     for part in slice(1), slice(1, None):  # the metric, and under it how the task was asked
         if any(details := [", ".join(column.details[part]) for column in block]):
             yield _row("", (_small(escape(each.replace("_", " "))) for each in details))
@@ -68,7 +68,7 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
     for n, model in enumerate(grid.models):
         yield _row(escape(model), (_value(column.cells[n]) for column in block))
         if any(intervals := [column.cells[n].interval for column in block]):
-            yield _row("", (_small(_signed(each)) for each in intervals))
+            yield _row("", (_small(each.replace("-", "--")) for each in intervals))
     if any(column.count for column in block):
         yield r"\midrule"
         yield _row(escape(grid.count_name), (escape(column.count) for column in block))
@@ -78,6 +78,12 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
 
 def _row(name: str, cells: Iterable[str]) -> str:
     return " & ".join([name, *cells]) + r" \\"
+
+
+def _heading(name: str) -> str:
+    """A long one has its last word on a line of its own."""
+    start, _, last = escape(name).rpartition(" ")
+    return rf"\shortstack{{{start}\\{last}}}" if start and len(name) > 16 else escape(name)
 
 
 def _value(text: Text) -> str:
