@@ -106,7 +106,7 @@ def study(folder):
         tasks = [f'{{ task = "exam", data = "{samples.EXAM}", limit = {n} }}' for n in (4, 8)]
         file.write_text(f'models = ["uno", "due"]\nout = "."\ntasks = [{", ".join(tasks)}]')
     with (
-        patch("pagella.api.jobs.open_model", lambda name, _: Scripted(answer, name=name)),
+        patch("pagella.api.jobs.open_model", lambda name, *_: Scripted(answer, name=name)),
         patch("pagella.report.page.assembly.sections", lambda _: []),
         patch("pagella.report.page.contrasts._chart", lambda *_: []),
     ):

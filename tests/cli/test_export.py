@@ -47,7 +47,7 @@ def test_csv_holds_the_scores_that_show_prints(run, data, tmp_path):
     assert list(table.columns) == list(shown[0])
     assert list(table.value) == pytest.approx([row["value"] for row in shown])
     assert list(table.value[table.metric != "gold_probability"]) == [0.35] * (len(shown) - 1)
-    assert json.loads(table.settings[0]) == shown[0]["settings"]
+    assert json.loads(table.settings[0]) == shown[0]["settings"] | {"data": "exam.csv"}
 
 
 def test_csv_items_keep_accents_and_run_no_formula(run, data, out):

@@ -49,8 +49,9 @@ def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Resu
     """A model keeps as much of its path as tells it from the others."""
     manifest, answerers = result.evaluation.manifest, _value(result.evaluation.manifest.answerers)
     model = max(_value(result.run.model), model.lstrip("/"), key=len)
-    if answerers["model"].get("origin"):
-        answerers["model"] |= {"name": model, "origin": None}
+    if not result.predictions:
+        local = {"origin": None} if "origin" in answerers["model"] else {}
+        answerers["model"] |= {"name": model, **local}
     data = {
         "source": _source(manifest.data.source),
         "warnings": _sentences(manifest.data.warnings, known),

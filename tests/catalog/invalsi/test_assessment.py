@@ -42,7 +42,11 @@ def likelihood(data, task="invalsi-mate", logprobs=LOGPROBS, truncated=False, **
 def written(data, *replies):
     waiting = iter(Generated("", each) if isinstance(each, str) else each for each in replies)
     model = Scripted(lambda _: next(waiting))
-    return assess(evaluated("invalsi-mate", data, model, data.parent / "run", method="written"))
+    return assess(
+        evaluated(
+            "invalsi-mate", data, model, data.parent / "run", method="written", max_tokens=768
+        )
+    )
 
 
 def test_the_likelihood_prompt(data):

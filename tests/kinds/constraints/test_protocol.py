@@ -167,7 +167,7 @@ def test_replies_that_reach_the_token_limit(tmp_path):
         Generated("", "1 verbo, perché", cut_off=True),
         Generated("", "Forse 2", cut_off=True, starts_thinking=True),
     ]
-    outcomes = assess(run(tmp_path, model(*replies), None, shots=0)).outcomes
+    outcomes = assess(run(tmp_path, model(*replies), None, shots=0, max_tokens=128)).outcomes
     assert [outcome.flags for outcome in outcomes] == [
         *(("empty", "cut off"), ("went on",), ("unreadable", "count cut off"))
     ]

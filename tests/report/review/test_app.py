@@ -117,7 +117,7 @@ def test_a_grader_takes_back_only_their_own_grade(run, sheets):
         return reviewed(load(run))
 
     assert standing_after(True, "prima") == [(True, "prima")]
-    assert standing_after(False, "seconda") == [(False, "seconda")]
+    assert standing_after(False, "seconda") == []  # a tie decides nothing
     assert standing_after(None, "prima") == [(False, "seconda")]
     assert standing_after(False, "seconda") == [(False, "seconda")]  # a save that was sent twice
     assert standing_after(None, "seconda") == []

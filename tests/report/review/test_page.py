@@ -164,10 +164,12 @@ def test_a_slip_that_is_undone_leaves_the_score_as_it_was(run, serve, visit):
     asked = row(first)
     press(first, "y")
     press(second, "n")
+    assert counted(run, asked) is None  # a tie
+    press(first, "k", "x")
     assert counted(run, asked) is False
-    press(first, "k", "x", "u")
+    press(first, "u")
     assert first.inner_text("#grades") == "✓ right"
-    assert counted(run, asked) is False
+    assert counted(run, asked) is None
 
 
 def test_each_grader_has_a_blind_queue_and_disagreements_are_settled(run, serve, visit, sheets):
@@ -190,7 +192,7 @@ def test_each_grader_has_a_blind_queue_and_disagreements_are_settled(run, serve,
     assert "✓ right, settled by terza" in second.inner_text("#list")
     assert "of which 1 not settled" in second.inner_text("#list h2")
     press(third, "u")
-    assert counted(run, order[0]) is False
+    assert counted(run, order[0]) is None
 
 
 def test_an_answer_is_found_by_row_or_words_and_the_place_is_kept(serve, visit, grades):

@@ -118,14 +118,14 @@ def test_a_settlement_counts_and_leaves_kappa_alone(run, sheets):
     assert not any("disagree" in warning for warning in load(run).warnings)
 
 
-def test_released_grades_count_as_before(run, sheets):
+def test_released_grades_are_read_with_each_graders_last_word(run, sheets):
     item, gold, reply = sheets()[0].answers[1].graded
     lines = [
         {"item": item, "gold": gold, "reply": reply, "correct": c, "grader": name, "time": "2026"}
         for name, c in [("prima", False), ("seconda", True), ("terza", True), ("prima", False)]
     ]
     (run / "grades.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    assert shown(run)["accuracy_reviewed",]["value"] == 16 / 20  # the latest, not the majority
+    assert shown(run)["accuracy_reviewed",]["value"] == 17 / 20  # two against one
 
 
 def test_graders_who_never_vary_have_no_kappa_and_are_told_why(run, sheets):
@@ -137,16 +137,16 @@ def test_graders_who_never_vary_have_no_kappa_and_are_told_why(run, sheets):
 
 def test_fleiss_kappa_on_a_case_worked_by_hand():
     """Pairs agree 1, 1/3, 1/3 and 1 of the time, and half of all grades are right: (⅔ - ½) / ½."""
-    counts, value = kappa.fleiss([[True] * right + [False] * (3 - right) for right in range(4)])
-    assert value(counts.sum(axis=0)) == pytest.approx(1 / 3)
+    counts, metric = kappa.fleiss([[True] * right + [False] * (3 - right) for right in range(4)])
+    assert metric.value(counts.sum(axis=0)) == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_cohens_kappa_is_scikit_learns(seed):
     draw = np.random.default_rng(seed)
     grades = draw.random((40, 2)) < draw.uniform(0.2, 0.8, 2)
-    counts, value = kappa.cohen(grades.tolist())
-    assert value(counts.sum(axis=0)) == pytest.approx(cohen_kappa_score(*grades.T))
+    counts, metric = kappa.cohen(grades.tolist())
+    assert metric.value(counts.sum(axis=0)) == pytest.approx(cohen_kappa_score(*grades.T))
 
 
 @pytest.mark.parametrize("seed", range(5))
