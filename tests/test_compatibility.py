@@ -11,7 +11,7 @@ import typer
 
 import pagella
 from pagella.cli.app import app
-from pagella.store.manifest import FORMAT
+from pagella.store.manifest import FORMAT, Manifest
 
 RELEASED = Path(__file__).with_name("released")
 RUNS = sorted(path.parent for path in RELEASED.glob("format-*/*/run.json"))
@@ -160,3 +160,11 @@ def test_a_released_run_opens_whole(stored, tmp_path):
     assert items == {evaluation: then["items"] for evaluation, then in shown.items()}
     page = html.unescape(pagella.write_report(run, out=run / "report.html").read_text("utf-8"))
     assert [name for name, then in shown.items() if then["signature"] not in page] == []
+
+
+def test_a_released_evaluation_keeps_its_id_when_a_column_gains_a_name():
+    [path] = (path for run in RUNS for path in run.glob("exam-2074e07b/manifest.json"))
+    then = Manifest.read(path)
+    columns = then.definition.columns | {"options": ("scelte",)}
+    now = then.model_copy(update={"definition": then.definition.changed(columns=columns)})
+    assert now.id == then.id

@@ -191,6 +191,6 @@ def test_a_later_trial_leaves_the_larger_scores_in_the_tables(folder):
     model, table = folder.path / "train/checkpoint-200", folder.path / "out/tables/scores.md"
     pagella.study(folder.file, models=model)
     before = table.read_text("utf-8")
-    trial = pagella.study(folder.file, models=model, limit=1)
+    trial = pagella.study(folder.file, models=model, limit=1, max_tokens=2)
     assert set(trial.scores.n) == {1} and table.read_text("utf-8") == before
     assert any("keep the larger evaluations" in each for each in trial.warnings)

@@ -61,6 +61,36 @@ def test_a_served_model_that_turns_out_to_think_gets_room(served, script):
     assert run().equals(scores) and not server.asked
 
 
+def counted_in_the_total(body):
+    needed = 0 if is_probe(body) else thought_of(text_of(body))
+    reply = written(body, *(("A", "stop") if body["max_tokens"] > needed else ("La", "length")))
+    usage = reply["usage"]
+    usage["total_tokens"] = sum(usage.values()) + min(needed, body["max_tokens"])
+    return reply
+
+
+def never_closed_in_time(body):
+    is_done = is_probe(body) or body["max_tokens"] > 2000
+    return written(body, *(("B?\nNo</think>A", "stop") if is_done else ("B?\nNo", "length")))
+
+
+@pytest.mark.parametrize(
+    ("script", "options"),
+    [
+        (counted_in_the_total, {}),
+        (never_closed_in_time, {}),
+        (never_closed_in_time, {"stop": "\n"}),
+    ],
+)
+def test_a_thought_that_no_first_reply_shows_gets_room(served, script, options):
+    assert served(script)[1](**options).value[0] == 1
+
+
+def test_one_longer_reply_shows_that_a_model_only_rambles(served):
+    server, run = served(lambda body: written(body, "Dunque", "length"))
+    assert "room_to_think" not in run().signature[0] and len(server.asked) == 8 + 1
+
+
 def test_a_typed_limit_is_hard_and_its_replies_are_not_asked_twice(served):
     server, run = served(thinker())
     assert run(max_tokens=768).value[0] == 0.25

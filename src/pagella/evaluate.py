@@ -86,7 +86,7 @@ def _with_room(
 
     if not (plan.gives_room and stage.verb == "generate"):
         return requests
-    return with_room_to_think(cast(Requests, requests), stored, answerer.abilities.window)
+    return with_room_to_think(cast(Requests, requests), stored, answerer.abilities)
 
 
 def _advance(

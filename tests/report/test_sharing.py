@@ -94,6 +94,9 @@ def test_a_table_replaces_only_an_earlier_export(tmp_path, format):
     with pytest.raises(InputError, match="not an earlier export"):
         exported(run, format, data)
     assert data.read_bytes() == before
+    (readme := tmp_path / "README.md").write_text("| Model | Size |\n| --- | --- |\n")
+    with pytest.raises(InputError, match="not an earlier export"):
+        exported(run, format, readme)
     assert exported(run, format, tmp_path / "t") == exported(run, format, tmp_path / "t")
 
 

@@ -302,3 +302,46 @@ def test_a_signature_names_the_chat_template_that_was_used(tmp_path):
     assert re.fullmatch("chat_template:[0-9a-f]{8}", found["with"])
     assert found["without"] == "chat_template:none"
     assert "template" not in pagella.run("exam", tmp_path / name, **options).scores.signature[0]
+
+
+@pytest.fixture
+def two_with_trials(tmp_path):
+    """alfa is better on all the items, and beta in the trials, which are in writing."""
+
+    def make(limit, **options):
+        data = exam_file(tmp_path / "exam.csv", range(400))
+        for name, right, in_writing in ("alfa", 320, 0), ("beta", 240, 400):
+            exam(tmp_path / name, data, range(right), **(options if name == "beta" else {}))
+            exam(tmp_path / name, data, range(in_writing), method="written", limit=limit)
+        return data
+
+    return make
+
+
+def test_a_run_that_gets_no_rank_has_no_say_in_which_way_counts(tmp_path, two_with_trials):
+    exam(tmp_path / "prova", two_with_trials(100), (), method="written", limit=5)
+    assert means(tmp_path) == {"alfa": 0.8, "beta": 0.6}
+
+
+def test_trials_that_were_asked_alike_do_not_stand_for_the_task(tmp_path, two_with_trials):
+    two_with_trials(20, chat=True)
+    first = pagella.compare(tmp_path / "alfa", tmp_path / "beta").differences.iloc[0]
+    assert (first.n, first.verdict, pagella.rank(tmp_path).winner) == (400, "worse", "alfa")
+
+
+def test_samples_of_two_files_with_one_name_are_two_tasks(tmp_path):
+    for folder, start in ("x", 0), ("y", 1000):
+        (tmp_path / folder).mkdir()
+        data = exam_file(tmp_path / folder / "test.csv", range(start, start + 40))
+        exam(tmp_path / "alfa", data, range(40), limit=10)
+    assert means(tmp_path / "alfa") == {"alfa": 0.5}
+
+
+def test_runs_of_samples_take_no_task_from_as_many_full_ones(tmp_path):
+    first = exam_file(tmp_path / "storia.csv", range(200))
+    second = exam_file(tmp_path / "scienze.csv", range(1000, 1200))
+    for name, right in ("alfa", range(200)), ("beta", [*range(150), *range(1000, 1200)]):
+        for data in first, second:
+            exam(tmp_path / name, data, right)
+        exam(tmp_path / f"prova-{name}", first, (), limit=100)
+    assert means(tmp_path) == {"beta": 0.875, "alfa": 0.5}

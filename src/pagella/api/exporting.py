@@ -80,4 +80,5 @@ def write_export(loaded: Results, format: Format, out: Folder) -> tuple[list[Pat
         if result.sample:
             folder = result.evaluation.folder
             warnings = [*warnings, f"{folder} is a --limit sample, with {result.sample}."]
-    return write_files(format.files(scores), os.fspath(out)), warnings
+    data = {each for r in results for each in r.evaluation.manifest.data.checksums.values()}
+    return write_files(format.files(scores), os.fspath(out), data), warnings

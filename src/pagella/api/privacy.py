@@ -48,7 +48,8 @@ def _source(source: str) -> str:
 def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Result:
     """A model keeps as much of its path as tells it from the others."""
     manifest, answerers = result.evaluation.manifest, _value(result.evaluation.manifest.answerers)
-    model = max(_value(result.run.model), model.lstrip("/"), key=len)
+    with_owner = "/".join(_value(result.run.model).split("/")[-2:])
+    model = max(with_owner, model.lstrip("/"), key=len)
     if not result.predictions:
         local = {"origin": None} if "origin" in answerers["model"] else {}
         answerers["model"] |= {"name": model, **local}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, table_of, unwrap
-from pagella.core.errors import InputError
+from pagella.core.errors import InputError, listing
 from pagella.report.ranking import Leaderboard
 
 if TYPE_CHECKING:
@@ -79,4 +79,6 @@ def rank(
         problem = "These runs have no task in common to rank them on: name only those to rank."
         raise InputError(" ".join([problem, *warnings]))
     ranked = [result for place in board.places for result in place.results]
+    if sampled := dict.fromkeys(result.task for result in ranked if result.sample):
+        warnings.append(f"The ranks rest on a --limit sample of {listing(sampled)}.")
     return Ranking(board, [*warnings, *warnings_of_runs(ranked)])

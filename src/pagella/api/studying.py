@@ -27,7 +27,7 @@ from pagella.report.exports.markdown import as_markdown
 from pagella.report.names import in_step_order
 from pagella.report.table import ScoreTable
 from pagella.report.terminal import warn
-from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES
+from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES, open_run
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Outcome:
     results: list[Result] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)  # the models, by names without their folders
     report: Path | None = None
     notes: Sequence[str] = ()  # on sharing it
 
@@ -48,6 +49,7 @@ class Outcome:
         )
         name = fspath(model.name) if isinstance(model.name, str | PathLike) else "A model in memory"
         self.failures.append(f"{name} failed, and has no scores here. {reason}")
+        self.failed.append(Path(name).name)
         warn(self.failures[-1:])
 
 
@@ -96,7 +98,10 @@ def dry_run_of(planned: Study, overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 def carried_out(planned: Study, options: Mapping[str, Any], items: bool | None) -> Outcome:
     outcome = sit(planned, options)
-    outcome.report = _published(planned, outcome, items)
+    if _is_a_trial(planned, options):
+        outcome.warnings.append("The tables and the report keep the larger evaluations.")
+    else:
+        outcome.report = _published(planned, outcome, items)
     return outcome
 
 
@@ -154,6 +159,16 @@ def _jobs(
             outcome.fail(model, error)
 
 
+def _is_a_trial(planned: Study, overrides: Mapping[str, Any]) -> bool:
+    """Of a study that has already been published on more items."""
+    limit = overrides.get("limit")
+    if not (limit and (planned.out / STUDY_REPORT).exists()):
+        return False
+    runs = (open_run(path.parent) for path in planned.out.glob("*/run.json"))
+    stored = (each.manifest for run in runs for each in run.evaluations())
+    return any(manifest.finished and manifest.data.items > limit for manifest in stored)
+
+
 def _published(planned: Study, outcome: Outcome, items: bool | None) -> Path:
     """The tables, the figures and the report, unless they show these scores already."""
     report, seal = planned.out / STUDY_REPORT, planned.out / ".shown"
@@ -163,11 +178,8 @@ def _published(planned: Study, outcome: Outcome, items: bool | None) -> Path:
             _write_table(table, results, planned.out / STUDY_TABLES)
         except InputError:
             outcome.warnings.append(f"The table {table.name} was not written: no score fits it.")
-    warnings = unwrap(outcome.as_results())[1]
-    if results[len(outcome.results) :]:
-        outcome.warnings.append(
-            "The tables and the report keep the larger evaluations in the runs."
-        )
+    warnings = list(dict.fromkeys(outcome.warnings))
+    warnings += [f"{name} failed, and has no scores here." for name in outcome.failed]
     shown = digest(
         version("pagella"), [[r.signature, r.run.folder.name] for r in results], warnings, items
     )

@@ -95,7 +95,10 @@ def find_one(name: Name) -> TaskFile:
 
 def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Resolved:
     """Nothing of the data is read yet. The option `name` renames the task."""
-    task, settings = file.resolve({n: value for n, value in options.items() if n != "name"})
+    given = {name: value for name, value in options.items() if name != "name" and value is not None}
+    if given.get("thinking") and file.keys.get("chat") is False:  # a model thinks only in a chat
+        given = {"chat": True} | given
+    task, settings = file.resolve(given)
     if task.prepare not in READERS:
         file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
     if READERS[task.prepare].cells and task.kind != "choice":
@@ -110,8 +113,9 @@ def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Res
     others = {name: each.keys for name, each in bundled().items() if not file.shown}
     locate = partial(locate_data, task, file.path.parent, others)
     examples = partial(locate_examples, task, file.path.parent, data)
-    typed = frozenset(name for name, value in options.items() if value is not None)
-    return Resolved(task, settings, Data(locate, examples, data, READERS[task.prepare]), typed)
+    return Resolved(
+        task, settings, Data(locate, examples, data, READERS[task.prepare]), frozenset(given)
+    )
 
 
 def assess(evaluation: Evaluation) -> Result:

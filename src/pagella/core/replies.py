@@ -80,6 +80,7 @@ MARKS = {
     "gemma": Marks("<|channel>thought\n", "<channel|>"),
     "apertus": Marks("<|inner_prefix|>", "<|inner_suffix|>"),
     "mistral": Marks("[THINK]", "[/THINK]"),
+    "exaone": Marks("<thought>\n", "\n</thought>\n"),
     "minimax": Marks("<mm:think>", "</mm:think>"),
     "hunyuan": Marks("<think:opensource>", "</think:opensource>"),
     "k2": Marks("<ifm|think>\n", "</ifm|think>"),
@@ -111,7 +112,7 @@ _MARK = re.compile(
 _ANSWER_END = re.compile(_any_of(["<|return|>", *(marks.ending for marks in MARKS.values())]))
 _SINCE_VERSION_3 = re.compile(
     r"<response>|to=self<|<\|(think|content\w*|open|close)\|>|FINAL RESPONSE\]"
-    r"|\w[:|]think>|think:opensource"
+    r"|\w[:|]think>|think:opensource|thought>"
 )
 _WRAPPED = re.compile(r"\s*<response>(.*?)(?:</response>|\Z)", re.DOTALL)  # after Granite's thought
 

@@ -159,6 +159,7 @@ class Generated:
     blocked: bool = False  # by a server's content filter
     prompt_tokens: int = 0  # where a server counts them
     hidden_tokens: int = 0  # of a thought that a server counts and does not show
+    overran: bool = False  # past a stop string, a server wrote on to the token limit
 
 
 @dataclass(frozen=True)

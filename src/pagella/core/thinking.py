@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from pagella.core.replies import has_thought, spoken
-from pagella.core.requests import Generated, GenerateRequest
+from pagella.core.requests import Abilities, Generated, GenerateRequest
 from pagella.core.workload import CHARACTERS_A_TOKEN
 
 Requests = Mapping[str, GenerateRequest]
@@ -18,14 +18,23 @@ _FEWEST_CHARACTERS_A_TOKEN = 2
 
 
 def with_room_to_think(
-    requests: Requests, stored: Callable[[Requests], Mapping[str, Generated]], window: int | None
+    requests: Requests, stored: Callable[[Requests], Mapping[str, Generated]], model: Abilities
 ) -> dict[str, GenerateRequest]:
     """Each request with the room that the `stored` replies show it to need."""
-    found, asked = dict(requests), requests
-    is_opened = False  # by a server's template, so that a thought shows only where it ends
+    found, asked, window = dict(requests), requests, model.window
+    # A server's template may open the thought, which then shows only where a reply closes it.
+    replies = stored(requests)
+    is_opened = any(map(_closes_an_unopened_thought, replies.values()))
+    endless = [
+        n for n in replies if _is_endless(replies[n]) and requests[n].prompt.chat is not False
+    ]
+    if model.served and not is_opened and 2 * len(endless) > len(replies):
+        trial = {endless[0]: _widened(requests[endless[0]], ROOMS[0], window)}
+        if not (longer := stored(trial)):
+            return found | trial
+        is_opened = any(map(_closes_an_unopened_thought, longer.values()))
     for room in ROOMS:
-        replies = stored(asked)
-        is_opened = is_opened or any(map(_closes_a_thought_it_never_opened, replies.values()))
+        replies = replies if asked is requests else stored(asked)
         cut = {n for n, reply in replies.items() if _lacked_room(reply, requests[n], is_opened)}
         if asked is requests and len(replies) >= TELLING and 2 * len(cut) > len(replies):
             cut |= requests.keys() - replies.keys()  # their first attempt would be wasted
@@ -37,19 +46,27 @@ def with_room_to_think(
     return found
 
 
-def _closes_a_thought_it_never_opened(reply: Generated) -> bool:
+def _is_endless(reply: Generated) -> bool:
+    """It reached the limit with no sign of a thought."""
+    is_plain = reply.text.strip() and not (reply.hidden_tokens or has_thought(reply))
+    return bool(is_plain) and (reply.cut_off or reply.overran)
+
+
+def _closes_an_unopened_thought(reply: Generated) -> bool:
     is_plain = not reply.starts_thinking and reply.text.lstrip()[:1].isalpha()
     return is_plain and not reply.text.startswith(spoken(reply)) and has_thought(reply)
 
 
 def _lacked_room(reply: Generated, request: GenerateRequest, is_opened: bool) -> bool:
-    if is_opened and not has_thought(reply):
-        return reply.cut_off
+    if is_opened and _is_endless(reply):
+        return True
     if not reply.text.strip():  # all its tokens, if any, went to a thought that is not shown
         return reply.cut_off or (bool(reply.prompt_tokens) and not reply.tokens)
     thought = has_thought(reply) or reply.hidden_tokens > 0
     has_room_left = len(spoken(reply)) < CHARACTERS_A_TOKEN * request.decoding.max_tokens
-    return reply.cut_off and thought and has_room_left
+    # Some servers call it finished all the same.
+    is_spent = not spoken(reply).strip() and reply.tokens >= request.decoding.max_tokens
+    return (reply.cut_off or is_spent) and thought and has_room_left
 
 
 def _widened(request: GenerateRequest, room: int, window: int | None) -> GenerateRequest:

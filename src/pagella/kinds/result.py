@@ -4,7 +4,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 from pagella.core.digests import digest
@@ -125,8 +124,8 @@ class Result:
     def is_same_task(self, other: "Result") -> bool:
         """Whether they share most questions, whatever the golds, or are samples of one file."""
         ours, theirs = (each.evaluation.manifest.data for each in (self, other))
-        files = {(PurePath(d.source).name, d.size, *d.columns.values()) for d in (ours, theirs)}
-        if ours.digest == theirs.digest or (len(files) == 1 and self.sample and other.sample):
+        files = {digest(sorted(d.checksums.values()), d.size, d.columns) for d in (ours, theirs)}
+        if ours.digest == theirs.digest or (len(files) == 1 and ours.checksums):
             return True
         if self.kind == "label" and self.way != other.way and ours.columns != theirs.columns:
             return False  # another label of the same texts

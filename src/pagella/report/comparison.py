@@ -161,7 +161,7 @@ def compare_runs(
 def _pairs(
     columns: Sequence[Column], runs: Sequence[Path], names: Mapping[Path, str], warnings: list[str]
 ) -> Iterator[Pair]:
-    """Those that were asked alike, or else each run's main result."""
+    """First those that were asked alike, unless in trials, or else each run's main result."""
     a, b = runs
     held = [{c.task: c.results[r] for c in columns if c.is_main and r in c.results} for r in runs]
     for task, result in sorted(held[0].items(), key=lambda e: e[1].evaluation.manifest.created):
@@ -172,7 +172,9 @@ def _pairs(
             both = [c.results for c in columns if c.task == task and c.results.keys() >= {a, b}]
             alike = [(each[a], each[b]) for each in both if each[a].way == each[b].way]
             main = held[0].pop(task), held[1].pop(other)
-            distinct = {(id(x), id(y)): (x, y) for x, y in alike or [main]}
+            size = min(each.size for each in main)
+            fair = [pair for pair in alike if all(r.size >= size or not r.sample for r in pair)]
+            distinct = {(id(x), id(y)): (x, y) for x, y in [*(fair or [main]), *alike]}
             for position, results in enumerate(distinct.values()):
                 yield Pair(names[a], names[b], *results, is_main=not position)
     for run, lacking in (a, held[1]), (b, held[0]):

@@ -131,7 +131,10 @@ def _without_trials(
     notes: list[str],
 ) -> tuple[list[str], list[Path]]:
     """The tasks that most of the remaining runs have, and those runs."""
-    counted = [task for task, sources in held.items() if 2 * len(sources.keys() & runs) > len(runs)]
+    full = {*runs} - {run for each in held.values() for run, (r, _) in each.items() if r.sample}
+    # Runs of samples take no task from the full ones, unless they outnumber them.
+    voters = [{*runs}, full] if len(full) >= max(2, len(runs) / 2) else [{*runs}]
+    counted = [t for t in held if any(2 * len(held[t].keys() & v) > len(v) for v in voters)]
     for task in counted:
         results = {run: held[task][run][0] for run in runs if run in held[task]}
         if trials := small_trials(results):

@@ -124,13 +124,16 @@ def _successor(result: Result, others: Sequence[Result]) -> Result:
 def _columns(task: str, runs: Runs) -> list[Column]:
     """The main one first. A run that lacks its way stands in it with the best that it has."""
     largest = {run: max(each.size for each in results) for run, results in runs.items()}
-    enough = max(ENOUGH_ITEMS, min(largest.values()))
+    # Small trials will get no rank, and so have no say.
+    voters = [run for run in runs if largest[run] >= ENOUGH_ITEMS]
+    voters = voters if voters[1:] else list(runs)
+    enough = max(ENOUGH_ITEMS, min(largest[run] for run in voters))
     eligible = {
         run: [r for r in results if not r.sample or r.size >= min(enough, largest[run])]
         for run, results in runs.items()
     }
-    ways = Counter(way for results in eligible.values() for way in {r.way for r in results})
-    exact = Counter((r.way, told(r.details)) for results in eligible.values() for r in results)
+    ways = Counter(way for run in voters for way in {r.way for r in eligible[run]})
+    exact = Counter((r.way, told(r.details)) for run in voters for r in eligible[run])
 
     def preference(result: Result) -> tuple[object, ...]:
         shared = ways[result.way], exact[result.way, told(result.details)]

@@ -101,7 +101,8 @@ class Manifest(Versioned):
     def id(self) -> str:
         """Equal for evaluations that put the same items to the same models in the same way."""
         chosen = sorted((name, self.settings[name]) for name in self.chosen)
-        task = self.definition and self.definition.fingerprint
+        # The names that columns may go by show in the items, if they matter.
+        task = self.definition and self.definition.changed(columns={}).fingerprint
         return digest(task, chosen, self.data.digest, self.data.size, self.answerers)[:8]
 
     @property

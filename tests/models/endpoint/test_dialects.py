@@ -36,6 +36,8 @@ def test_only_a_known_ending_is_finished(serve, ask, reason, cut_off):
         {"choices": [{"finish_reason": "content_filter"}]},
         {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]},
         {"choices": [{"finish_reason": "stop", "message": {"refusal": "Non posso."}}]},
+        Fault(400, "Content Exists Risk"),
+        Fault(403, "Content violates usage guidelines"),
         Fault(400, "Invalid prompt", code="invalid_prompt"),
         Fault(403, "The model requires moderation. Your input was flagged for harassment"),
     ],
@@ -151,5 +153,6 @@ def test_a_task_in_plain_text_is_put_in_a_chat_where_there_is_nothing_else(serve
     score = pagella(*command, "--json").json["scores"][0]
     assert score["value"] == 1 and "|chat:yes|" in score["signature"]
     assert pagella(*command, "--no-chat").status == 1
+    assert pagella(*command, "--thinking", "--out", tmp_path / "thinking").status == 0
     server.stop()
     assert pagella(*command, "--json").json["scores"][0] == score

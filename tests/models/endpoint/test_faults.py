@@ -59,6 +59,7 @@ def test_the_wait_is_as_long_as_retry_after_says(serve, ask, monkeypatch):
         (Fault(307, headers={"Location": "/altrove"}), 1, "moved"),
         ({"error": {"message": "Provider is down"}}, 1, "Provider is down"),
         ({"choices": []}, 1, "other than a finished completion"),
+        (Fault(403, "Your account has been flagged"), 1, "403: Your account"),
         (Fault(429, "No credit", code="insufficient_quota"), 7, "No credit"),
     ],
 )
@@ -168,6 +169,8 @@ def test_a_prompt_read_in_part_is_a_warning_beside_the_score(serve, exam):
     [
         (None, None, 7),
         ("", "stop", 0),
+        ("", "length", 0),
+        (None, "stop", None),
         ("Rispo", "insufficient_system_resource", 2),
         ("R", "abort", 1),
     ],

@@ -14,7 +14,8 @@ def asked(exam):
     def asked(server, query=""):
         server.bodies.clear()
         url = server.url + query
-        assert pagella(*exam, "-m", "tiny", "--method", "written", "--endpoint", url).status == 0
+        options = ["--method", "written", "--max-tokens", 200, "--endpoint", url]
+        assert pagella(*exam, "-m", "tiny", *options).status == 0
         return len(server.asked)
 
     return asked
@@ -80,4 +81,19 @@ def test_a_run_that_never_probed_its_model_keeps_its_answers(serve, asked, tmp_p
         assert asked(server) == 12
     assert asked(server) == 0
     server.script = saying("dopo")
+    assert asked(server) == 12
+
+
+def test_probes_that_get_no_answer_are_no_other_model(serve, asked):
+    asked(server := serve(saying("prima")))
+    server.script = lambda body: written(body, "Erro", "insufficient_system_resource")
+    assert asked(server) == 0
+
+
+def test_a_model_that_hides_its_thought_is_probed_with_room_for_it(serve, asked):
+    def thinking(words):
+        return lambda b: saying(words)(b) if b["max_tokens"] > 100 else written(b, None, "length")
+
+    asked(server := serve(thinking("prima")))
+    server.script = thinking("dopo")
     assert asked(server) == 12

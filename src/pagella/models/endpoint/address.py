@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pagella.core.errors import InputError
 
 _HIDDEN = "[hidden]"
-_SECRET = re.compile("key|token|secret|sig|code|auth|pass", re.IGNORECASE)  # in a query's names
+_SECRET = re.compile(r"(?i)(key|token|secret|signature|password)$|^(sig|code|auth\w*)$")  # names
 _TELLING = 8  # characters of a secret that are too many to show
 
 

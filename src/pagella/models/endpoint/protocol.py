@@ -41,6 +41,7 @@ class Choice(BaseModel):
     text: str | None = None
     logprobs: Logprobs | None = None
     finish_reason: str | None = None
+    error: Any = None
 
     @property
     def is_finished(self) -> bool:
@@ -89,6 +90,7 @@ class Written(BaseModel):
 class Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
     completion_tokens_details: Written | None = None
 
 
@@ -105,13 +107,18 @@ class Reply(BaseModel):
     @property
     def is_an_answer(self) -> bool:
         """Not so where the server gave up, or sent nothing that the model wrote."""
-        reason = self.choice.finish_reason or ""
-        if finish_reasons.is_failure(reason):
+        choice, reason = self.choice, self.choice.finish_reason or ""
+        if choice.error or finish_reasons.is_failure(reason):
             return False
-        if self.choice.raw_text or finish_reasons.is_at_the_limit(reason):
+        if choice.raw_text:
             return True
         # A model that ends its reply at once has still written the token that ends it.
-        return self.choice.is_finished and not (self.usage and self.usage.completion_tokens == 0)
+        if self.usage and self.usage.completion_tokens is not None:
+            has_written = self.tokens_written + self.hidden_tokens > 0
+        else:
+            has_written = (choice.message.content if choice.message else choice.text) is not None
+            has_written |= finish_reasons.is_at_the_limit(reason)
+        return has_written and (choice.is_finished or finish_reasons.is_at_the_limit(reason))
 
     @property
     def tokens_read(self) -> int:
@@ -125,7 +132,8 @@ class Reply(BaseModel):
     def hidden_tokens(self) -> int:
         """Of a thought that a hosted API counts and does not show."""
         details = self.usage and self.usage.completion_tokens_details
-        count = (details and details.reasoning_tokens) or 0
+        beyond = ((self.usage and self.usage.total_tokens) or 0) - self.tokens_read
+        count = (details and details.reasoning_tokens) or max(beyond - self.tokens_written, 0)
         return 0 if "</think>" in self.choice.raw_text else count
 
 

@@ -25,9 +25,10 @@ _PROBES = (
     "Scrivi otto parole a caso.",
     "Descrivi un colore che non esiste.",
 )
-_TOKENS = 24
+_TOKENS, _TOKENS_TO_THINK = 24, 1024  # the latter where a thought is not shown
 _ROUNDING = 0.02  # in a log-probability, between two passes of the same weights
 _CONFIRMATIONS = 3  # equal replies, before one counts as the new one
+Sign = tuple[str | None, float | None]  # a reply's checksum, and its first token's log-probability
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Seen:
 class Prober:
     def __init__(self, server: Server, origin: str, told: dict[str, str]) -> None:
         self.server, self.origin, self._told = server, origin, told
-        self._replies: list[list[tuple[str, float | None]]] = [[] for _ in _PROBES]
+        self._tokens = _TOKENS
+        self._replies: list[list[Sign]] = [[] for _ in _PROBES]
 
     def seen(self) -> Seen:
         steady = [self._steady(probe, 2) for probe in range(len(_PROBES))] if self._route else []
@@ -80,7 +82,7 @@ class Prober:
         )
         return text, logprob
 
-    def _asked(self, probe: int, times: int) -> Sequence[tuple[str, float | None]]:
+    def _asked(self, probe: int, times: int) -> Sequence[Sign]:
         while len(self._replies[probe]) < times:
             self._replies[probe].append(self._ask(self._route or CHAT, _PROBES[probe]))
         return self._replies[probe][:times]
@@ -93,12 +95,18 @@ class Prober:
                 return route
         return None  # the run's own requests will fail with the reason, if they do
 
-    def _ask(self, route: str, text: str) -> tuple[str, float | None]:
+    def _ask(self, route: str, text: str) -> Sign:
         turns = [{"role": "user", "content": text}]
         fields = {"messages": turns} if route == CHAT else {"prompt": text}
         optional = {"temperature": 0, "seed": 0, "logprobs": True if route == CHAT else 1}
-        choice = self.server.ask(route, {**fields, "max_tokens": _TOKENS}, optional, True).choice
-        return digest(choice.raw_text)[:8], choice.first_logprob
+        reply = self.server.ask(route, {**fields, "max_tokens": self._tokens}, optional, True)
+        choice = reply.choice
+        if not reply.is_an_answer or choice.is_filtered:
+            return None, None
+        if not choice.raw_text and not choice.is_finished and self._tokens == _TOKENS:
+            self._tokens = _TOKENS_TO_THINK
+            return self._ask(route, text)
+        return digest(choice.raw_text)[:8] if choice.raw_text else None, choice.first_logprob
 
 
 def recognised(run: Path, origin: str, prober: Prober | None, keep: bool) -> Seen | None:

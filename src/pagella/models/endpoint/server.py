@@ -28,7 +28,11 @@ _LONGEST_REASON = 400
 _ROUNDS_OF_RETRIES = 5  # where the requests are too many: two minutes, to outlast a quota
 _PAUSES = (0.5, 2, 8)  # seconds, before asking again for what came back without an answer
 _FILTERS = ("content_filter", "content_policy_violation", "invalid_prompt")  # as an error's code
-_FILTERED = re.compile(r"\bflagged\b|content (management )?(filter|policy)|inappropriate", re.I)
+_FILTERED = re.compile(
+    r"(?is)\A(?!.*\b(account|key|organization)\b)"  # which is no fault of this item's
+    r".*(\bflagged\b|content (management )?(filter|policy)|inappropriate|exists risk"
+    r"|violat.*(polic|guideline))"
+)
 _OUTPUT_LIMIT = re.compile("output limit was reached", re.IGNORECASE)
 
 
@@ -197,7 +201,7 @@ class Server:
         if isinstance(body, dict):
             body = body.get("message") or body.get("detail") or body
         reason = self._credentials.hide(str(body or error.response.reason_phrase)).rstrip(".")
-        if status in (400, 403, 422) and (error.code in _FILTERS or _FILTERED.search(reason)):
+        if status in (400, 403, 422) and (error.code in _FILTERS or _FILTERED.match(reason[:2000])):
             return BlockedError(self.url, status, reason)
         if status in (400, 404, 405, 413, 422):
             return RefusalError(self.url, status, reason)

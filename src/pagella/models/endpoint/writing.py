@@ -127,6 +127,7 @@ class Writer:
             path="endpoint",
             prompt_tokens=reply.tokens_read,
             hidden_tokens=reply.hidden_tokens,
+            overran=stop is not None and not reply.choice.is_finished,
         )
 
     def _with_the_room_there_is(self, request: GenerateRequest) -> Reply:

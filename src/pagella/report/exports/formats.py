@@ -65,7 +65,7 @@ def _submission_format(calibrated: bool) -> Format:
     def files(scores: ScoreTable) -> list[File]:
         return list(map(file, [*scores.results, *scores.superseded]))
 
-    return Format(files, _is_classification, "a classification task", is_of_outputs=True)
+    return Format(files, lambda r: r.kind == "label" and not r.audit, "a classification task", True)
 
 
 def _parses(scores: ScoreTable) -> list[File]:
@@ -87,10 +87,6 @@ def _is_scored(result: Result) -> bool:
 
 def _is_a_tasks_score(result: Result) -> bool:
     return _is_scored(result) and not result.audit
-
-
-def _is_classification(result: Result) -> bool:
-    return result.kind == "label" and not result.audit
 
 
 # By --format, and the option that goes with it.
