@@ -31,7 +31,7 @@ _FILTERS = ("content_filter", "content_policy_violation", "invalid_prompt")  # a
 _FILTERED = re.compile(
     r"(?is)\A(?!.*\b(account|key|organization)\b)"  # which is no fault of this item's
     r".*(\bflagged\b|content (management )?(filter|policy)|inappropriate|exists risk"
-    r"|violat.*(polic|guideline))"
+    r"|high risk|(unsafe|sensitive) content|violat.*(polic|guideline))"
 )
 _OUTPUT_LIMIT = re.compile("output limit was reached", re.IGNORECASE)
 
