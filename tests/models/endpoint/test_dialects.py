@@ -153,6 +153,6 @@ def test_a_task_in_plain_text_is_put_in_a_chat_where_there_is_nothing_else(serve
     score = pagella(*command, "--json").json["scores"][0]
     assert score["value"] == 1 and "|chat:yes|" in score["signature"]
     assert pagella(*command, "--no-chat").status == 1
-    assert pagella(*command, "--thinking", "--out", tmp_path / "thinking").status == 0
+    assert pagella(*command, "--thinking").status == 0
     server.stop()
     assert pagella(*command, "--json").json["scores"][0] == score
