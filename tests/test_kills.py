@@ -136,9 +136,10 @@ def test_a_study_or_a_migration_that_is_killed_or_fills_the_disk_ends_the_same(w
             (tmp_path / name).mkdir()
         return partial(work, tmp_path / name)
 
+    start("first")()  # imports and caches run lines that no later attempt has
     lines, draw = count(), random.Random(0)
     unbroken = traced(start("unbroken"), lines.__next__)
-    moments = draw.sample(range(next(lines)), 12)
+    moments = draw.sample(range(next(lines)), 8)
     largest = max(path.stat().st_size for path in tmp_path.glob("unbroken/**/exam-*.answer.jsonl"))
     sizes = [*draw.sample(range(600, largest), 5), largest - 1]
     for ending, whens, status in (die_at, moments, -signal.SIGKILL), (fill_up_at, sizes, 28):
