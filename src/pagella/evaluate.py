@@ -17,7 +17,7 @@ from pagella.core.requests import (
     Request,
     ScoreRequest,
 )
-from pagella.core.thinking import TELLING, Requests, with_room_to_think
+from pagella.core.thinking import PILOT_SIZE, Requests, with_room_to_think
 from pagella.core.workload import tokens_of
 from pagella.store import format1
 from pagella.store.evaluation import Evaluation
@@ -79,12 +79,12 @@ def _with_room(
 ) -> Mapping[str, Request]:
     def stored(asked: Requests) -> dict[str, Generated]:
         keys = keys_of(asked, answerer)
-        files = {*find_records(folder, keys.values()).values()}
-        records = (r for f in files for r in read_records(folder / f, {*keys.values()}, Generated))
+        found = find_records(folder, keys.values())
+        records = (r for f in {*found.values()} for r in read_records(folder / f, found, Generated))
         held = {record.key: record.output for record in records}
         return {name: held[key] for name, key in keys.items() if key in held}
 
-    if not (plan.gives_room and stage.verb == "generate"):
+    if not plan.may_ask_again(stage):
         return requests
     return with_room_to_think(cast(Requests, requests), stored, answerer.abilities)
 
@@ -114,7 +114,7 @@ def _advance(
     if is_known and index == stored_index and not waiting:
         return False
 
-    may_grow = plan.gives_room and stage.verb == "generate"
+    may_grow = plan.may_ask_again(stage)
     old = _from_format_1(plan, stage, requests, answerer, journal.path.parent) if waiting else {}
     if any(name not in old for name in waiting.values()):
         # Those who answer later go first: a parser that cannot load must not cost a model.
@@ -138,8 +138,8 @@ def _advance(
         if not asked:
             return may_grow and bool(old)
         done = len(keys) - len(asked)
-        if may_grow and answerer.abilities.served and done < TELLING < len(asked) // 2:
-            asked = dict(islice(asked.items(), TELLING))  # a wasted attempt is paid for
+        if may_grow and answerer.abilities.served and done < PILOT_SIZE < len(asked) // 2:
+            asked = dict(islice(asked.items(), PILOT_SIZE))  # a wasted attempt is paid for
         label = plan.task.name if len(plan.stages) == 1 else f"{plan.task.name}: {stage.name}"
         tokens = tokens_of(asked)
         with progress(label, len(keys), done, sum(tokens.values())) as advance:

@@ -75,13 +75,13 @@ def job_for_model(
     """`is_typed` says that any endpoint is the user's own choice, and not a study file's."""
     answerer, plans = open_model(model, options, is_typed), []
     for each, dataset in found:
-        settings = _as_it_can_be_asked(each, answerer)
+        settings = _with_chat_if_needed(each, answerer)
         plan = KINDS[each.task.kind].plan(each.task, dataset, settings, answerer.abilities)
-        plans.append(replace(plan, gives_room="max_tokens" not in each.typed))
+        plans.append(replace(plan, gives_room=not each.has_hard_limit))
     return _staffed(plans, answerer, options, warnings)
 
 
-def _as_it_can_be_asked(found: Resolved, model: Answerer) -> Any:
+def _with_chat_if_needed(found: Resolved, model: Answerer) -> Any:
     """A task's file may ask for plain text, which a chat API cannot go on from."""
     settings = found.settings
     is_plain = (
@@ -109,9 +109,9 @@ def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: Options
     own = own.model_copy(update={"seed": found.settings.seed})
     dataset = audit.read(found.task, found.data, found.settings, own)
     answerer = open_model(model, model_options)
-    settings = _as_it_can_be_asked(found, answerer)
+    settings = _with_chat_if_needed(found, answerer)
     plan = audit.plan(found.task, dataset, settings, own, answerer.abilities)
-    return _staffed([replace(plan, gives_room="max_tokens" not in found.typed)], answerer, options)
+    return _staffed([replace(plan, gives_room=not found.has_hard_limit)], answerer, options)
 
 
 def split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:

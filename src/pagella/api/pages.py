@@ -29,11 +29,11 @@ def write_report(
     none. `figures` is a folder in which each figure is also saved as PDF. `task` and `evaluation`
     select within each run, as in `load`.
     """
-    write_runs(runs, out, items, figures, task=task, evaluation=evaluation)
+    write_report_with_notes(runs, out, items, figures, task=task, evaluation=evaluation)
     return Path(out)
 
 
-def write_runs(
+def write_report_with_notes(
     runs: Sequence[Folder],
     out: Folder,
     items: bool | None,

@@ -200,11 +200,8 @@ def _larger_than(results: Sequence[Result]) -> Iterator[Result]:
         trial = result.evaluation.manifest
         for stored in result.run.evaluations():
             other = stored.manifest
-            is_alike = (other.task, other.audit, other.asking) == (
-                trial.task,
-                trial.audit,
-                trial.asking,
-            )
+            is_same_task = (other.task, other.audit) == (trial.task, trial.audit)
+            is_alike = is_same_task and other.asking == trial.asking
             is_larger = other.finished and other.data.items > trial.data.items
             if is_alike and is_larger and stored.folder not in seen:
                 larger = catalog.assess(stored)

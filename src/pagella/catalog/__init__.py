@@ -42,6 +42,11 @@ class Resolved:
     data: Data
     typed: frozenset[str]  # the options that came from the user, and not from the task's file
 
+    @property
+    def has_hard_limit(self) -> bool:
+        """A limit on tokens that the user typed covers a model's thought too."""
+        return "max_tokens" in self.typed
+
 
 @cache
 def bundled() -> dict[str, TaskFile]:

@@ -93,9 +93,9 @@ def report(
 
     pagella report runs/* --out report.html
     """
-    from pagella.api.pages import write_runs
+    from pagella.api.pages import write_report_with_notes
 
-    print_notes(write_runs(runs, out, items, figures, **selection))
+    print_notes(write_report_with_notes(runs, out, items, figures, **selection))
     print(out)
 
 

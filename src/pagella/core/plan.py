@@ -58,3 +58,7 @@ class Plan:
     stages: Sequence[Stage]
     audit: AuditName | None = None
     gives_room: bool = False  # to think, past the limit on tokens, which the user did not type
+
+    def may_ask_again(self, stage: Stage) -> bool:
+        """Whether a reply of that stage can be asked for again, with room to think."""
+        return self.gives_room and stage.verb == "generate"

@@ -13,7 +13,7 @@ from pagella.core.workload import CHARACTERS_A_TOKEN
 
 Requests = Mapping[str, GenerateRequest]
 ROOMS = (4096, 16384, 32768)  # tokens for a thought, at each further attempt
-TELLING = 16  # replies that show whether a model needs room for most items
+PILOT_SIZE = 16  # replies that show whether a model needs room for most items
 _FEWEST_CHARACTERS_A_TOKEN = 2
 
 
@@ -36,7 +36,7 @@ def with_room_to_think(
     for room in ROOMS:
         replies = replies if asked is requests else stored(asked)
         cut = {n for n, reply in replies.items() if _lacked_room(reply, requests[n], is_opened)}
-        if asked is requests and len(replies) >= TELLING and 2 * len(cut) > len(replies):
+        if asked is requests and len(replies) >= PILOT_SIZE and 2 * len(cut) > len(replies):
             cut |= requests.keys() - replies.keys()  # their first attempt would be wasted
         roomier = {name: _widened(requests[name], room, window) for name in cut}
         asked = {name: request for name, request in roomier.items() if request != found[name]}

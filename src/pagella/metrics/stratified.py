@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 from pagella.metrics.intervals import group_numbers, wilson
+from pagella.metrics.paired import SIGNIFICANCE
 from pagella.metrics.scores import Estimate
 
-SIGNIFICANCE = 0.05
 Vector = NDArray[np.float64]
 _ROUNDING = 1e-12
 

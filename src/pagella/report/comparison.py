@@ -15,7 +15,7 @@ from pagella.kinds.conditions import differences
 from pagella.kinds.result import Result
 from pagella.metrics.drift import Drift, drift
 from pagella.metrics.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
-from pagella.metrics.scores import ACCURACIES, Outcome, Score, Slice
+from pagella.metrics.scores import ACCURACIES, CALIBRATED, Outcome, Score, Slice
 from pagella.metrics.tally import aligned, shared_positions
 from pagella.report.causes import Cause, causes
 from pagella.report.selection import Column, shared_headline
@@ -223,7 +223,7 @@ def _warnings(pair: Pair, tested: Sequence[Difference], metric: str | None) -> I
         yield f"{about}: the methods differ, so the difference is theirs as much as the models'."
     sizes = [len(result.tallies[0].keys) for result in (pair.a, pair.b)]
     if tested[0].n < max(sizes):
-        calibrated = any(each.metric.endswith("_calibrated") for each in tested)
+        calibrated = any(each.metric.endswith(CALIBRATED) for each in tested)
         yield (
             f"{about}: the items differ (a: {sizes[0]:,}; b: {sizes[1]:,}), so the scores are "
             f"those on the {tested[0].n:,} that both runs have."

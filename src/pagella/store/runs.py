@@ -123,8 +123,8 @@ def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) 
     changes: dict[str, Any] = {}
     if old.definition != new.definition:
         changes["definition"] = new.definition
-    is_news = new.data.is_gated not in (None, old.data.is_gated)
-    if old.data.warnings != new.data.warnings or is_news:
+    gating_changed = new.data.is_gated not in (None, old.data.is_gated)
+    if old.data.warnings != new.data.warnings or gating_changed:
         changes["data"] = new.data
     rivals = (each.manifest for each in siblings if each.manifest.asking == old.asking)
     if any(rival.last_requested > old.last_requested for rival in rivals):

@@ -84,10 +84,8 @@ class Endpoint(Answerer):
             self._described(retries=0)
             seen = recognised(run, self.identity["origin"], self._prober(), keep)
         except PagellaError:  # a finished run returns all the same, and `prepare` tries again
-            seen, self._unchecked = (
-                recognised(run, self.identity["origin"], None, False),
-                (run, keep),
-            )
+            seen = recognised(run, self.identity["origin"], prober=None, keep=False)
+            self._unchecked = run, keep
         self.identity |= {"weights": seen.weights} if seen and seen.weights else {}
 
     def needs_a_chat(self) -> bool:

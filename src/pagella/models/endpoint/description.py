@@ -8,6 +8,7 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError, listing
 from pagella.core.hub import recalled, remember
 from pagella.core.requests import Identity
+from pagella.models.endpoint.recognition import is_near
 from pagella.models.endpoint.server import Server, SilenceError
 from pagella.models.llama.client import Client
 
@@ -16,7 +17,6 @@ from pagella.models.llama.client import Client
 _REGULAR = ("vllm", "sglang")
 _READING = 2
 _PROBE = "Nel mezzo del cammin di nostra vita mi ritrovai per una"
-_ROUNDING = 0.02  # between two passes of the same weights
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _fingerprint(client: Client, told: Identity) -> str:
     question = f"predictions of {digest(told)}"
     seen: list[list[float]] = recalled(question) or []
     for earlier in seen:
-        if all(abs(a - b) < _ROUNDING for a, b in zip(earlier, found, strict=False)):
+        if all(is_near(a, b) for a, b in zip(earlier, found, strict=False)):
             return digest(earlier)[:8]
     found = [round(each, 2) for each in found]
     remember(question, [*seen, found])

@@ -31,10 +31,10 @@ def answered(
             raise InputError(f"Item {key}: {error}") from None
         except PagellaError as error:
             kept = "Finished answers are kept, and the same command resumes."
-            unanswered.append(PagellaError(f"Item {key}: {error} {kept}"))
+            unanswered.append(failure := PagellaError(f"Item {key}: {error} {kept}"))
             if isinstance(error, UnansweredError) and len(unanswered) < _MOST_UNANSWERED:
                 return None
-            raise PagellaError(f"Item {key}: {error} {kept}") from None
+            raise failure from None
 
     yield from filter(None, as_completed(ask, list(requests), at_once))
     if unanswered:

@@ -69,15 +69,15 @@ class Prober:
         return True
 
     def _has_changed(self, probe: int, part: int, then: Any) -> bool:
-        if then is None or _is_near(self._asked(probe, 1)[0][part], then):
+        if then is None or is_near(self._asked(probe, 1)[0][part], then):
             return False
         now = self._steady(probe, _CONFIRMATIONS)[part]
-        return now is not None and not _is_near(now, then)
+        return now is not None and not is_near(now, then)
 
     def _steady(self, probe: int, times: int) -> tuple[Any, Any]:
         first, *others = self._asked(probe, times)
         text, logprob = (
-            first[part] if all(_is_near(each[part], first[part]) for each in others) else None
+            first[part] if all(is_near(each[part], first[part]) for each in others) else None
             for part in (0, 1)
         )
         return text, logprob
@@ -137,7 +137,7 @@ def _read(path: Path) -> Iterator[Seen]:
         raise PagellaError(f"{path} is damaged: restore it, or choose another --out.") from None
 
 
-def _is_near(a: Any, b: Any) -> bool:
+def is_near(a: Any, b: Any) -> bool:
     if isinstance(a, float) and isinstance(b, float):
         return abs(a - b) < _ROUNDING
     return bool(a == b)
