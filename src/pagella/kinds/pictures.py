@@ -163,7 +163,7 @@ def _decoded(text: str) -> str | Unreadable:
     if not found or not (text.startswith("data:") or found[1].startswith(_ENCODED_STARTS)):
         return text
     try:
-        return Embedded("holds a file, not text", base64.urlsafe_b64decode(found[1] + "=="))
+        return Embedded(base64.urlsafe_b64decode(found[1] + "=="))
     except ValueError:
         return Unreadable("is base64 that was cut short")
 

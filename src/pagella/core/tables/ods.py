@@ -7,8 +7,17 @@ from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
 from pagella.core.tables.rich_text import Font, Run, rich_text, tags_that_count
-from pagella.core.tables.rows import Embedded, Unreadable
-from pagella.core.tables.sheet import LAST_ROW, NO_FILE, NO_VALUE, Pasted, Sheet, elements
+from pagella.core.tables.rows import Unreadable
+from pagella.core.tables.sheet import (
+    LAST_ROW,
+    NO_FILE,
+    NO_VALUE,
+    Pasted,
+    PictureReader,
+    Sheet,
+    elements,
+    picture_reader,
+)
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -27,6 +36,7 @@ _THOUSANDS = re.compile(r"\d[.,]\d{3}(?!\d)")
 def complete_ods(archive: ZipFile, sheets: Mapping[str, Sheet]) -> None:
     """Add it to the sheets that calamine read."""
     fonts: dict[str, Font] = {}
+    read_picture = picture_reader(archive)
     found, texts, row = Sheet(), dict[tuple[int, int], list[Run]](), 0
     for element in elements(archive, "content.xml", "style", "table-row", "table"):
         if element.tag == "style":
@@ -44,7 +54,7 @@ def complete_ods(archive: ZipFile, sheets: Mapping[str, Sheet]) -> None:
             for cell in element:
                 if (span := int(cell.get(_TABLE + "number-rows-spanned", 1))) > 1:
                     found.merges.append((column, row, row + span - 1))
-                found.pasted += _drawings(archive, cell, column, row)
+                found.pasted += _drawings(read_picture, cell, column, row)
                 found.put(row, column, _shown(cell))
                 if cell.find("p/span") is not None:
                     texts[row, column] = list(_runs(cell, fonts))
@@ -70,12 +80,13 @@ def _shown(cell: Element) -> str | Unreadable:
     return text if text and is_formatted and not _THOUSANDS.search(text) else ""
 
 
-def _drawings(archive: ZipFile, cell: Element, column: int, row: int) -> Iterator[Pasted]:
+def _drawings(
+    read_picture: PictureReader, cell: Element, column: int, row: int
+) -> Iterator[Pasted]:
     for drawing in (part for part in cell if part.tag not in ("p", "annotation", "detective")):
         image = drawing.find("image")
         name = "" if image is None else _attributes(image).get("href", "")
-        is_stored = name in archive.namelist()
-        picture = Embedded("holds a file, not text", archive.read(name)) if is_stored else NO_FILE
+        picture = read_picture(name)
         end = re.search(r"\d{1,9}$", drawing.get(_TABLE + "end-cell-address", ""))
         yield Pasted(picture, column, row, max(row, int(end[0]) - 1 if end else row))
 

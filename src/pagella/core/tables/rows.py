@@ -34,6 +34,7 @@ class Unreadable:
 class Embedded(Unreadable):
     """A whole file in a cell, as Parquet holds the Hub's pictures."""
 
+    reason: str = field(default="holds a file, not text", init=False)
     content: bytes = field(repr=False)
 
 
@@ -203,7 +204,7 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
             tidied.original = original
             return tidied
         case bytes():
-            return Embedded("holds a file, not text", value) if value else ""
+            return Embedded(value) if value else ""
         case None:
             return ""
         case bool():

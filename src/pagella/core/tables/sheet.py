@@ -2,8 +2,9 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
@@ -11,6 +12,7 @@ from pagella.core.tables.rows import Embedded, Unreadable
 
 Line = dict[int, object]  # by column, from 0
 Merge = tuple[int, int, int]  # its first column, top row and bottom row
+PictureReader = Callable[[str], Unreadable]  # from a file's name in the archive
 LAST_ROW = 2**31
 NO_VALUE = Unreadable("is a formula with no stored value; open the file and save it again")
 NO_FILE = Unreadable("is a chart, a shape or a picture that cannot be read; save it as a PNG file")
@@ -70,6 +72,17 @@ class Sheet:
             for number in numbers[start:end] or numbers[max(start - 1, 0) : start + 1]:
                 found[number].append((pasted.column - left, picture))
         return found
+
+
+def picture_reader(archive: ZipFile) -> PictureReader:
+    """Each file is read once, however often it is pasted."""
+    stored = set(archive.namelist())
+
+    @cache
+    def read(name: str) -> Unreadable:
+        return Embedded(archive.read(name)) if name in stored else NO_FILE
+
+    return read
 
 
 def elements(archive: ZipFile, part: str, *tags: str) -> Iterator[Element]:

@@ -20,8 +20,16 @@ from openpyxl.utils.escape import unescape
 
 from pagella.core.tables.number_formats import shown_number
 from pagella.core.tables.rich_text import Font, rich_text, tags_that_count
-from pagella.core.tables.rows import Embedded, Unreadable
-from pagella.core.tables.sheet import LAST_ROW, NO_FILE, NO_VALUE, Pasted, Sheet, elements
+from pagella.core.tables.rows import Unreadable
+from pagella.core.tables.sheet import (
+    LAST_ROW,
+    NO_FILE,
+    NO_VALUE,
+    Pasted,
+    Sheet,
+    elements,
+    picture_reader,
+)
 
 # The currency of these built-in formats depends on the computer, so only their decimals count.
 _FORMATS = (
@@ -117,13 +125,13 @@ def _show_texts(sheet: Sheet) -> None:
 def _drawings(archive: ZipFile, part: str) -> Iterator[Pasted]:
     """A drawing counts rows and columns from 0, and a sheet from 1."""
     links = cache(partial(_links, archive, part))  # a drawing of shapes alone has none
-    content = cache(archive.read)
+    read_picture = picture_reader(archive)
     for anchor in elements(archive, part, "twoCellAnchor", "oneCellAnchor", "absoluteAnchor"):
         picture = NO_FILE
         for blip in anchor.iterfind("pic/blipFill/blip"):
             for key, link in blip.items():
                 if key.endswith("}embed") and link in links():
-                    picture = Embedded("holds a file, not text", content(links()[link]))
+                    picture = read_picture(links()[link])
         if anchor.tag == "absoluteAnchor":
             yield Pasted(picture, 0, 0, LAST_ROW)
             continue
