@@ -20,10 +20,10 @@ from typing import Any
 import torch
 
 from pagella.core.requests import ScoreRequest
-from pagella.models.endpoint.address import parse_address
-from pagella.models.endpoint.server import Server
-from pagella.models.llama.client import Client
-from pagella.models.llama.scoring import Scorer
+from pagella.models.served.address import parse_address
+from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.scoring import Scorer
+from pagella.models.served.server import Server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/models"))
 from converting import write_gguf

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pagella.catalog import SAMPLES
+from pagella.benchmarks import SAMPLES
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report reading a local file
 

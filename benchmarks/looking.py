@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 import pagella
-from pagella.catalog.own.figures import draw_exam
+from pagella.benchmarks.own.figures import draw_exam
 
 SEED = 3  # the English wording was chosen on the pictures of seed 2
 ENGLISH = {

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from pagella.models.engine.matmul import linear
+from pagella.models.local.engine.matmul import linear
 
 _OPERATIONS = {
     "matrix products": "aten::(add)?mm|mkldnn::_linear_pointwise|mkl::_mkl_linear",

@@ -10,17 +10,17 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from pagella import answers
-from pagella.answers.numbers import find_numbers
-from pagella.catalog.evalita.gxg import read_documents
-from pagella.catalog.evalita.sentipolc import read_sentipolc
+from pagella.benchmarks.evalita.gxg import read_documents
+from pagella.benchmarks.evalita.sentipolc import read_sentipolc
 from pagella.core.errors import InputError
-from pagella.core.tables import RowError, read_table
+from pagella.data.tables import RowError, read_table
 from pagella.kinds.constraints.counts import read_count
 from pagella.kinds.constraints.sentences import find_sentence
-from pagella.kinds.options import inline_options, listed_options
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import parse_conllu
+from pagella.scorers import italian
+from pagella.scorers.italian.numbers import find_numbers
+from pagella.task.choices import inline_options, listed_options
 
 PATTERNS, LENGTH, FACTOR = 150, 4_000, 8
 WORST_GROWTH = 3 * FACTOR  # a quadratic parser shows 64
@@ -39,11 +39,11 @@ def parsers(folder):
         return parse, FILES
 
     return {
-        "letters": (partial(answers.read_letter, options={"A": "Roma", "B": "tre"}), PROSE),
-        "true/false": (answers.read_truth, PROSE),
-        "choices": (partial(answers.read_choice, choices=["Roma", "tre"]), PROSE),
-        "quantities": (answers.read_number, PROSE),
-        "words": (answers.read_words, PROSE),
+        "letters": (partial(italian.read_letter, options={"A": "Roma", "B": "tre"}), PROSE),
+        "true/false": (italian.read_truth, PROSE),
+        "choices": (partial(italian.read_choice, choices=["Roma", "tre"]), PROSE),
+        "quantities": (italian.read_number, PROSE),
+        "words": (italian.read_words, PROSE),
         "numbers": (find_numbers, PROSE),
         "inline options": (inline_options, PROSE),
         "listed options": (listed_options, PROSE),

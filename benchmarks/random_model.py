@@ -8,7 +8,7 @@ import argparse
 import torch
 import transformers
 
-from pagella.models.hardware import choose_device
+from pagella.models.local.hardware import choose_device
 
 # name: (model type, layers, width, inner width, heads, heads of keys, vocabulary, the rest)
 SHAPES = {

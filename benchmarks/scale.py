@@ -15,9 +15,9 @@ from measuring import timed
 from workloads import CAUSAL, data, passages_file
 
 from pagella.api.jobs import Job, read_tasks
-from pagella.catalog import SAMPLES
-from pagella.core.requests import Abilities, Answerer, Scored
-from pagella.kinds.plan import plan
+from pagella.benchmarks import SAMPLES
+from pagella.core.requests import Backend, Capabilities, Scored
+from pagella.task.plan import plan
 
 WORDS = SAMPLES["exam"].read_text("utf-8").replace('"', " ").split()
 # A process's peak memory is at least its parent's, so a small one stands in between.
@@ -39,7 +39,7 @@ def pagella(*arguments):
     return python("-m", "pagella", *arguments)
 
 
-class Guesser(Answerer):
+class Guesser(Backend):
     verbs = frozenset({"score"})
 
     def __init__(self, name):
@@ -67,7 +67,7 @@ def guessed_runs(folder, models, questions):
                 options = [words(5) for _ in range(4)]
                 table.writerow([passage, words(15), *options, draw.choice("ABCD"), grade])
     [(found, dataset)], _ = read_tasks("exam", path, {})
-    task = plan(found.task, dataset, found.settings, Abilities(Guesser.verbs))
+    task = plan(found.task, dataset, found.settings, Capabilities(Guesser.verbs))
     runs = [folder / f"model-{number}" for number in range(models)]
     for run in runs:
         Job([task], {"model": Guesser(run.name)}).carry_out(run)

@@ -18,16 +18,16 @@ import transformers
 
 from pagella.api.demo import OPTIONS
 from pagella.api.jobs import read_tasks
-from pagella.catalog import SAMPLES
-from pagella.catalog.own.figures import draw_exam
-from pagella.core.pictures import cached, opened
+from pagella.benchmarks import SAMPLES
+from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.replies import stop_position
-from pagella.core.requests import Abilities, Decoding, GenerateRequest, Prompt
-from pagella.kinds.plan import plan
-from pagella.models.causal import CausalModel
-from pagella.models.engine import matmul
-from pagella.models.local import LocalModel
+from pagella.core.requests import Capabilities, Decoding, GenerateRequest, Prompt
+from pagella.data.pictures import cached, opened
+from pagella.models.local.causal import CausalModel
+from pagella.models.local.engine import matmul
+from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
+from pagella.task.plan import plan
 
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 MASKED = os.environ.get("MASKED", "google-bert/bert-base-multilingual-uncased")
@@ -36,7 +36,7 @@ LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DTYPE = os.environ.get("DTYPE", "float32")
 EXACT = DTYPE == "float32"
 REFERENCE = os.environ.get("PAGELLA_REFERENCE_DIR")
-TEST_ROWS = Path(__file__).parents[1] / "tests/catalog/rows"
+TEST_ROWS = Path(__file__).parents[1] / "tests/benchmarks/rows"
 
 
 Run = Callable[[list[Any]], Any]
@@ -99,7 +99,7 @@ def data(path: str, sample: Path) -> Path:
 def requests_of(task: str, file: Path, verb: str, **options: Any) -> list[Any]:
     [(found, dataset)], _ = read_tasks(task, file, options)
     stage = plan(
-        found.task, dataset, found.settings, Abilities(frozenset({verb}), sees=True)
+        found.task, dataset, found.settings, Capabilities(frozenset({verb}), vision=True)
     ).stages[0]
     return list(stage.requests(None).values())
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.api import jobs
 from pagella.audits import AUDITS
-from pagella.core.requests import Answerer
-from pagella.evaluate import evaluate
+from pagella.core.requests import Backend
 from pagella.kinds import KINDS
 from pagella.store.runs import create_run
+from pagella.task.run import evaluate
 
 
 @dataclass
-class Scripted(Answerer):
+class Scripted(Backend):
     script: object  # request -> output
     verbs: frozenset = frozenset({"score", "generate"})
     name: str = "scripted"
@@ -30,7 +30,7 @@ class Scripted(Answerer):
 
 
 def resolved(name, data, **options):
-    return catalog.resolve(catalog.find_one(name), data and str(data), options)
+    return benchmarks.resolve(benchmarks.find_one(name), data and str(data), options)
 
 
 def read(name, data, **options):
@@ -62,7 +62,7 @@ def requests(name, data, verbs=frozenset({"score", "generate"}), **options):
 def evaluated(name, data, model, out, others=None, **options):
     """Run a task through the real loop, and return its stored evaluation."""
     planned = job(name, data, model, others, **options)
-    return evaluate(planned.plans[0], planned.answerers, create_run(model.identity, out))
+    return evaluate(planned.plans[0], planned.backends, create_run(model.identity, out))
 
 
 def assess(evaluation):

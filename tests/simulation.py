@@ -13,13 +13,13 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import f1_score, matthews_corrcoef
 
-from pagella.metrics.bootstrap import CountMetric
-from pagella.metrics.classes import example_counts, macro_f1, mcc
-from pagella.metrics.evalita_llm import RELATIONS
-from pagella.metrics.intervals import passage_group, proportion, wilson
-from pagella.metrics.paired import paired_means, paired_scores, total_p
-from pagella.metrics.ranks import TaskScores, standings
-from pagella.metrics.tally import Tally
+from pagella.stats.bootstrap import CountMetric
+from pagella.stats.classes import example_counts, macro_f1, mcc
+from pagella.stats.evalita_llm import RELATIONS
+from pagella.stats.intervals import passage_group, proportion, wilson
+from pagella.stats.paired import paired_means, paired_scores, total_p
+from pagella.stats.ranks import TaskScores, standings
+from pagella.stats.tally import Tally
 
 ACCURACIES, CORRELATIONS = (0.3, 0.6, 0.9), (0, 0.1, 0.2)
 CONDITIONS = list(product(ACCURACIES, CORRELATIONS))

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 from threading import Thread
 
-from pagella.models.endpoint.recognition import _PROBES
+from pagella.models.served.recognition import _PROBES
 
 DROP = object()  # close the connection without a reply
 

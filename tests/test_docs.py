@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 import tiny
-import tiny_seeing
+import tiny_vision
 from commands import pagella
 
-from pagella import catalog
-from pagella.catalog import files
+from pagella import benchmarks
+from pagella.benchmarks import files
 from pagella.core.errors import PagellaError
-from pagella.core.sources import Source
+from pagella.data.sources import Source
 from pagella.models.parser import Parser
 
 ROOT = Path(__file__).parents[1]
@@ -28,9 +28,9 @@ def test_each_toml_block_is_a_task_file(tmp_path):
         assert named, f"The first line must be a comment with the file's name:\n{block}"
         path = tmp_path / named[1]
         path.write_text(block, "utf-8")
-        file = catalog.find_one(path)
+        file = benchmarks.find_one(path)
         for preset in [None, *file.keys.get("presets", ())]:
-            kinds.add(catalog.resolve(file, None, {"preset": preset}).task.kind)
+            kinds.add(benchmarks.resolve(file, None, {"preset": preset}).task.kind)
     assert kinds == {"choice", "label", "text"}
 
 
@@ -44,7 +44,7 @@ def offline(tmp_path, monkeypatch):
     def own(task, key, place, folder, original=files._own):
         is_remote = str(place).startswith("hf:")
         return (
-            Source(place, (catalog.SAMPLES["exam"],))
+            Source(place, (benchmarks.SAMPLES["exam"],))
             if is_remote
             else original(task, key, place, folder)
         )
@@ -54,7 +54,7 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_own", own)
     for size in (135, 360):
         tiny.save(f"HuggingFaceTB/SmolLM2-{size}M-Instruct", tiny.causal(seed=size))
-    tiny.save("HuggingFaceTB/SmolVLM-256M-Instruct", *tiny_seeing.seeing("smolvlm"))
+    tiny.save("HuggingFaceTB/SmolVLM-256M-Instruct", *tiny_vision.seeing("smolvlm"))
     tiny.save("google-bert/bert-base-multilingual-uncased", *tiny.masked())
 
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import pagella
 from pagella import InputError
-from pagella.catalog.logs import Sample
+from pagella.benchmarks.logs import Sample
 
-ROWS = Path(__file__).with_name("catalog") / "rows"
+ROWS = Path(__file__).with_name("benchmarks") / "rows"
 THINGS = ["gatto", "cane", "prato", "divano", "palla", "frase", "passo", "testo"]
 QUIZ = [
     {

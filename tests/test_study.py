@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import pagella
 from pagella import InputError
-from pagella.catalog.studyfile import read_study
-from pagella.models.local import LocalModel
+from pagella.benchmarks.studyfile import read_study
+from pagella.models.local.model import LocalModel
 
 PAIRS = """kind = "choice"
 data = "pairs.csv"
@@ -144,7 +144,7 @@ def test_a_bundled_study_gives_the_papers_tables(folder):
 @pytest.mark.parametrize("name", ["invalsi-paper", "evalita-paper", "constraints-paper"])
 def test_the_bundled_studies_name_real_tasks(name):
     study = read_study(name)
-    files = pagella.catalog.find([entry.name for entry in study.tasks])
+    files = pagella.benchmarks.find([entry.name for entry in study.tasks])
     known = {each for file in files for each in (file.name, *file.keys.get("groups", ()))}
     assert study.tables and {task for table in study.tables for task in table.tasks} <= known
 

@@ -9,7 +9,7 @@ from standin import Fault, StandIn, is_probe, text_of, written
 from stored import exam_file
 
 import pagella
-from pagella.core.requests import Abilities, Generated
+from pagella.core.requests import Capabilities, Generated
 
 
 def thought_of(prompt):
@@ -106,8 +106,8 @@ def test_once_most_replies_need_room_the_others_start_with_it(served):
 
 class Local(Scripted):
     @property
-    def abilities(self):
-        return Abilities(self.verbs, window=8192)
+    def capabilities(self):
+        return Capabilities(self.verbs, window=8192)
 
 
 def limits(tmp_path, text):

@@ -6,11 +6,11 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from pagella.core.errors import InputError, require_extra
-from pagella.models.engine.network import Network
-from pagella.models.engine.prefixes import pack
-from pagella.models.engine.routes import choose_route, fastest
-from pagella.models.engine.scoring import Target, tokens_in
-from pagella.models.hardware import choose_device
+from pagella.models.local.engine.network import Network
+from pagella.models.local.engine.prefixes import pack
+from pagella.models.local.engine.routes import choose_route, fastest
+from pagella.models.local.engine.scoring import Target, tokens_in
+from pagella.models.local.hardware import choose_device
 
 try:
     from lm_eval.__main__ import cli_evaluate

@@ -16,8 +16,8 @@ from pagella import InputError
 from pagella.audits.shards import Shard, entry_of, exchangeable
 from pagella.audits.verdict import t_test, zlib_logprob
 from pagella.core.requests import Scored
-from pagella.core.tables import read_table
-from pagella.kinds.items import Item
+from pagella.data.tables import read_table
+from pagella.task.items import Item
 
 
 def entry(text, row=1, **others):

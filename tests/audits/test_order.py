@@ -8,8 +8,8 @@ from scripted import Scripted, plan, value
 from pagella import InputError
 from pagella.audits.rotations import obstacle, rotated
 from pagella.core.requests import Generated, Scored
-from pagella.kinds.items import Item, Question
-from pagella.kinds.options import inline_options, with_options
+from pagella.task.choices import inline_options, with_options
+from pagella.task.items import Item, Question
 
 
 def question(*options, stem="Quale?", gold="A"):

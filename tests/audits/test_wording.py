@@ -6,11 +6,11 @@ from sklearn.metrics import f1_score
 
 from pagella import InputError
 from pagella.audits.wordings import read_wordings
-from pagella.catalog import groups
+from pagella.benchmarks import groups
 from pagella.core.digests import draw
 from pagella.core.requests import Filled, Scored
 from pagella.core.task import Wording
-from pagella.kinds.rewording import worded
+from pagella.task.rewording import worded
 
 EXAM = [{"domanda": f"Quale {n}?\nA. x\nB. y", "risposta": "AAAB"[n]} for n in range(4)]
 TEXTS = [{"text": f"frase {n}", "irony": int(n % 3 == 0)} for n in range(30)]

@@ -6,9 +6,9 @@ import torch
 from commands import pagella as command
 
 import pagella
-from pagella.models import masked
-from pagella.models.engine import tree
-from pagella.models.generation import rows
+from pagella.models.local import masked
+from pagella.models.local.engine import tree
+from pagella.models.local.generation import rows
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import tiny
 import pagella
 from pagella.core.errors import InputError
 from pagella.core.requests import Prompt, ScoreRequest
-from pagella.models.causal import CausalModel
 from pagella.models.encoding import Encoder
+from pagella.models.local.causal import CausalModel
 
 BOS, EOS, TURN = 0, 1, 2
 THINKING = tiny.CHAT.replace("assistant\n", "assistant\n<think>\n")

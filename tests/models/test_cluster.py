@@ -145,7 +145,7 @@ def test_a_worker_loads_once_and_is_left_without_the_model(scheduler, causal):
 
 
 def test_the_workers_choose_the_type(scheduler, causal, monkeypatch):
-    monkeypatch.setattr("pagella.models.hardware.choose_dtype", lambda *_: "bfloat16")
+    monkeypatch.setattr("pagella.models.local.hardware.choose_dtype", lambda *_: "bfloat16")
     assert open_model(causal, {}).identity["dtype"] == "bfloat16"
     assert open_model(causal, {"scheduler": scheduler}).identity["dtype"] == "float32"
 

@@ -10,11 +10,11 @@ from pretend_gpu import GPU, PretendGpu, WrongDevice
 
 import pagella
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
-from pagella.models import loading
-from pagella.models.engine import attention, matmul, network, tree
-from pagella.models.generation import continuous, rows
+from pagella.models.local import loading
+from pagella.models.local.engine import attention, matmul, network, tree
+from pagella.models.local.generation import continuous, rows
+from pagella.models.local.tuning import training
 from pagella.models.opening import open_model
-from pagella.models.tuning import training
 
 pytestmark = pytest.mark.skipif(tiny.DEVICE != "cpu", reason="the other tests are on a real GPU")
 PASSAGE = "Il gatto dorme sul divano e il cane corre nel prato con la palla rossa. " * 3

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pagella.core.errors import PagellaError
-from pagella.models.engine import attention, matmul, routes, tree
-from pagella.models.engine.network import Network
-from pagella.models.engine.prefixes import Trie, cohorts, lineage, pack
-from pagella.models.engine.routes import choose_route
-from pagella.models.engine.scoring import Target, by_batches, by_cache, by_tree
+from pagella.models.local.engine import attention, matmul, routes, tree
+from pagella.models.local.engine.network import Network
+from pagella.models.local.engine.prefixes import Trie, cohorts, lineage, pack
+from pagella.models.local.engine.routes import choose_route
+from pagella.models.local.engine.scoring import Target, by_batches, by_cache, by_tree
 
 
 @cache

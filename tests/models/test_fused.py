@@ -7,12 +7,12 @@ import tiny
 import torch
 
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
-from pagella.models.causal import CausalModel
-from pagella.models.engine import fused, matmul
-from pagella.models.engine.network import Network
-from pagella.models.engine.prefixes import pack
-from pagella.models.engine.routes import choose_route, fastest
-from pagella.models.engine.scoring import Target, by_tree
+from pagella.models.local.causal import CausalModel
+from pagella.models.local.engine import fused, matmul
+from pagella.models.local.engine.network import Network
+from pagella.models.local.engine.prefixes import pack
+from pagella.models.local.engine.routes import choose_route, fastest
+from pagella.models.local.engine.scoring import Target, by_tree
 
 pytestmark = pytest.mark.skipif(
     not matmul._HAS_ONEDNN or tiny.DEVICE != "cpu", reason="fusing takes oneDNN on a CPU"

@@ -8,10 +8,10 @@ import torch
 
 from pagella.core.errors import PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
-from pagella.models.causal import CausalModel
-from pagella.models.engine import attention, matmul
-from pagella.models.engine.network import Network
-from pagella.models.generation import continuous, rows
+from pagella.models.local.causal import CausalModel
+from pagella.models.local.engine import attention, matmul
+from pagella.models.local.engine.network import Network
+from pagella.models.local.generation import continuous, rows
 
 WORDS = tiny.CORPUS[2].split()
 TEXTS = [" ".join((WORDS * 3)[start : start + 9]) for start in range(12)]

@@ -13,7 +13,8 @@ import transformers
 import pagella
 from pagella.core.errors import InputError
 from pagella.core.requests import Prompt, ScoreRequest
-from pagella.models import checkpoint, hardware
+from pagella.models import checkpoint
+from pagella.models.local import hardware
 from pagella.models.opening import open_model
 from pagella.store.runs import run_folder
 

@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 import pagella
 from pagella.core.errors import InputError
 from pagella.core.requests import FillRequest
-from pagella.models.masked import MaskedModel
+from pagella.models.local.masked import MaskedModel
 
 CLS, SEP, MASK = 0, 1, 3
 TEXTS = ["Il gatto dorme", "il cane corre nel prato con la palla rossa", "A"]
@@ -137,7 +137,7 @@ def test_words_that_share_their_first_sub_token_are_scored_whole(classify):
 def test_records_of_first_sub_tokens_that_tied_are_replaced(classify, monkeypatch, tmp_path):
     words = "incoraggiante", "incomprensibile"
     with monkeypatch.context() as patch:
-        patch.setattr("pagella.kinds.plan.needs_whole_words", lambda *_: False)
+        patch.setattr("pagella.task.plan.needs_whole_words", lambda *_: False)
         assert "always tie" in repr(classify(*words))
     classify(*words)
     stored = pagella.load(tmp_path / "run")

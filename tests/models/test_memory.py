@@ -8,10 +8,10 @@ import torch
 
 from pagella.core.errors import PagellaError
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
-from pagella.models.causal import CausalModel
-from pagella.models.encoder_decoder import EncoderDecoderModel
-from pagella.models.engine.network import Network
-from pagella.models.masked import MaskedModel
+from pagella.models.local.causal import CausalModel
+from pagella.models.local.encoder_decoder import EncoderDecoderModel
+from pagella.models.local.engine.network import Network
+from pagella.models.local.masked import MaskedModel
 from pagella.models.opening import open_model
 
 PASSAGE = "Il gatto dorme sul divano e il cane corre nel prato con la palla rossa. " * 5

@@ -10,7 +10,7 @@ import pagella
 from pagella.core.replies import has_thought, spoken
 from pagella.core.requests import Decoding, Generated, Prompt
 from pagella.models.encoding import Encoder
-from pagella.models.generation import reply
+from pagella.models.local.generation import reply
 
 
 def chat(ending="", opening=""):

@@ -6,7 +6,7 @@ import tiny
 from pagella.core.replies import has_thought, spoken
 from pagella.core.requests import Generated, Prompt
 from pagella.models.encoding import Encoder
-from pagella.models.local import Habits
+from pagella.models.local.model import TokenizerTraits
 
 
 def chat(user, reply, header, opening=""):
@@ -188,7 +188,7 @@ def test_thinking_asks_for_an_effort_where_that_is_the_only_switch():
     ],
 )
 def test_an_identity_names_only_what_is_done_for_its_model(name, treatment):
-    assert Habits.of(tokenizer(name)).treatment() == treatment
+    assert TokenizerTraits.of(tokenizer(name)).treatment() == treatment
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import pagella
 from pagella.api.results import unwrap
-from pagella.catalog.own.figures import draw_exam
+from pagella.benchmarks.own.figures import draw_exam
 from pagella.report.review import listen
 from pagella.report.review.sheets import sheets_of
 

@@ -16,7 +16,7 @@ import pagella
 from pagella import InputError
 from pagella.core.requests import Scored
 
-ROWS = Path(__file__).parents[1] / "catalog/rows/evalita"
+ROWS = Path(__file__).parents[1] / "benchmarks/rows/evalita"
 HAND_WRITTEN = """---
 license: mit
 model-index:

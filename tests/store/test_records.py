@@ -27,7 +27,7 @@ from pagella.core.requests import (
 )
 from pagella.core.task import Task, TaskPrompt
 from pagella.report.review.sheets import sheets_of
-from pagella.store.records import keys_of, spelt
+from pagella.store.records import keys_of, non_default_fields
 
 FORMAT_1 = Path(__file__).parents[1] / "released/format-1"
 
@@ -135,7 +135,11 @@ def test_a_new_field_with_a_default_changes_no_key():
     class Later(Prompt):
         pictures: tuple = ()
 
-    assert spelt(Later("a")) == spelt(Prompt("a")) != spelt(Later("a", pictures=("b",)))
+    assert (
+        non_default_fields(Later("a"))
+        == non_default_fields(Prompt("a"))
+        != non_default_fields(Later("a", pictures=("b",)))
+    )
 
 
 def graded(results):
@@ -160,7 +164,7 @@ def as_then(run):
     """Answerers with the identities that the run's manifests hold."""
     manifest = json.loads(next(run.glob("*/manifest.json")).read_text())
 
-    def answerer(identity):
+    def backend(identity):
         class Same(Scripted):
             pass
 
@@ -168,7 +172,7 @@ def as_then(run):
         masked = manifest["settings"].get("method") == "mask"
         return Same(answer, frozenset({"fill"} if masked else {"score", "generate", "parse"}))
 
-    return {role: answerer(identity) for role, identity in manifest["answerers"].items()}
+    return {role: backend(identity) for role, identity in manifest["answerers"].items()}
 
 
 def options_of(evaluation):
@@ -203,7 +207,7 @@ def test_format_1_resumes_without_asking_twice(tmp_path, evaluation, lost):
     before, (task, options), model = contents(run), options_of(folder), as_then(run)["model"]
     shown = len(list(run.glob("*/manifest.json")))
 
-    new = evaluated(task, pagella.catalog.SAMPLES[task], model, run, **options)
+    new = evaluated(task, pagella.benchmarks.SAMPLES[task], model, run, **options)
     assert len(model.asked) == lost
     assert lost or pagella.load(new.folder).scores.value.equals(scores)
     assert contents(run).items() >= before.items()
@@ -231,7 +235,7 @@ def test_a_prompt_that_a_fix_changed_is_asked_anew_and_a_grade_still_follows(tmp
 
 def test_format_1_is_scored_by_the_tasks_as_they_were():
     """If this fails, give `catalog.assess` a frozen copy of the task that was changed."""
-    tasks = [resolved(name, None).task for name in pagella.catalog.groups()["evalita"]]
+    tasks = [resolved(name, None).task for name in pagella.benchmarks.groups()["evalita"]]
     scoring = {"gold", "metrics", "positive", "subtasks", "ties"}
     meant = [(t.name, t.model_dump(include=scoring), t.prompts[0].labels) for t in tasks]
     assert digest(meant)[:12] == "f7e109a4ae47"

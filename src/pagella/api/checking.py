@@ -6,7 +6,7 @@ from typing import Any
 
 from pagella.core.errors import InputError
 from pagella.core.replies import MARKS
-from pagella.models.local import Habits, Loadable
+from pagella.models.local.model import Loadable, TokenizerTraits
 from pagella.models.opening import open_model
 from pagella.models.settings import ModelSettings
 from pagella.store.runs import library_versions
@@ -21,8 +21,8 @@ def check(model: Any, **options: Any) -> dict[str, Any]:
     `model` and the options for loading it are as for `run`. Returns the object that `--json`
     prints, in which `passed` says whether everything agreed.
     """
-    from pagella.models.checking import agreements, sample_tokens
-    from pagella.models.hardware import device_name, if_memory_runs_out
+    from pagella.models.local.checking import agreements, sample_tokens
+    from pagella.models.local.hardware import device_name, if_memory_runs_out
 
     elsewhere = ModelSettings.of("a check", {name: options.get(name) for name in _ELSEWHERE})
     elsewhere.refuse(_ELSEWHERE, "on a check, which loads the model in this process")
@@ -45,17 +45,17 @@ def check(model: Any, **options: Any) -> dict[str, Any]:
             form: {"count": len(tokens), "first": tokens[:_SHOWN], "last": tokens[-_SHOWN:]}
             for form, tokens in sample_tokens(loaded).items()
         },
-        "reasoning": None if opened.kind == "masked" else _reasoning(opened.habits),
+        "reasoning": None if opened.kind == "masked" else _reasoning(opened.traits),
     }
 
 
-def _reasoning(habits: Habits) -> str:
-    if habits.reasoning:
-        marks = MARKS[habits.reasoning]
-        when = "by default" if habits.thinks else "only with --thinking"
+def _reasoning(traits: TokenizerTraits) -> str:
+    if traits.reasoning:
+        marks = MARKS[traits.reasoning]
+        when = "by default" if traits.thinks else "only with --thinking"
         opening, closing = marks.opening.strip(), marks.answer or marks.closing.strip()
         return f"It thinks {when}, from {opening} to {closing}. Only what follows is read."
-    if habits.thinks:
+    if traits.thinks:
         return (
             "It thinks by default, in marks that its template does not show. Read a few replies: "
             "a thought in marks that Pagella does not know is taken for the answer."

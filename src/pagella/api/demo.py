@@ -5,8 +5,8 @@ from typing import Any
 
 from pagella.api.results import Results, unwrap
 from pagella.api.running import run
-from pagella.catalog import SAMPLES
-from pagella.catalog.own.figures import draw_exam
+from pagella.benchmarks import SAMPLES
+from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.cache import write_whole
 from pagella.core.errors import PagellaError
 from pagella.kinds.constraints.read import NO_PARSER
@@ -40,19 +40,19 @@ def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path)
                 "parsed. If you have the models, pass --parser FOLDER."
             )
 
-    def sit(pupil: str, task: str, data: Path, **options: Any) -> list[Result]:
-        out = folder / Path(pupil).name.lower()
-        return unwrap(run(task, pupil, data=data, out=out, **options))[0]
+    def evaluate(model_name: str, task: str, data: Path, **options: Any) -> list[Result]:
+        out = folder / Path(model_name).name.lower()
+        return unwrap(run(task, model_name, data=data, out=out, **options))[0]
 
-    def sample(pupil: str, task: str, **options: Any) -> list[Result]:
-        return sit(pupil, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)
+    def sample(model_name: str, task: str, **options: Any) -> list[Result]:
+        return evaluate(model_name, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)
 
     results = sample(model, "exam") + sample(model, "classify")
     results += sample(model, "constraints", parser=parser) + sample(masked, "classify")
     if vision.lower() != "none":
         figures = draw_exam(samples, pictures=3)
         try:
-            results += sit(vision, "exam", figures, name="figures")
+            results += evaluate(vision, "exam", figures, name="figures")
         except PagellaError as error:
             warnings.append(f"The questions with pictures were not asked. {error}")
     return Results(results, warnings)

@@ -7,14 +7,14 @@ from typing import Any
 from pagella.api.jobs import Job
 from pagella.api.results import Folder
 from pagella.core.plan import Plan
-from pagella.core.requests import Answerer, FillRequest, GenerateRequest, Request, ScoreRequest
+from pagella.core.requests import Backend, FillRequest, GenerateRequest, Request, ScoreRequest
 from pagella.core.workload import CHARACTERS_A_TOKEN
-from pagella.evaluate import unanswered
-from pagella.models.endpoint import Endpoint
 from pagella.models.first_token import refuse_first_token
-from pagella.models.llama import GgufModel
-from pagella.models.local import LocalModel
+from pagella.models.local.model import LocalModel
+from pagella.models.served import Endpoint
+from pagella.models.served.llama import GgufModel
 from pagella.store.runs import RUNS
+from pagella.task.run import unanswered
 
 
 class _NothingYet:
@@ -23,15 +23,15 @@ class _NothingYet:
 
 
 def dry_run(job: Job, out: Folder | None, among: Path = RUNS) -> dict[str, Any]:
-    model = job.answerers["model"]
+    model = job.backends["model"]
     folder = job.run_folder(out, among)
     warnings = [f"{plan.task.name}: {text}" for plan in job.plans for text in plan.dataset.warnings]
     try:
         model.recognise(folder, keep=False)
         tasks = [_work(job, plan, folder, warnings) for plan in job.plans]
     finally:
-        for answerer in job.answerers.values():
-            answerer.close()
+        for backend in job.backends.values():
+            backend.close()
     return {
         "model": model.identity["name"],
         "dtype": model.identity.get("dtype"),
@@ -47,7 +47,7 @@ def dry_run(job: Job, out: Folder | None, among: Path = RUNS) -> dict[str, Any]:
 def _work(job: Job, plan: Plan, folder: Path, warnings: list[str]) -> dict[str, Any]:
     """Later stages depend on replies, so only the first one's work is known."""
     stage = plan.stages[0]
-    model, requests = job.answerers[stage.answerer], stage.requests(_NothingYet())
+    model, requests = job.backends[stage.role], stage.requests(_NothingYet())
     first = next(iter(requests.values()))
     waiting = unanswered(plan, stage, requests, model, folder)
     if waiting:
@@ -70,21 +70,21 @@ def _work(job: Job, plan: Plan, folder: Path, warnings: list[str]) -> dict[str, 
     }
 
 
-def _try(model: Answerer, requests: Sequence[Request]) -> list[str]:
+def _try(model: Backend, requests: Sequence[Request]) -> list[str]:
     """Refuse what the run would refuse at its start. Returns warnings."""
     if not isinstance(model, Endpoint):
         refuse_first_token(requests)
         return []
-    from pagella.models.endpoint.server import SilenceError
+    from pagella.models.served.server import ServerUnavailable
 
     try:
         model.probe(requests)
-    except SilenceError:
+    except ServerUnavailable:
         return [f"{model.address.url} does not answer, so what it can do was not checked."]
     return []
 
 
-def _tokens(model: Answerer, requests: Sequence[Request], waiting: int) -> dict[str, int]:
+def _tokens(model: Backend, requests: Sequence[Request], waiting: int) -> dict[str, int]:
     """Of the requests that are still to do, which are taken to be as long as the others."""
     characters = written = 0
     for request in requests:

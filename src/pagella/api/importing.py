@@ -16,25 +16,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.api.jobs import Job
 from pagella.api.results import Folder, Results, unwrap
-from pagella.catalog import Name
-from pagella.catalog.logs import Log, Logged, Sample, logprobs_of, read_logs
-from pagella.catalog.taskfile import TaskFile
+from pagella.benchmarks import Name
+from pagella.benchmarks.logs import Log, Logged, Sample, logprobs_of, read_logs
+from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.plan import Dataset, Plan, Stage
 from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreRequest
-from pagella.core.sources import Source
 from pagella.core.task import LOGGED, Task, TaskPrompt
+from pagella.data.sources import Source
 from pagella.kinds import KINDS
-from pagella.kinds.items import Item, pose
-from pagella.kinds.plan import first_stage, named
 from pagella.kinds.result import Result
-from pagella.kinds.settings import SETTINGS, PromptSettings
 from pagella.models.replay import LoggedReplay
+from pagella.task.items import Item, render_question
+from pagella.task.plan import first_stage, named
+from pagella.task.settings import SETTINGS, PromptSettings
 
 _NAMES = {"acc": "accuracy", "acc_norm": "accuracy_norm"}
 _PROMPT_IN_NAME = re.compile(r"_(?:prompt-|p)(\d)$")
@@ -69,7 +69,7 @@ def import_lm_eval(
     for log in read_logs(Path(path).expanduser()):
         warnings += log.warnings
         try:
-            found = list(_tasks(log, catalog.find_one(task) if task else None, column, warnings))
+            found = list(_tasks(log, benchmarks.find_one(task) if task else None, column, warnings))
             jobs = [_job(log, each) for each in found]
         except (ValidationError, IndexError, KeyError, TypeError):
             raise InputError(f"The samples beside {log.path} are not in lm-eval's form.") from None
@@ -92,11 +92,11 @@ def _tasks(
         return
     by_task = defaultdict(list)
     for logged in log.tasks:
-        by_task[catalog.named_by_lm_eval(logged.name)].append(logged)
+        by_task[benchmarks.named_by_lm_eval(logged.name)].append(logged)
     for name, parts in by_task.items():
         if name:
             try:
-                yield _as_bundled(catalog.bundled()[name], parts)
+                yield _as_bundled(benchmarks.bundled()[name], parts)
                 continue
             except (_Misfit, InputError) as error:
                 warnings.append(f"{parts[0].name} is not taken as {name}, since {error}")
@@ -123,7 +123,7 @@ def _as_bundled(file: TaskFile, parts: Sequence[Logged]) -> Imported:
             logged, sample = by_prompt[prompt.number][item.row - 1]
             if logged.is_written != (task.kind == "text"):
                 raise _Misfit("it is answered in another way.")
-            output = _output(logged, sample, pose(task, prompt, item).choices)
+            output = _output(logged, sample, render_question(task, prompt, item).choices)
             outputs[named(prompt, item.row)] = output
     return Imported(task, dataset.items, outputs, parts, dataset.warnings)
 
@@ -144,7 +144,7 @@ def _read(
     path = cache_folder("frames", digest(json.dumps(lines))[:16], "samples.jsonl")
     write_whole(path, (json.dumps(line).encode() + b"\n" for line in lines))
     options = {"shots": 0, "prompt": prompts or None, "column": column or None}
-    found = catalog.resolve(file, str(path), options)
+    found = benchmarks.resolve(file, str(path), options)
     try:
         dataset = KINDS[found.task.kind].read(found.task, found.data, found.settings)
     except InputError as error:  # the user never saw this file

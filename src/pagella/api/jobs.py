@@ -7,31 +7,31 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.api.leeway import Leeway
 from pagella.api.results import Folder, Results
 from pagella.audits import AUDITS
-from pagella.catalog import Name, Resolved
-from pagella.catalog.taskfile import TaskFile
+from pagella.benchmarks import Name, Resolved
+from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InapplicableError, InputError, MissingDataError, unknown
 from pagella.core.plan import Dataset, Plan
-from pagella.core.requests import Abilities, Answerer
+from pagella.core.requests import Backend, Capabilities
 from pagella.core.settings import flag
-from pagella.core.sources import FRAMES, unpacked
-from pagella.evaluate import check_verbs, evaluate
+from pagella.data.sources import FRAMES, unpacked
 from pagella.kinds import KINDS
-from pagella.kinds.settings import PromptSettings
 from pagella.models.opening import open_model
 from pagella.models.parser import Parser
 from pagella.models.settings import ModelSettings
 from pagella.store.runs import RUNS, create_run, known_as, run_folder
+from pagella.task.run import check_verbs, evaluate
+from pagella.task.settings import PromptSettings
 
 Names = Name | Iterable[Name]
 Options = Mapping[str, Any]
 Found = list[tuple[Resolved, Dataset[Any]]]
-_ANY_WRITER = Abilities(frozenset({"score", "generate"}), sees=True)
+_ANY_WRITER = Capabilities(frozenset({"score", "generate"}), vision=True)
 
 
 @dataclass(frozen=True)
@@ -39,28 +39,28 @@ class Job:
     """Plans, and those who will answer them."""
 
     plans: Sequence[Plan]
-    answerers: Mapping[str, Answerer]
+    backends: Mapping[str, Backend]
     warnings: Sequence[str] = ()
 
     def run_folder(self, out: Folder | None, among: Path = RUNS) -> Path:
         """Where the model's evaluations go. Weights that have moved keep their run."""
         given = None if out is None else Path(out)
-        for answerer in self.answerers.values():
-            answerer.identity.update(
-                known_as(answerer.identity, [given] if given else among.glob("*"))
+        for backend in self.backends.values():
+            backend.identity.update(
+                known_as(backend.identity, [given] if given else among.glob("*"))
             )
-        return run_folder(self.answerers["model"].identity, given, among)
+        return run_folder(self.backends["model"].identity, given, among)
 
     def carry_out(self, out: Folder | None, among: Path = RUNS) -> Results:
-        run = create_run(self.answerers["model"].identity, self.run_folder(out, among))
+        run = create_run(self.backends["model"].identity, self.run_folder(out, among))
         try:
-            for answerer in self.answerers.values():
-                answerer.recognise(run.folder, keep=True)
-            evaluations = [evaluate(plan, self.answerers, run) for plan in self.plans]
+            for backend in self.backends.values():
+                backend.recognise(run.folder, keep=True)
+            evaluations = [evaluate(plan, self.backends, run) for plan in self.plans]
         finally:
-            for answerer in self.answerers.values():
-                answerer.close()
-        return Results(list(map(catalog.assess, evaluations)), self.warnings)
+            for backend in self.backends.values():
+                backend.close()
+        return Results(list(map(benchmarks.assess, evaluations)), self.warnings)
 
 
 def job_for_tasks(names: Names, model: Any, data: Any, options: Options) -> Job:
@@ -73,15 +73,15 @@ def job_for_model(
     found: Found, model: Any, options: Options, warnings: Sequence[str] = (), is_typed: bool = True
 ) -> Job:
     """`is_typed` says that any endpoint is the user's own choice, and not a study file's."""
-    answerer, plans = open_model(model, options, is_typed), []
+    backend, plans = open_model(model, options, is_typed), []
     for each, dataset in found:
-        settings = _with_chat_if_needed(each, answerer)
-        plan = KINDS[each.task.kind].plan(each.task, dataset, settings, answerer.abilities)
+        settings = _with_chat_if_needed(each, backend)
+        plan = KINDS[each.task.kind].plan(each.task, dataset, settings, backend.capabilities)
         plans.append(replace(plan, gives_room=not each.has_hard_limit))
-    return _staffed(plans, answerer, options, warnings)
+    return open_auxiliary_models(plans, backend, options, warnings)
 
 
-def _with_chat_if_needed(found: Resolved, model: Answerer) -> Any:
+def _with_chat_if_needed(found: Resolved, model: Backend) -> Any:
     """A task's file may ask for plain text, which a chat API cannot go on from."""
     settings = found.settings
     is_plain = (
@@ -103,15 +103,17 @@ def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: Options
             raise InputError(f"{flag(option)} has no effect on the {kind} audit: leave it out.")
     own = audit.settings.of(kind, {n: value for n, value in given.items() if n in owned})
     task_options = {n: value for n, value in given.items() if n not in owned - {"limit", "seed"}}
-    found = catalog.resolve(catalog.find_one(name), place_of(data), task_options)
+    found = benchmarks.resolve(benchmarks.find_one(name), place_of(data), task_options)
     if not isinstance(found.settings, PromptSettings):
         raise InputError(f"There is no {kind} audit of {found.task.name}: it has no test set.")
     own = own.model_copy(update={"seed": found.settings.seed})
     dataset = audit.read(found.task, found.data, found.settings, own)
-    answerer = open_model(model, model_options)
-    settings = _with_chat_if_needed(found, answerer)
-    plan = audit.plan(found.task, dataset, settings, own, answerer.abilities)
-    return _staffed([replace(plan, gives_room=not found.has_hard_limit)], answerer, options)
+    backend = open_model(model, model_options)
+    settings = _with_chat_if_needed(found, backend)
+    plan = audit.plan(found.task, dataset, settings, own, backend.capabilities)
+    return open_auxiliary_models(
+        [replace(plan, gives_room=not found.has_hard_limit)], backend, options
+    )
 
 
 def split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -145,7 +147,7 @@ def read_tasks(
     A study has one `leeway` for all its tasks, whose own options are `firm`.
     """
     named = [fspath(n) for n in ([names] if isinstance(names, str | PathLike) else names)]
-    files, place = catalog.find(named), place_of(data)
+    files, place = benchmarks.find(named), place_of(data)
     if len(files) > 1:
         is_one_file = place and (place.startswith("hf:") or unpacked(place).is_file())
         if is_one_file and not all(file.shown for file in files):
@@ -158,7 +160,7 @@ def read_tasks(
     own = leeway or Leeway()
     trial = Leeway()  # a mistake in an option should not wait for a download
     for file in files:
-        trial.fit(file.name, options, partial(catalog.resolve, file, place), firm)
+        trial.fit(file.name, options, partial(benchmarks.resolve, file, place), firm)
     if not leeway:
         trial.warnings()
     found, absent = [], []
@@ -175,7 +177,7 @@ def read_tasks(
 
 
 def _read(file: TaskFile, place: str | None, options: Options) -> tuple[Resolved, Dataset[Any]]:
-    found = catalog.resolve(file, place, options)
+    found = benchmarks.resolve(file, place, options)
     kind = KINDS[found.task.kind]
     dataset = kind.read(found.task, found.data, found.settings)
     # Some options show only in the plan that they have no effect. Other faults wait for the model.
@@ -189,19 +191,19 @@ def _read(file: TaskFile, place: str | None, options: Options) -> tuple[Resolved
     return found, dataset
 
 
-def _staffed(
-    plans: Sequence[Plan], model: Answerer, options: Options, warnings: Sequence[str] = ()
+def open_auxiliary_models(
+    plans: Sequence[Plan], model: Backend, options: Options, warnings: Sequence[str] = ()
 ) -> Job:
-    answerers, helpers = {"model": model}, dict[str, str]()
+    backends, helpers = {"model": model}, dict[str, str]()
     for plan in plans:
-        settings, roles = plan.settings.model_dump(), {stage.answerer for stage in plan.stages}
+        settings, roles = plan.settings.model_dump(), {stage.role for stage in plan.stages}
         if "parser" in roles:
-            answerers["parser"] = Parser(settings["parser"])
+            backends["parser"] = Parser(settings["parser"])
         for role, option in {"judge": "judge", "reader": "reader_model"}.items():
-            if role in roles and role in answerers and settings[option] != helpers[role]:
+            if role in roles and role in backends and settings[option] != helpers[role]:
                 raise InputError(f"The tasks of one run share their {flag(option)}: name just one.")
-            if role in roles and role not in answerers:
+            if role in roles and role not in backends:
                 helpers[role] = settings[option]
-                answerers[role] = open_model(settings[option], {"device": options.get("device")})
-        check_verbs(plan, answerers)
-    return Job(plans, answerers, warnings)
+                backends[role] = open_model(settings[option], {"device": options.get("device")})
+        check_verbs(plan, backends)
+    return Job(plans, backends, warnings)

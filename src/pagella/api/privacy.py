@@ -47,12 +47,12 @@ def _source(source: str) -> str:
 
 def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Result:
     """A model keeps as much of its path as tells it from the others."""
-    manifest, answerers = result.evaluation.manifest, _value(result.evaluation.manifest.answerers)
+    manifest, backends = result.evaluation.manifest, _value(result.evaluation.manifest.backends)
     with_owner = "/".join(_value(result.run.model).split("/")[-2:])
     model = max(with_owner, model.lstrip("/"), key=len)
     if not result.predictions:
-        local = {"origin": None} if "origin" in answerers["model"] else {}
-        answerers["model"] |= {"name": model, **local}
+        local = {"origin": None} if "origin" in backends["model"] else {}
+        backends["model"] |= {"name": model, **local}
     data = {
         "source": _source(manifest.data.source),
         "warnings": _sentences(manifest.data.warnings, known),
@@ -60,7 +60,7 @@ def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Resu
     manifest = manifest.model_copy(
         update={
             "settings": _value(manifest.settings),
-            "answerers": answerers,
+            "backends": backends,
             "data": manifest.data.model_copy(update=data),
         }
     )

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from pagella.core.errors import InputError
 from pagella.core.progress import progress
 from pagella.core.requests import ParseRequest
-from pagella.core.sources import find_files, unpacked
-from pagella.core.text import read_text
+from pagella.data.sources import find_files, unpacked
+from pagella.data.text import read_text
 from pagella.kinds.constraints.read import NO_PARSER
 from pagella.linguistics.profile import profiles
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import Tree, parse_conllu, read_conllu
-from pagella.metrics.intervals import proportion
 from pagella.models.parser import Parser
+from pagella.stats.intervals import proportion
 
 if TYPE_CHECKING:
     import pandas

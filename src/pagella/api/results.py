@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.core.errors import InputError, listing, unknown
 from pagella.kinds.result import Result
 from pagella.report.names import in_step_order
@@ -151,7 +151,7 @@ def _scored_together(evaluations: Sequence[Evaluation]) -> list[Result]:
     was_collecting = gc.isenabled()
     gc.disable()  # results hold no cycles, and looking for some takes a third of the time
     try:
-        return [catalog.assess(replace(each, pool=pool)) for each in evaluations]
+        return [benchmarks.assess(replace(each, pool=pool)) for each in evaluations]
     finally:
         pool.clear()
         if was_collecting:
@@ -167,10 +167,12 @@ def _tasks_called(name: str, stored: Sequence[Evaluation]) -> set[str]:
         if wanted
         & {manifest.task.lower(), *(manifest.definition.groups if manifest.definition else ())}
     }
-    if name.lower() in {*catalog.bundled(), *catalog.groups()}:
-        found |= {file.name for file in catalog.find([name])}
+    if name.lower() in {*benchmarks.bundled(), *benchmarks.groups()}:
+        found |= {file.name for file in benchmarks.find([name])}
     if not found:
-        raise unknown("task", name, {*(each.manifest.task for each in stored), *catalog.bundled()})
+        raise unknown(
+            "task", name, {*(each.manifest.task for each in stored), *benchmarks.bundled()}
+        )
     return found
 
 
@@ -192,13 +194,13 @@ def _extended(evaluation: Evaluation, others: Sequence[Evaluation]) -> bool:
 
     def extends(other: Evaluation) -> bool:
         more = other.manifest
-        added = more.answerers.keys() - own.answerers.keys()
+        added = more.backends.keys() - own.backends.keys()
         # Each added answerer is named by the option of the same name, and nothing else may differ.
         changed = {n for n in own.settings if own.settings[n] != more.settings.get(n)}
         return (
             bool(added)
             and {name.removesuffix("_model") for name in changed} <= added
-            and all(more.answerers.get(role) == who for role, who in own.answerers.items())
+            and all(more.backends.get(role) == who for role, who in own.backends.items())
             and evaluation.items_checksum == other.items_checksum
             and (own.task, own.audit, _checksum(evaluation))
             == (more.task, more.audit, _checksum(other))

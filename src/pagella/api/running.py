@@ -6,7 +6,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.api.dry_run import dry_run
 from pagella.api.jobs import (
     Job,
@@ -31,21 +31,21 @@ from pagella.api.options import (
     taking,
 )
 from pagella.api.results import Folder, Results
-from pagella.api.studying import dry_run_of, sit
+from pagella.api.studying import dry_run_of, run_study
 from pagella.audits import contamination
-from pagella.catalog import Name
-from pagella.catalog.studyfile import Entry, Study
+from pagella.benchmarks import Name
+from pagella.benchmarks.studyfile import Entry, Study
 from pagella.core.errors import InputError
-from pagella.core.requests import Answerer
+from pagella.core.requests import Backend
 from pagella.core.settings import flag
-from pagella.core.text import check_file
-from pagella.kinds import predictions
-from pagella.kinds.read import read
-from pagella.kinds.settings import PromptSettings
-from pagella.models import tuning
+from pagella.data.text import check_file
+from pagella.models.local import tuning
 from pagella.models.opening import open_model
 from pagella.models.replay import Replay
 from pagella.store.runs import name_run
+from pagella.task import predictions
+from pagella.task.read import read
+from pagella.task.settings import PromptSettings
 
 
 @taking(*RUN)
@@ -62,7 +62,7 @@ def run(
     is_dry = options.pop("dry_run", False)
     if isinstance(model, list | tuple):
         planned, options = as_a_study(tasks, model, out), options | {"data": data}
-        return dry_run_of(planned, options) if is_dry else sit(planned, options).as_results()
+        return dry_run_of(planned, options) if is_dry else run_study(planned, options).as_results()
     job = job_for_tasks(tasks, model, data, options)
     return dry_run(job, out) if is_dry else job.carry_out(out)
 
@@ -106,7 +106,7 @@ def score(
         raise InputError("--model takes the name of the system that made these predictions.")
     job = _job_for_predictions(task, Path(predictions), data, options)
     if name:
-        out = name_run(job.answerers["model"].identity, None if out is None else Path(out), name)
+        out = name_run(job.backends["model"].identity, None if out is None else Path(out), name)
     return job.carry_out(out)
 
 
@@ -118,8 +118,8 @@ def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) 
             raise InputError("A model's options have no effect without a model: name one with -m.")
         return read_tasks(tasks, data, task_options)[1]
     job = job_for_tasks(tasks, model, data, options)
-    for answerer in job.answerers.values():
-        answerer.download()
+    for backend in job.backends.values():
+        backend.download()
     return list(job.warnings)
 
 
@@ -128,7 +128,7 @@ def seal(task: Name, out: Folder, *, data: Any = None, seed: int = 0, **options:
     given = {name: value for name, value in options.items() if value is not None}
     for option in given.keys() - contamination.READING:
         raise InputError(f"{flag(option)} has no effect on sealing: leave it out.")
-    found = catalog.resolve(catalog.find_one(task), place_of(data), given | {"seed": seed})
+    found = benchmarks.resolve(benchmarks.find_one(task), place_of(data), given | {"seed": seed})
     if not isinstance(found.settings, PromptSettings):
         raise InputError(f"{found.task.name} has no test set to seal.")
     contamination.seal(found.task, found.data, found.settings, path := Path(out).expanduser())
@@ -151,7 +151,7 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
 
 
 def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, Any]) -> Job:
-    files = catalog.find([name])
+    files = benchmarks.find([name])
     if len(files) > 1 or files[0].kind == "constraints":
         raise InputError(f"Predictions are for one exam or classification task, and {name} is not.")
     check_file(path)
@@ -169,14 +169,14 @@ def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, A
             )
     # How the task's file would have had a model asked says nothing of these outputs.
     own = files[0].without(predictions.FOR_MODELS - {"preset"} | {"method"})
-    found = catalog.resolve(
+    found = benchmarks.resolve(
         own, place_of(data), given | ({"method": "written"} if is_written else {})
     )
     assert isinstance(found.settings, PromptSettings)
     dataset = read(found.task, replace(found.data, is_shown=False), found.settings)
-    answerers: dict[str, Answerer] = {}
+    backends: dict[str, Backend] = {}
     if found.settings.reader_model:
-        answerers["reader"] = open_model(found.settings.reader_model, reader_options)
-    reader = answerers["reader"].abilities if answerers else None
+        backends["reader"] = open_model(found.settings.reader_model, reader_options)
+    reader = backends["reader"].capabilities if backends else None
     plan, outputs = predictions.imported(found.task, dataset, found.settings, path, reader)
-    return Job([plan], {"model": Replay(path, outputs), **answerers})
+    return Job([plan], {"model": Replay(path, outputs), **backends})

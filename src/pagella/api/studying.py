@@ -8,14 +8,14 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.api.dry_run import dry_run
 from pagella.api.jobs import Found, Job, job_for_model, read_tasks, split_options
 from pagella.api.leeway import Leeway
 from pagella.api.options import RUN, taking
 from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, unwrap
-from pagella.catalog.studyfile import Entry, Study, Table, read_study
+from pagella.benchmarks.studyfile import Entry, Study, Table, read_study
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError
@@ -97,7 +97,7 @@ def dry_run_of(planned: Study, overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def carried_out(planned: Study, options: Mapping[str, Any], items: bool | None) -> Outcome:
-    outcome = sit(planned, options)
+    outcome = run_study(planned, options)
     if _is_a_trial(planned, options):
         outcome.warnings.append("The tables and the report keep the larger evaluations.")
     else:
@@ -105,7 +105,7 @@ def carried_out(planned: Study, options: Mapping[str, Any], items: bool | None) 
     return outcome
 
 
-def sit(planned: Study, overrides: Mapping[str, Any]) -> Outcome:
+def run_study(planned: Study, overrides: Mapping[str, Any]) -> Outcome:
     """Each model sits every task, in a run of its own under the study's folder."""
     outcome = Outcome()
     waiting = list(_jobs(planned, overrides, outcome))
@@ -204,7 +204,7 @@ def _larger_than(results: Sequence[Result]) -> Iterator[Result]:
             is_alike = is_same_task and other.asking == trial.asking
             is_larger = other.finished and other.data.items > trial.data.items
             if is_alike and is_larger and stored.folder not in seen:
-                larger = catalog.assess(stored)
+                larger = benchmarks.assess(stored)
                 if larger.is_same_task(result):
                     seen.add(stored.folder)
                     yield larger

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pagella import catalog
-from pagella.catalog.taskfile import TaskFile
-from pagella.core.downloads import Download
+from pagella import benchmarks
+from pagella.benchmarks.taskfile import TaskFile
+from pagella.data.downloads import Download
 
 if TYPE_CHECKING:
     import pandas
@@ -25,11 +25,11 @@ def tasks() -> "pandas.DataFrame":
 
 
 def task_rows() -> list[dict[str, Any]]:
-    return list(map(described, catalog.bundled().values()))
+    return list(map(described, benchmarks.bundled().values()))
 
 
 def described(file: TaskFile) -> dict[str, Any]:
-    task = catalog.resolve(file, None, {}).task
+    task = benchmarks.resolve(file, None, {}).task
     if isinstance(task.data, Download):
         data = f"downloaded from github.com/{task.data.repository}"
     elif task.kind == "constraints":

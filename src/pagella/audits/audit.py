@@ -7,13 +7,13 @@ from typing import Any, Self
 from pydantic import ConfigDict
 
 from pagella.core.plan import AuditName, Dataset, Plan
-from pagella.core.requests import Abilities
+from pagella.core.requests import Capabilities
 from pagella.core.settings import TaskSettings
 from pagella.core.task import Task
-from pagella.kinds.read import Data
 from pagella.kinds.result import Result
-from pagella.kinds.settings import PromptSettings
 from pagella.store.evaluation import Evaluation
+from pagella.task.read import Data
+from pagella.task.settings import PromptSettings
 
 
 class AuditSettings(TaskSettings):
@@ -33,5 +33,5 @@ class Audit:
     settings: type[AuditSettings]
     takes: Callable[[str], bool]  # whether an option of the task has any effect on it
     read: Callable[[Task, Data, PromptSettings, Any], Dataset[Any]]
-    plan: Callable[[Task, Dataset[Any], PromptSettings, Any, Abilities], Plan]
+    plan: Callable[[Task, Dataset[Any], PromptSettings, Any, Capabilities], Plan]
     assess: Callable[[Evaluation], Result]

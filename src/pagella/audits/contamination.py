@@ -16,14 +16,14 @@ from pagella.audits.verdict import judge
 from pagella.core.digests import sample
 from pagella.core.errors import InputError
 from pagella.core.plan import Dataset, Plan, Stage
-from pagella.core.requests import Abilities, Prompt, Scored, ScoreRequest
+from pagella.core.requests import Capabilities, Prompt, Scored, ScoreRequest
 from pagella.core.task import Task
-from pagella.kinds.items import Item
-from pagella.kinds.read import Data
-from pagella.kinds.read import read as read_task
 from pagella.kinds.result import Result
-from pagella.kinds.settings import PromptSettings
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Item
+from pagella.task.read import Data
+from pagella.task.read import read as read_task
+from pagella.task.settings import PromptSettings
 
 _STAGE = "orders"
 _FEWEST_SHARDS = 10  # for the t-test to hold
@@ -77,7 +77,7 @@ def plan(
     dataset: Dataset[Shard],
     reading: PromptSettings,
     settings: ContaminationSettings,
-    _: Abilities,
+    _: Capabilities,
 ) -> Plan:
     nothing = Prompt("", separator="")
     requests = {

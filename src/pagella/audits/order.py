@@ -11,21 +11,21 @@ from pagella.audits.audit import Audit, AuditSettings
 from pagella.audits.rotations import moved, obstacle, rotated
 from pagella.core.errors import InputError, rows_warning
 from pagella.core.plan import Dataset, Plan, Stage
-from pagella.core.requests import Abilities
+from pagella.core.requests import Capabilities
 from pagella.core.task import Task
 from pagella.kinds import questions as scoring
 from pagella.kinds.assess import settings_of, warnings_of
-from pagella.kinds.items import Item, Question, pose
 from pagella.kinds.marking import likeliest
-from pagella.kinds.plan import first_stage, for_model, posed_examples, request_for
-from pagella.kinds.read import Data
-from pagella.kinds.read import read as read_task
 from pagella.kinds.result import Result
-from pagella.kinds.settings import PromptSettings
-from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import Outcome, Reference, Score, Slice
-from pagella.metrics.tally import Tally
+from pagella.stats.intervals import proportion
+from pagella.stats.scores import Outcome, Reference, Score, Slice
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Item, Question, render_question
+from pagella.task.plan import first_stage, for_model, posed_examples, request_for
+from pagella.task.read import Data
+from pagella.task.read import read as read_task
+from pagella.task.settings import PromptSettings
 
 _NOTES = (
     "order_debiased_accuracy takes the option that does best over all rotations, in which each "
@@ -62,7 +62,7 @@ def plan(
     dataset: Dataset[Item],
     settings: PromptSettings,
     own: AuditSettings,
-    model: Abilities,
+    model: Capabilities,
 ) -> Plan:
     """One stage holds every rotation, so the model reads once what they have in common."""
     settings = for_model(task, dataset, settings, model)
@@ -77,7 +77,7 @@ def plan(
 
 
 def _posed(task: Task, items: Sequence[Item], settings: PromptSettings) -> list[Question]:
-    return [pose(task, task.prompts[0], item, settings.is_written) for item in items]
+    return [render_question(task, task.prompts[0], item, settings.is_written) for item in items]
 
 
 def _rotations(questions: Sequence[Question]) -> Iterator[dict[str, Question]]:

@@ -7,20 +7,20 @@ from pagella.audits.audit import Audit, AuditSettings
 from pagella.core.digests import shuffled
 from pagella.core.errors import InputError, rows_warning
 from pagella.core.plan import Dataset, Plan, Stage
-from pagella.core.requests import Abilities
+from pagella.core.requests import Capabilities
 from pagella.core.task import Task
 from pagella.kinds import questions as scoring
 from pagella.kinds.assess import settings_of, side_by_side, warnings_of
-from pagella.kinds.items import Item, Question, pose
-from pagella.kinds.plan import first_stage, for_model, posed_examples, request_for
-from pagella.kinds.read import Data
-from pagella.kinds.read import read as read_task
 from pagella.kinds.result import Result
-from pagella.kinds.settings import PromptSettings
-from pagella.metrics.paired import SIGNIFICANCE, paired
-from pagella.metrics.scores import Estimate, Score
-from pagella.metrics.tally import Tally
+from pagella.stats.paired import SIGNIFICANCE, paired
+from pagella.stats.scores import Estimate, Score
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Item, Question, render_question
+from pagella.task.plan import first_stage, for_model, posed_examples, request_for
+from pagella.task.read import Data
+from pagella.task.read import read as read_task
+from pagella.task.settings import PromptSettings
 
 _OWN, _NONE, _OTHER = "own", "none", "another's"
 _NOTE = (
@@ -49,7 +49,7 @@ def plan(
     dataset: Dataset[Item],
     settings: PromptSettings,
     own: AuditSettings,
-    model: Abilities,
+    model: Capabilities,
 ) -> Plan:
     """One stage holds all three, so that a picture is encoded once for two questions."""
     settings = for_model(task, dataset, settings, model)
@@ -105,7 +105,10 @@ def _conditions(
         for item in items:
             pictures = {_OWN: item.pictures, _NONE: (), _OTHER: following[item.pictures]}[shown]
             changed = replace(item, pictures=pictures)
-            yield f"{shown}/{item.row}", pose(task, task.prompts[0], changed, settings.is_written)
+            yield (
+                f"{shown}/{item.row}",
+                render_question(task, task.prompts[0], changed, settings.is_written),
+            )
 
     return {shown: dict(asked(shown)) for shown in (_OWN, _NONE, _OTHER)}
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from pagella.core.digests import digest
-from pagella.kinds.items import Question
-from pagella.kinds.templates import Span
+from pagella.task.items import Question
+from pagella.task.templates import Span
 
 _OPTION = r"(?:rispost[ae]|opzion[ei]|alternativ[ae]|scelt[ae]|answers?|options?)"
 _ELSEWHERE = r"(?:precedenti|seguenti|successive|suddett[ei]|sopra\w{0,9}|altr[ei]|quest[ei]|above)"

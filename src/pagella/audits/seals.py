@@ -9,7 +9,7 @@ from pathlib import Path
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest_each, shuffled
 from pagella.core.errors import InputError
-from pagella.core.tables import Cell, Row, RowError, Table, cell_text
+from pagella.data.tables import Cell, Row, RowError, Table, cell_text
 
 COLUMN = "pagella_seal"
 

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise, permutations
 from math import ceil, factorial
 
 from pagella.core.digests import shuffled
-from pagella.kinds.items import Item
+from pagella.task.items import Item
 
 # A remembered order shows where one unit ends and the next begins. The middle of a long unit
 # costs much and tells little, so only this many characters are kept at each end.

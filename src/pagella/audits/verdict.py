@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 from pagella.audits.shards import Shard
 from pagella.core.digests import digest
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Estimate, Outcome, Score
+from pagella.stats.scores import Estimate, Outcome, Score
 from pagella.store.evaluation import Evaluation
 
 _FLAGGED = 0.01

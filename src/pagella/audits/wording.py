@@ -10,20 +10,20 @@ from pagella.audits.audit import Audit, AuditSettings
 from pagella.audits.wordings import read_wordings
 from pagella.core.errors import InputError, listing
 from pagella.core.plan import Dataset, Plan
-from pagella.core.requests import Abilities
+from pagella.core.requests import Capabilities
 from pagella.core.task import Task, TaskPrompt, Wording
 from pagella.kinds import assess as scoring
-from pagella.kinds.items import Item
-from pagella.kinds.labels import labels_of
-from pagella.kinds.plan import plan as plan_task
-from pagella.kinds.read import Data
-from pagella.kinds.read import read as read_task
 from pagella.kinds.result import Result
-from pagella.kinds.rewording import worded
-from pagella.kinds.settings import PromptSettings
-from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import Outcome, Score
+from pagella.stats.intervals import proportion
+from pagella.stats.scores import Outcome, Score
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Item
+from pagella.task.labels import labels_of
+from pagella.task.plan import plan as plan_task
+from pagella.task.read import Data
+from pagella.task.read import read as read_task
+from pagella.task.rewording import worded
+from pagella.task.settings import PromptSettings
 
 _NOTES = (
     "The score to quote is the mean, with its range: the best wording was picked on the test "
@@ -65,7 +65,7 @@ def plan(
     dataset: Dataset[Item],
     settings: PromptSettings,
     own: WordingSettings,
-    model: Abilities,
+    model: Capabilities,
 ) -> Plan:
     wordings = _chosen(task, own)
     planned = plan_task(_with_wordings(task, wordings), dataset, settings, model)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.errors import InputError
-from pagella.core.tables import Row, RowError, Table, cell_text, read_table
 from pagella.core.task import Wording
+from pagella.data.tables import Row, RowError, Table, cell_text, read_table
 
 _NAME, _TEMPLATE, _WORDS = ("name", "nome"), ("template", "prompt"), ("words", "label", "parole")
 _MOST = 100

@@ -36,13 +36,13 @@ def run(
     """
     if len(models) > 1:
         from pagella.api.running import as_a_study
-        from pagella.api.studying import dry_run_of, sit
+        from pagella.api.studying import dry_run_of, run_study
 
         planned = as_a_study(tasks, models, out)
         if dry_run:
             print_dry_runs(dry_run_of(planned, options), as_json)
         else:
-            print_outcome(sit(planned, options), as_json)
+            print_outcome(run_study(planned, options), as_json)
         return
     found = pagella.run(tasks, models[0], out=out, dry_run=dry_run, **options)
     (print_dry_run if dry_run else print_finished)(found, as_json)

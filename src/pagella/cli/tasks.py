@@ -21,14 +21,14 @@ def tasks(
     pagella tasks
     pagella tasks invalsi
     """
-    from pagella import catalog
+    from pagella import benchmarks
     from pagella.api.tasks import described, task_rows
 
-    rows = task_rows() if not name or name.lower() not in catalog.bundled() else []
+    rows = task_rows() if not name or name.lower() not in benchmarks.bundled() else []
     if name:
         rows = [row for row in rows if _mentions(row, name)]
-        if not rows or name.lower() in catalog.groups():
-            files = catalog.find([name])
+        if not rows or name.lower() in benchmarks.groups():
+            files = benchmarks.find([name])
             rows = list(map(described, files))
             if len(files) == 1:
                 _print_file(rows[0], files[0].path.read_text("utf-8", "replace"), as_json)

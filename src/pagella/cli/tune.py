@@ -46,7 +46,7 @@ def tune(
 
     pagella tune -m MODEL --data instructions.jsonl --out adapter
     """
-    from pagella.models.tuning.folder import RECORD, TuningRecord
+    from pagella.models.local.tuning.folder import RECORD, TuningRecord
     from pagella.report.formatting import printable
 
     folder = pagella.tune(model, data, out, **options)

@@ -6,9 +6,9 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from pagella.core.requests import Request, Verb
 from pagella.core.settings import TaskSettings
-from pagella.core.sources import Source
-from pagella.core.tables import Table
 from pagella.core.task import Task
+from pagella.data.sources import Source
+from pagella.data.tables import Table
 
 T = TypeVar("T")
 Role = Literal["model", "judge", "parser", "reader"]
@@ -47,7 +47,7 @@ class Stage:
     name: str
     verb: Verb
     requests: Callable[[Records], Mapping[str, Request]]
-    answerer: Role = "model"
+    role: Role = "model"
 
 
 @dataclass(frozen=True)

@@ -189,7 +189,7 @@ def pictures_of(request: Request) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Abilities:
+class Capabilities:
     """What a task must know of a model in order to word its requests."""
 
     verbs: frozenset[Verb]
@@ -197,7 +197,7 @@ class Abilities:
     window: int | None = None  # tokens
     chats: bool = True  # it has a chat template
     served: bool = False  # by an endpoint, which may not do all that its verbs say
-    sees: bool = False  # pictures
+    vision: bool = False  # pictures
     spell: Callable[[str], tuple[str, ...]] | None = None  # a masked model's sub-tokens of a word
     template: str | None = None  # a checksum of its chat template or "none", where that is known
 
@@ -206,7 +206,7 @@ class Abilities:
         return min(wanted, self.window // 2) if self.window else wanted
 
 
-class Answerer:
+class Backend:
     """A model, a parser or a file of predictions. Making one is cheap; it loads when asked."""
 
     verbs: frozenset[Verb]
@@ -225,8 +225,8 @@ class Answerer:
         return False
 
     @property
-    def abilities(self) -> Abilities:
-        return Abilities(self.verbs)
+    def capabilities(self) -> Capabilities:
+        return Capabilities(self.verbs)
 
     def download(self) -> None:
         """Put all that it needs in the cache, for a machine without a network."""

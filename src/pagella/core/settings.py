@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from pagella.core.errors import InapplicableError, InputError, listing, unknown
-from pagella.core.requests import Abilities, Decoding, Prompt
+from pagella.core.requests import Capabilities, Decoding, Prompt
 
 _METHODS = ("likelihood", "written", "first-token", "mask")
 
@@ -91,7 +91,7 @@ class ChatSettings(TaskSettings):
     system: str = ""
     thinking: bool | None = None
 
-    def writing_with(self, model: Abilities) -> Self:
+    def writing_with(self, model: Capabilities) -> Self:
         """A model that thinks by default is asked as with --thinking, which the signature shows."""
         thinks = self.thinking is None and self.chat is not False and model.thinks
         return self.model_copy(update={"thinking": True}) if thinks else self

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pagella.core.digests import digest
-from pagella.core.downloads import Download
+from pagella.data.downloads import Download
 
 KindName = Literal["choice", "label", "text", "constraints"]
 Area = Literal[

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from pagella.core.replies import has_thought, spoken
-from pagella.core.requests import Abilities, Generated, GenerateRequest
+from pagella.core.requests import Capabilities, Generated, GenerateRequest
 from pagella.core.workload import CHARACTERS_A_TOKEN
 
 Requests = Mapping[str, GenerateRequest]
@@ -18,7 +18,7 @@ _FEWEST_CHARACTERS_A_TOKEN = 2
 
 
 def with_room_to_think(
-    requests: Requests, stored: Callable[[Requests], Mapping[str, Generated]], model: Abilities
+    requests: Requests, stored: Callable[[Requests], Mapping[str, Generated]], model: Capabilities
 ) -> dict[str, GenerateRequest]:
     """Each request with the room that the `stored` replies show it to need."""
     found, asked, window = dict(requests), requests, model.window

@@ -8,23 +8,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from pagella.core.plan import Dataset, Plan
-from pagella.core.requests import Abilities
+from pagella.core.requests import Capabilities
 from pagella.core.settings import TaskSettings
 from pagella.core.task import KindName, Task
-from pagella.kinds import assess, plan, read
+from pagella.kinds import assess
 from pagella.kinds.constraints import assess as assess_constraints
 from pagella.kinds.constraints import plan as plan_constraints
 from pagella.kinds.constraints import read as read_constraints
 from pagella.kinds.result import Result
-from pagella.kinds.settings import SETTINGS
 from pagella.store.evaluation import Evaluation
+from pagella.task import plan, read
+from pagella.task.settings import SETTINGS
 
 
 @dataclass(frozen=True)
 class Kind:
     settings: type[TaskSettings]
     read: Callable[[Task, read.Data, Any], Dataset[Any]]  # runs before any model is looked at
-    plan: Callable[[Task, Dataset[Any], Any, Abilities], Plan]
+    plan: Callable[[Task, Dataset[Any], Any, Capabilities], Plan]
     assess: Callable[[Evaluation], Result]
 
 

@@ -11,16 +11,16 @@ from pagella.core.task import Task
 from pagella.kinds import classification, questions
 from pagella.kinds.decisions import classify
 from pagella.kinds.headline import with_best_evidence
-from pagella.kinds.items import Item, Question, pose
-from pagella.kinds.plan import named
 from pagella.kinds.published import fitting, published
-from pagella.kinds.read import is_test_set
 from pagella.kinds.result import Result
-from pagella.kinds.settings import SETTINGS, LabelSettings, PromptSettings
-from pagella.metrics.evalita_llm import combined
-from pagella.metrics.scores import Estimate, Outcome, Score
-from pagella.metrics.tally import Tally
+from pagella.stats.evalita_llm import combined
+from pagella.stats.scores import Estimate, Outcome, Score
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Item, Question, render_question
+from pagella.task.plan import named
+from pagella.task.read import is_test_set
+from pagella.task.settings import SETTINGS, LabelSettings, PromptSettings
 
 _BEST = (
     "The score to quote is the mean over the prompts, whose interval resamples items, each with "
@@ -75,7 +75,7 @@ def by_prompt(
 def _posed(task: Task, items: Sequence[Item], written: bool) -> dict[int, dict[str, Question]]:
     return {
         prompt.number: {
-            named(prompt, each.row): pose(task, prompt, each, written) for each in items
+            named(prompt, each.row): render_question(task, prompt, each, written) for each in items
         }
         for prompt in task.prompts
     }

@@ -9,14 +9,12 @@ import numpy as np
 from pagella.core.task import Task
 from pagella.kinds import decisions, questions
 from pagella.kinds.decisions import Classified, groups_of, outcomes_of
-from pagella.kinds.labels import Label, class_key
 from pagella.kinds.result import Result
-from pagella.kinds.settings import LabelSettings
-from pagella.metrics import bootstrap, classes
-from pagella.metrics.bootstrap import CountMetric
-from pagella.metrics.classes import Decisions, text_counts
-from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import (
+from pagella.stats import bootstrap, classes
+from pagella.stats.bootstrap import CountMetric
+from pagella.stats.classes import Decisions, text_counts
+from pagella.stats.intervals import proportion
+from pagella.stats.scores import (
     CALIBRATED,
     Estimate,
     Floats,
@@ -25,8 +23,10 @@ from pagella.metrics.scores import (
     Slice,
     flag_warnings,
 )
-from pagella.metrics.tally import Tally
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
+from pagella.task.labels import Label, class_key
+from pagella.task.settings import LabelSettings
 
 OfCounts = Callable[[Floats], Floats]
 _FLAGS = questions.FLAGS | {

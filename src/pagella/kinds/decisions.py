@@ -12,16 +12,16 @@ from pagella.core.errors import listing
 from pagella.core.requests import Filled, Labelled, Scored
 from pagella.core.task import Task, TaskPrompt
 from pagella.kinds import questions
-from pagella.kinds.items import Item, pose
-from pagella.kinds.labels import Label, all_words, labels_of
 from pagella.kinds.marking import flags_of, is_undecided, likeliest
-from pagella.kinds.plan import EMPTY, named
 from pagella.kinds.questions import Marked
-from pagella.kinds.settings import LabelSettings
-from pagella.kinds.spelling import spelling_faults
-from pagella.metrics.classes import NO_CLASS, Decisions, Indices
-from pagella.metrics.scores import Floats, Outcome
+from pagella.stats.classes import NO_CLASS, Decisions, Indices
+from pagella.stats.scores import Floats, Outcome
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Item, render_question
+from pagella.task.labels import Label, all_words, labels_of
+from pagella.task.plan import EMPTY, named
+from pagella.task.settings import LabelSettings
+from pagella.task.spelling import spelling_faults
 
 _COLLAPSE_SHARE = 0.95
 _COLLAPSE_TEXTS = 10  # fewer may well agree by chance
@@ -76,7 +76,8 @@ def classify(
         return Classified(items, {name: labels[name] for name in plain}, plain, {})
     if settings.is_written:
         posed = {
-            name: pose(task, prompt, item, True) for name, item in zip(names, items, strict=True)
+            name: render_question(task, prompt, item, True)
+            for name, item in zip(names, items, strict=True)
         }
         marked, [label] = questions.mark(evaluation, settings, posed), labels.values()
         classes = [label.class_of(outcome.prediction) for outcome in marked.outcomes]

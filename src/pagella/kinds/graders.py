@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
-from pagella.metrics import kappa
-from pagella.metrics.bootstrap import CountMetric
-from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import Estimate, Floats, Outcome, Score, Slice
+from pagella.stats import kappa
+from pagella.stats.bootstrap import CountMetric
+from pagella.stats.intervals import proportion
+from pagella.stats.scores import Estimate, Floats, Outcome, Score, Slice
 
 Kappa = Callable[[kappa.Grades], tuple[Floats, CountMetric]]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from pagella.kinds.questions import after_review, is_reviewed
 from pagella.kinds.result import RIGHT_OR_WRONG, Result
-from pagella.metrics.scores import CORRECTED, REVIEWED, Outcome
-from pagella.metrics.tally import Doubt, Tally
+from pagella.stats.scores import CORRECTED, REVIEWED, Outcome
+from pagella.stats.tally import Doubt, Tally
 
 
 def with_best_evidence(result: Result) -> Result:

@@ -5,15 +5,15 @@ from dataclasses import replace
 from math import exp, inf
 from typing import Any, Literal
 
-from pagella import answers
 from pagella.core.digests import draw
 from pagella.core.replies import answer_span, spoken
 from pagella.core.requests import Filled, Generated, Scored
-from pagella.kinds.golds import asks_yes_or_no, is_about_spelling, truth_value
-from pagella.kinds.items import Question
-from pagella.metrics.paper_matcher import paper_matches
-from pagella.metrics.scores import Outcome
+from pagella.scorers import italian
+from pagella.stats.paper_matcher import paper_matches
+from pagella.stats.scores import Outcome
 from pagella.store.grades import Verdicts
+from pagella.task.golds import asks_yes_or_no, is_about_spelling, truth_value
+from pagella.task.items import Question
 
 Ties = Literal["drawn", "first"]
 
@@ -97,35 +97,35 @@ def mark_written(question: Question, reply: Generated, verdicts: Verdicts | None
     )
 
 
-def reading_of(question: Question, reply: Generated) -> answers.Reading:
+def reading_of(question: Question, reply: Generated) -> italian.Reading:
     """With its span in the whole reply, thought included."""
     start, end = answer_span(reply.text, reply.starts_thinking)
     reading = read_reply(question, reply.text[start:end])
     if reply.cut_off and reading.doubtful:  # a step on the way is not an answer
-        return answers.Reading(None, None, True)
+        return italian.Reading(None, None, True)
     return replace(
         reading, span=reading.span and (start + reading.span[0], start + reading.span[1])
     )
 
 
-def read_reply(question: Question, reply: str) -> answers.Reading:
+def read_reply(question: Question, reply: str) -> italian.Reading:
     """The reader gets what the model was shown, and never the gold."""
     match question.form:
         case "letter":
-            return answers.read_letter(
+            return italian.read_letter(
                 reply, question.options or dict.fromkeys(question.choices, "")
             )
         case "truth":
-            return answers.read_truth(reply)
+            return italian.read_truth(reply)
         case "choice":
-            return answers.read_choice(reply, question.choices)
+            return italian.read_choice(reply, question.choices)
         case "number":
-            return answers.read_number(reply)
+            return italian.read_number(reply)
     if asks_yes_or_no(question.accepted):
-        reading = answers.read_choice(reply, ("sì", "no"))
+        reading = italian.read_choice(reply, ("sì", "no"))
         if reading.answer:
             return reading
-    return answers.read_words(reply)
+    return italian.read_words(reply)
 
 
 def shown_choices(question: Question) -> tuple[str, ...]:
@@ -139,19 +139,19 @@ def is_right(question: Question, answer: str | None) -> bool:
     if answer is None:
         return False
     if question.form == "number":
-        numbers = (answers.plain_number(gold) or gold for gold in question.accepted)
-        return any(answers.same_number(answer, gold) for gold in numbers)
+        numbers = (italian.plain_number(gold) or gold for gold in question.accepted)
+        return any(italian.same_number(answer, gold) for gold in numbers)
     if question.form == "truth":
         return answer in map(truth_value, question.accepted)
     if question.form != "words":
         return answer in question.accepted
     spelling = is_about_spelling(question.text[slice(*question.own)])
-    return any(answers.same_words(answer, gold, spelling=spelling) for gold in question.accepted)
+    return any(italian.same_words(answer, gold, spelling=spelling) for gold in question.accepted)
 
 
 def _hard_to_compare(question: Question) -> bool:
     if question.form == "number":
-        return any(map(answers.ambiguous_number, question.accepted))
+        return any(map(italian.ambiguous_number, question.accepted))
     return question.form == "words"  # a right answer may be put in other words
 
 

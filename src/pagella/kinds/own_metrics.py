@@ -9,12 +9,12 @@ import numpy as np
 from pagella.core.replies import spoken
 from pagella.core.requests import Generated
 from pagella.core.task import LOGGED, Task
-from pagella.kinds.items import Question
-from pagella.metrics.bootstrap import CountMetric
-from pagella.metrics.marks import Answer, Counted, pooled
-from pagella.metrics.scorers import SCORERS
-from pagella.metrics.scores import Floats, Outcome, Reference
-from pagella.metrics.texts import ROUGE_NOTE, TEXT_METRICS, exact_match
+from pagella.stats.bootstrap import CountMetric
+from pagella.stats.marks import Answer, Counted, pooled
+from pagella.stats.scorers import SCORERS
+from pagella.stats.scores import Floats, Outcome, Reference
+from pagella.stats.texts import ROUGE_NOTE, TEXT_METRICS, exact_match
+from pagella.task.items import Question
 
 
 def scorer_metrics(task: Task) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pagella.core.task import Published, Task
-from pagella.metrics.scores import Reference, Score
+from pagella.stats.scores import Reference, Score
 
 
 def fitting(task: Task, method: str | None, shots: int) -> list[Published]:

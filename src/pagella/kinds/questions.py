@@ -13,25 +13,17 @@ from pagella.core.replies import reading_version, spoken, thinking_notes
 from pagella.core.requests import Generated, Scored
 from pagella.core.task import Task
 from pagella.kinds import graders, own_metrics
-from pagella.kinds.golds import asks_yes_or_no
-from pagella.kinds.items import Question
 from pagella.kinds.marking import is_right, mark_likelihood, mark_written, shown_choices
 from pagella.kinds.result import Result
 from pagella.kinds.second_reading import second_answer, second_outputs
-from pagella.kinds.settings import PromptSettings
-from pagella.metrics.intervals import proportion
-from pagella.metrics.scores import (
-    REVIEWED,
-    Estimate,
-    Outcome,
-    Reference,
-    Score,
-    Slice,
-    flag_warnings,
-)
-from pagella.metrics.tally import Tally
+from pagella.stats.intervals import proportion
+from pagella.stats.scores import REVIEWED, Estimate, Outcome, Reference, Score, Slice, flag_warnings
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.grades import current_grades, graded
+from pagella.task.golds import asks_yes_or_no
+from pagella.task.items import Question
+from pagella.task.settings import PromptSettings
 
 Measure = Callable[[Outcome], float]
 ByItem = Sequence[Sequence[Outcome]]  # each item's outcome under every prompt
@@ -120,7 +112,7 @@ def summarise(evaluation: Evaluation, settings: PromptSettings, marked: Sequence
         references=list(_baselines(task, marked, slices, settings)),
         warnings=[
             *flag_warnings(outcomes, FLAGS if is_read else _UNREAD_FLAGS),
-            *_habits(task, marked),
+            *_answer_biases(task, marked),
         ],
         notes=own_metrics.notes(task),
         tallies=[replace(t, on_request=t.metric == "accuracy_paper_matcher") for t in tallies],
@@ -271,7 +263,7 @@ def _baselines(
         yield Reference("majority", "baseline", metric, right / len(questions))
 
 
-def _habits(task: Task, marked: Sequence[Marked]) -> Iterator[str]:
+def _answer_biases(task: Task, marked: Sequence[Marked]) -> Iterator[str]:
     asked = [pair for each in marked for pair in zip(each.questions, each.outcomes, strict=True)]
     for form, name in [("letter", "multiple-choice"), ("truth", "true/false")]:
         given = Counter(outcome.prediction for question, outcome in asked if question.form == form)

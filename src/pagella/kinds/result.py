@@ -10,12 +10,12 @@ from pagella.core.digests import digest
 from pagella.core.plan import AuditName
 from pagella.core.requests import Identity
 from pagella.core.task import Area, KindName, Task
-from pagella.kinds.items import Item
 from pagella.kinds.signature import signature
-from pagella.metrics.scores import CALIBRATED, CORRECTED, REVIEWED, Outcome, Reference, Score, Slice
-from pagella.metrics.tally import Tally
+from pagella.stats.scores import CALIBRATED, CORRECTED, REVIEWED, Outcome, Reference, Score, Slice
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run
+from pagella.task.items import Item
 
 _AREAS: dict[KindName, Area] = {"label": "classification", "constraints": "linguistic control"}
 RIGHT_OR_WRONG = frozenset({"accuracy", "accuracy_norm", "exact_match", "squad_em"})
@@ -328,7 +328,7 @@ class Result:
 
     @property
     def _identity(self) -> Identity:
-        return self.evaluation.manifest.answerers["model"]
+        return self.evaluation.manifest.backends["model"]
 
     def _context(self) -> dict[str, Any]:
         return {

@@ -11,7 +11,7 @@ from functools import partial
 from pagella.core.plan import Records, Role, Stage
 from pagella.core.replies import spoken
 from pagella.core.requests import (
-    Abilities,
+    Capabilities,
     Decoding,
     Generated,
     GenerateRequest,
@@ -20,9 +20,9 @@ from pagella.core.requests import (
     Scored,
     ScoreRequest,
 )
-from pagella.kinds.items import Question
 from pagella.kinds.marking import likeliest, read_reply, reading_of, shown_choices
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Question
 
 CHOOSING, STATING = "choosing", "stating"  # the stages: by likelihood, and in writing
 _CUE = "Quindi la risposta è"
@@ -32,7 +32,7 @@ _FEW_TOKENS = Decoding(24, stop=("\n",))
 Replies = Callable[[Records], Iterator[tuple[str, Question, Prompt, Generated]]]
 
 
-def stages(replies: Replies, reader: Abilities, role: Role) -> list[Stage]:
+def stages(replies: Replies, reader: Capabilities, role: Role) -> list[Stage]:
     def requests(stage: str, records: Records) -> dict[str, Request]:
         asked: dict[str, Request] = {}
         for name, question, prompt, reply in replies(records):

@@ -20,12 +20,12 @@ def signature(
     parts += [f"task:{_brief(manifest.task)}.v{manifest.version}"]
     parts += [f"definition:{evaluation.task.checksum}"] if evaluation.task.checksum else []
     parts += [f"data:{manifest.data.digest[:8]}", f"n:{manifest.data.items}"]
-    for role, identity in manifest.answerers.items():
+    for role, identity in manifest.backends.items():
         parts += _identity_parts(role, identity)
     always = ["method", "shots", "seed"]
     for name in dict.fromkeys([*always, *manifest.chosen]):
         role = name.removesuffix("_model")
-        if manifest.settings.get(name) is not None and role not in manifest.answerers:
+        if manifest.settings.get(name) is not None and role not in manifest.backends:
             parts.append(f"{name}:{_brief(manifest.settings[name])}")
     # A signature of format 1 may be in print, and stays as it was while its score does.
     if (manifest.format, metrics_version) != (1, 1):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pagella.core.errors import InputError
-from pagella.core.text import read_text
+from pagella.data.text import read_text
 
 UPOS = (
     *("ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM"),

@@ -11,11 +11,12 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from pagella.core import cache
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.hub import TIMEOUT, hub_error, hub_failures, recalled, remember
-from pagella.models.kinds import Kind, kind_of
+from pagella.data.hub import TIMEOUT, hub_error, hub_failures
+from pagella.models.local.architectures import Kind, kind_of
 
 _CONFIGS = ("adapter_config.json", "config.json")
 _SMALL_FILES = (".json", ".txt", ".model", ".jinja", ".tiktoken", ".py", ".spm", ".codes")
@@ -142,7 +143,7 @@ class Checkpoint:
         return remembered.read_text()
 
     @property
-    def sees(self) -> bool:
+    def vision(self) -> bool:
         has_processor = {"preprocessor_config.json", "processor_config.json"} & self.files.keys()
         return "vision_config" in self.config and bool(has_processor) and self.kind() == "causal"
 
@@ -204,10 +205,10 @@ def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkp
             raise hub_error(f"the model {name}", error) from error
         folder = Path(found).parent
         # A download that stopped short of the chat template, say, must not pass for the model.
-        sizes = recalled(f"{name}@{folder.name}") or _sizes(folder)
+        sizes = cache.get(f"{name}@{folder.name}") or _sizes(folder)
         refusal = hub_error(f"all of the model {name}", error)
         return Checkpoint(name, folder, sizes, folder.name, refusal)
-    remember(f"{name}@{folder.name}", sizes)
+    cache.put(f"{name}@{folder.name}", sizes)
     return Checkpoint(name, folder, sizes, folder.name)
 
 

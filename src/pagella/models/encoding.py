@@ -10,7 +10,7 @@ from typing import Any
 from pagella.core.errors import InputError
 from pagella.core.requests import Prompt, Scored
 from pagella.models.chat import ChatTemplate, without_system_turn
-from pagella.models.engine.prefixes import common_length, pack
+from pagella.models.local.engine.prefixes import common_length, pack
 
 
 @dataclass(frozen=True)

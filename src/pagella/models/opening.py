@@ -5,20 +5,20 @@ from os import PathLike, fspath
 from typing import Any
 
 from pagella.core.errors import require_extra
-from pagella.core.requests import Answerer
-from pagella.models.llama import GgufModel, names_gguf
-from pagella.models.local import LocalModel, ModelInMemory
+from pagella.core.requests import Backend
+from pagella.models.local.model import LocalModel, ModelInMemory
+from pagella.models.served.llama import GgufModel, names_gguf
 from pagella.models.settings import ModelSettings
 
 
-def open_model(model: Any, options: Mapping[str, Any], is_typed: bool = True) -> Answerer:
+def open_model(model: Any, options: Mapping[str, Any], is_typed: bool = True) -> Backend:
     """`model` is a Hub id, a folder, a GGUF file, a served name or a transformers model."""
     if not isinstance(model, str | PathLike):
         settings = ModelSettings.of("a model", {**options, "tokenizer": None})
         return ModelInMemory(model, options.get("tokenizer"), settings)
     name, settings = fspath(model), ModelSettings.of("a model", options)
     if settings.endpoint:
-        from pagella.models.endpoint import Endpoint
+        from pagella.models.served import Endpoint
 
         return Endpoint(name, settings, is_typed)
     settings.refuse(["concurrency"], "without --endpoint")

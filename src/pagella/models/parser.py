@@ -11,7 +11,7 @@ from typing import Any
 from pagella.core.cache import cache_folder
 from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.requests import Answerer, Identity, Parsed, ParseRequest, Request
+from pagella.core.requests import Backend, Identity, Parsed, ParseRequest, Request
 
 MAX_WORDS = 1_000
 """In one sentence. The dependency parser's memory grows with the square of this."""
@@ -21,7 +21,7 @@ _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 
 
 @dataclass
-class Parser(Answerer):
+class Parser(Backend):
     folder: str | None = None  # None: Stanza's official Italian models, downloaded once
     splits: bool = False  # a text into sentences; otherwise each text is one
     verbs = frozenset({"parse"})

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import get_args
 
 from pagella.core.digests import digest, file_digest
-from pagella.core.requests import Answerer, Identity, Output, Request, Verb
+from pagella.core.requests import Backend, Identity, Output, Request, Verb
 
 
 @dataclass
-class Replay(Answerer):
+class Replay(Backend):
     path: Path
     outputs: Mapping[str, Output]
     verbs: frozenset[Verb] = frozenset(get_args(Verb))
@@ -28,7 +28,7 @@ class Replay(Answerer):
 
 
 @dataclass
-class LoggedReplay(Answerer):
+class LoggedReplay(Backend):
     """A model's outputs as another tool logged them."""
 
     name: str

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from pagella.core.errors import listing
 from pagella.kinds.result import Result
-from pagella.metrics.scores import ACCURACIES, Outcome
+from pagella.stats.scores import ACCURACIES, Outcome
 
 Pairs = Sequence[tuple[Outcome, Outcome]]
 _TURN_MARK = re.compile(r"<[|｜][^<>\n]{1,40}[|｜]?>|\[/?INST\]|<(?:start|end)_of_turn>")

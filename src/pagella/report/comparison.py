@@ -13,12 +13,12 @@ from pagella.core.errors import listing
 from pagella.core.task import LOGGED
 from pagella.kinds.conditions import differences
 from pagella.kinds.result import Result
-from pagella.metrics.drift import Drift, drift
-from pagella.metrics.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
-from pagella.metrics.scores import ACCURACIES, CALIBRATED, Outcome, Score, Slice
-from pagella.metrics.tally import aligned, shared_positions
 from pagella.report.causes import Cause, causes
 from pagella.report.selection import Column, shared_headline
+from pagella.stats.drift import Drift, drift
+from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
+from pagella.stats.scores import ACCURACIES, CALIBRATED, Outcome, Score, Slice
+from pagella.stats.tally import aligned, shared_positions
 
 
 @dataclass(frozen=True)

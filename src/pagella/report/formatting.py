@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from pagella.kinds.result import Result
-from pagella.metrics.ranks import Standing
-from pagella.metrics.scores import Estimate, Slice
+from pagella.stats.ranks import Standing
+from pagella.stats.scores import Estimate, Slice
 
 # Escapes and overrides of direction, which could rewrite what a terminal shows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -9,11 +9,11 @@ from typing import Any
 from pagella.core.errors import listing
 from pagella.kinds.conditions import conditions_note
 from pagella.kinds.result import Result
-from pagella.metrics.intervals import mean_of
-from pagella.metrics.ranks import Standing, TaskScores, standings
-from pagella.metrics.scores import Estimate, Score, is_lower_better
-from pagella.metrics.tally import aligned, least_favourable
 from pagella.report.selection import Column, small_trials
+from pagella.stats.intervals import mean_of
+from pagella.stats.ranks import Standing, TaskScores, standings
+from pagella.stats.scores import Estimate, Score, is_lower_better
+from pagella.stats.tally import aligned, least_favourable
 
 Source = tuple[Result, Score]
 

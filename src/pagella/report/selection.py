@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path, PurePath
 
-from pagella import catalog
+from pagella import benchmarks
 from pagella.kinds.conditions import set_apart, told
 from pagella.kinds.result import Result
-from pagella.metrics.scores import CORRECTED, REVIEWED, Score
 from pagella.report.formatting import qualified
+from pagella.stats.scores import CORRECTED, REVIEWED, Score
 
 Runs = Mapping[Path, Sequence[Result]]
 ENOUGH_ITEMS = 100  # a trial does not cut the items that others are ranked on to fewer
@@ -83,7 +83,7 @@ def small_trials(results: Mapping[Path, Result]) -> list[Path]:
 
 def _tasks(runs: Runs) -> Iterator[tuple[str, Runs]]:
     """In the order of `pagella tasks`, then users' own, then audits."""
-    order = {name: place for place, name in enumerate(catalog.bundled())}
+    order = {name: place for place, name in enumerate(benchmarks.bundled())}
     held = [(run, result) for run, results in runs.items() for result in results]
     held.sort(key=lambda e: (bool(e[1].audit), order.get(e[1].task, len(order)), e[1].label))
     for label, named_so in groupby(held, lambda each: each[1].label):
@@ -160,7 +160,7 @@ def _columns(task: str, runs: Runs) -> list[Column]:
 
 def _departures(result: Result) -> int:
     """How many of its settings are not the task's defaults."""
-    file = catalog.bundled().get(result.task)
+    file = benchmarks.bundled().get(result.task)
     defaults = {"method": "likelihood", "shots": 0, "seed": 0, **(file.keys if file else {})}
     names = {"shots", "seed", *result.asking}
     return sum(result.settings.get(name) != defaults.get(name) for name in names)

@@ -7,12 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pagella.catalog.overall import Overall, overalls
+from pagella.benchmarks.overall import Overall, overalls
 from pagella.core.errors import InputError, listing
 from pagella.kinds.conditions import set_apart, told
 from pagella.kinds.result import Result
-from pagella.metrics.ranks import standings
-from pagella.metrics.scores import (
+from pagella.report.formatting import qualified
+from pagella.report.names import model_names
+from pagella.report.ranking import Leaderboard, Source, leaderboard, on_shared_items
+from pagella.report.selection import Column, select, small_trials
+from pagella.stats.ranks import standings
+from pagella.stats.scores import (
     CALIBRATED,
     REVIEWED,
     Estimate,
@@ -21,10 +25,6 @@ from pagella.metrics.scores import (
     Slice,
     is_lower_better,
 )
-from pagella.report.formatting import qualified
-from pagella.report.names import model_names
-from pagella.report.ranking import Leaderboard, Source, leaderboard, on_shared_items
-from pagella.report.selection import Column, select, small_trials
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,9 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from pagella.catalog.overall import Overall
+from pagella.benchmarks.overall import Overall
 from pagella.core.errors import listing
 from pagella.kinds.result import Result
-from pagella.metrics.paired import SIGNIFICANCE
-from pagella.metrics.scores import Estimate, Reference, Score, Slice
 from pagella.report.formatting import (
     as_published,
     columns_line,
@@ -26,6 +24,8 @@ from pagella.report.formatting import (
 )
 from pagella.report.ranking import Leaderboard
 from pagella.report.table import Cell, Line, ScoreTable, key, legend, marks_of, title
+from pagella.stats.paired import SIGNIFICANCE
+from pagella.stats.scores import Estimate, Reference, Score, Slice
 
 Rows = list[list[str | Text]]
 _METRICS_A_TABLE = 2

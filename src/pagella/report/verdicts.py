@@ -6,10 +6,10 @@ from itertools import groupby
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from pagella.metrics.paired import FEWEST_GROUPS, POWER
 from pagella.report.comparison import Compared, Difference, Pair
 from pagella.report.formatting import interval, number, p_value, printable
 from pagella.report.terminal import console, table, warn
+from pagella.stats.paired import FEWEST_GROUPS, POWER
 
 _KEY = (
     "A verdict uses the p-value of the task's first metric, with Holm's correction for the number "

@@ -9,10 +9,10 @@ from typing import Any
 
 from pagella.core.digests import digest, digest_each
 from pagella.core.requests import Identity, Request
-from pagella.core.tables import column_name
+from pagella.data.tables import column_name
 from pagella.store.journal import Journal
 from pagella.store.manifest import Manifest
-from pagella.store.records import Record, spelt
+from pagella.store.records import Record, non_default_fields
 
 # It spelt out all of these, at their default or not.
 _FIELDS = {
@@ -61,7 +61,9 @@ def renamed(name: str, names: Mapping[str, str]) -> str:
 def file_name(stage: str, requests: Mapping[str, Request], identity: Identity) -> str:
     """Of the file that held the records of just these requests, under their old names."""
     verb = next(iter(requests.values())).verb if requests else ""
-    each = digest_each((name, spelt(request, _FIELDS)) for name, request in requests.items())
+    each = digest_each(
+        (name, non_default_fields(request, _FIELDS)) for name, request in requests.items()
+    )
     return f"{stage}-{digest(identity, verb, each)[:16]}.jsonl"
 
 

@@ -4,7 +4,14 @@ import json
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ValidationError, field_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
 
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
@@ -77,6 +84,7 @@ class StageManifest(BaseModel):
 
 
 class Manifest(Versioned):
+    model_config = ConfigDict(serialize_by_alias=True)
     newest = FORMAT
     format: int = FORMAT
     task: str
@@ -86,7 +94,7 @@ class Manifest(Versioned):
     settings: dict[str, Any]
     chosen: list[str]  # the settings that differ from their defaults
     data: DataManifest
-    answerers: dict[str, Identity]
+    backends: dict[str, Identity] = Field(alias="answerers")
     stages: dict[str, StageManifest]
     paths: list[str] = []  # by which the model computed the records
     replaces: list[str] = []  # the same evaluation in format 1
@@ -103,12 +111,12 @@ class Manifest(Versioned):
         chosen = sorted((name, self.settings[name]) for name in self.chosen)
         # The names that columns may go by show in the items, if they matter.
         task = self.definition and self.definition.changed(columns={}).fingerprint
-        return digest(task, chosen, self.data.digest, self.data.size, self.answerers)[:8]
+        return digest(task, chosen, self.data.digest, self.data.size, self.backends)[:8]
 
     @property
     def weights(self) -> tuple[Any, ...]:
         """What tells one version of the model from another, wherever it runs."""
-        return tuple(map(self.answerers["model"].get, ("revision", "weights", "digest")))
+        return tuple(map(self.backends["model"].get, ("revision", "weights", "digest")))
 
     @property
     def last_requested(self) -> str:
@@ -130,7 +138,7 @@ class Manifest(Versioned):
         described = self.definition is not None or self.format == 1
         if not (described and {"seed", *self.chosen} <= self.settings.keys()):
             raise ValueError("a part is missing")
-        if "model" not in self.answerers or (self.finished and not self.stages):
+        if "model" not in self.backends or (self.finished and not self.stages):
             raise ValueError("a part is missing")
         return self
 

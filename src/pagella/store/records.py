@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from pagella.core.digests import digest
 from pagella.core.requests import (
-    Answerer,
+    Backend,
     FillRequest,
     GenerateRequest,
     Output,
@@ -36,25 +36,25 @@ def record_of(key: str, request: Request, output: Any) -> Record[Any]:
     return Record(key=key, choices=words, output=output)
 
 
-def keys_of(requests: Mapping[str, Request], answerer: Answerer) -> dict[str, str]:
-    identity = sorted((name, part) for name, part in answerer.identity.items() if part is not None)
+def keys_of(requests: Mapping[str, Request], backend: Backend) -> dict[str, str]:
+    identity = sorted((name, part) for name, part in backend.identity.items() if part is not None)
 
     def key(name: str, request: Request) -> str:
         if isinstance(request, GenerateRequest) and not request.decoding.temperature:
             request = replace(request, seed=0)  # it draws nothing
-        item = [name] if answerer.by_item else []
-        return digest(identity, request.verb, spelt(request), *item)[:32]
+        item = [name] if backend.by_item else []
+        return digest(identity, request.verb, non_default_fields(request), *item)[:32]
 
     return {name: key(name, request) for name, request in requests.items()}
 
 
-def spelt(value: Any, always: Collection[str] = ()) -> Any:
+def non_default_fields(value: Any, always: Collection[str] = ()) -> Any:
     """A dataclass without the fields that are at their default, so a new one changes no key."""
     if not is_dataclass(value):
         return value
     own = ((field, getattr(value, field.name)) for field in fields(value))
     return {
-        field.name: spelt(part, always)
+        field.name: non_default_fields(part, always)
         for field, part in own
         if part != _default(field) or field.name in always
     }

@@ -14,16 +14,16 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from pagella.core import pictures
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest, digest_each, file_digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.hub import is_gated
 from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Identity
+from pagella.data import pictures
+from pagella.data.hub import is_gated
 from pagella.store.evaluation import Evaluation
 from pagella.store.manifest import FORMAT, DataManifest, Manifest, RunManifest
-from pagella.store.records import spelt
+from pagella.store.records import non_default_fields
 
 _LIBRARIES = ("pagella", "torch", "transformers", "tokenizers", "peft", "stanza")
 RUNS = Path("runs")
@@ -44,9 +44,9 @@ class Run:
         ]
         return sorted(stored, key=lambda found: (found.manifest.created, found.name))
 
-    def begin(self, plan: Plan, answerers: Mapping[str, Identity]) -> Evaluation:
+    def begin(self, plan: Plan, backends: Mapping[str, Identity]) -> Evaluation:
         """The plan's evaluation: the stored one if there is one, or else a new one."""
-        new = _manifest_of(plan, answerers)
+        new = _manifest_of(plan, backends)
         siblings = list(self._evaluations_of(new.task))
         same = [
             old for old in siblings if (old.manifest.format, old.manifest.id) == (FORMAT, new.id)
@@ -58,7 +58,9 @@ class Run:
         self._keep_pictures(plan.dataset)
         items = folder / "items.jsonl"
         if not items.exists() or file_digest(items) != new.data.items_checksum:
-            write_whole(items, (to_json(spelt(item)) + b"\n" for item in plan.dataset.items))
+            write_whole(
+                items, (to_json(non_default_fields(item)) + b"\n" for item in plan.dataset.items)
+            )
         if not (folder / "manifest.json").exists():
             new.replaces = [
                 old.name for old in siblings if _is_in_format_1(old, new, plan.dataset.items)
@@ -84,14 +86,14 @@ class Run:
                     yield Evaluation(path.parent, manifest, self.model)
 
 
-def _manifest_of(plan: Plan, answerers: Mapping[str, Identity]) -> Manifest:
+def _manifest_of(plan: Plan, backends: Mapping[str, Identity]) -> Manifest:
     dataset = plan.dataset
-    items_checksum = digest_each(map(spelt, dataset.items))
+    items_checksum = digest_each(map(non_default_fields, dataset.items))
     examples = ([each.key for each in shown] for shown in dataset.own_examples.values())
     data = DataManifest(
         source=dataset.source.name,
         checksums=dataset.source.checksums(),
-        digest=digest(items_checksum, list(map(spelt, dataset.examples)), *examples),
+        digest=digest(items_checksum, list(map(non_default_fields, dataset.examples)), *examples),
         items=len(dataset.items),
         items_checksum=items_checksum,
         size=dataset.size,
@@ -109,7 +111,7 @@ def _manifest_of(plan: Plan, answerers: Mapping[str, Identity]) -> Manifest:
         settings=plan.settings.model_dump(mode="json"),
         chosen=list(plan.settings.model_dump(exclude_defaults=True)),
         data=data,
-        answerers=dict(answerers),
+        answerers=dict(backends),
         stages={},
         finished=False,
         created=datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -139,7 +141,7 @@ def _is_in_format_1(old: Evaluation, new: Manifest, items: Sequence[Any]) -> boo
     """Whether it is the same evaluation as an earlier release stored it, finished or not."""
     then = old.manifest
     same = (then.format, then.version, then.audit) == (1, new.version, new.audit)
-    same &= then.answerers == new.answerers
+    same &= then.backends == new.backends
     same &= all(new.settings.get(name) == then.settings[name] for name in then.settings)
     same &= all(name in then.settings or name == "min_tokens" for name in new.chosen)
     with suppress(PagellaError):
@@ -198,7 +200,7 @@ def known_as(model: Identity, runs: Iterable[Path]) -> Identity:
     found: Identity = {}
     for path in (path for run in runs for path in sorted(run.glob("*/manifest.json"))):
         with suppress(PagellaError):
-            for old in Manifest.read(path).answerers.values():
+            for old in Manifest.read(path).backends.values():
                 if old.get("origin") == model["origin"]:
                     return {}
                 if old.get("origin") and old.get("revision") == model["revision"]:

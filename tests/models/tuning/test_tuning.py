@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
 import pagella
-from pagella.models.tuning import training
-from pagella.models.tuning.examples import UNSCORED, collate, encode
-from pagella.models.tuning.instructions import Instruction, prompt, read_instructions
-from pagella.models.tuning.recipe import Recipe
+from pagella.models.local.tuning import training
+from pagella.models.local.tuning.examples import UNSCORED, collate, encode
+from pagella.models.local.tuning.instructions import Instruction, prompt, read_instructions
+from pagella.models.local.tuning.recipe import Recipe
 from pagella.store.journal import locked
 
 ROWS = [

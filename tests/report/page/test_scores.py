@@ -7,7 +7,7 @@ import samples
 from playwright.sync_api import expect
 from scripted import Scripted, evaluated
 
-from pagella import InputError, catalog, load
+from pagella import InputError, benchmarks, load
 from pagella.api.results import unwrap
 from pagella.core.requests import Generated
 from pagella.report.page.terms import Glossary
@@ -141,7 +141,7 @@ def test_the_menu_stays_in_sight_and_a_term_explains_itself(two_models, visit):
 
 def test_every_metric_and_detail_of_every_bundled_task_is_explained():
     names = {
-        metric for file in catalog.bundled().values() for metric in file.keys.get("metrics", ())
+        metric for file in benchmarks.bundled().values() for metric in file.keys.get("metrics", ())
     }
     for result in unwrap(load(*Path(__file__).parents[2].glob("released/format-*")))[0]:
         names |= {score.metric for score in result.scores}

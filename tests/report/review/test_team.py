@@ -18,7 +18,7 @@ from commands import pagella
 from sklearn.metrics import cohen_kappa_score
 
 from pagella import InputError, export, load
-from pagella.metrics import kappa
+from pagella.stats import kappa
 from pagella.store.grades import add_grade, current_grades, undo_last_change
 
 DRAW = random.Random(0)

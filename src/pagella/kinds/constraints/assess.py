@@ -19,8 +19,8 @@ from pagella.kinds.constraints.trials import Trial, read_trials, wording
 from pagella.kinds.published import published
 from pagella.kinds.result import Result
 from pagella.linguistics.properties import PROPERTIES
-from pagella.metrics import stratified
-from pagella.metrics.scores import Estimate, Outcome, Reference, Score, flag_warnings
+from pagella.stats import stratified
+from pagella.stats.scores import Estimate, Outcome, Reference, Score, flag_warnings
 from pagella.store.evaluation import Evaluation
 
 _FLAGS = {

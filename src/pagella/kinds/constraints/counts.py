@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from pagella.answers.numbers import Number, find_numbers
-from pagella.core.text import normalise
+from pagella.data.text import normalise
 from pagella.linguistics.properties import Property
+from pagella.scorers.italian.numbers import Number, find_numbers
 
 _ECHO_WORDS = 4
 _REACH = 60  # how many characters either side of a number say what it counts

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
 from pagella.core.digests import digest, shuffled
-from pagella.core.downloads import Download, download
 from pagella.core.errors import InputError, MissingDataError
-from pagella.core.sources import Source, find_files, unpacked
+from pagella.data.downloads import Download, download
+from pagella.data.sources import Source, find_files, unpacked
 from pagella.kinds.constraints.sentences import find_sentence
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import Tree, read_conllu

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pagella.kinds.constraints.trials import Trial
-from pagella.metrics import stratified
-from pagella.metrics.bootstrap import CountMetric
-from pagella.metrics.scores import Estimate, Score
-from pagella.metrics.tally import Tally
+from pagella.stats import stratified
+from pagella.stats.bootstrap import CountMetric
+from pagella.stats.scores import Estimate, Score
+from pagella.stats.tally import Tally
 
 ByProperty = Mapping[str, Sequence[Trial]]
 

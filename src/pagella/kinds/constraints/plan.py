@@ -7,7 +7,7 @@ from pagella.core.digests import draw
 from pagella.core.plan import Dataset, Plan, Records, Stage
 from pagella.core.replies import spoken
 from pagella.core.requests import (
-    Abilities,
+    Capabilities,
     Generated,
     GenerateRequest,
     ParseRequest,
@@ -24,7 +24,7 @@ _ROOM_TO_THINK = 2048  # tokens
 
 
 def plan(
-    task: Task, dataset: Dataset[Item], settings: ConstraintSettings, model: Abilities
+    task: Task, dataset: Dataset[Item], settings: ConstraintSettings, model: Capabilities
 ) -> Plan:
     items, settings = dataset.items, settings.writing_with(model)
     if settings.thinking and not settings.max_tokens:

@@ -14,12 +14,12 @@ from pagella.core.errors import InputError, listing
 from pagella.core.plan import Dataset
 from pagella.core.requests import Decoding, Prompt
 from pagella.core.settings import ChatSettings, DecodingSettings
-from pagella.core.sources import Source
 from pagella.core.task import Task
+from pagella.data.sources import Source
 from pagella.kinds.constraints import examples
 from pagella.kinds.constraints.examples import Example
-from pagella.kinds.read import Data
 from pagella.linguistics.properties import PROPERTIES
+from pagella.task.read import Data
 
 NO_PARSER = "none"
 LARGEST_VALUE = 100

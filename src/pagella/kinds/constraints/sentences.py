@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pagella.core.text import normalise
+from pagella.data.text import normalise
 from pagella.linguistics.properties import PROPERTIES
 
 MAX_CHARACTERS = 1_000

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from pagella.core.errors import InputError, listing
-from pagella.core.pictures import cached
 from pagella.core.requests import Output, Request, pictures_of
+from pagella.data.pictures import cached
 from pagella.models.cluster import worker
 from pagella.models.cluster.chunks import in_chunks
 from pagella.models.cluster.launching import launched, shares
 from pagella.models.first_token import refuse_first_token
-from pagella.models.local import LocalModel
+from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
 
 if TYPE_CHECKING:

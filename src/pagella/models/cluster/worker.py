@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.pictures import taken_in
 from pagella.core.requests import Output, Request
-from pagella.models.local import LocalModel
+from pagella.data.pictures import taken_in
+from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
 
 

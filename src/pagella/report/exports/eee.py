@@ -11,9 +11,9 @@ from uuid import UUID
 
 from pagella.core.digests import digest
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Estimate, Outcome, Score, is_lower_better
 from pagella.report.exports.files import File, file_safe
 from pagella.report.table import ScoreTable
+from pagella.stats.scores import Estimate, Outcome, Score, is_lower_better
 
 SCHEMA_VERSION = "0.3.0"
 _UNKNOWN = "unknown"
@@ -83,7 +83,7 @@ def _evaluation_id(result: Result) -> str:
 
 def _model_id(result: Result) -> str:
     """A folder's name or a file's says nothing of who developed the model."""
-    identity = result.evaluation.manifest.answerers["model"]
+    identity = result.evaluation.manifest.backends["model"]
     name = str(identity["name"])
     if "origin" not in identity and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         return name
@@ -91,7 +91,7 @@ def _model_id(result: Result) -> str:
 
 
 def _model_info(result: Result) -> Json:
-    identity = result.evaluation.manifest.answerers["model"]
+    identity = result.evaluation.manifest.backends["model"]
     details = {name: identity.get(name) for name in ("revision", "dtype", "quantize", "max_length")}
     deployment = "self_deployed" if details["dtype"] else _UNKNOWN
     details |= {"deployment_type": deployment, "model_availability": _UNKNOWN}

@@ -7,7 +7,6 @@ from pathlib import PurePath
 from typing import Any
 
 from pagella.kinds.constraints.trials import conllu_export
-from pagella.kinds.predictions import submission
 from pagella.kinds.result import Result
 from pagella.report.exports.eee import eee_files
 from pagella.report.exports.files import File, file_safe
@@ -17,6 +16,7 @@ from pagella.report.exports.markdown import as_markdown
 from pagella.report.exports.model_card import model_cards
 from pagella.report.spreadsheet import to_csv
 from pagella.report.table import ScoreTable
+from pagella.task.predictions import submission
 
 _A_TASKS = "a task's scores, not an audit's"
 
@@ -77,7 +77,7 @@ def _parses(scores: ScoreTable) -> list[File]:
 
 def _stem(result: Result) -> str:
     """An evaluation's name has a checksum of its model, settings and data, so no other has it."""
-    model = PurePath(result.evaluation.manifest.answerers["model"]["name"])
+    model = PurePath(result.evaluation.manifest.backends["model"]["name"])
     return f"{file_safe(model.name)}.{result.evaluation.name}"
 
 

@@ -7,11 +7,11 @@ from itertools import groupby
 from pathlib import Path
 
 from pagella.core.errors import listing
-from pagella.metrics.paired import SIGNIFICANCE
-from pagella.metrics.scores import Estimate
 from pagella.report.formatting import agreement_note, as_published, interval, number, ranks
 from pagella.report.ranking import Leaderboard, Place
 from pagella.report.table import Line, ScoreTable, legend
+from pagella.stats.paired import SIGNIFICANCE
+from pagella.stats.scores import Estimate
 
 _WIDTH = 6  # columns of scores that a page holds beside the models' names
 _MOST_CAVEATS = 3

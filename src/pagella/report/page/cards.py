@@ -7,9 +7,9 @@ from typing import get_args
 
 from pagella.core.task import Area
 from pagella.kinds.result import Result
-from pagella.metrics.scores import CALIBRATED, Estimate, Reference, Score
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised
+from pagella.stats.scores import CALIBRATED, Estimate, Reference, Score
 
 # Writing to order and knowing what one wrote are different skills, so each has its line.
 _ALSO_ON_THE_CARD = ("consistency_success", "recognition_success")

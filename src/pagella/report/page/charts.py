@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from pagella.metrics.scores import CALIBRATED, Estimate
 from pagella.report.page import drawing
 from pagella.report.page.canvas import COLOURS, Chart
 from pagella.report.page.drawing import Plot, Series
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name
+from pagella.stats.scores import CALIBRATED, Estimate
 
 _MOST_CATEGORIES = 24  # more are left to the tables
 

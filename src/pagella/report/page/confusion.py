@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from pagella.metrics.scores import CALIBRATED, Outcome
 from pagella.report.page import links
 from pagella.report.page.entries import Entry, Place
+from pagella.stats.scores import CALIBRATED, Outcome
 
 NO_GOLD = "all texts"
 

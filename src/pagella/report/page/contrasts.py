@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from pagella.metrics.scores import Estimate
 from pagella.report.comparison import Compared, Difference, compare_runs
 from pagella.report.formatting import qualified
 from pagella.report.page import drawing, links
@@ -13,6 +12,7 @@ from pagella.report.page.drawing import Plot, Series
 from pagella.report.page.entries import Entry, Subject
 from pagella.report.page.naming import metric_name
 from pagella.report.table import ScoreTable
+from pagella.stats.scores import Estimate
 
 _RUNS_IN_DEPTH = 6  # with more, the pairs are so many that only headlines are tested
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from pagella.metrics.scores import Estimate
 from pagella.report.formatting import qualified
 from pagella.report.names import step_of
 from pagella.report.page import drawing
@@ -11,6 +10,7 @@ from pagella.report.page.canvas import Chart
 from pagella.report.page.charts import file_name
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import metric_name
+from pagella.stats.scores import Estimate
 
 
 def curves(subjects: Sequence[Subject]) -> Iterator[Chart]:

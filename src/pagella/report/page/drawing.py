@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from pagella.metrics.scores import Estimate, Reference
 from pagella.report.page.canvas import COLOURS, INK, MARKERS, MUTED, PAPER, RULE
+from pagella.stats.scores import Estimate, Reference
 
 _WIDTH, _LINE = 4.6, 0.2  # inches
 _LEGEND_CHARACTERS = 62

@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import fmean
 
 from pagella.kinds.conditions import told
-from pagella.kinds.labels import labels_of
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Estimate, Reference, Slice
 from pagella.report.formatting import qualified
 from pagella.report.table import ScoreTable
+from pagella.stats.scores import Estimate, Reference, Slice
+from pagella.task.labels import labels_of
 
 Place = tuple[tuple[str, str | int], ...]  # a slice that can be a dictionary's key
 

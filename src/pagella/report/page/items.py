@@ -14,11 +14,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pagella.metrics.scores import Outcome
 from pagella.report.page.entries import Entry, Subject
 from pagella.report.page.links import READINGS
 from pagella.report.page.naming import metric_name
 from pagella.report.page.terms import Glossary
+from pagella.stats.scores import Outcome
 
 _BATCH = 200  # items
 _NOT_LISTED = ("span", "columns", "prompt_number", "pictures")  # of an outcome's details

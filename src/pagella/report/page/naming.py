@@ -1,7 +1,7 @@
 """Metrics and slices, as headings."""
 
-from pagella.metrics.scores import CALIBRATED
 from pagella.report.page.entries import Place
+from pagella.stats.scores import CALIBRATED
 
 _METRICS = {
     "accuracy_norm": "accuracy, per character",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pagella.core.pictures import data_url
+from pagella.data.pictures import data_url
 from pagella.kinds.result import Result
 
 _SIDE = 1000  # pixels

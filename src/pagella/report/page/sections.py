@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from pagella.catalog.overall import Overall
+from pagella.benchmarks.overall import Overall
 from pagella.core.errors import listing
 from pagella.core.task import KindName
 from pagella.kinds.conditions import conditions_note
-from pagella.metrics.scores import REVIEWED
 from pagella.report.page import charts
 from pagella.report.page.canvas import Chart
 from pagella.report.page.confusion import Confusion, confusions
@@ -16,6 +15,7 @@ from pagella.report.page.curves import curves
 from pagella.report.page.entries import Subject
 from pagella.report.page.tables import Table, across, down, of_groups
 from pagella.report.table import ScoreTable
+from pagella.stats.scores import REVIEWED
 
 _CONTROL_CHARTS = ("generation_success", "consistency_success", "recognition_success")
 _CONTROL_TABLES = ("generation", "consistency", "recognition")

@@ -7,12 +7,12 @@ from functools import partial
 from math import ceil
 from pathlib import Path
 
-from pagella.catalog.overall import Overall
-from pagella.metrics.scores import Estimate, Reference
+from pagella.benchmarks.overall import Overall
 from pagella.report.page import links
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name
 from pagella.report.table import Line, ScoreTable, key, legend, marks_of, title
+from pagella.stats.scores import Estimate, Reference
 
 _MOST_COLUMNS = 9
 _METRICS_A_TABLE = 6

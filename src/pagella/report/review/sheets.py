@@ -9,15 +9,15 @@ from itertools import pairwise
 from typing import Any
 
 from pagella.core.digests import shuffled
-from pagella.core.pictures import data_url
 from pagella.core.replies import answer_span
 from pagella.core.requests import Generated
-from pagella.kinds.items import Item, Question, pose
-from pagella.kinds.plan import named
+from pagella.data.pictures import data_url
 from pagella.kinds.result import Result
-from pagella.metrics.scores import Outcome
 from pagella.report.formatting import one_line, printable
+from pagella.stats.scores import Outcome
 from pagella.store.grades import Act, Grade, Graded, Verdicts, add_grade, current_grades, graded
+from pagella.task.items import Item, Question, render_question
+from pagella.task.plan import named
 
 _EXCERPT = 160  # characters
 _PICTURE_SIDE = 1600  # pixels
@@ -122,7 +122,9 @@ def sheets_of(result: Result) -> Iterator[Sheet]:
             if each.details.get("prompt_number", 0) == prompt.number
         )
         answers = [
-            Answer(pose(task, prompt, item, True), replies[named(prompt, item.row)], outcome)
+            Answer(
+                render_question(task, prompt, item, True), replies[named(prompt, item.row)], outcome
+            )
             for item, outcome in zip(evaluation.items(Item), own, strict=True)
         ]
         answers = shuffled(answers, result.settings["seed"], "review")

@@ -1,0 +1,180 @@
+"""The bundled tasks, a folder a benchmark, and the way from a task's name or file to the task."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from pagella.audits import AUDITS
+from pagella.benchmarks.files import READERS, locate_data, locate_examples
+from pagella.benchmarks.taskfile import TaskFile
+from pagella.core.errors import InputError, listing, unknown
+from pagella.core.settings import TaskSettings
+from pagella.core.task import Task
+from pagella.kinds import KINDS
+from pagella.kinds.result import Result
+from pagella.store.evaluation import Evaluation
+from pagella.store.manifest import damaged
+from pagella.task.read import Data
+
+FOLDER = Path(__file__).parent
+# Model-written and model-labelled: scores on them are not comparable with any benchmark's.
+SAMPLES = {
+    "exam": FOLDER / "own/exam.csv",
+    "classify": FOLDER / "own/classify.csv",
+    "constraints": FOLDER / "constraints/sample.conllu",
+}
+_DESCRIPTIVE = ("title", "groups", "area", "citation", "licence", "published", "wordings")
+
+Name = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A task with its options, and the way to its rows."""
+
+    task: Task
+    settings: TaskSettings
+    data: Data
+    typed: frozenset[str]  # the options that came from the user, and not from the task's file
+
+    @property
+    def has_hard_limit(self) -> bool:
+        """A limit on tokens that the user typed covers a model's thought too."""
+        return "max_tokens" in self.typed
+
+
+@cache
+def bundled() -> dict[str, TaskFile]:
+    """By kind, and within one the benchmarks before the tasks for a user's own data."""
+    paths = (path for path in FOLDER.glob("*/*.toml") if path.parent.name != "studies")
+    files = [TaskFile.read(path) for path in sorted(paths, key=lambda p: p.name)]
+    files.sort(key=lambda file: (list(KINDS).index(file.kind), file.path.parent.name == "own"))
+    return {file.name: file for file in files}
+
+
+@cache
+def groups() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, file in bundled().items():
+        for group in file.keys.get("groups", ()):
+            found.setdefault(group, []).append(name)
+    return found
+
+
+def find(names: Iterable[Name]) -> list[TaskFile]:
+    """The task files that these tasks, groups and paths stand for, once each."""
+    files: list[TaskFile] = []
+    for name in (fspath(each) for each in names):
+        if name.lower().endswith(".toml"):
+            files.append(TaskFile.read(Path(name).expanduser(), shown=name))
+        elif name.lower() in bundled() or name.lower() in groups():
+            files += [bundled()[each] for each in groups().get(name.lower(), [name.lower()])]
+        elif Path(name).is_file():
+            raise InputError(f"{name} is no task file: if it is data, pass it with --data.")
+        elif (Path(name) / "config.json").is_file():
+            raise InputError(f"{name} is a model, not a task: give each model a -m of its own.")
+        elif command := _for_lm_evals(name):
+            raise InputError(
+                f"{name} is lm-eval's name. To ask the same as its defaults do, "
+                f"use: pagella run {command}"
+            )
+        else:
+            raise unknown("task", name, [*bundled(), *groups()])
+    if not files:
+        raise InputError("Name at least one task: pagella tasks lists them.")
+    return list({file.path.resolve(): file for file in files}.values())
+
+
+def find_one(name: Name) -> TaskFile:
+    files = find([name])
+    if len(files) > 1:
+        tasks = listing(file.name for file in files)
+        raise InputError(f"{fspath(name)} is a group: name one of its tasks, {tasks}.")
+    return files[0]
+
+
+def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Resolved:
+    """Nothing of the data is read yet. The option `name` renames the task."""
+    given = {name: value for name, value in options.items() if name != "name" and value is not None}
+    if given.get("thinking") and file.keys.get("chat") is False:  # a model thinks only in a chat
+        given = {"chat": True} | given
+    task, settings = file.resolve(given)
+    if task.prepare not in READERS:
+        file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
+    if READERS[task.prepare].cells and task.kind != "choice":
+        file.refuse("prepare", f'{task.prepare} reads an exam, so set kind = "choice"')
+    if file.shown:
+        task = task.changed(published=_own_figures(file, task))
+    if (name := options.get("name")) is not None:
+        task = task.changed(name=_checked(name, file))
+    original = bundled().get(task.name)
+    if original is None or _deciding(original) != _deciding(file):
+        task = task.changed(checksum=task.fingerprint[:8])
+    others = {name: each.keys for name, each in bundled().items() if not file.shown}
+    locate = partial(locate_data, task, file.path.parent, others)
+    examples = partial(locate_examples, task, file.path.parent, data)
+    return Resolved(
+        task, settings, Data(locate, examples, data, READERS[task.prepare]), frozenset(given)
+    )
+
+
+def assess(evaluation: Evaluation) -> Result:
+    manifest = evaluation.manifest
+    if manifest.definition is None:
+        manifest.definition = _of_format_1(evaluation)
+    result = (AUDITS[manifest.audit] if manifest.audit else KINDS[evaluation.task.kind]).assess(
+        evaluation
+    )
+    return replace(result, warnings=[*manifest.data.warnings, *result.warnings])
+
+
+def _of_format_1(evaluation: Evaluation) -> Task:
+    """That format stored only the task's name. A test holds these files to what it meant."""
+    manifest = evaluation.manifest
+    if manifest.task not in bundled():
+        raise InputError(f"{evaluation.folder} holds a task that this Pagella lacks: upgrade it.")
+    file = bundled()[manifest.task]
+    own = KINDS[file.kind].settings.model_fields
+    try:
+        return file.resolve({n: manifest.settings[n] for n in manifest.chosen if n in own})[0]
+    except InputError:
+        raise damaged(evaluation.folder / "manifest.json") from None
+
+
+def named_by_lm_eval(name: str) -> str | None:
+    """The bundled task that one of lm-eval's is, or is a prompt or a subset of."""
+    return (_for_lm_evals(name) or "").partition(" ")[0] or None
+
+
+def _for_lm_evals(name: str) -> str | None:
+    commands = tomllib.loads((FOLDER / "lm-eval.toml").read_text("utf-8"))
+    matches = ((re.fullmatch(pattern, name.lower()), own) for pattern, own in commands.items())
+    return next((match.expand(command) for match, command in matches if match), None)
+
+
+def _deciding(file: TaskFile) -> dict[str, Any]:
+    return {key: value for key, value in file.keys.items() if key not in _DESCRIPTIVE}
+
+
+def _own_figures(file: TaskFile, task: Task) -> tuple[Any, ...]:
+    """A bundled task's published figures do not follow a copy that was changed."""
+    others = [each for each in bundled().values() if _deciding(each) != _deciding(file)]
+    inherited = [table["rows"] for each in others for table in each.keys.get("published", ())]
+    return tuple(
+        table
+        for table in task.published
+        if {name: list(row) for name, row in table.rows.items()} not in inherited
+    )
+
+
+def _checked(name: object, file: TaskFile) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,59}", name):
+        raise InputError("--name takes up to 60 letters, digits, dots and hyphens, as verifica-3b.")
+    if name.lower() in {*bundled(), *groups()} - {file.name}:
+        raise InputError(f"{name} is a bundled task or group: choose another --name.")
+    return name

@@ -1,0 +1,44 @@
+"""Open data, downloaded once from a pinned address and checked against its checksum."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pagella.core.cache import cache_folder
+from pagella.core.digests import digest
+from pagella.core.errors import PagellaError
+from pagella.data.sources import Source
+
+GITHUB_FILES = "https://raw.githubusercontent.com"
+
+
+@dataclass(frozen=True)
+class Download:
+    repository: str  # owner/name on GitHub
+    commit: str  # or a tag
+    files: Mapping[str, str | None]  # path -> SHA-256, or empty if it is not known
+
+
+def download(wanted: Download) -> Source:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    folder = cache_folder("data", digest(wanted.repository, wanted.commit)[:16])
+    files = []
+    for path, checksum in wanted.files.items():
+        url = f"{GITHUB_FILES}/{wanted.repository}/{wanted.commit}/{path}"
+        target = folder / path
+        try:
+            files.append(Path(pooch.retrieve(url, checksum or None, target.name, target.parent)))
+        except ValueError as error:
+            raise PagellaError(
+                f"{url} arrived with the wrong checksum and was discarded: "
+                "try again, or pass your own copy with --data."
+            ) from error
+        except OSError as error:
+            raise PagellaError(
+                f"{url} could not be downloaded ({error.strerror or type(error).__name__}): check "
+                "the network and try again, run pagella fetch where there is one, or pass --data."
+            ) from error
+    return Source(f"github.com/{wanted.repository}@{wanted.commit[:12]}", tuple(files))

@@ -1,0 +1,178 @@
+"""Tables laid out in a grid, where the header has to be found: delimited text and spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pagella.core import limits
+from pagella.core.errors import InputError, listing
+from pagella.data.tables.rows import (
+    Row,
+    Table,
+    Unreadable,
+    check_distinct,
+    column_name,
+    to_cell,
+    unstyled,
+)
+from pagella.data.text import decoded
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+Line = Mapping[int, object]  # by column, from 0
+_SEPARATORS = "\t,;|"  # the first wins a tie, so the commas in a lone column of texts stay text
+_HEADER_WITHIN = 50  # rows that are not empty
+_CELL_OF_MANY_LINES = re.compile(r'^ *"(?:[^"\n]++|"")*+\n(?:[^"]++|"")*+"$', re.MULTILINE)
+
+
+def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
+    csv.field_size_limit(limits.FILE_BYTES)  # `to_cell` enforces the limit, with a clear message
+    text = decoded(path)
+    start = text[: 4 * limits.CELL_CHARACTERS]
+
+    def fitness(separator: str) -> tuple[int, int, int]:
+        top = list(islice(_filled(_split(start, separator)), _HEADER_WITHIN))
+        fitting = sum(len(line) == len(headerless) for line in top)
+        if separator == "\t":  # where a bare quote may have swallowed the rows that fit
+            lines = start.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+            fitting = max(fitting, sum(line.count("\t") + 1 == len(headerless) for line in lines))
+        return _find_header(top, expected)[0], fitting, len(top[0]) if top else 0
+
+    grid = _read_grid(path, text, max(_SEPARATORS, key=fitness))
+    return _table(path, grid, expected, headerless)
+
+
+def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
+    from pagella.data.tables.workbooks import read_sheets
+
+    sheets = read_sheets(path)
+    headers = {
+        name: _find_header(sheet.lines(), expected) for name, sheet in sheets.items() if sheet.rows
+    }
+    best = max((found for found, _ in headers.values()), default=0)
+    # One chance name, as on a sheet of notes, does not make a second table.
+    tables = [name for name, (found, _) in headers.items() if found >= min(best, 2)]
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has a table on each of the sheets {listing(tables)}: "
+            "join them, or save the one to be read in a file of its own."
+        )
+    if not tables:
+        return Table(path, (), [])
+    sheet, header = sheets[tables[0]], headers[tables[0]][1]
+    grid = sheet.lines(header=header if best else None)
+    table = _table(path, grid, expected, headerless, separated=False)
+    cells = len(table.rows) * len(table.columns)
+    limits.enforce(path, cells, limits.SHEET_CELLS, "cells in a sheet")
+    empty = dict.fromkeys(table.columns, "")
+    names = {at: column_name(str(unstyled(value))) for at, value in grid[header].items()}
+    pasted = sheet.pasted_by_row()
+    numbers = sorted(sheet.rows)[len(grid) - len(table.rows) :]
+    rows = [
+        replace(
+            row,
+            cells=row.cells if row.problem else {**empty, **row.cells},
+            hidden=number in sheet.hidden,
+            pasted=tuple((names.get(at, ""), picture) for at, picture in pasted.get(number, ())),
+        )
+        for number, row in zip(numbers, table.rows, strict=True)
+    ]
+    return replace(table, rows=rows)
+
+
+def _split(text: str, separator: str, *, strict: bool = False) -> "Reader":
+    lines = io.StringIO(text, newline="\n")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _filled(lines: Iterable[Sequence[str]]) -> Iterator[Line]:
+    return (dict(enumerate(line)) for line in lines if any(map(str.strip, line)))
+
+
+def _read_grid(path: Path, text: str, separator: str) -> list[Line]:
+    reader = _split(text, separator, strict=True)
+    lines = text.split("\n")
+    grid: list[Line] = []
+    broken_line = None
+    lone_column, last_line = True, 0
+    try:
+        for cells in reader:
+            # In a lone column, this is how an empty reply differs from an empty line.
+            empty_cell = lone_column and grid and lines[reader.line_num - 1] == '""'
+            if any(map(str.strip, cells)) or empty_cell:
+                grid.append(dict(enumerate(cells)))
+                lone_column, last_line = lone_column and len(cells) == 1, reader.line_num
+    except csv.Error:
+        broken_line = last_line + 1
+    # Where no tabs show how wide a row is, quotes mean what CSV says, if they can.
+    quoted = lone_column and grid and (not broken_line or _CELL_OF_MANY_LINES.search(text))
+    if separator == "\t" and not quoted:
+        # Tab-separated files often hold bare quotes, which CSV rules would let swallow rows.
+        bare = list(_filled(line.split("\t") for line in lines))
+        below_title = [len(line) for line in bare[next(_wide(bare), 0) :]]
+        if len(set(below_title)) == 1 and (broken_line or len(bare) > len(grid)):
+            return bare
+    if broken_line:
+        raise InputError(
+            f"{path} has a misplaced quotation mark at or after line {broken_line}: "
+            'put that cell in quotes, and write each " inside it as "".'
+        )
+    return grid
+
+
+def _wide(grid: Sequence[Line]) -> Iterator[int]:
+    return (position for position, line in enumerate(grid) if len(line) > 1)
+
+
+def _find_header(grid: Sequence[Line], expected: set[str]) -> tuple[int, int]:
+    """How many expected names the likeliest header holds, and its position."""
+
+    def matches(line: Line) -> int:
+        # Single letters are options' columns in a header, but answers in the rows below.
+        names = {column_name(str(unstyled(value))[:200]) for value in line.values()} & expected
+        return len(names) if any(len(name) > 1 for name in names) else 0
+
+    found = [matches(line) for line in grid[:_HEADER_WITHIN]]
+    best = max(found, default=0)
+    return best, found.index(best) if best else 0
+
+
+def _table(
+    path: Path,
+    grid: Sequence[Line],
+    expected: set[str],
+    headerless: Sequence[str],
+    *,
+    separated: bool = True,
+) -> Table:
+    cell = lru_cache(typed=True)(partial(to_cell, path=path))  # rows share a merged passage
+    matches, position = _find_header(grid, expected)
+    # One name may be a text that happens to equal it, unless it is the whole first line.
+    is_alone = matches == 1 and position == 0 and len(grid[0]) == 1
+    if headerless and matches < min(2, len(headerless)) and not is_alone:
+        columns, body, closed = dict(enumerate(headerless)), grid, True
+    else:
+        header = grid[position] if grid else {}
+        named = sorted(at for at in header if not isinstance(header[at], Unreadable))
+        columns = {at: column_name(str(cell(unstyled(header[at])))) for at in named}
+        # A note beside a sheet's table shifts no cell, as a stray separator does.
+        body, closed = grid[position + 1 :], separated
+    check_distinct(path, columns.values())
+
+    # Empty names that end the header are stray separators, not columns.
+    width = max((at + 1 for at, name in columns.items() if name), default=0)
+
+    def row(line: Line) -> Row:
+        cells = {at: cell(value) for at, value in line.items()}
+        if closed and any(value for at, value in cells.items() if at not in columns):
+            return Row({}, f"more cells than the {width} columns; quote any that holds a separator")
+        return Row({name: value for at, value in cells.items() if (name := columns.get(at))})
+
+    return Table(path, tuple(filter(None, columns.values())), [row(line) for line in body])

@@ -1,0 +1,245 @@
+"""A table's rows, and the rule that none is dropped silently."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time, timedelta
+from functools import lru_cache, reduce
+from pathlib import Path
+from typing import TypeAlias, TypeVar, cast
+
+from pagella.core import limits
+from pagella.core.errors import InputError, listing, rows_warning
+from pagella.data.text import normalise
+
+T = TypeVar("T")
+Moment = date | time | timedelta
+Cell: TypeAlias = "str | Moment | Unreadable | list[Cell] | dict[str, Cell]"
+_STEP = re.compile(r"\.([^.[]*)|\[(\d{1,9})\]")
+
+
+class RowError(Exception):
+    """Why one row cannot be used, in words that fit after "skipped:"."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A spreadsheet's cell that no text would do justice to. It costs its row only if used."""
+
+    reason: str  # in words that fit after the column's name
+
+
+@dataclass(frozen=True)
+class Embedded(Unreadable):
+    """A whole file in a cell, as Parquet holds the Hub's pictures."""
+
+    reason: str = field(default="holds a file, not text", init=False)
+    content: bytes = field(repr=False)
+
+
+class _Tidied(str):
+    """A cell's text, which remembers the spaces and the Unicode form that it had in the file."""
+
+    original: str
+
+
+class Styled(str):
+    """A cell's text with tags such as <u>, for words that its sheet sets apart."""
+
+    plain: str
+
+    @classmethod
+    def of(cls, tagged: str, plain: str) -> "Styled":
+        styled = cls(tagged)
+        styled.plain = plain
+        return styled
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Mapping[str, Cell]
+    problem: str = ""  # why none of its cells can be trusted
+    number: int = 0  # among the data rows, from 1; empty rows do not count
+    hidden: bool = False  # in its sheet
+    # Pictures that float over it in its sheet, each with the column in which it starts.
+    pasted: tuple[tuple[str, Unreadable], ...] = ()
+
+    def cell(self, column: str | None) -> Cell:
+        """A column's cell, or the part of it that a name like `answers.text[0]` reaches."""
+        if self.problem:
+            raise RowError(self.problem)
+        found = _reach(self.cells, column) if column else None
+        return "" if found is None else found
+
+    def text(self, column: str | None) -> str:
+        """The cell's text, or "" if it is empty or the table has no such column."""
+        return cell_text(self.cell(column), column)
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: tuple[str, ...]  # as `column_name` gives them
+    rows: Sequence[Row]
+    in_use: frozenset[int] | None = None  # the numbers of one split's rows, where it has several
+
+    @property
+    def rows_in_use(self) -> Sequence[Row]:
+        return [row for row in self.rows if self.in_use is None or row.number in self.in_use]
+
+    def find(self, *names: str) -> str | None:
+        """The first of these columns that the table has, or of these parts that some row has."""
+        return next(filter(self._has, map(column_name, names)), None)
+
+    def require(self, *names: str, remedy: str = "rename one") -> str:
+        if column := self.find(*names):
+            return column
+        raise InputError(
+            f"{self.path} has no column {names[0]!r}, only {listing(self.paths(), 15)}: {remedy}."
+        )
+
+    def paths(self) -> tuple[str, ...]:
+        """The columns, and then the dotted names of the fields of their objects."""
+        # The rows of one parent share its objects.
+        objects = {
+            (name, id(cell)): cell
+            for row in self.rows
+            for name, cell in row.cells.items()
+            if isinstance(cell, dict)
+        }
+        fields = (path for (name, _), cell in objects.items() for path in _fields(name, cell))
+        return tuple(dict.fromkeys([*self.columns, *fields]))
+
+    def _has(self, name: str) -> bool:
+        if name in self.columns or not _STEP.search(name):
+            return name in self.columns
+        return any(_reach(row.cells, name) is not None for row in self.rows)
+
+
+def _fields(name: str, cell: Cell) -> Iterator[str]:
+    for key, part in cell.items() if isinstance(cell, dict) else ():
+        if "." not in key and "[" not in key:  # or no dotted name would reach it
+            yield (path := f"{name}.{column_name(key)}")
+            yield from _fields(path, part)
+
+
+def _reach(cells: Mapping[str, Cell], name: str) -> "Cell | None":
+    if name in cells:
+        return cells[name]
+    for column, steps in _readings(name):
+        if column in cells:
+            return reduce(_step, steps, cast("Cell | None", cells[column]))
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _readings(name: str) -> list[tuple[str, list[str | int]]]:
+    """Each way to part a name into a column and steps, the longest column first."""
+    readings: list[tuple[str, list[str | int]]] = []
+    steps: list[str | int] = []
+    end = len(name)
+    for step in reversed(list(_STEP.finditer(name))):
+        if step.end() != end:
+            break
+        steps, end = [int(step[2]) if step[2] else column_name(step[1]), *steps], step.start()
+        readings.append((column_name(name[:end]), steps))
+    return readings
+
+
+def _step(cell: "Cell | None", step: str | int) -> "Cell | None":
+    match cell, step:
+        case dict() as fields, str():
+            return next((part for key, part in fields.items() if column_name(key) == step), None)
+        case list() as parts, int() as index:
+            return parts[index] if index < len(parts) else None
+        case list() as parts, str():
+            found = [_step(part, step) for part in parts]
+            if any(part is not None for part in found):
+                return ["" if part is None else part for part in found]
+    return None
+
+
+@lru_cache(maxsize=1024)
+def column_name(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", normalise(name).casefold().strip())
+
+
+def cell_text(cell: Cell, column: str | None) -> str:
+    if isinstance(cell, list | dict):
+        raise RowError(f"{column} holds a list or an object, not text")
+    if isinstance(cell, Unreadable):
+        raise RowError(f"{column} {cell.reason}")
+    if not isinstance(cell, str):
+        raise RowError(
+            f"the spreadsheet turned {column} into a date or time, as it does with 3/4; "
+            "format the column as text and type it again"
+        )
+    return cell
+
+
+def as_written(text: str) -> str:
+    return text.original if isinstance(text, _Tidied) else text
+
+
+def unstyled(value: T) -> T | str:
+    """Without the tags of a sheet's styles, which are no part of a gold or a column's name."""
+    return value.plain if isinstance(value, Styled) else value
+
+
+def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
+    """A typed value as the text that its author saw."""
+    match value:
+        case _Tidied():
+            return value
+        case Styled():
+            return Styled.of(*(str(to_cell(str(text), path)) for text in (value, value.plain)))
+        case str():
+            limits.enforce(path, len(value), limits.CELL_CHARACTERS, "characters in a cell")
+            # Half an emoji, which JSON can spell, cannot be tokenised or stored.
+            original = value.encode(errors="replace").decode()
+            if (text := normalise(original).strip()) == original:
+                return text
+            tidied = _Tidied(text)
+            tidied.original = original
+            return tidied
+        case bytes():
+            return Embedded(value) if value else ""
+        case None:
+            return ""
+        case bool():
+            return "true" if value else "false"
+        case float():  # a spreadsheet shows 15 digits, and 1.0 as 1
+            whole = value.is_integer() and abs(value) < 1e21
+            return "" if value != value else str(int(value)) if whole else f"{value:.15g}"
+        case date() | time() | timedelta() | Unreadable():
+            return value
+        case list() | dict():
+            limits.enforce(path, depth + 1, limits.NESTING, "levels of nesting")
+            if isinstance(value, list):
+                return [to_cell(part, path, depth + 1) for part in value]
+            return {str(key): to_cell(part, path, depth + 1) for key, part in value.items()}
+    return str(value)
+
+
+def check_distinct(path: Path, columns: Iterable[str]) -> None:
+    seen = set()
+    for column in filter(None, columns):
+        if column in seen:
+            raise InputError(f"{path} has two columns called {column!r}: rename one.")
+        seen.add(column)
+
+
+def usable_rows(table: Table, read_row: Callable[[Row], T]) -> tuple[list[T], list[str]]:
+    """Read each row. Those that raise RowError are counted and named in the warnings."""
+    items: list[T] = []
+    skipped: defaultdict[str, list[int]] = defaultdict(list)
+    for row in table.rows:
+        try:
+            items.append(read_row(row))
+        except RowError as error:
+            skipped[str(error)].append(row.number)
+    warnings = [rows_warning(f"skipped: {reason}", rows) for reason, rows in skipped.items()]
+    if not items:
+        raise InputError(f"{table.path} has no usable row. {' '.join(warnings[:3])}")
+    return items, warnings

@@ -1,0 +1,103 @@
+"""An encoder-decoder model's two verbs: score and generate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from transformers.modeling_outputs import BaseModelOutput
+
+from pagella.core.errors import InputError
+from pagella.core.requests import Generated, GenerateRequest, Scored, ScoreRequest
+from pagella.models.encoding import Context, Encoded, Encoder
+from pagella.models.local.engine.batches import in_batches, padded, within_memory
+from pagella.models.local.engine.network import Network
+from pagella.models.local.engine.routes import Route
+from pagella.models.local.engine.scoring import read_logits
+from pagella.models.local.generation import write
+from pagella.models.local.generation.reply import Reply, replies_to
+from pagella.models.window import check_vocabulary, window_of
+
+
+class TwoPartEncoder(Encoder):
+    """The prompt is a whole text, with the tokenizer's ending. What follows is another text."""
+
+    def _split(self, context: Context, continuations: Sequence[str]) -> Encoded:
+        space = context.text[len(context.text.rstrip()) :]
+        targets = self._tokens([space + each for each in continuations])
+        if not all(targets):
+            raise InputError("An empty text cannot be scored.")
+        return replace(self._unsplit(context), continuations=targets)
+
+    def _unsplit(self, context: Context) -> Encoded:
+        [tokens] = self._encode(context, [context.text.rstrip()])
+        return Encoded(context, tokens + self.closing or self._nothing(), apart=True)
+
+    def _room_before(self, max_tokens: int) -> int:
+        return self.window
+
+
+class EncoderDecoderModel:
+    route = Route("plain")
+
+    def __init__(
+        self, module: Any, tokenizer: Any, max_length: int | None = None, bos: bool | None = None
+    ) -> None:
+        self.network = Network(module)
+        check_vocabulary(self.network.module, tokenizer)
+        window = window_of(self.network.module, tokenizer, max_length)
+        self.encoder = TwoPartEncoder(tokenizer, window, bos)
+
+    def score(self, requests: Mapping[str, ScoreRequest]) -> Iterator[tuple[str, Scored]]:
+        encoded = {
+            key: self.encoder.for_scoring(request.prompt, request.continuations)
+            for key, request in requests.items()
+        }
+
+        def size(key: str) -> int:
+            return len(encoded[key].tokens) + sum(map(len, encoded[key].continuations))
+
+        def score(keys: Sequence[str]) -> Iterator[tuple[str, Scored]]:
+            for batch in in_batches(self.network, keys, size):
+                yield from zip(batch, self._score([encoded[key] for key in batch]), strict=True)
+
+        return within_memory(self.network, encoded, score)
+
+    def generate(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[str, Generated]]:
+        return ((reply.key, reply.output(path)) for reply, path in self.write(requests))
+
+    def write(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[Reply, str]]:
+        return write(self.network, self.route, replies_to(requests, self.encoder, self.network))
+
+    def _score(self, batch: Sequence[Encoded]) -> Iterator[Scored]:
+        """Each prompt is encoded once, and its options of one token share a row of the decoder."""
+        network = self.network
+        mask = network.tensor(padded([[1] * len(each.tokens) for each in batch], 0))
+        with network.running():
+            prompts = network.tensor(padded([each.tokens for each in batch], 0))
+            states = network.module.get_encoder()(input_ids=prompts, attention_mask=mask)[0]
+
+        targets = [(n, tokens) for n, each in enumerate(batch) for tokens in each.continuations]
+        rows: dict[tuple[int, ...], int] = {}  # by prompt, and the tokens that the decoder reads
+        places = [rows.setdefault((n, *tokens[:-1]), len(rows)) for n, tokens in targets]
+        assert network.decoder_start is not None
+        inputs = padded([[network.decoder_start, *tokens] for _, *tokens in rows], 0)
+        owners = network.tensor([prompt for prompt, *_ in rows])
+        spans = [
+            row * inputs.shape[1] + np.arange(len(tokens))
+            for row, (_, tokens) in zip(places, targets, strict=True)
+        ]
+        reads, positions = np.unique(np.concatenate(spans), return_inverse=True)
+        logits = network.logits(
+            None,
+            network.tensor(reads),
+            encoder_outputs=BaseModelOutput(states[owners.to(states.device)]),
+            attention_mask=mask[owners],
+            decoder_input_ids=network.tensor(inputs),
+            use_cache=False,
+        )
+        wanted = np.concatenate([tokens for _, tokens in targets])
+        logprobs = iter(read_logits(network, logits, positions, wanted)[:, 0].tolist())
+        for each in batch:
+            sums = [sum(next(logprobs) for _ in tokens) for tokens in each.continuations]
+            yield self.encoder.scored(each, sums, self.route.path)

@@ -1,0 +1,120 @@
+"""Standing in for a model's attention, so that the engine keeps the keys and values itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from pagella.models.local.engine.matmul import MKL_LAGS, linear, uses_onednn
+
+_LONG = 384  # keys; from here on, where MKL lags, two oneDNN products beat the fused CPU kernel
+_WORTH_WIDENING = 32  # queries; for fewer, copying the keys to float32 costs more than that gains
+
+Part = tuple[Tensor, Tensor]  # attention to some keys, and the log of the sum of their weights
+
+
+@dataclass(frozen=True)
+class Layer:
+    """How one layer attends, as the model itself says when it calls."""
+
+    index: int
+    scale: float
+    window: int | None
+    softcap: float | None
+
+    def capped(self, scores: Tensor) -> Tensor:
+        return torch.tanh(scores / self.softcap) * self.softcap if self.softcap else scores
+
+
+class Attention(Protocol):
+    def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """From (batch, heads, tokens, size) to (batch, tokens, heads, size)."""
+
+
+class UnsupportedAttention(Exception):
+    """The model's attention takes something that the engine would ignore."""
+
+
+_current: ContextVar[Attention] = ContextVar("attention")
+
+
+@contextmanager
+def attending(config: Any, attention: Attention) -> Iterator[None]:
+    """No mask function is registered under the name, so transformers builds no masks."""
+    own, token = config._attn_implementation, _current.set(attention)
+    config._attn_implementation = "pagella"
+    try:
+        yield
+    finally:
+        config._attn_implementation = own
+        _current.reset(token)
+
+
+def _forward(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    options.pop("position_ids", None)
+    if attention_mask is not None or any(isinstance(each, Tensor) for each in options.values()):
+        raise UnsupportedAttention  # sinks, biases or a mask of the model's own
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    layer = Layer(module.layer_idx, scale, options.get("sliding_window"), options.get("softcap"))
+    return _current.get()(layer, query, key, value), None
+
+
+AttentionInterface.register("pagella", _forward)
+
+
+def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
+    query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
+    if layer.softcap or _is_better_by_products(query, keys.shape[1]):
+        mixed = []
+        # In float32, as inside the fused kernels: see `matmul.unrounded`.
+        for head_query, head_keys, head_values in zip(
+            query.float() * layer.scale, keys.float(), values, strict=True
+        ):
+            weights = layer.capped(linear(head_query, head_keys)).add_(mask).softmax(-1)
+            mixed.append(linear(weights.to(query.dtype), head_values.T))
+        return torch.cat(mixed)
+    keys, values = (each[:, None].expand(*query.shape[:2], -1, -1) for each in (keys, values))
+    return torch.nn.functional.scaled_dot_product_attention(
+        query, keys, values, mask, scale=layer.scale
+    ).flatten(0, 1)
+
+
+def can_attend_in_parts(layer: Layer, query: Tensor, keys: int) -> bool:
+    return query.is_cpu and not (
+        layer.softcap or layer.window or _is_better_by_products(query, keys)
+    )
+
+
+def attend_to_part(
+    layer: Layer,
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None = None,
+    causal: bool = False,
+) -> Part:
+    """All are (batch, heads, tokens, size). The kernel kills the process if there is no key."""
+    assert keys.shape[2] > 0
+    part: Part = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        query, keys, values, is_causal=causal, attn_mask=mask, scale=layer.scale
+    )
+    return part
+
+
+def merged(one: Part, other: Part) -> Tensor:
+    """Attention to the keys of both, in which each part weighs as its share of the softmax."""
+    share = (other[1] - one[1]).sigmoid_()[..., None]
+    return one[0].lerp_(other[0], share.to(one[0].dtype))
+
+
+def _is_better_by_products(query: Tensor, keys: int) -> bool:
+    is_worth_it = query.dtype == torch.float32 or query.shape[-2] >= _WORTH_WIDENING
+    return MKL_LAGS and keys >= _LONG and is_worth_it and uses_onednn(query)

@@ -1,0 +1,175 @@
+"""A transformers model as the engine calls it: logits only where they are read."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pagella.core.errors import InputError, PagellaError
+from pagella.models.local.engine import matmul
+from pagella.models.local.engine.attention import Attention, Layer, attending
+from pagella.models.local.engine.fused import FusedLayer, Passing, layers_to_fuse
+from pagella.models.local.hardware import free_memory, keep_freed_memory, without_cudnn_attention
+
+Integers = NDArray[np.int64]
+_CPU_PASS = 1024  # tokens; longer passes are no faster, and leave the processor's cache
+_GPU_PASS = 16384
+_CPU_ROWS, _GPU_ROWS = 64, 512  # replies that are decoded together
+_LOGITS_A_PASS = 2**24
+ROWS_OF_LOGITS = 64  # copied at a time, since a pass's logits are the largest thing in memory
+
+
+class Network:
+    def __init__(self, module: Any) -> None:
+        if hasattr(module, "get_base_model"):  # a PEFT adapter's layers live in its base model
+            if module.active_peft_config.is_prompt_learning:
+                raise InputError("Prompt-tuning adapters are not supported; LoRA and its kin are.")
+            module = module.get_base_model()
+        self.module = module
+        self.config = module.config.get_text_config()
+        self.device: torch.device = module.get_input_embeddings().weight.device
+        self.pass_tokens = self._pass_tokens()
+        # Logits outweigh all else where every token of a long text is read.
+        self.pass_reads = max(_LOGITS_A_PASS // self.config.vocab_size, self.pass_tokens // 8)
+        self.most_rows = _CPU_ROWS if self.device.type == "cpu" else _GPU_ROWS
+        self.has_shrunk = False
+        self.decoder_start = _decoder_start(module)
+        self._forwards = matmul.products(module)
+        self._fused: Sequence[FusedLayer] = ()
+        matmul.limit_compiled_shapes()
+        keep_freed_memory()
+
+    def tensor(self, values: NDArray[Any] | Sequence[Any]) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.long).to(self.device)
+
+    def for_decoding(self) -> "Network":
+        """A twin for many passes of a few tokens: it packs the weights, if memory is plentiful."""
+        twin = copy.copy(self)
+        if self._has_room_for_copies():
+            unfused = self.module.get_output_embeddings() if self._fused else self.module
+            twin._forwards = {**self._forwards, **matmul.products(unfused, self.most_rows)}
+        return twin
+
+    @torch.inference_mode()
+    def fused(self, layers: Sequence[Layer]) -> "Network | None":
+        """A twin whose layers are fused, if they can be and memory is plentiful."""
+        if not (self._has_room_for_copies() and (modules := layers_to_fuse(self.module))):
+            return None
+        twin = copy.copy(self)
+        twin._fused = [
+            FusedLayer(module, layer, module is modules[-1], self.most_rows)
+            for module, layer in zip(modules, layers, strict=True)
+        ]
+        replaced = {part for module in modules for part in module.modules()}
+        twin._forwards = {part: own for part, own in self._forwards.items() if part not in replaced}
+        return twin
+
+    @property
+    def is_exact(self) -> bool:
+        quantised = getattr(self.module, "is_quantized", False)
+        return self.module.dtype == torch.float32 and not quantised
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        faster = matmul.faster(self._forwards)
+        with self.evaluating(), torch.inference_mode(), faster, without_cudnn_attention():
+            yield
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Without dropout for a while, after which a model in training goes on as it was."""
+        training = (
+            [part for part in self.module.modules() if part.training]
+            if self.module.training
+            else []
+        )
+        for part in training:
+            part.training = False
+        try:
+            yield
+        finally:
+            for part in training:
+                part.training = True
+
+    @contextmanager
+    def given(self, tokens: Tensor | None, whole: bool = False) -> Iterator[dict[str, Any]]:
+        """The tokens as the model takes them. They are `whole` prompts where it is to generate."""
+        yield {"input_ids": tokens}
+
+    def in_vocabulary(self, tokens: list[int]) -> list[int]:
+        return tokens
+
+    def logits(self, tokens: Tensor | None, reads: Tensor, **inputs: Any) -> Tensor:
+        """Logits in float32 at the positions `reads`, counted along the flattened batch."""
+        return self.forward(tokens, reads, **inputs)[0]
+
+    def attending(
+        self, attention: Attention, tokens: Tensor, positions: Tensor, reads: Tensor
+    ) -> Tensor:
+        """The same, where the engine keeps the keys and values."""
+        passing = Passing(attention, reads)
+        fused = matmul.faster({each.module: partial(each, passing) for each in self._fused})
+        with attending(self.config, attention), fused:
+            return self.logits(tokens, reads, position_ids=positions, use_cache=False)
+
+    def forward(self, tokens: Tensor | None, reads: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
+        """The same, with the model's whole output."""
+        selected = False
+
+        def select(_: object, arguments: tuple[Tensor, ...]) -> Tensor:
+            nonlocal selected
+            selected, hidden = True, arguments[0]
+            return hidden.flatten(0, -2)[None, reads.to(hidden.device)]
+
+        # Hooking the head, rather than calling it, keeps the capping that some models add after.
+        head = self.module.get_output_embeddings() or torch.nn.Identity()
+        with self.given(tokens) as read, head.register_forward_pre_hook(select), self.running():
+            output = self.module(**read, **inputs)
+        logits = output.logits.flatten(0, -2).to(self.device)
+        return (logits if selected else logits[reads]).float(), output
+
+    def shrink_passes(self, error: BaseException) -> None:
+        """After running out of memory, try half as much at a time."""
+        if self.pass_tokens == 1:
+            raise PagellaError(
+                "The device ran out of memory even on the smallest pass: "
+                "try a lower --max-length, --dtype bfloat16, --quantize 4bit or more GPUs."
+            ) from error
+        self.pass_tokens, self.has_shrunk = self.pass_tokens // 2, True
+        self.pass_reads = max(self.pass_reads // 2, 1)
+        self.most_rows = max(self.most_rows // 2, 1)
+
+    def _has_room_for_copies(self) -> bool:
+        size = sum(layer.get_parameter("weight").nbytes for layer in self._forwards)
+        return 0 < size < free_memory(self.device) / 2 and not self.has_shrunk
+
+    def _pass_tokens(self) -> int:
+        if self.device.type != "cuda":
+            return _CPU_PASS
+        config = self.config
+        # For each token: keys and values of every layer, and one layer's activations.
+        values = (2 * config.num_hidden_layers + 32) * config.hidden_size
+        fitting = free_memory(self.device) // (2 * values * self.module.dtype.itemsize)
+        return int(max(256, min(_GPU_PASS, fitting)))
+
+
+def _decoder_start(module: Any) -> int | None:
+    """The token that an encoder-decoder model's reply follows."""
+    if not module.config.is_encoder_decoder:
+        return None
+    stated = module.generation_config.decoder_start_token_id
+    return int(module.generation_config.bos_token_id if stated is None else stated)
+
+
+def require_finite(values: Tensor | NDArray[Any]) -> None:
+    if not torch.as_tensor(values).isfinite().all():
+        raise PagellaError(
+            "The model's output is not a finite number, as happens when float16 overflows: "
+            "try --dtype bfloat16 or float32."
+        )

@@ -1,0 +1,159 @@
+"""Log-probabilities of targets, by the tree, by a copied cache or by plain batches."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pagella.models.local.engine.batches import in_batches, padded
+from pagella.models.local.engine.network import ROWS_OF_LOGITS, Integers, Network, require_finite
+from pagella.models.local.engine.prefixes import Tokens, Trie, cohorts, length, unpack
+from pagella.models.local.engine.tree import walk
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """`tokens` are predicted by the last positions of `inputs`, one each."""
+
+    inputs: Tokens
+    tokens: Sequence[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Likelihood:
+    logprob: float
+    greedy: bool  # every token was the likeliest
+
+
+Scorer = Callable[[Network, Sequence[Target]], Iterator[tuple[int, Likelihood]]]
+
+
+def tokens_in(targets: Sequence[Target]) -> int:
+    return sum(map(length, {target.inputs for target in targets}))
+
+
+def by_tree(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, Likelihood]]:
+    order = sorted(range(len(targets)), key=lambda index: targets[index].inputs)
+    counts = np.array([len(targets[index].tokens) for index in order])
+    trie = Trie.of([targets[index].inputs for index in order], counts.tolist())
+
+    # One read for each target token, sorted by the node that predicts it.
+    nodes = np.concatenate(trie.tails)
+    by_node = np.argsort(nodes, kind="stable")
+    nodes = nodes[by_node]
+    owners = np.repeat(order, counts)[by_node]
+    tokens = np.concatenate([targets[index].tokens for index in order])[by_node]
+
+    sums = np.zeros((len(targets), 2))
+    waiting = np.bincount(owners)
+    for step, wanted, logits in walk(network, trie, np.unique(nodes)):
+        here = slice(*nodes.searchsorted([step.nodes.start, step.nodes.stop]))
+        rows = wanted.searchsorted(nodes[here])
+        np.add.at(sums, owners[here], read_logits(network, logits, rows, tokens[here]))
+        del logits  # or they would lie beside the next pass's
+        np.subtract.at(waiting, owners[here], 1)
+        for index in np.unique(owners[here]).tolist():
+            if waiting[index] == 0:
+                yield index, _likelihood(sums[index])
+
+
+def by_batches(
+    network: Network, targets: Sequence[Target], alone: bool = False
+) -> Iterator[tuple[int, Likelihood]]:
+    """Padding goes on the right, where a causal model of any kind cannot see it."""
+    readers = _by_inputs(targets)
+    for batch in in_batches(network, list(readers), length, 1 if alone else None):
+        tokens = padded([unpack(inputs) for inputs in batch], 0)
+        ends = [row * tokens.shape[1] + length(inputs) for row, inputs in enumerate(batch)]
+        readings = [
+            (i, end) for inputs, end in zip(batch, ends, strict=True) for i in readers[inputs]
+        ]
+        yield from _one_pass(network, tokens, targets, readings, use_cache=False)
+
+
+def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, Likelihood]]:
+    """For models that cannot branch: a shared passage is run once, and its cache is copied."""
+    readers = _by_inputs(targets)
+
+    def unread(inputs: Tokens) -> int:
+        return length(inputs) - max(len(targets[index].tokens) for index in readers[inputs])
+
+    def continued(members: Sequence[Tokens], shared: int) -> Iterator[tuple[int, Likelihood]]:
+        passage = _cache_of(network, None, unpack(members[0])[:shared])
+        for inputs in members:
+            with torch.inference_mode():
+                cache = copy.deepcopy(passage)
+            tokens = unpack(inputs)
+            last = max(shared, min(unread(inputs), len(tokens) - network.pass_tokens))
+            cache = _cache_of(network, cache, tokens[shared:last])
+            readings = [(index, len(tokens) - last) for index in readers[inputs]]
+            yield from _one_pass(
+                network, tokens[None, last:], targets, readings, cache=cache, use_cache=True
+            )
+
+    sequences, rest = sorted(readers), []
+    for cohort in cohorts(sequences, least_saving=1):
+        members = [sequences[member] for member in cohort.members]
+        shared = min(cohort.shared, *map(unread, members))
+        # Continuing one at a time is slower than a batch, unless it saves most of the tokens.
+        if 2 * shared * (len(members) - 1) > sum(map(length, members)) // 2:
+            yield from continued(members, shared)
+            continue
+        for inputs in members:
+            if length(inputs) > network.pass_tokens:
+                yield from continued([inputs], 0)
+            else:
+                rest += readers[inputs]
+    for position, likelihood in by_batches(network, [targets[index] for index in rest]):
+        yield rest[position], likelihood
+
+
+def _cache_of(network: Network, cache: Any, tokens: Integers) -> Any:
+    """The model's own cache once it has also read these tokens, a pass at a time."""
+    for start in range(0, len(tokens), network.pass_tokens):
+        piece = network.tensor(tokens[None, start : start + network.pass_tokens])
+        cache = network.forward(piece, network.tensor([0]), cache=cache, use_cache=True)[1].cache
+    return cache
+
+
+def _by_inputs(targets: Sequence[Target]) -> dict[Tokens, list[int]]:
+    """Options of one token have the same inputs, and share a row."""
+    readers = defaultdict(list)
+    for index, target in enumerate(targets):
+        readers[target.inputs].append(index)
+    return readers
+
+
+def _one_pass(
+    network: Network,
+    tokens: Integers,
+    targets: Sequence[Target],
+    readings: Sequence[tuple[int, int]],  # a target, and where its inputs end in the flat batch
+    **inputs: Any,
+) -> list[tuple[int, Likelihood]]:
+    spans = [np.arange(end - len(targets[index].tokens), end) for index, end in readings]
+    reads, rows = np.unique(np.concatenate(spans), return_inverse=True)
+    logits = network.logits(network.tensor(tokens), network.tensor(reads), **inputs)
+    wanted = np.concatenate([targets[index].tokens for index, _ in readings])
+    values = read_logits(network, logits, rows, wanted)
+    parts = np.split(values, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
+    return [(i, _likelihood(part.sum(0))) for (i, _), part in zip(readings, parts, strict=True)]
+
+
+def read_logits(network: Network, logits: Tensor, rows: Integers, tokens: Integers) -> Any:
+    """For each token its log-probability, and 1 if another was likelier: one copy to the host."""
+    row, token = network.tensor(rows), network.tensor(tokens)
+    totals = torch.cat([some.logsumexp(-1) for some in logits.split(ROWS_OF_LOGITS)])
+    logprobs = logits[row, token] - totals[row]
+    values = torch.stack([logprobs, logits.argmax(-1)[row] != token], dim=1).cpu().double().numpy()
+    require_finite(values)
+    return values
+
+
+def _likelihood(sums: Any) -> Likelihood:
+    return Likelihood(float(sums[0]), bool(sums[1] == 0))

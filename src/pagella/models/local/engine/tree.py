@@ -1,0 +1,170 @@
+"""Running a trie through a model, depth first, keeping the current path's keys and values only."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pagella.models.local.engine.attention import (
+    Layer,
+    attend,
+    attend_to_part,
+    can_attend_in_parts,
+    merged,
+)
+from pagella.models.local.engine.matmul import MKL_LAGS
+from pagella.models.local.engine.network import Integers, Network
+from pagella.models.local.engine.prefixes import Trie, lineage
+
+# For each layer: keys and values, each (heads, slots, size).
+Memory = dict[Layer, tuple[Tensor, Tensor]]
+# Tokens that attend together. Where MKL lags, their scores are written out, and must fit the cache.
+_CPU_BLOCK, _LONGEST_LINE = (192, 192) if MKL_LAGS else (256, 1024)
+_GPU_BLOCK = 1024
+_WORTH_A_PART = 64  # keys
+_FULL_TILES = 768  # queries, from which the CPU's kernel takes its largest tiles
+
+
+class Block:
+    """Consecutive tokens of a pass, with the only keys that any of them can see.
+
+    Those are the first token's ancestors and the block itself. Attention is not computed for
+    the rest of the pass, so a long pass costs no more for each token than a short one.
+    """
+
+    def __init__(self, depths: Integers, start: int, stop: int) -> None:
+        self.slots = np.append(lineage(depths, start), np.arange(start + 1, stop))
+        self.depths = depths[self.slots]
+        self.size = stop - start
+        self.common = int(self.depths[-self.size :].min())  # keys that all of them see
+        self._views: dict[tuple[object, ...], tuple[Tensor | slice, Tensor]] = {}
+
+    def attend(self, layer: Layer, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """The common keys need no mask, and without one the kernel is a quarter faster."""
+        if not can_attend_in_parts(layer, query, len(self.slots)):
+            seen, masked = self._view(0, layer.window, query)
+            return attend(layer, query, keys[:, seen], values[:, seen], masked)
+        is_line = self.depths[-1] == len(self.slots) - 1  # the last token descends from them all
+        common = self.common if is_line or self.common >= _WORTH_A_PART else 0
+        slots, mask = (self._own, None) if is_line else self._view(common, None, query)
+        own = attend_to_part(
+            layer, query[None], keys[None, :, slots], values[None, :, slots], mask, causal=is_line
+        )
+        if not common:
+            return own[0][0]
+        # The heads that share their keys become one long run of queries.
+        folded = query.reshape(len(keys), -1, query.shape[2]) if self.size < _FULL_TILES else query
+        mixed, weight = attend_to_part(
+            layer, folded[None], keys[None, :, self._common], values[None, :, self._common]
+        )
+        return merged(own, (mixed.reshape(own[0].shape), weight.reshape(own[1].shape)))[0]
+
+    @cached_property
+    def _common(self) -> Tensor | slice:
+        return _index(self.slots[: self.common], torch.device("cpu"))
+
+    @cached_property
+    def _own(self) -> Tensor | slice:
+        return _index(self.slots[self.common :], torch.device("cpu"))
+
+    def _view(self, first: int, window: int | None, like: Tensor) -> tuple[Tensor | slice, Tensor]:
+        """The slots from the `first` on that any token sees, and which it does not."""
+        if (kind := (first, window, like.device)) not in self._views:
+            order = np.arange(first, len(self.slots))
+            later = order[-self.size :, None] - order
+            deeper = self.depths[-self.size :, None] - self.depths[first:]
+            # In depth-first order, a key's subtree ends at the first later token that is no deeper.
+            hidden = (later < 0) | np.logical_or.accumulate((later > 0) & (deeper <= 0))
+            if window:
+                hidden |= deeper >= window
+            seen = ~hidden.all(axis=0)
+            mask = like.new_zeros(self.size, int(seen.sum()))
+            mask.masked_fill_(torch.from_numpy(hidden[:, seen]).to(like.device), -torch.inf)
+            self._views[kind] = _index(self.slots[first:][seen], like.device), mask
+        return self._views[kind]
+
+
+def _index(slots: Integers, device: torch.device) -> Tensor | slice:
+    if slots[-1] - slots[0] == len(slots) - 1:
+        return slice(slots[0], slots[-1] + 1)  # a view, where an index would copy
+    return torch.from_numpy(slots).to(device)
+
+
+def _blocks(depths: Integers, start: int, size: int) -> Iterator[Block]:
+    """A block ends early where the walk leaves its passage, and late if no token of it branches."""
+    while start < len(depths):
+        ahead = depths[start:]
+        in_line = int(np.append(np.diff(ahead) == 1, False).argmin()) + 1
+        beneath = int(np.append(ahead[:size] > ahead[0] - size, False).argmin())
+        stop = start + (min(in_line, max(size, _LONGEST_LINE)) if in_line >= size // 2 else beneath)
+        yield Block(depths, start, stop)
+        start = stop
+
+
+@dataclass
+class Pass:
+    """One forward pass. Its tokens take the slots after those of the path that leads to them."""
+
+    nodes: range
+    depths: Integers  # by slot
+    memory: Memory
+    capacity: int
+    block_size: int
+
+    def __post_init__(self) -> None:
+        self.first_slot = len(self.depths) - len(self.nodes)
+        self.blocks = list(_blocks(self.depths, self.first_slot, self.block_size))
+
+    def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        if layer not in self.memory:
+            self.memory[layer] = self._allocate(key), self._allocate(value)
+        keys, values = self.memory[layer]
+        keys[:, self.first_slot : len(self.depths)] = key[0]
+        values[:, self.first_slot : len(self.depths)] = value[0]
+        parts = query[0].split([block.size for block in self.blocks], 1)
+        mixed = [
+            block.attend(layer, part, keys, values).transpose(0, 1)
+            for block, part in zip(self.blocks, parts, strict=True)
+        ]
+        return torch.cat(mixed)[None]
+
+    def path(self, node: int) -> Integers:
+        """The slots of a node of this pass, and of its ancestors."""
+        return lineage(self.depths, self.first_slot + node - self.nodes.start)
+
+    @torch.inference_mode()
+    def keep(self, depth: int) -> None:
+        """Move the path that the next pass continues to the first slots."""
+        slots = self.path(self.nodes[-1])[:depth]
+        settled = int((slots == np.arange(depth)).sum())
+        moving = torch.from_numpy(slots[settled:])
+        for stored in self.memory.values() if len(moving) else ():
+            for tensor in stored:
+                moving = moving.to(tensor.device)
+                tensor[:, settled:depth] = tensor[:, moving]
+
+    def _allocate(self, like: Tensor) -> Tensor:
+        return like.new_empty(like.shape[1], self.capacity, like.shape[3])
+
+
+def walk(network: Network, trie: Trie, reads: Integers) -> Iterator[tuple[Pass, Integers, Tensor]]:
+    """Yield each pass, with those of the sorted nodes `reads` that lie in it and their logits."""
+    memory: Memory = {}
+    start, size, longest = 0, len(trie.tokens), int(trie.depths.max())
+    block_size = _CPU_BLOCK if network.device.type == "cpu" else _GPU_BLOCK
+    capacity = min(size, longest + network.pass_tokens)
+    while start < size:
+        ahead = reads[reads.searchsorted(start) :]
+        stop = min(start + network.pass_tokens, size, *ahead[network.pass_reads :][:1])
+        wanted = ahead[: ahead.searchsorted(stop)]
+        depths = np.append(np.arange(trie.depths[start]), trie.depths[start:stop])
+        step = Pass(range(start, stop), depths, memory, capacity, block_size)
+        tokens, positions = trie.tokens[None, start:stop], trie.depths[None, start:stop]
+        inputs = map(network.tensor, (tokens, positions, wanted - start))
+        yield step, wanted, network.attending(step, *inputs)
+        if stop < size:
+            step.keep(int(trie.depths[stop]))
+        start = stop

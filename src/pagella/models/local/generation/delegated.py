@@ -1,0 +1,110 @@
+"""Writing through transformers' generate: beam search, and models that cannot use the tree."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from pagella.models.local.engine.batches import in_batches, padded
+from pagella.models.local.engine.network import Network, require_finite
+from pagella.models.local.engine.routes import Route, forget_frequencies, tolerance
+from pagella.models.local.generation.reply import Reply
+from pagella.models.local.generation.sampling import advance
+
+_BATCH = 16
+
+
+def write_in_batches(network: Network, route: Route, replies: Sequence[Reply]) -> Iterator[Reply]:
+    most = min(_BATCH, network.most_rows) if len(replies) > 1 and _ignores_padding(network) else 1
+    for batch in in_batches(network, replies, lambda reply: reply.longest, most):
+        _write_stepwise(network, route, batch)
+        yield from batch
+
+
+def write_alone(network: Network, route: Route, reply: Reply) -> None:
+    if not reply.prompt.apart:
+        forget_frequencies(network)
+    decoding = reply.decoding
+    if decoding.beams == 1:
+        _write_stepwise(network, route, [reply])
+        return
+
+    def checked(_: Tensor, scores: Tensor) -> Tensor:
+        require_finite(scores.amax())
+        return scores
+
+    [tokens] = _generate(
+        network,
+        [reply.prompt.tokens],
+        logits_processor=[checked],
+        num_beams=decoding.beams,
+        max_new_tokens=decoding.max_tokens,
+        min_new_tokens=decoding.min_tokens,
+        repetition_penalty=decoding.repetition_penalty,
+        eos_token_id=sorted(reply.endings) or None,
+        **_in_pieces(network, route, [reply]),
+    ).tolist()
+    for token in tokens[len(reply.before) :]:
+        if not reply.finished:
+            reply.add(token)
+
+
+def _write_stepwise(network: Network, route: Route, batch: Sequence[Reply]) -> None:
+    """transformers keeps the cache; the tokens are chosen as on the tree."""
+
+    def choose(_: Tensor, scores: Tensor) -> Tensor:
+        live = [row for row, reply in enumerate(batch) if not reply.finished]
+        forced = torch.zeros_like(scores)
+        if live:
+            forced[live, advance([batch[row] for row in live], scores[live])] = 1
+        return forced
+
+    def finished(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+        return torch.tensor([reply.finished for reply in batch], device=tokens.device)
+
+    _generate(
+        network,
+        [reply.prompt.tokens for reply in batch],
+        logits_processor=[choose],
+        stopping_criteria=[finished],
+        max_new_tokens=max(reply.decoding.max_tokens for reply in batch),
+        **_in_pieces(network, route, batch),
+    )
+
+
+def _in_pieces(network: Network, route: Route, batch: Sequence[Reply]) -> dict[str, int]:
+    """Once memory has run out, a prompt is read a pass at a time, if its cache can be continued."""
+    possible = route.path != "plain" and len(batch) == 1 and batch[0].longest <= route.longest
+    return {"prefill_chunk_size": network.pass_tokens} if possible and network.has_shrunk else {}
+
+
+def _ignores_padding(network: Network) -> bool:
+    """Some recurrent and convolutional models read the padding before a prompt."""
+    short, long = [5, 6, 7], list(range(10, 20))
+    options = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
+    alone, beside = (
+        torch.stack(_generate(network, prompts, **options).logits)[:, 0].log_softmax(-1)
+        for prompts in ([short], [short, long])
+    )
+    return float((alone - beside).abs().mean()) <= tolerance(network)
+
+
+def _generate(network: Network, prompts: Sequence[list[int]], **options: Any) -> Any:
+    module, left = network.module, network.decoder_start is None  # an encoder is padded after
+    # Whatever is left unset, generate would take from the checkpoint's generation_config.json.
+    neutral = GenerationConfig(pad_token_id=0, decoder_start_token_id=network.decoder_start)
+    stored, module.generation_config = module.generation_config, neutral
+    try:
+        tokens = network.tensor(padded(prompts, 0, left))
+        with network.given(tokens, whole=True) as read, network.running():
+            return module.generate(
+                **read,
+                attention_mask=network.tensor(padded([[1] * len(p) for p in prompts], 0, left)),
+                do_sample=False,
+                use_cache=True,
+                **options,
+            )
+    finally:
+        module.generation_config = stored

@@ -1,0 +1,191 @@
+"""Loading weights and tokenizers with transformers, and refusing what would score wrongly."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers.models.auto import modeling_auto
+
+from pagella.core.errors import InputError, listing, require_extra
+from pagella.models.checkpoint import Checkpoint
+from pagella.models.local import hardware
+from pagella.models.settings import ModelSettings
+
+TOO_LARGE = "does not fit in memory: try --dtype bfloat16 or --quantize 4bit."
+
+
+def load_tokenizer(checkpoint: Checkpoint, settings: ModelSettings) -> Any:
+    def load(**options: Any) -> Any:
+        # With mistral-common installed, transformers would pick a class that takes few options.
+        with _explained(f"The tokenizer of {checkpoint.name}"):
+            return transformers.AutoTokenizer.from_pretrained(
+                checkpoint.download(weights=False),
+                trust_remote_code=settings.trust_remote_code,
+                mistral_format=False,
+                **options,
+            )
+
+    tokenizer = load() if checkpoint.has_tokenizer else None
+    # Where it finds no files that it knows, transformers makes up a tokenizer with no words.
+    if tokenizer is None or len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
+        raise InputError(f"{checkpoint.name} has no tokenizer: name one with --tokenizer.")
+    return load(fix_mistral_regex=True) if splits_wrongly(tokenizer) else tokenizer
+
+
+def load_processor(checkpoint: Checkpoint, tokenizer: Any, settings: ModelSettings) -> Any:
+    """With Pillow's resizing, so that a score does not depend on whether torchvision is there."""
+    folder, trusted = checkpoint.download(weights=False), settings.trust_remote_code
+    with _explained(f"The processor of {checkpoint.name}"):
+        kind: Any = transformers.PROCESSOR_MAPPING.get(
+            type(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)), None
+        )
+        if kind and kind.__name__ == "PixtralProcessor":
+            from pagella.models.local.pixtral import PixtralProcessor
+
+            return PixtralProcessor.read(folder, tokenizer)
+        return (without_video(kind) if kind else transformers.AutoProcessor).from_pretrained(
+            folder, tokenizer=tokenizer, backend="pil", trust_remote_code=trusted
+        )
+
+
+def without_video(processor: Any) -> Any:
+    """The class of a processor, less the parts for video and sound, which need torchvision."""
+    kept = [name for name in processor.get_attributes() if name in ("image_processor", "tokenizer")]
+    if kept == processor.get_attributes():
+        return processor
+    return type(processor.__name__, (processor,), {"get_attributes": classmethod(lambda _: kept)})
+
+
+def splits_wrongly(tokenizer: Any) -> bool:
+    """Whether it is one of Mistral's own that were published with another model's pattern.
+
+    transformers suspects every large vocabulary of a Mistral architecture. Its fix would ruin
+    those that are not over bytes, as Mistral's are.
+    """
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    suspected = getattr(backend, "fix_mistral_regex", None) is False
+    return suspected and "ByteLevel" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
+
+
+def split_was_fixed(tokenizer: Any) -> bool:
+    return getattr(getattr(tokenizer, "backend_tokenizer", None), "fix_mistral_regex", False)
+
+
+def load_module(
+    base: Checkpoint,
+    adapter: Checkpoint | None,
+    dtype: str,
+    settings: ModelSettings,
+    to_see: bool = False,
+) -> Any:
+    loader: Any = transformers.AutoModelForImageTextToText if to_see else _loader(base)
+    logging.getLogger("bitsandbytes.autograd._functions").addFilter(_is_news)
+    size = base.weight_bytes * (2 if dtype == "float32" else 1)
+    with _explained(f"The model {base.name}"):
+        module, report = loader.from_pretrained(
+            base.download(),
+            dtype=getattr(torch, dtype),
+            device_map=hardware.device_map(hardware.choose_device(settings.device), size),
+            trust_remote_code=settings.trust_remote_code,
+            output_loading_info=True,
+            **_quantization(settings, dtype),
+        )
+        if report["missing_keys"]:
+            raise InputError(
+                f"{base.name} has no weights for {listing(sorted(report['missing_keys']), 2)}, "
+                "which would be random: pass a checkpoint saved with its language-model head."
+            )
+        if adapter:
+            from pagella.models.local.adapters import with_adapter
+
+            with _explained(f"The adapter {adapter.name}"):
+                module = with_adapter(module, adapter)
+    return module
+
+
+def adapts_whole_model(base: Checkpoint, adapter: Checkpoint, settings: ModelSettings) -> bool:
+    """Whether the adapter was trained on a vision-language model, and not on its class for text.
+
+    It is tried on layers without weights, and refused if it fits neither.
+    """
+    from pagella.models.local.adapters import MisfitError, with_adapter
+
+    loaders = [_loader(base)]
+    if "vision_config" in base.config:
+        loaders.append(transformers.AutoModelForImageTextToText)
+    folder, trusted, misfits = base.download(weights=False), settings.trust_remote_code, []
+    for loader in loaders:
+        try:
+            with _explained(base.name), warnings.catch_warnings(action="ignore"):
+                config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+                with torch.device("meta"):
+                    layers = loader.from_config(config, trust_remote_code=trusted)
+                with_adapter(layers, adapter)
+        except MisfitError as misfit:
+            misfits.append(misfit)
+            continue
+        except Exception:  # some adapters start from the base's weights, so loading will tell
+            pass
+        return bool(misfits)
+    raise misfits[0]
+
+
+def _loader(base: Checkpoint) -> Any:
+    if base.kind() == "masked":
+        return transformers.AutoModelForMaskedLM
+    if base.kind() == "encoder-decoder":
+        return transformers.AutoModelForSeq2SeqLM
+    # A model that also sees pictures often has no class for text alone, and reads text as it is.
+    model_type = base.config.get("model_type")
+    vision = model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    if vision and model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """bitsandbytes says at every product that 8-bit layers compute in float16. The docs say it."""
+    return "inputs will be cast" not in str(record.msg)
+
+
+def _quantization(settings: ModelSettings, dtype: str) -> dict[str, Any]:
+    if settings.quantize is None:
+        return {}
+    require_extra("quantize", "bitsandbytes", "--quantize")
+    config = transformers.BitsAndBytesConfig(
+        load_in_8bit=settings.quantize == "8bit",
+        load_in_4bit=settings.quantize == "4bit",
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_compute_dtype=getattr(torch, dtype),
+    )
+    return {"quantization_config": config}
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    """transformers' own load report is left out, since what matters in it is checked here."""
+    verbosity = transformers.logging.get_verbosity()
+    had_bar = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
+    try:
+        with hardware.if_memory_runs_out(f"{what} {TOO_LARGE}"):
+            yield
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{what} brings its own code: read it, then pass --trust-remote-code."
+            ) from error
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"{what} cannot be loaded: {reason}") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        if had_bar:
+            transformers.logging.enable_progress_bar()

@@ -1,0 +1,182 @@
+"""Training a LoRA adapter with peft and transformers' Trainer."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from math import ceil, isfinite
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as USUAL_TARGETS
+
+from pagella.core.digests import draw
+from pagella.core.errors import InputError, PagellaError, rows_warning
+from pagella.core.progress import progress
+from pagella.models.local import hardware
+from pagella.models.local.model import LocalModel
+from pagella.models.local.tuning.examples import Example, collate, encode
+from pagella.models.local.tuning.folder import CHECKPOINTS, TuningOutcome, last_checkpoint
+from pagella.models.local.tuning.instructions import CHAT_TEMPLATE, Instructions
+from pagella.models.local.tuning.recipe import Recipe
+from pagella.models.window import check_vocabulary, window_of
+
+_ALPHA_A_RANK, _DROPOUT = 2, 0.05  # alpha 16 at rank 8
+_WARM_UP, _LONGEST_WARM_UP = 0.1, 100  # a share of the steps, and steps
+
+
+def train(
+    base: LocalModel,
+    instructions: Instructions,
+    recipe: Recipe,
+    out: Path,
+    warn: Callable[[Iterable[str]], None],
+) -> TuningOutcome:
+    module, tokenizer = base.load()
+    check_vocabulary(module, tokenizer)
+    length = window_of(module, tokenizer, recipe.max_length)
+    parts = [
+        encode(rows, tokenizer, length) for rows in (instructions.training, instructions.held_out)
+    ]
+    training, held_out = ([each for each in part if each.response_tokens] for part in parts)
+    lost = sorted(each.row for part in parts for each in part if not each.response_tokens)
+    shortened = sorted(each.row for each in (*training, *held_out) if each.shortened)
+    if not training:
+        raise InputError(f"Every prompt fills the {length:,} tokens by itself: raise --max-length.")
+    cuts = {"left out: the prompt alone fills": lost, "with a response cut short by": shortened}
+    warn(rows_warning(f"{what} --max-length", rows) for what, rows in cuts.items() if rows)
+
+    transformers.set_seed(draw(recipe.seed, "adapter"))
+    model = _with_adapter(module, base, recipe)
+    # Where only the old template told of BOS, the new one has to.
+    bos = "{{ bos_token }}" if base.traits.bos else ""
+    tokenizer.chat_template = bos + CHAT_TEMPLATE
+
+    def save(folder: Path) -> None:
+        tokenizer.save_pretrained(folder)
+        model.save_pretrained(folder, save_embedding_layers=False)
+
+    def at_step(step: int) -> None:
+        if recipe.keep_checkpoints and step % recipe.checkpoint_steps == 0:
+            save(out / f"checkpoint-{step}")
+
+    with hardware.if_memory_runs_out(
+        "Tuning ran out of memory: lower --micro-batch-size, or try --quantize 4bit."
+    ):
+        steps = _fit(model, training, _arguments(base, recipe, len(training), out), out, at_step)
+        after = mean_loss(model, held_out, recipe.rows_a_pass)
+        with model.disable_adapter():
+            before = mean_loss(model, held_out, recipe.rows_a_pass)
+
+    save(out)
+    return TuningOutcome(
+        training_rows=len(training),
+        held_out_rows=len(held_out),
+        rows_without_response=len(lost),
+        rows_shortened=len(shortened),
+        steps=steps,
+        held_out_loss_before=before,
+        held_out_loss_after=after,
+    )
+
+
+def _with_adapter(module: Any, base: LocalModel, recipe: Recipe) -> Any:
+    if getattr(module, "is_quantized", False):
+        module = peft.prepare_model_for_kbit_training(module)
+    targets: Any = USUAL_TARGETS.get(module.config.model_type, "all-linear")
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=recipe.rank,
+        lora_alpha=_ALPHA_A_RANK * recipe.rank,
+        lora_dropout=_DROPOUT,
+        target_modules=targets,
+    )
+    # The adapter will name this base, so it must be one that is found from any folder or machine.
+    checkpoint = base.checkpoint
+    name = checkpoint.name if checkpoint.commit else str(checkpoint.folder)
+    module.name_or_path = module.config.name_or_path = name
+    return peft.get_peft_model(module, config, revision=checkpoint.commit)
+
+
+class _OneProcess(transformers.TrainingArguments):
+    @property
+    def n_gpu(self) -> int:
+        """The Trainer would give each GPU a batch of its own, and so multiply --batch-size."""
+        return min(int(super().n_gpu), 1)
+
+
+def _arguments(base: LocalModel, recipe: Recipe, rows: int, out: Path) -> _OneProcess:
+    device = hardware.choose_device(base.settings.device).type
+    steps = recipe.epochs * ceil(rows / recipe.batch_size)
+    return _OneProcess(
+        output_dir=str(out / CHECKPOINTS),
+        max_steps=steps,
+        per_device_train_batch_size=recipe.rows_a_pass,
+        gradient_accumulation_steps=recipe.batch_size // recipe.rows_a_pass,
+        learning_rate=recipe.learning_rate,
+        warmup_steps=min(int(_WARM_UP * steps), _LONGEST_WARM_UP),
+        seed=draw(recipe.seed, "training"),
+        use_cpu=device == "cpu",
+        fp16=device == "cuda" and base.dtype == "float16",
+        bf16=device == "cuda" and base.dtype == "bfloat16",
+        dataloader_pin_memory=device == "cuda",
+        save_steps=recipe.checkpoint_steps,
+        save_total_limit=2,  # one is left if the other is torn
+        remove_unused_columns=False,
+        logging_strategy="no",
+        disable_tqdm=True,
+        report_to="none",
+    )
+
+
+@dataclass
+class _Watch(transformers.TrainerCallback):
+    advance: Callable[[], object]
+    at_step: Callable[[int], None]
+
+    def on_step_end(self, _: Any, state: Any, *___: Any, model: Any, **__: Any) -> None:  # type: ignore[override]
+        trained = (weights for weights in model.parameters() if weights.requires_grad)
+        if not all(weights.isfinite().all() for weights in trained):
+            raise _diverged()
+        self.at_step(state.global_step)
+        self.advance()
+
+
+def _fit(
+    model: Any,
+    examples: Sequence[Example],
+    arguments: _OneProcess,
+    out: Path,
+    at_step: Callable[[int], None],
+) -> int:
+    trainer = transformers.Trainer(model, arguments, collate, train_dataset=examples)
+    trainer.remove_callback(transformers.PrinterCallback)  # it writes to standard output
+    checkpoint = last_checkpoint(out)
+    done = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
+    with progress("tuning", arguments.max_steps, done) as advance:
+        trainer.add_callback(_Watch(advance, at_step))
+        return int(trainer.train(str(checkpoint) if checkpoint else None).global_step)
+
+
+@torch.no_grad()
+def mean_loss(model: Any, examples: Sequence[Example], rows_a_pass: int) -> float | None:
+    """For each token of the responses. The Trainer's own would be a mean of batches' means."""
+    if not examples:
+        return None
+    model.eval()
+    total = 0.0
+    for start in range(0, len(examples), rows_a_pass):
+        rows = examples[start : start + rows_a_pass]
+        batch = {name: tensor.to(model.device) for name, tensor in collate(rows).items()}
+        total += model(**batch).loss.item() * sum(each.response_tokens for each in rows)
+    if not isfinite(total):
+        raise _diverged()
+    return total / sum(each.response_tokens for each in examples)
+
+
+def _diverged() -> PagellaError:
+    return PagellaError(
+        "The loss is no longer a number: tune into a new --out, "
+        "with a lower --learning-rate or with --dtype bfloat16 or float32."
+    )

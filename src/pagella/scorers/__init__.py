@@ -1,0 +1,1 @@
+"""Scorers: from a model's outputs to the marks of each item."""

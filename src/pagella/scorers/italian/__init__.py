@@ -1,0 +1,31 @@
+"""Reading a model's final answer from its reply, and comparing it with the gold.
+
+The `read_*` functions never see the gold, and prefer no answer to a guess.
+"""
+
+from pagella.scorers.italian.choices import read_choice
+from pagella.scorers.italian.claims import Reading
+from pagella.scorers.italian.letters import read_letter
+from pagella.scorers.italian.quantities import (
+    ambiguous_number,
+    final_answer,
+    plain_number,
+    read_number,
+    same_number,
+)
+from pagella.scorers.italian.truth import read_truth
+from pagella.scorers.italian.words import read_words, same_words
+
+__all__ = [
+    "Reading",
+    "ambiguous_number",
+    "final_answer",
+    "plain_number",
+    "read_choice",
+    "read_letter",
+    "read_number",
+    "read_truth",
+    "read_words",
+    "same_number",
+    "same_words",
+]

@@ -1,0 +1,84 @@
+"""Intervals for a mean of items that come in groups. docs/statistics.md gives the reasons."""
+
+import re
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from math import hypot, sqrt
+from statistics import NormalDist, fmean
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from pagella.core.digests import digest
+from pagella.stats.scores import Estimate, Floats
+
+NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
+
+
+@lru_cache(maxsize=4096)
+def passage_group(passage: str) -> str:
+    """Real copies of a passage differ by spaces and markup, so only letters and digits count."""
+    letters = re.sub(r"[\W_]+", "", passage.casefold())
+    return digest(letters)[:16] if letters else ""
+
+
+def group_numbers(groups: Sequence[Hashable]) -> NDArray[np.intp]:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in groups], dtype=np.intp)
+
+
+def proportion(
+    marks: Sequence[float] | Floats, groups: Sequence[Hashable] | None = None
+) -> Estimate:
+    """The mean of marks from 0 to 1, with Wilson's interval at the groups' effective size."""
+    n = len(marks)
+    if n == 0:
+        return Estimate(None, 0)
+    values = np.asarray(marks, dtype=float)
+    member = np.arange(n) if groups is None else group_numbers(groups)
+    sizes, totals = np.bincount(member), np.bincount(member, values)
+    share = float(totals.sum() / n)
+
+    # Partial marks, such as ROUGE's, vary less than hits and misses, so each is worth more.
+    # One more hit and one more miss keep a few equal marks from looking certain.
+    most = max(n, n * share * (1 - share) / float(np.append(values, [0, 1]).var()))
+    variance = _jackknife_variance(totals, sizes)
+    effective = min(most, share * (1 - share) / variance) if variance > 0 else most
+    low, high = wilson(share, effective, quantile(sizes))
+    return Estimate(share, n, sqrt(share * (1 - share) / effective), low, high)
+
+
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """Of tasks, which share no items, so that their errors are independent."""
+    if len(estimates) == 1:
+        return estimates[0]
+    value, n = fmean(each.value or 0.0 for each in estimates), sum(each.n for each in estimates)
+    if any(each.value is None for each in estimates):
+        return Estimate(None, n)
+    if any(each.low is None or each.high is None for each in estimates):
+        return Estimate(value, n)
+    # Each interval's own reach on either side, since near 0 and 1 the two differ.
+    below = hypot(*((e.value or 0.0) - (e.low or 0.0) for e in estimates)) / len(estimates)
+    above = hypot(*((e.high or 0.0) - (e.value or 0.0) for e in estimates)) / len(estimates)
+    return Estimate(value, n, (below + above) / 2 / NORMAL_QUANTILE, value - below, value + above)
+
+
+def quantile(sizes: NDArray[np.intp], level: float = 0.975) -> float:
+    """Student's, on the degrees of freedom that groups of these sizes leave."""
+    return float(stdtrit(max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1), level))
+
+
+def wilson(share: float, n: float, t: float) -> tuple[float, float]:
+    weight = t**2 / n
+    centre = (share + weight / 2) / (1 + weight)
+    reach = sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    # Rounding must not push an end past 0 or 1, or past the share itself.
+    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
+
+
+def _jackknife_variance(totals: NDArray[np.generic], sizes: NDArray[np.intp]) -> float:
+    if len(sizes) < 2:
+        return 0.0
+    without_each = np.subtract(totals.sum(), totals) / (sizes.sum() - sizes)
+    return float((len(sizes) - 1) * without_each.var())

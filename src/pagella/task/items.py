@@ -1,0 +1,227 @@
+"""An item, which is a row as it was read, and a question, which is an item under one prompt."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from string import ascii_uppercase
+
+from pagella.core.errors import InputError
+from pagella.core.task import Part, Slice, Task, TaskPrompt
+from pagella.data.tables import RowError
+from pagella.task.golds import Form, form_of
+from pagella.task.labels import all_words, labels_of
+from pagella.task.templates import Span, render, substituted
+
+_LETTER_MARK = re.compile(r"(?<!\w)\(?([A-Za-z])[.):]?[ \t]*(?:- )?$")
+
+
+@dataclass(frozen=True)
+class Item:
+    row: int
+    key: str  # a digest of its content, which pairs it across runs and files
+    cells: dict[str, str]  # what each placeholder stands for
+    # A class for each label, the letter of a choice's place, or the answers that count.
+    gold: tuple[str, ...]
+    id: str = ""  # as a submission names it
+    slice: Slice = field(default_factory=dict)
+    group: str = ""  # shared by items that are not independent
+    columns: dict[str, str] = field(default_factory=dict)  # others that are kept
+    choices: tuple[str, ...] = ()  # where the row has them, and not the prompt
+    letters: str = ""  # of those choices, where they are not A, B, C...
+    pictures: tuple[str, ...] = ()  # by their names in core/pictures.py
+
+    # An exam's row says how it is answered. Its gold is then the answer itself.
+    form: Form | None = None
+    option_spans: tuple[Span, ...] = ()  # of each lettered option's own words in its question
+    accepted: tuple[str, ...] = ()  # the answers that count, if not just the gold
+
+
+@dataclass(frozen=True)
+class Question:
+    item: Item
+    key: str  # the item's, unless its options were moved
+    form: Form
+    text: str  # the user's turn
+    separator: str  # between it and the reply, in plain text
+    reply: str  # the reply's first words
+    choices: tuple[str, ...]
+    gold: str  # one of the choices, if there are any
+    ending: str = ""  # follows each choice
+    # These spans are in text + reply.
+    passage: Span = (0, 0)
+    own: Span = (0, 0)  # the question proper, without instruction or passage
+    option_spans: tuple[Span, ...] = ()
+    synonyms: tuple[str, ...] = ()  # all the words of the gold's class
+    description: str = ""
+    shadowed: bool = False  # an earlier choice has the gold's words, and so wins every tie
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """The words after each letter."""
+        spans = zip(self.choices, self.option_spans, strict=False)
+        return {letter: (self.text + self.reply)[start:end] for letter, (start, end) in spans}
+
+    @property
+    def accepted(self) -> tuple[str, ...]:
+        """The answers that count."""
+        if self.form == "letter" and self.item.accepted and self.options:
+            # By their words, since an audit moves the options.
+            right = self.options[self.gold]
+            return tuple(letter for letter, text in self.options.items() if text == right)
+        if self.item.form:
+            return self.item.accepted or (self.gold,)
+        return self.synonyms or ((self.gold,) if self.choices else self.item.gold)
+
+    @property
+    def continuations(self) -> tuple[str, ...]:
+        return tuple(choice + self.ending for choice in self.choices)
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A prompt's text and reply for one item, as one text."""
+
+    whole: str
+    turn_end: int
+    spans: dict[str, Span]
+    passage: Span  # what may be cut: the task's passage, or else the longest cell
+
+
+def rendered(task: Task, prompt: TaskPrompt, item: Item, cells: dict[str, str]) -> Rendered:
+    templates = {name: _chosen(name, part, cells) for name, part in task.parts.items()}
+    if prompt.listing:
+        texts = option_texts(prompt, item)
+        letters = letters_of(item, len(texts))
+        lines = [
+            substituted(prompt.listing, {"letter": letter, "text": f"{{choices[{n}]}}"})
+            for n, letter in enumerate(letters)
+        ]
+        templates |= {"choices": "\n".join(lines), "letters": letters}
+        cells = cells | {f"choices[{n}]": text for n, text in enumerate(texts)}
+    text, reply = (substituted(each, templates) for each in (prompt.text, prompt.reply))
+    whole, spans = render(text + reply, cells | {"mask": ""})
+    turn_end = len(render(text, cells | {"mask": ""})[0]) if reply else len(whole)
+    filled = [span for name, span in spans.items() if name != "mask"]
+    longest = max(filled, key=lambda span: span[1] - span[0], default=(0, 0))
+    passage = spans.get(task.passage, (0, 0)) if task.passage else longest
+    return Rendered(whole, turn_end, spans, passage)
+
+
+def option_texts(prompt: TaskPrompt, item: Item) -> tuple[str, ...]:
+    """Without the empty ones at the end, where rows have a varying number."""
+    if isinstance(prompt.choices, str):
+        return item.choices
+    texts = [render(template, item.cells)[0] for template in prompt.choices]
+    while texts and not texts[-1]:
+        texts.pop()
+    return tuple(texts)
+
+
+def letters_of(item: Item, count: int) -> str:
+    return item.letters or ascii_uppercase[:count]
+
+
+def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = False) -> Question:
+    if item.form:
+        return _exam_question(task, prompt, item, written)
+    found = rendered(task, prompt, item, item.cells)
+    text, reply, ending = found.whole[: found.turn_end], found.whole[found.turn_end :], ""
+    separator = "\n\n" if reply else " " * bool(text)
+    form: Form
+    synonyms: tuple[str, ...] = ()
+    shadowed = False
+    if task.kind == "label":
+        labels = labels_of(task, prompt)
+        form, choices = "choice", all_words(labels)
+        synonyms = labels[0].words[labels[0].find(item.gold[0]) or ""] if item.gold else ("",)
+        gold = synonyms[0]
+        if "mask" in found.spans:
+            text, separator, reply, ending = _around_the_mask(found)
+    elif task.kind == "choice":
+        texts = option_texts(prompt, item)
+        choices = tuple(letters_of(item, len(texts))) if prompt.listing else texts
+        gold = choices[place := ascii_uppercase.index(item.gold[0])]
+        shadowed = task.ties == "first" and choices.index(gold) < place
+        form, choices = "choice", tuple(dict.fromkeys(choices))
+    else:
+        form, choices = form_of(item.gold), ()
+        gold = render(task.answer, item.cells)[0] or item.gold[0]
+    spans: tuple[Span, ...] = ()
+    if choices and all(len(each) == 1 and each in ascii_uppercase for each in choices):
+        form, spans = "letter", _lettered_spans(found, choices)
+    own = (0, len(text + reply))
+    return Question(
+        item,
+        item.key,
+        form,
+        text,
+        separator,
+        reply,
+        choices,
+        gold,
+        ending,
+        found.passage,
+        own,
+        spans,
+        synonyms,
+        render(prompt.description, item.cells)[0],
+        shadowed,
+    )
+
+
+def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) -> Question:
+    assert item.form is not None
+    # Likelihood needs no list of these, but a writer has to be told what to choose from.
+    listed = "".join(f"\n- {each}" for each in item.choices if written and item.form == "choice")
+    found = rendered(task, prompt, item, item.cells | {"question": item.cells["question"] + listed})
+    text, reply = found.whole[: found.turn_end], found.whole[found.turn_end :]
+    own = found.spans["question"]
+    return Question(
+        item,
+        item.key,
+        item.form,
+        text,
+        "\n\n" if reply else " ",
+        reply,
+        item.choices,
+        item.gold[0],
+        passage=found.passage,
+        own=own,
+        option_spans=tuple((own[0] + start, own[0] + end) for start, end in item.option_spans),
+    )
+
+
+def _chosen(name: str, part: str | Part, cells: dict[str, str]) -> str:
+    if isinstance(part, str):
+        return part
+    template = part.cases.get(cells[part.by], part.otherwise)
+    if template is None:
+        raise RowError(f"its {part.by} is none of the cases of parts.{name}")
+    return template
+
+
+def _around_the_mask(found: Rendered) -> tuple[str, str, str, str]:
+    """The user's turn, the gap, the reply's first words, and what follows the mask.
+
+    In a chat the reply starts at the template's last line, or else at its first word after the
+    last cell. As plain text the parts join up into the template again.
+    """
+    *cells, (last, (mask, _)) = found.spans.items()
+    if last != "mask":
+        raise InputError(
+            f"A causal model must read the text first: put {{{last}}} before {{mask}}."
+        )
+    filled = max((end for _, (_, end) in cells), default=0)
+    gaps = list(re.compile(r"\s+").finditer(found.whole, filled, mask))
+    gap = next((gap for gap in reversed(gaps) if "\n" in gap[0]), gaps[0] if gaps else None)
+    start, end = gap.span() if gap else (mask, mask)
+    return found.whole[:start], found.whole[start:end], found.whole[end:mask], found.whole[mask:]
+
+
+def _lettered_spans(found: Rendered, letters: tuple[str, ...]) -> tuple[Span, ...]:
+    """The cells that the template prints after each of these letters, if it prints them all."""
+    after = {}
+    for start, end in found.spans.values():
+        if mark := _LETTER_MARK.search(found.whole, max(start - 8, 0), start):
+            after[mark[1].upper()] = (start, end)
+    return tuple(after[letter] for letter in letters) if after.keys() >= set(letters) else ()

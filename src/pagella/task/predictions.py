@@ -1,0 +1,299 @@
+"""Outputs that were made elsewhere, joined to their items: replies, and shared tasks' labels."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pagella.core import finish_reasons
+from pagella.core.digests import file_digest
+from pagella.core.errors import InputError, listing
+from pagella.core.plan import Dataset, Plan, Records, Stage
+from pagella.core.requests import Capabilities, Generated, Labelled, Output, Prompt, ScoreRequest
+from pagella.core.settings import ChatSettings, DecodingSettings, column_roles
+from pagella.core.task import Submission, Task
+from pagella.data.tables import Row, RowError, Table, read_table, unstyled
+from pagella.kinds import second_reading
+from pagella.kinds.decisions import classify
+from pagella.store.evaluation import Evaluation
+from pagella.task.columns import ID, find_columns, has_content, holds, read_headerless
+from pagella.task.items import Item, Question, render_question
+from pagella.task.joining import join
+from pagella.task.labels import Label, class_key, labels_of, reworded
+from pagella.task.plan import first_stage, named
+from pagella.task.settings import LabelSettings, PromptSettings
+
+FOR_MODELS = {*ChatSettings.model_fields, *DecodingSettings.model_fields} - {"limit", "seed"} | {
+    *("template", "preset", "cue", "shots", "shots_from", "calibrate", "whole_word", "ask_again")
+}
+_RESPONSE = (
+    *("response", "reply", "completion", "generation", "model_output"),
+    "response.body.choices[0].message.content",  # the results of OpenAI's batches
+)
+_FINISH_REASON = ("finish_reason", "finishreason", "done_reason", "stop_reason", "stopreason")
+_NO_REASON = re.compile(r"|none|null|nan|n/?a|-|\d+|<.*>", re.IGNORECASE)  # or the token that ended
+_PREDICTION = ("prediction", "pred", "predicted", "predicted_label", "y_pred", "predizione")
+
+Imported = tuple[Plan, Mapping[str, Output]]
+
+
+def imported(
+    task: Task,
+    dataset: Dataset[Item],
+    settings: PromptSettings,
+    path: Path,
+    reader: Capabilities | None,
+) -> Imported:
+    if len(task.prompts) > 1:
+        raise InputError(f"{task.name} has several prompts: say which one with --prompt N.")
+    if isinstance(settings, LabelSettings) and not settings.is_written:
+        return _labels(task, dataset, settings, path)
+    return _replies(task, dataset, settings, path, reader)
+
+
+def submission(evaluation: Evaluation, calibrated: bool = False) -> tuple[str, str]:
+    """A file name, and the evaluation's predictions in its task's official format."""
+    task = evaluation.task
+    if len(task.prompts) > 1:
+        raise InputError(f"A submission is one prompt's: run {task.name} with --prompt N.")
+    found = classify(evaluation, evaluation.settings(LabelSettings), task, task.prompts[0])
+    if calibrated and not found.calibrated:
+        raise InputError("These predictions have no scores to calibrate: export them plain.")
+    predictions = {name: found.names(name, calibrated) for name in found.labels}
+    form = _form(task)
+    lines = [list(form.columns)] if form.header else []
+    for row, item in enumerate(found.items):
+        cells = {**item.columns, **item.cells, **dict.fromkeys(ID, item.id)}
+        cells |= {name: classes[row] or "" for name, classes in predictions.items()}
+        lines.append([cells.get(column, "") for column in form.columns])
+    stem = task.name + ("-calibrated" if calibrated else "")
+    if form.quoted_csv:
+        buffer = io.StringIO()
+        csv.writer(buffer, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(lines)
+        return f"{stem}.csv", buffer.getvalue()
+    flat = ("\t".join(re.sub(r"[^\S ]", " ", cell) for cell in line) for line in lines)
+    return f"{stem}.tsv", "".join(line + "\n" for line in flat)
+
+
+def _form(task: Task) -> Submission:
+    return task.submission or Submission(columns=("id", *task.gold), header=True)
+
+
+def _named_columns(settings: PromptSettings) -> dict[str, str]:
+    own = [
+        each
+        for each in settings.column
+        if each.partition("=")[0].strip() in ("response", "prediction")
+    ]
+    return column_roles(own, ("response", "prediction"))
+
+
+def _replies(
+    task: Task,
+    dataset: Dataset[Item],
+    settings: PromptSettings,
+    path: Path,
+    reader: Capabilities | None,
+) -> Imported:
+    if task.kind == "label" and not task.prompts[0].labels:
+        raise InputError(
+            f"To read written replies, {task.name} needs --label NAME=word for each class "
+            f"(the data has {listing(_classes(task, dataset)) or 'none'})."
+        )
+    given = _named_columns(settings)
+    table = read_table(path, [*_RESPONSE, *given.values(), "row", *ID])
+    column = find_columns(table, {"response": _RESPONSE}, given).get("response")
+    column = column or table.require("response", remedy="pass --column response=NAME")
+    questions = {
+        item.row: render_question(task, task.prompts[0], item, True) for item in dataset.items
+    }
+    try:
+        rows, how = join(task, table, dataset, [column], "reply")
+        reason = _finish_reason_column(table, column)
+        if len(rows) > 1 and not has_content(table, column) and not _any_is_cut(table, reason):
+            raise InputError(
+                f"In {path}, {column} is empty in every row: write the file again, or pass "
+                "--column response=NAME."
+            )
+        replies = {
+            named(task.prompts[0], row): _reply(question, rows[row], column, reason)
+            for row, question in questions.items()
+        }
+    except RowError as error:
+        raise InputError(f"{path} has a reply that cannot be read: {error}.") from None
+    plan = _plan(task, dataset, settings, column, how)
+    if reader is None:
+        return plan, replies
+
+    def each(_: Records) -> Iterator[tuple[str, Question, Prompt, Generated]]:
+        for (name, reply), question in zip(replies.items(), questions.values(), strict=True):
+            passage = question.item.cells.get(task.passage, "") if question.item.form else ""
+            yield name, question, Prompt(reply.prompt, passage=(0, len(passage))), reply
+
+    return replace(
+        plan, stages=[*plan.stages, *second_reading.stages(each, reader, "reader")]
+    ), replies
+
+
+def _finish_reason_column(table: Table, response: str) -> str | None:
+    """It is a column of its own, or a field of one of the objects that hold the reply."""
+    steps = response.split(".")
+    levels = ["".join(f"{step}." for step in steps[:n]) for n in reversed(range(len(steps)))]
+    names = (level + name for name in _FINISH_REASON for level in levels)
+    return next((name for name in names if table.find(name) and has_content(table, name)), None)
+
+
+def _is_whole(reason: str) -> bool:
+    return bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
+
+
+def _any_is_cut(table: Table, reason_column: str | None) -> bool:
+    """A model that only thinks, or is blocked, does leave every reply empty."""
+    return not all(_is_whole(row.text(reason_column)) for row in table.rows)
+
+
+def _reply(question: Question, row: Row, column: str, reason_column: str | None) -> Generated:
+    reason = row.text(reason_column)
+    blocked = finish_reasons.is_blocked(reason)
+    text = unstyled(row.text(column))
+    return Generated(_shown(question), text, not _is_whole(reason) and not blocked, blocked=blocked)
+
+
+def _classes(task: Task, dataset: Dataset[Item]) -> list[str]:
+    """Those of the whole data, since a sample may lack one."""
+    assert dataset.table is not None
+    column = dataset.columns.get(task.gold[0])
+    cells = (row.cell(column) for row in dataset.table.rows_in_use if not row.problem)
+    classes = {gold for item in dataset.items for gold in item.gold}
+    if len(dataset.items) < dataset.size:
+        classes |= {class_key(cell) for cell in cells if cell and isinstance(cell, str)}
+    return sorted(classes)
+
+
+def _shown(question: Question) -> str:
+    """The prompt that the other system saw is not known, so the question stands for it."""
+    item = question.item
+    cells = [item.cells["passage"], item.cells["question"]] if item.form else [question.text]
+    return "\n\n".join(filter(None, cells))
+
+
+def _plan(
+    task: Task, dataset: Dataset[Item], settings: PromptSettings, column: str, how: Sequence[str]
+) -> Plan:
+    role = "response" if settings.is_written else "prediction"
+    dataset = replace(
+        dataset, columns={**dataset.columns, role: column}, warnings=[*dataset.warnings, *how]
+    )
+    # The file's checksum is the answerer, so the column and the item are the whole request.
+    requests = {
+        named(task.prompts[0], item.row): ScoreRequest(Prompt(f"{column}: {item.key}"), ())
+        for item in dataset.items
+    }
+    stage = Stage(first_stage(task), "score", lambda _: requests)
+    return Plan(task.changed(version=1), settings, dataset, [stage])
+
+
+def _labels(task: Task, dataset: Dataset[Item], settings: LabelSettings, path: Path) -> Imported:
+    items = dataset.items
+    if not items[0].gold:
+        raise InputError("The data has no gold column to score against: pass --column label=NAME.")
+    settings = settings.model_copy(update={"method": "imported"})
+    if not task.prompts[0].labels:
+        numbered = tuple(f"{name}={n}" for n, name in enumerate(_classes(task, dataset)))
+        settings = settings.model_copy(update={"label": numbered})
+        task = task.changed(prompts=(reworded(task, task.prompts[0], numbered),))
+    labels, form = labels_of(task, task.prompts[0]), _form(task)
+    bare = tuple(column for column in form.columns if column in (*ID, *task.gold))
+    layouts = list(dict.fromkeys([form.columns, *task.layouts, bare]))
+    given = _named_columns(settings)
+    names = [name for role in (*task.gold, "text") for name in task.columns.get(role, (role,))]
+    table = read_headerless(
+        [path], [*ID, *names, *_PREDICTION, *given.values()], layouts, labels[0]
+    )
+    columns = _attempted(table, task, dataset, labels, given)
+
+    faults: defaultdict[str, list[int]] = defaultdict(list)
+    predicted = {}
+    for row in table.rows:
+        try:
+            predicted[row.number] = {one.name: _class(row, name, one) for name, one in columns}
+        except RowError as error:
+            faults[str(error)].append(row.number)
+    if faults:
+        found = "; ".join(f"{fault} (row {listing(rows)})" for fault, rows in faults.items())
+        raise InputError(f"{path} cannot be scored, as {found}: correct the file.")
+    answers = {name for name, _ in columns} | {*form.columns} - {*ID, "text"}
+    rows, how = join(task, table, dataset, answers, "prediction")
+    outputs = {
+        named(task.prompts[0], item.row): Labelled(predicted[rows[item.row].number])
+        for item in items
+    }
+    return _plan(task, dataset, settings, ", ".join(name for name, _ in columns), how), outputs
+
+
+def _class(row: Row, column: str, label: Label) -> str:
+    if not (written := row.text(column)):
+        raise RowError(f"{column} is empty")
+    if (name := label.find(written)) is None:
+        raise RowError(f"{column} is not one of {listing(label.classes)}")
+    return name
+
+
+def _attempted(
+    table: Table,
+    task: Task,
+    dataset: Dataset[Item],
+    labels: Sequence[Label],
+    given: Mapping[str, str],
+) -> list[tuple[str, Label]]:
+    """Each label with its column. A subtask whose columns are empty was not attempted."""
+    filled = {}
+    for label in labels:
+        column = _prediction_column(table, task, dataset, label, given)
+        if column and (has_content(table, column) or any(row.problem for row in table.rows)):
+            filled[label.name] = column
+    subtasks = task.subtasks.values() or [task.gold]
+    begun = {name for names in subtasks if filled.keys() & set(names) for name in names}
+    if absent := sorted((begun or set(task.gold)) - filled.keys()):
+        remedy = ", or pass --column prediction=NAME" * (len(labels) == 1)
+        raise InputError(
+            f"{table.path} has no predictions for {listing(absent)}: "
+            f"write the columns {listing(_form(task).columns)}{remedy}."
+        )
+    return [(filled[label.name], label) for label in labels if label.name in filled]
+
+
+def _prediction_column(
+    table: Table, task: Task, dataset: Dataset[Item], label: Label, given: Mapping[str, str]
+) -> str | None:
+    """A file may be the data with predictions added, and its label's column is then the gold."""
+    name, is_alone = label.name, len(task.gold) == 1
+    if given and not is_alone:
+        raise InputError(f"{task.name} has several labels: call each one's column LABEL_pred.")
+    names = [f"{a}_{b}" for each in _PREDICTION for a, b in [(name, each), (each, name)]]
+    roles = {"prediction": [*names, *_PREDICTION * is_alone]}
+    if column := find_columns(table, roles, given).get("prediction"):
+        return column
+    column = find_columns(table, {"prediction": task.columns.get(name, (name,))}, {}).get(
+        "prediction"
+    )
+    assert dataset.table is not None
+    is_the_data = file_digest(table.path) in map(file_digest, dataset.source.files)
+    known = {*_form(task).columns, *task.ignore, *ID, *(n for each in task.layouts for n in each)}
+    known |= set() if is_the_data else set(dataset.table.columns)
+    rivals = [each for each in table.columns if each not in {column, *known}]
+    rivals = [each for each in rivals if holds(table, each, label)]
+    if column and rivals:
+        raise InputError(
+            f"In {table.path}, {column} may be the gold and not a system's answer: name the "
+            f"predictions' column, as in --column prediction={rivals[0]}."
+        )
+    if column and is_the_data:
+        raise InputError(
+            f"{table.path} is the gold file, byte for byte: pass a system's predictions, "
+            f"or --column prediction={column} if it really made no mistake."
+        )
+    return column or (rivals[0] if is_alone and len(rivals) == 1 else None)

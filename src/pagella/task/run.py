@@ -1,0 +1,161 @@
+"""The one loop: ask each stage's unanswered requests, and store the outputs as they arrive."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from pagella.core.errors import InputError
+from pagella.core.plan import Plan, Stage
+from pagella.core.progress import progress
+from pagella.core.requests import (
+    Backend,
+    Generated,
+    GenerateRequest,
+    Identity,
+    Output,
+    Request,
+    ScoreRequest,
+)
+from pagella.core.thinking import PILOT_SIZE, Requests, with_room_to_think
+from pagella.core.workload import tokens_of
+from pagella.store import format1
+from pagella.store.evaluation import Evaluation
+from pagella.store.manifest import StageManifest
+from pagella.store.records import Index, find_records, keys_of, read_records, record_of
+from pagella.store.runs import Run
+
+_NEEDS = {
+    "score": "score continuations, which a masked model cannot",
+    "fill": "fill masks, which takes a masked model",
+    "generate": "write, which a masked model cannot",
+    "parse": "parse",
+}
+
+
+def check_verbs(plan: Plan, backends: Mapping[str, Backend]) -> None:
+    for stage in plan.stages:
+        backend = backends[stage.role]
+        if stage.verb not in backend.verbs:
+            raise InputError(
+                f"{backend.identity['name']} is the wrong kind of model for {plan.task.name}: "
+                f"it would have to {_NEEDS[stage.verb]}."
+            )
+
+
+def evaluate(plan: Plan, backends: Mapping[str, Backend], run: Run) -> Evaluation:
+    check_verbs(plan, backends)
+    identities: dict[str, Identity] = {
+        stage.role: backends[stage.role].identity for stage in plan.stages
+    }
+    evaluation = run.begin(plan, identities)
+    for stage in plan.stages:
+        requests = stage.requests(evaluation)
+        while _advance(evaluation, plan, stage, requests, backends):
+            pass  # new replies may show that some need more room to think
+    manifest = evaluation.manifest
+    if not manifest.finished:
+        outputs = evaluation.outputs(plan.stages[0].name, dict[str, Any]).values()
+        manifest.paths = sorted({output["path"] for output in outputs if output.get("path")})
+        manifest.finished = True
+        evaluation.save()
+    return evaluation
+
+
+def unanswered(
+    plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, run: Path
+) -> int:
+    """How many of the requests a run would ask. Nothing is written."""
+    folder = run / "records"
+    requests = _with_room(plan, stage, requests, backend, folder)
+    keys = keys_of(requests, backend)
+    old = _from_format_1(plan, stage, requests, backend, folder)
+    held = {*find_records(folder, keys.values()), *(keys[name] for name in old)}
+    return len(set(keys.values()) - held)
+
+
+def _with_room(
+    plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, folder: Path
+) -> Mapping[str, Request]:
+    def stored(asked: Requests) -> dict[str, Generated]:
+        keys = keys_of(asked, backend)
+        found = find_records(folder, keys.values())
+        records = (r for f in {*found.values()} for r in read_records(folder / f, found, Generated))
+        held = {record.key: record.output for record in records}
+        return {name: held[key] for name, key in keys.items() if key in held}
+
+    if not plan.may_ask_again(stage):
+        return requests
+    return with_room_to_think(cast(Requests, requests), stored, backend.capabilities)
+
+
+def _advance(
+    evaluation: Evaluation,
+    plan: Plan,
+    stage: Stage,
+    requests: Mapping[str, Request],
+    backends: Mapping[str, Backend],
+) -> bool:
+    """Ask what is unanswered. Returns whether the new outputs may call for more."""
+    manifest, backend = evaluation.manifest, backends[stage.role]
+    requests = _with_room(plan, stage, requests, backend, evaluation.records_folder)
+    keys = keys_of(requests, backend)
+    is_known = manifest.stages.get(stage.name) == StageManifest(records=len(keys))
+    manifest.stages[stage.name] = StageManifest(records=len(keys))
+    journal, stored_index = evaluation.journal(stage.name), evaluation.index(stage.name)
+    # Two evaluations that ran at once may both hold a key, and each keeps to its own record.
+    found = find_records(journal.path.parent, keys.values(), [journal.path.name, *stored_index])
+    index: Index = {}
+    waiting: dict[str, str] = {}  # a name for each key, since equal requests are asked once
+    for name, key in keys.items():
+        index.setdefault(found.get(key, journal.path.name), {})[name] = key
+        if key not in found:
+            waiting.setdefault(key, name)
+    if is_known and index == stored_index and not waiting:
+        return False
+
+    may_grow = plan.may_ask_again(stage)
+    old = _from_format_1(plan, stage, requests, backend, journal.path.parent) if waiting else {}
+    if any(name not in old for name in waiting.values()):
+        # Those who answer later go first: a parser that cannot load must not cost a model.
+        for later in reversed(plan.stages[plan.stages.index(stage) :]):
+            backends[later.role].prepare()
+    if stage.role == "model" and _may_chat(requests.values()):
+        manifest.chat_template = backend.capabilities.template
+    if stage is plan.stages[0]:
+        written = (each for each in requests.values() if isinstance(each, GenerateRequest))
+        manifest.room_to_think = max((each.decoding.room for each in written), default=0)
+    with journal.appending() as append:
+        manifest.finished = False
+        evaluation.save()
+        evaluation.save_index(stage.name, index)
+        for record in list(read_records(journal.path, waiting, Output)):
+            waiting.pop(record.key, None)  # another process got here first
+        asked = {name: requests[name] for name in waiting.values() if name not in old}
+        for key, name in waiting.items():
+            if name in old:
+                append(record_of(key, requests[name], old[name]))
+        if not asked:
+            return may_grow and bool(old)
+        done = len(keys) - len(asked)
+        if may_grow and backend.capabilities.served and done < PILOT_SIZE < len(asked) // 2:
+            asked = dict(islice(asked.items(), PILOT_SIZE))  # a wasted attempt is paid for
+        label = plan.task.name if len(plan.stages) == 1 else f"{plan.task.name}: {stage.name}"
+        tokens = tokens_of(asked)
+        with progress(label, len(keys), done, sum(tokens.values())) as advance:
+            for name, output in backend.answer(asked):
+                append(record_of(keys[name], asked[name], output))
+                advance(tokens[name])
+    return may_grow
+
+
+def _may_chat(requests: Iterable[Request]) -> bool:
+    asked = (each for each in requests if isinstance(each, ScoreRequest | GenerateRequest))
+    return any(request.prompt.chat is not False for request in asked)
+
+
+def _from_format_1(
+    plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, folder: Path
+) -> dict[str, Any]:
+    identity, items = backend.identity, plan.dataset.items
+    return dict(format1.stored_outputs(folder, stage.name, requests, identity, items))
