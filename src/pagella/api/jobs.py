@@ -10,6 +10,7 @@ from typing import Any
 from pagella import benchmarks
 from pagella.api.leeway import Leeway
 from pagella.api.results import Folder, Results
+from pagella.api.scoring import assess
 from pagella.audits import AUDITS
 from pagella.benchmarks import Name, Resolved
 from pagella.benchmarks.taskfile import TaskFile
@@ -60,7 +61,7 @@ class Job:
         finally:
             for backend in self.backends.values():
                 backend.close()
-        return Results(list(map(benchmarks.assess, evaluations)), self.warnings)
+        return Results(list(map(assess, evaluations)), self.warnings)
 
 
 def job_for_tasks(names: Names, model: Any, data: Any, options: Options) -> Job:

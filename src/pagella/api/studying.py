@@ -8,13 +8,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pagella import benchmarks
 from pagella.api.dry_run import dry_run
 from pagella.api.jobs import Found, Job, job_for_model, read_tasks, split_options
 from pagella.api.leeway import Leeway
 from pagella.api.options import RUN, taking
 from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, unwrap
+from pagella.api.scoring import assess
 from pagella.benchmarks.studyfile import Entry, Study, Table, read_study
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
@@ -204,7 +204,7 @@ def _larger_than(results: Sequence[Result]) -> Iterator[Result]:
             is_alike = is_same_task and other.asking == trial.asking
             is_larger = other.finished and other.data.items > trial.data.items
             if is_alike and is_larger and stored.folder not in seen:
-                larger = benchmarks.assess(stored)
+                larger = assess(stored)
                 if larger.is_same_task(result):
                     seen.add(stored.folder)
                     yield larger

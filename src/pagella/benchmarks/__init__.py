@@ -3,22 +3,18 @@
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pagella.audits import AUDITS
 from pagella.benchmarks.files import READERS, locate_data, locate_examples
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.errors import InputError, listing, unknown
 from pagella.core.settings import TaskSettings
 from pagella.core.task import Task
 from pagella.kinds import KINDS
-from pagella.kinds.result import Result
-from pagella.store.evaluation import Evaluation
-from pagella.store.manifest import damaged
 from pagella.task.read import Data
 
 FOLDER = Path(__file__).parent
@@ -121,29 +117,6 @@ def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Res
     return Resolved(
         task, settings, Data(locate, examples, data, READERS[task.prepare]), frozenset(given)
     )
-
-
-def assess(evaluation: Evaluation) -> Result:
-    manifest = evaluation.manifest
-    if manifest.definition is None:
-        manifest.definition = _of_format_1(evaluation)
-    result = (AUDITS[manifest.audit] if manifest.audit else KINDS[evaluation.task.kind]).assess(
-        evaluation
-    )
-    return replace(result, warnings=[*manifest.data.warnings, *result.warnings])
-
-
-def _of_format_1(evaluation: Evaluation) -> Task:
-    """That format stored only the task's name. A test holds these files to what it meant."""
-    manifest = evaluation.manifest
-    if manifest.task not in bundled():
-        raise InputError(f"{evaluation.folder} holds a task that this Pagella lacks: upgrade it.")
-    file = bundled()[manifest.task]
-    own = KINDS[file.kind].settings.model_fields
-    try:
-        return file.resolve({n: manifest.settings[n] for n in manifest.chosen if n in own})[0]
-    except InputError:
-        raise damaged(evaluation.folder / "manifest.json") from None
 
 
 def named_by_lm_eval(name: str) -> str | None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from math import exp, inf
 from typing import Any, Literal
 
+from pagella import italian
 from pagella.core.digests import draw
 from pagella.core.replies import answer_span, spoken
 from pagella.core.requests import Filled, Generated, Scored
-from pagella.scorers import italian
 from pagella.stats.paper_matcher import paper_matches
 from pagella.stats.scores import Outcome
 from pagella.store.grades import Verdicts

@@ -6,10 +6,10 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Literal, get_args
 
+from pagella import italian
 from pagella.core.errors import InputError
 from pagella.core.task import GoldReading
 from pagella.data.tables import Cell, RowError, as_written, cell_text, unstyled
-from pagella.scorers import italian
 
 # How an answer is given: by a letter, vero or falso, one of a few texts, a number, or free words.
 Form = Literal["letter", "truth", "choice", "number", "words"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from pagella.data.text import normalise
+from pagella.italian.numbers import Number, find_numbers
 from pagella.linguistics.properties import Property
-from pagella.scorers.italian.numbers import Number, find_numbers
 
 _ECHO_WORDS = 4
 _REACH = 60  # how many characters either side of a number say what it counts

@@ -5,9 +5,9 @@ from bisect import bisect_left
 from dataclasses import replace
 from fractions import Fraction
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import Claim, Firmness, Reading, read_reply, settle
-from pagella.scorers.italian.numbers import Number, find_numbers
+from pagella.italian import prose
+from pagella.italian.claims import Claim, Firmness, Reading, read_reply, settle
+from pagella.italian.numbers import Number, find_numbers
 
 _OPERATOR = r"(?:[+×·⋅÷/]|\^(?!\{?\\circ)|\\times|\\cdot|\\div)"
 _AFTER_OPERATOR = re.compile(

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import UNREADABLE, Firmness, Reading, read_reply, settle
-from pagella.scorers.italian.elimination import favourite, is_objected_to, weigh
-from pagella.scorers.italian.mentions import Mention, opening, picks, within
-from pagella.scorers.italian.numbers import find_numbers
-from pagella.scorers.italian.phrases import by_position, coverage, quoted_options
+from pagella.italian import prose
+from pagella.italian.claims import UNREADABLE, Firmness, Reading, read_reply, settle
+from pagella.italian.elimination import favourite, is_objected_to, weigh
+from pagella.italian.mentions import Mention, opening, picks, within
+from pagella.italian.numbers import find_numbers
+from pagella.italian.phrases import by_position, coverage, quoted_options
 
 _LETTER = re.compile(r"(?<![\w°/\\^])(?<!\w[.'-])[A-Za-z](?![\w°^]|[.'-]\w)|(?<=/)[A-Z]\b")
 _AFTER_NOUN = re.compile(

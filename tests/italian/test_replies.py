@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagella.scorers import italian
+from pagella import italian
 
 LINES = Path(__file__).with_name("replies.jsonl").read_text("utf-8").splitlines()
 LABELLED = [json.loads(line) for line in LINES]

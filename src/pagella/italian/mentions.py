@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import Claim, Firmness
+from pagella.italian import prose
+from pagella.italian.claims import Claim, Firmness
 
 
 @dataclass(frozen=True)

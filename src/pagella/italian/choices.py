@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import Claim, Firmness, Reading, read_reply, settle
-from pagella.scorers.italian.mentions import Mention, picks, unrivalled, within
-from pagella.scorers.italian.phrases import by_position, quoted_options
-from pagella.scorers.italian.truth import read_truth
+from pagella.italian import prose
+from pagella.italian.claims import Claim, Firmness, Reading, read_reply, settle
+from pagella.italian.mentions import Mention, picks, unrivalled, within
+from pagella.italian.phrases import by_position, quoted_options
+from pagella.italian.truth import read_truth
 
 _SHORT_WORD = 3
 _EITHER = re.compile(r"[ \"']{0,4}(?:/|(?:o|oppure) (?:è |un[oa]? )?)[ \"']{0,4}", re.I)

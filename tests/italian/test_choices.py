@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from pagella.scorers.italian import read_choice
+from pagella.italian import read_choice
 
 
 @pytest.mark.parametrize(

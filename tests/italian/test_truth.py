@@ -1,6 +1,6 @@
 import pytest
 
-from pagella.scorers.italian import read_truth
+from pagella.italian import read_truth
 
 
 @pytest.mark.parametrize(

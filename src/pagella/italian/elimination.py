@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import Claim, Firmness
-from pagella.scorers.italian.mentions import Mention, copied_out, is_mid_line, unrivalled
+from pagella.italian import prose
+from pagella.italian.claims import Claim, Firmness
+from pagella.italian.mentions import Mention, copied_out, is_mid_line, unrivalled
 
 _LABEL = re.compile(r"[A-Za-z] {0,2}[).: ]")
 _SERIES_GAP = re.compile(r"[ )\"]*(?:,|,? (?:e|ed|o|né|and|or))[ (\"]+(?:la |l')?")

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from dataclasses import replace
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import Claim, Firmness, Reading, read_reply, settle
-from pagella.scorers.italian.numbers import find_numbers
+from pagella.italian import prose
+from pagella.italian.claims import Claim, Firmness, Reading, read_reply, settle
+from pagella.italian.numbers import find_numbers
 
 _SHORT_ANSWER = 4
 _STRESSED = re.compile(

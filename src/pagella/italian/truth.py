@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.claims import UNREADABLE, Claim, Firmness, Reading, read_reply, settle
-from pagella.scorers.italian.mentions import Mention, opening, picks, unrivalled
+from pagella.italian import prose
+from pagella.italian.claims import UNREADABLE, Claim, Firmness, Reading, read_reply, settle
+from pagella.italian.mentions import Mention, opening, picks, unrivalled
 
 _VERDICT = re.compile(
     r"\b(?:(?P<true>ver(?:issim|itier)?[oa]|true|(?-i:V))|fals(?:issim)?[oae]|(?-i:F))\b(?!'\w"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagella.scorers.italian.numbers import find_numbers
+from pagella.italian.numbers import find_numbers
 
 
 def values(text):

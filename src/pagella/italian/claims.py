@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import islice
 
-from pagella.scorers.italian import prose
+from pagella.italian import prose
 
 
 @dataclass(frozen=True)

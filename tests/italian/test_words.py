@@ -1,6 +1,6 @@
 import pytest
 
-from pagella.scorers.italian import read_words, same_words
+from pagella.italian import read_words, same_words
 
 
 @pytest.mark.parametrize(

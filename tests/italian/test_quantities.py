@@ -4,13 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagella.scorers.italian import (
-    ambiguous_number,
-    final_answer,
-    plain_number,
-    read_number,
-    same_number,
-)
+from pagella.italian import ambiguous_number, final_answer, plain_number, read_number, same_number
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from pagella.scorers.italian import prose
-from pagella.scorers.italian.mentions import Mention
+from pagella.italian import prose
+from pagella.italian.mentions import Mention
 
 _LEADING_WORD = re.compile(
     r"(?:è (?=un))?"

@@ -3,18 +3,18 @@
 The `read_*` functions never see the gold, and prefer no answer to a guess.
 """
 
-from pagella.scorers.italian.choices import read_choice
-from pagella.scorers.italian.claims import Reading
-from pagella.scorers.italian.letters import read_letter
-from pagella.scorers.italian.quantities import (
+from pagella.italian.choices import read_choice
+from pagella.italian.claims import Reading
+from pagella.italian.letters import read_letter
+from pagella.italian.quantities import (
     ambiguous_number,
     final_answer,
     plain_number,
     read_number,
     same_number,
 )
-from pagella.scorers.italian.truth import read_truth
-from pagella.scorers.italian.words import read_words, same_words
+from pagella.italian.truth import read_truth
+from pagella.italian.words import read_words, same_words
 
 __all__ = [
     "Reading",

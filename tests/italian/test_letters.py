@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from pagella.scorers.italian import read_choice, read_letter
+from pagella.italian import read_choice, read_letter
 
 UNKNOWN = dict.fromkeys("ABCDE", "")
 MONTHS = {"A": "ottobre", "B": "dicembre", "C": "novembre", "D": "a fine anno"}
