@@ -4,12 +4,12 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pagella.benchmarks.files import READERS, locate_data, locate_examples
+from pagella.benchmarks.readers import READERS
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.errors import InputError, listing, unknown
 from pagella.core.settings import TaskSettings
@@ -111,12 +111,13 @@ def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Res
     original = bundled().get(task.name)
     if original is None or _deciding(original) != _deciding(file):
         task = task.changed(checksum=task.fingerprint[:8])
-    others = {name: each.keys for name, each in bundled().items() if not file.shown}
-    locate = partial(locate_data, task, file.path.parent, others)
-    examples = partial(locate_examples, task, file.path.parent, data)
-    return Resolved(
-        task, settings, Data(locate, examples, data, READERS[task.prepare]), frozenset(given)
-    )
+    bundled_files = {
+        name: [*other.keys.get("files", ()), other.keys.get("texts_file", "")]
+        for name, other in bundled().items()
+        if not file.shown
+    }
+    location = Data(data, file.path.parent, READERS[task.prepare], bundled_files)
+    return Resolved(task, settings, location, frozenset(given))
 
 
 def named_by_lm_eval(name: str) -> str | None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from pagella.task import columns, flagged, pictures, rows
 from pagella.task.columns import ID
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
+from pagella.task.locating import locate_data, locate_examples
 from pagella.task.rows import Doubt, Layout
 from pagella.task.settings import PictureSettings, PromptSettings
 from pagella.task.shots import with_shots
@@ -58,12 +59,12 @@ class Reader:
 
 @dataclass(frozen=True)
 class Data:
-    """Where a task's rows are. The catalog knows how to find them, and who reads them."""
+    """Where a task's rows are, and how to read them. Nothing is downloaded until `read`."""
 
-    locate: Callable[[str | None], Source]  # from --data
-    locate_examples: Callable[[str | None], Source | None]  # from --shots-from
-    given: str | None = None
-    reader: Reader = field(default_factory=Reader)
+    path: str | None  # from --data
+    folder: Path  # of the task file, where its relative paths start
+    reader: Reader
+    bundled_files: Mapping[str, Sequence[str]]  # by task, to refuse another benchmark's file
     is_shown: bool = True  # to a model, which is not so where its outputs were made elsewhere
 
 
@@ -77,13 +78,19 @@ class _Read:
 
 def read(task: Task, data: Data, settings: PromptSettings) -> Dataset[Item]:
     settings.refuse_the_ignored()
-    test = _whole(task, data.locate(data.given), data, settings)
+    test = _whole(
+        task, locate_data(task, data.path, data.folder, data.bundled_files), data, settings
+    )
     whole = test.dataset
     if task.positives and not is_test_set(task, whole.size, whole.items):
         whole = replace(whole, warnings=[*whole.warnings, _unofficial(task, whole)])
     if settings.shots:
         has_examples = test.splits and test.splits.examples and not settings.shots_from
-        source = whole.source if has_examples else data.locate_examples(settings.shots_from)
+        source = (
+            whole.source
+            if has_examples
+            else locate_examples(task, settings.shots_from, data.path, data.folder)
+        )
         unsliced = settings.model_copy(update={"by": ()})
         pool = None
         if source:

@@ -115,9 +115,9 @@ def read(task: Task, data: Data, settings: ConstraintSettings) -> Dataset[Item]:
     settings.sampling()
     source, trees = Source("none", ()), []
     if settings.shots or settings.judge:
-        source = examples.locate_treebanks(data.given)
+        source = examples.locate_treebanks(data.path)
         trees = examples.read_candidates(source)
-    elif data.given is not None:
+    elif data.path is not None:
         raise InputError("--data has no effect with --shots 0 and no --judge: leave it out.")
 
     items: list[Item] = []
