@@ -26,16 +26,15 @@ TASKS = {
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_help_opens_with_examples_that_parse_and_lists_every_flag(name):
-    text, own = command(name, "--help").out, COMMANDS[name]
-    examples = re.findall(
-        rf"^  pagella {name} ?([^>\n]*)", text.partition("Usage:")[0], re.MULTILINE
-    )
-    assert examples and "<bool>" not in text and "<list" not in text
+def test_help_has_examples_that_parse_and_explains_every_option(name, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    text, parser = command(name, "--help").out, COMMANDS[name]
+    examples = re.findall(rf"^ pagella {name} ([^>\n]*)", text, re.MULTILINE)
+    assert examples and "<bool>" not in text
     for example in examples:
-        own.make_context(name, shlex.split(example))
-    flags = {each.opts[0].removeprefix("--") for each in own.params if each.opts[0][0] == "-"}
-    assert flags <= set(re.findall(r"--(?:\[no-\])?([\w-]+)", text))
+        parser.make_context(name, shlex.split(example))
+    for option in parser.params:
+        assert option.help.replace("\\[", "[") in text
 
 
 def test_pythons_help_lists_the_options():

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import inspect
 import os
 import sys
 from collections import Counter
@@ -12,13 +13,15 @@ import typer
 from typer.core import TyperCommand
 
 from pagella.cli import audit, check, profile, results, running, studies, tasks, tune
-from pagella.cli.help import help_of
 from pagella.core.errors import InputError, PagellaError
 
 
 class _Command(TyperCommand):
-    def get_help(self, ctx: Any) -> str:
-        return help_of(self, ctx)
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)
+        for flag in (option for option in parameters if getattr(option, "is_flag", False)):
+            flag.metavar = ""  # typer's "<bool>" would suggest that a flag takes a value
+        return parameters
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Of an option that is given twice, the last would win in silence."""
@@ -32,7 +35,6 @@ class _Command(TyperCommand):
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
-    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -55,8 +57,9 @@ for command in (
     profile.profile,
     tune.tune,
 ):
-    name, summary = command.__name__.removesuffix("_logs"), (command.__doc__ or "").split("\n")[0]
-    app.command(name, cls=_Command, short_help=summary)(command)
+    summary, _, examples = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
+    name = command.__name__.removesuffix("_logs")
+    app.command(name, cls=_Command, help=summary, epilog=f"Examples:\n{examples}")(command)
 
 _OBJECTS_A_COLLECTION = 200_000
 _REMEDIES = {
@@ -85,12 +88,11 @@ def _options(
 ) -> None:
     """Measure how well a language model knows Italian.
 
-    \b
     Examples:
-      pagella demo
-      pagella run invalsi -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
-      pagella report runs/*
-      pagella run --help
+    pagella demo
+    pagella run invalsi -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
+    pagella report runs/*
+    pagella run --help
     """
 
 

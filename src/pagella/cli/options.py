@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.markup import escape
 
 from pagella.api.options import Group, Option
 from pagella.cli.line_breaks import with_line_breaks
@@ -15,9 +16,9 @@ Command = Callable[..., None]
 
 Tasks = Annotated[
     list[str],
-    typer.Argument(metavar="TASK...", help="A task, a group or a task file: see pagella tasks."),
+    typer.Argument(metavar="TASK", help="A task, a group or a task file: see pagella tasks."),
 ]
-Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that run wrote.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN", help="Folders that run wrote.")]
 Model = Annotated[
     str, typer.Option("--model", "-m", help="A Hub id, a folder, a PEFT adapter or a served name.")
 ]
@@ -64,7 +65,7 @@ def _parameter(name: str, option: Option, panel: str) -> inspect.Parameter:
     declared = typer.Option(
         f"--{flag}/--no-{flag}" if option.negatable else f"--{flag}",
         metavar=option.metavar,
-        help=option.help,
+        help=escape(option.help),  # rich reads square brackets as styles
         rich_help_panel=panel,
     )
     annotation = Annotated[option.kind | None, declared]  # type: ignore[name-defined]

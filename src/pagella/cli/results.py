@@ -51,7 +51,7 @@ def compare(
         Path, typer.Argument(metavar="BASELINE", help="A run, or one evaluation's folder in it.")
     ],
     runs: Annotated[
-        list[Path] | None, typer.Argument(metavar="RUN...", help="Runs, or evaluations, to test.")
+        list[Path] | None, typer.Argument(metavar="RUN", help="Runs, or evaluations, to test.")
     ] = None,
     items: Annotated[
         bool, typer.Option("--items", help="Print the items on which they disagree as JSON Lines.")

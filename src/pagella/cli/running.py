@@ -20,6 +20,7 @@ def run(
         typer.Option(
             "--model",
             "-m",
+            metavar="MODEL",
             help="A Hub id, a folder, a GGUF file, a PEFT adapter or a served name. Repeatable.",
         ),
     ],

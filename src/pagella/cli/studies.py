@@ -29,7 +29,9 @@ def study(
     ],
     models: Annotated[
         list[str] | None,
-        typer.Option("--model", "-m", help="In place of the file's models. Repeatable."),
+        typer.Option(
+            "--model", "-m", metavar="MODEL", help="In place of the file's models. Repeatable."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the runs, tables and report.")
