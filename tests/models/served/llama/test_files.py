@@ -18,7 +18,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from pagella import InputError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.opening import open_model
-from pagella.models.served.llama.files import _tagged
+from pagella.models.served.llama.files import _files_for_tag
 
 
 def servers_of(process):
@@ -205,7 +205,7 @@ FILES += ["m-Q5_0-imat.gguf", "Q6_K/m-Q6_K-00001-of-00002.gguf"]
     ],
 )
 def test_a_tag_names_one_file(tag, file):
-    assert _tagged("owner/name", FILES, tag) == [file]
+    assert _files_for_tag("owner/name", FILES, tag) == [file]
 
 
 @pytest.mark.parametrize(
@@ -214,7 +214,7 @@ def test_a_tag_names_one_file(tag, file):
 )
 def test_a_tag_is_never_guessed(tag, message):
     with pytest.raises(InputError, match=message):
-        _tagged("owner/name", FILES, tag)
+        _files_for_tag("owner/name", FILES, tag)
 
 
 def test_a_bpe_file_that_names_no_pre_tokenizer_is_refused(tmp_path, model):
