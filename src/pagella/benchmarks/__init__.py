@@ -102,7 +102,7 @@ def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Res
     task, settings = file.resolve(given)
     if task.prepare not in READERS:
         file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
-    if READERS[task.prepare].cells and task.kind != "choice":
+    if READERS[task.prepare].exam and task.kind != "choice":
         file.refuse("prepare", f'{task.prepare} reads an exam, so set kind = "choice"')
     if file.shown:
         task = task.changed(published=_own_figures(file, task))

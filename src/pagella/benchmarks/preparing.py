@@ -1,4 +1,4 @@
-"""What the rows of lm-eval's benchmarks need before a template can show them.
+"""Prepare the rows of lm-eval's benchmarks, so that a template can show them.
 
 Each function takes a row and gives the columns that it adds. docs/task-files.md lists them.
 """
@@ -6,13 +6,12 @@ Each function takes a row and gives the columns that it adds. docs/task-files.md
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from pagella.core.task import Task
 from pagella.data.sources import Source
 from pagella.data.tables import Cell, Row, RowError, Table, as_written, cell_text, usable_rows
 from pagella.stats.evalita_llm import NO_ENTITY, NO_SYNONYM, SENTIMENTS, TYPES
-from pagella.task.read import Reader, ReadTable, read_ordinary
+from pagella.task.layout import Reader, read_files
 
 Added = Mapping[str, Cell]
 _CONNECTIVES = {"cause": "perché", "effect": "quindi"}
@@ -30,15 +29,15 @@ def _texts(cell: Cell, column: str) -> list[str]:
 
 
 def _pairs(row: Row, column: str, first: str, second: str) -> list[tuple[str, str]]:
-    """Two fields of each object in a list."""
+    """Read two fields of each object in a list."""
     one, other = (_texts(row.cell(f"{column}.{field}"), column) for field in (first, second))
     if len(one) != len(other) or (row.cell(column) and not one):
         raise RowError(f"{column} is no list of objects with {first} and {second}")
     return list(zip(one, other, strict=True))
 
 
-def _cleaned(text: str) -> str:
-    """Without WikiHow's markup. The spaces that this leaves at the ends stay."""
+def _remove_markup(text: str) -> str:
+    """Remove WikiHow's markup. The spaces that this leaves at the ends stay."""
     return _MARKUP.sub("", text.strip().replace(" [title]", ". ")).replace("  ", " ")
 
 
@@ -46,14 +45,17 @@ def _arc(row: Row) -> Added:
     options = [_text(row, f"option_{letter}") for letter in "abcde"]
     while options and not options[-1]:
         options.pop()
-    return {"query": _cleaned(_text(row, "instruction")), "choices": [*map(_cleaned, options)]}
+    return {
+        "query": _remove_markup(_text(row, "instruction")),
+        "choices": [*map(_remove_markup, options)],
+    }
 
 
 def _hellaswag(row: Row) -> Added:
     activity, first, second = (_text(row, name) for name in ("activity_label", "ctx_a", "ctx_b"))
     return {
-        "query": _cleaned(f"{activity}: {first} {second.capitalize()}"),
-        "choices": [*map(_cleaned, _texts(row.cell("endings"), "endings"))],
+        "query": _remove_markup(f"{activity}: {first} {second.capitalize()}"),
+        "choices": [*map(_remove_markup, _texts(row.cell("endings"), "endings"))],
     }
 
 
@@ -72,10 +74,12 @@ def _squad(row: Row) -> Added:
 
 
 def _sentiment(row: Row) -> Added:
-    places = {(str(pos), str(neg)): str(place) for place, (pos, neg) in enumerate(SENTIMENTS)}
-    if (place := places.get((row.text("opos"), row.text("oneg")))) is None:
+    positions = {
+        (str(pos), str(neg)): str(position) for position, (pos, neg) in enumerate(SENTIMENTS)
+    }
+    if (position := positions.get((row.text("opos"), row.text("oneg")))) is None:
         raise RowError("opos or oneg is neither 0 nor 1")
-    return {"sentiment": place}
+    return {"sentiment": position}
 
 
 def _word_in_context(row: Row) -> Added:
@@ -93,63 +97,59 @@ def _substitutes(row: Row) -> Added:
     if not all(re.fullmatch(r"\d{1,9}", count) for _, count in votes):
         raise RowError("a count in answers is no whole number")
     listed = ", ".join(word for word, _ in votes)
-    return {"wanted": _joined(votes, NO_SYNONYM), "reply": listed or NO_SYNONYM}
+    return {"wanted": _join_pairs(votes, NO_SYNONYM), "reply": listed or NO_SYNONYM}
 
 
 def _entities(row: Row) -> Added:
     entities = _pairs(row, "entities", "entity_text", "type")
-    if not all(own in TYPES for _, own in entities):
+    if not all(type_ in TYPES for _, type_ in entities):
         raise RowError(f"an entity's type is none of {', '.join(TYPES)}")
-    wanted = _joined(entities, NO_ENTITY)
+    wanted = _join_pairs(entities, NO_ENTITY)
     return {"wanted": wanted, "reply": ",".join(map(str, wanted))}
 
 
 def _relations(row: Row) -> Added:
-    """The prompt asks for &&NOREL&& where there is none, and yet lm-eval's shots say &&NOENT&&."""
     cell = row.cell("relations") or []
     pairs = [_texts(pair, "relations") for pair in (cell if isinstance(cell, list) else [cell])]
     if not all(len(pair) == 2 for pair in pairs):
         raise RowError("a relation is no pair of a result and a test")
-    wanted = _joined(pairs, NO_ENTITY)
+    wanted = _join_pairs(
+        pairs, NO_ENTITY
+    )  # as lm-eval's shots say, though its prompt asks &&NOREL&&
     return {"wanted": wanted, "reply": "%".join(map(str, wanted))}
 
 
-def _joined(pairs: Sequence[Sequence[str]], nothing: str) -> list[Cell]:
+def _join_pairs(pairs: Sequence[Sequence[str]], nothing: str) -> list[Cell]:
     return ["$".join(pair) for pair in pairs] or [nothing]
 
 
-def _prepared(
-    prepare: Callable[[Row], Added],
-    needs: Sequence[str],
-    task: Task,
-    source: Source,
-    read: ReadTable,
-) -> tuple[Table, list[str]]:
-    table, warnings = read_ordinary(task, source, read)
-    for column in needs:
-        table.require(column, remedy=f'prepare = "{task.prepare}" needs it')
-    rows, added = [], dict[str, Cell]()
-    for row in table.rows:
-        try:
-            added |= (own := prepare(row))
-            rows.append(replace(row, cells={**row.cells, **own}))
-        except RowError as error:
-            rows.append(replace(row, problem=str(error)))
-    if not added:
-        usable_rows(replace(table, rows=rows), lambda row: row.cell(None))  # says why none is
-    return Table(table.path, tuple(dict.fromkeys([*table.columns, *added])), rows), warnings
-
-
 def _reader(prepare: Callable[[Row], Added], needs: str, optional: str = "") -> Reader:
+    """Make a reader that adds the columns of `prepare` to a table with the columns it `needs`."""
     names = needs.split()
+
+    def read_table(task: Task, source: Source, header: Sequence[str]) -> tuple[Table, list[str]]:
+        table, warnings = read_files(task, source, header)
+        for column in names:
+            table.require(column, remedy=f'prepare = "{task.prepare}" needs it')
+        rows, added = [], dict[str, Cell]()
+        for row in table.rows:
+            try:
+                added |= (cells := prepare(row))
+                rows.append(replace(row, cells={**row.cells, **cells}))
+            except RowError as error:
+                rows.append(replace(row, problem=str(error)))
+        if not added:
+            usable_rows(table, prepare)  # raises, and says why no row can be used
+        return Table(table.path, tuple(dict.fromkeys([*table.columns, *added])), rows), warnings
+
     return Reader(
-        partial(_prepared, prepare, names),
-        own_columns=lambda table: {"made from": [*names, *filter(table.find, optional.split())]},
-        own_names=names,
+        read_table,
+        extra_columns=lambda table: {"made from": [*names, *filter(table.find, optional.split())]},
+        header=names,
     )
 
 
-PREPARING = {
+PREPARING_READERS = {
     "arc": _reader(_arc, "instruction option_a option_b option_c option_d", "option_e"),
     "hellaswag": _reader(_hellaswag, "activity_label ctx_a ctx_b endings"),
     "xcopa": _reader(_xcopa, "premise question choice1 choice2"),

@@ -1,22 +1,17 @@
 """The readers that a task file can name as its `prepare`."""
 
-from functools import partial
+from pagella.benchmarks.evalita.ami import read_ami
+from pagella.benchmarks.evalita.gxg import read_gxg
+from pagella.benchmarks.evalita.sentipolc import read_test_or_table
+from pagella.benchmarks.invalsi.questions import EXAM_READERS
+from pagella.benchmarks.preparing import PREPARING_READERS
+from pagella.task.layout import Reader
 
-from pagella.benchmarks.evalita import ami, gxg, sentipolc
-from pagella.benchmarks.invalsi import questions
-from pagella.benchmarks.preparing import PREPARING
-from pagella.task.read import Reader
-
-_EXAM = partial(
-    Reader, own_columns=questions.own_columns, own_names=questions.NAMES, cells=questions.CELLS
-)
 READERS = {
     "": Reader(),
-    "exam": _EXAM(items=partial(questions.read_questions, questions.ANY_EXAM)),
-    "invalsi": _EXAM(items=partial(questions.read_questions, questions.INVALSI)),
-    "olimpiadi": _EXAM(items=partial(questions.read_questions, questions.OLIMPIADI)),
-    "ami": Reader(table=ami.read_ami),
-    "gxg": Reader(table=gxg.read_gxg),
-    "sentipolc": Reader(table=sentipolc.read_any),
-    **PREPARING,
+    **EXAM_READERS,
+    "ami": Reader(read_ami),
+    "gxg": Reader(read_gxg),
+    "sentipolc": Reader(read_test_or_table),
+    **PREPARING_READERS,
 }

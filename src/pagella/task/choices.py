@@ -1,4 +1,4 @@
-"""A question's options: printed inside it, or listed apart in the many ways that files do."""
+"""Find a question's options, whether they are printed inside it or listed in another cell."""
 
 import ast
 import re
@@ -15,17 +15,17 @@ _MARKS = (
     re.compile(r"(?<!\S)\(?([A-Z])[.):](?=\s)"),  # all on one line
     re.compile(r"(?<!\S)\(?([a-z])[.)](?=\s)"),
 )
-_OWN_LETTER = re.compile(r"\(?([A-Z])[.):,]\s*|\(?([a-z])[.)]\s+")
+_LEADING_LETTER = re.compile(r"\(?([A-Z])[.):,]\s*|\(?([a-z])[.)]\s+")
 # The fields of an option that is an object.
-_TEXT = (
+_TEXT_FIELDS = (
     *("text", "testo", "option", "opzione", "choice", "scelta", "alternativa"),
     *("answer", "risposta", "content", "contenuto", "value", "valore"),
 )
-_LABEL = ("label", "letter", "lettera", "etichetta", "key", "id")
+_LABEL_FIELDS = ("label", "letter", "lettera", "etichetta", "key", "id")
 
 
 def inline_options(text: str) -> tuple[Span, ...]:
-    """Where each option's words are, in the longest (and then last) run A, B, C... of marks."""
+    """Find each option's text, in the longest (and then last) run A, B, C... of marks."""
     best: list[re.Match[str]] = []
     for pattern in _MARKS:
         run: list[re.Match[str]] = []
@@ -41,16 +41,17 @@ def inline_options(text: str) -> tuple[Span, ...]:
         if len(longest) > max(len(best), 1):
             best = longest
     ends = [mark.start() for mark in best[1:]] + [len(text)]
-    return tuple(_trimmed(text, mark.end(), end) for mark, end in zip(best, ends, strict=False))
+    return tuple(_strip_span(text, mark.end(), end) for mark, end in zip(best, ends, strict=False))
 
 
 def without_options(text: str, spans: Sequence[Span]) -> str:
+    """Return the text before the first option's letter."""
     before = text[: spans[0][0]].rstrip().rstrip(".):,")
     return before[:-1].rstrip("(").rstrip()
 
 
 def with_options(stem: str, options: Sequence[str]) -> tuple[str, tuple[Span, ...]]:
-    """The question followed by a line `A. text` for each option."""
+    """Append a line `A. text` for each option, and return the spans of those texts."""
     text, spans = stem, []
     for letter, option in zip(ascii_uppercase, options, strict=False):
         text += f"\n{letter}. {option}"
@@ -59,40 +60,40 @@ def with_options(stem: str, options: Sequence[str]) -> tuple[str, tuple[Span, ..
 
 
 def listed_options(cell: Cell) -> list[str]:
-    """From a list, an object keyed by letter, or either of them typed into a cell."""
+    """Read options from a list, an object keyed by letter, or either typed into a cell."""
     if isinstance(cell, dict):
         cell = cell["text"] if "text" in cell else [{key: text} for key, text in cell.items()]
     if not isinstance(cell, list):
-        return _typed_options(cell_text(cell, "the options"))
-    pairs = [labelled(option) for option in cell]
+        return _parse_options(cell_text(cell, "the options"))
+    pairs = [split_label(option) for option in cell]
     labels = [label.upper() for label, _ in pairs]
     if sorted(labels) == list(ascii_uppercase[: len(pairs)]):
         pairs.sort(key=lambda pair: pair[0].upper())
     elif pairs and all(len(label) == 1 and label.isalpha() for label in labels):
         raise RowError("its options are not lettered A, B, C... without a gap")
-    return checked_options([text for _, text in pairs])
+    return clean_options([text for _, text in pairs])
 
 
-def own_letters(cell: Cell) -> tuple[str, tuple[str, ...]]:
-    """A task file's list of choices as it stands, and its letters if they skip one."""
+def letters_and_choices(cell: Cell) -> tuple[str, tuple[str, ...]]:
+    """Read a list of choices as it stands, after its letters if they are not A, B, C..."""
     if isinstance(cell, dict) and isinstance(cell.get("text"), list):
         cell = cell["text"]
     if not isinstance(cell, list):
         return "", tuple(listed_options(cell))
-    pairs = list(map(labelled, cell))
+    pairs = list(map(split_label, cell))
     letters = "".join(label.upper() for label, _ in pairs if len(label) == 1 and label.isalpha())
-    is_own = len(set(letters)) == len(pairs) and letters != ascii_uppercase[: len(pairs)]
-    return letters * is_own, tuple(text for _, text in pairs)
+    are_unusual = len(set(letters)) == len(pairs) and letters != ascii_uppercase[: len(pairs)]
+    return letters if are_unusual else "", tuple(text for _, text in pairs)
 
 
-def twin_letters(texts: Sequence[str], place: int) -> tuple[str, ...]:
-    """The letters of the options that have this one's words, if there are several."""
-    letters = tuple(ascii_uppercase[n] for n, text in enumerate(texts) if text == texts[place])
+def twin_letters(texts: Sequence[str], position: int) -> tuple[str, ...]:
+    """Return the letters of the options that have this one's text, if there are several."""
+    letters = tuple(ascii_uppercase[n] for n, text in enumerate(texts) if text == texts[position])
     return letters if len(letters) > 1 else ()
 
 
-def checked_options(texts: Sequence[str]) -> list[str]:
-    """Without the empty ones at the end, and without letters of their own."""
+def clean_options(texts: Sequence[str]) -> list[str]:
+    """Drop the empty options at the end, and the letters that the options start with."""
     options = list(texts)
     while options and not options[-1]:
         options.pop()
@@ -100,23 +101,23 @@ def checked_options(texts: Sequence[str]) -> list[str]:
         raise RowError("an option is empty, so the later letters are in doubt")
     if len(options) > len(ascii_uppercase):
         raise RowError("it has more options than there are letters")
-    marks = [_OWN_LETTER.match(option) for option in options]
-    own = "".join((mark[1] or mark[2]).upper() for mark in marks if mark)
-    if own == ascii_uppercase[: len(options)]:
+    marks = [_LEADING_LETTER.match(option) for option in options]
+    letters = "".join((mark[1] or mark[2]).upper() for mark in marks if mark)
+    if letters == ascii_uppercase[: len(options)]:
         bare = [mark.string[mark.end() :] for mark in marks if mark]
         return bare if all(bare) else options
     return options
 
 
-def labelled(option: Cell) -> tuple[str, str]:
-    """An option's own letter, if it has one, and its text."""
+def split_label(option: Cell) -> tuple[str, str]:
+    """Split an option into its label, which may be empty, and its text."""
     fields = (
         {column_name(k): part for k, part in option.items()} if isinstance(option, dict) else {}
     )
-    named = [name for name in _TEXT if name in fields]
-    others = [name for name in fields if name not in _LABEL]
+    named = [name for name in _TEXT_FIELDS if name in fields]
+    others = [name for name in fields if name not in _LABEL_FIELDS]
     if named or (len(others) == 1 and len(fields) > 1):
-        label = next((fields[name] for name in _LABEL if name in fields), "")
+        label = next((fields[name] for name in _LABEL_FIELDS if name in fields), "")
         return str(label), cell_text(fields[(named or others)[0]], "an option")
     if isinstance(option, dict) and len(option) == 1:
         [(label, text)] = option.items()
@@ -124,21 +125,21 @@ def labelled(option: Cell) -> tuple[str, str]:
     return "", cell_text(option, "an option")
 
 
-def _typed_options(text: str) -> list[str]:
+def _parse_options(text: str) -> list[str]:
     if not text:
         return []
     if text.startswith(("[", "{")):
-        return listed_options(literal(text))
+        return listed_options(parse_literal(text))
     if spans := inline_options(text):
-        return checked_options([text[start:end] for start, end in spans])
+        return clean_options([text[start:end] for start, end in spans])
     for separator in "\n|;":
         if separator in text:
-            return checked_options([part.strip() for part in text.split(separator)])
+            return clean_options([part.strip() for part in text.split(separator)])
     raise RowError("its options cannot be told apart; put each on a line, or in a column")
 
 
-def literal(text: str) -> Cell:
-    """The list or the object that is typed into a cell."""
+def parse_literal(text: str) -> Cell:
+    """Parse a list or an object that is typed into a cell."""
     try:
         return _as_cell(ast.parse(text, mode="eval").body, text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -146,7 +147,7 @@ def literal(text: str) -> Cell:
 
 
 def _as_cell(node: ast.expr | None, source: str) -> Cell:
-    """A JSON or Python literal, as pandas writes them, with numbers as they were spelt."""
+    """Convert a JSON or Python literal, as pandas writes them. Numbers stay as written."""
     match node:
         case ast.List(elts=parts) if len(parts) != 1:  # numpy omits the commas, which joins them
             return [_as_cell(part, source) for part in parts[: len(ascii_uppercase) + 1]]
@@ -160,7 +161,7 @@ def _as_cell(node: ast.expr | None, source: str) -> Cell:
     raise ValueError(node)
 
 
-def _trimmed(text: str, start: int, end: int) -> Span:
+def _strip_span(text: str, start: int, end: int) -> Span:
     words = text[start:end]
     start += len(words) - len(words.lstrip())
     return start, start + len(words.strip())

@@ -1,42 +1,41 @@
-"""Which column plays which role. Each role has just one that fits, or the user is asked."""
+"""Find the column that plays each role. If several could, the user is asked to choose."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
 from pagella.core.errors import InputError, listing
+from pagella.core.task import Task
 from pagella.data.tables import Row, RowError, Table, column_name, read_table
-from pagella.task.labels import Label
-from pagella.task.templates import role_of
+from pagella.task.labels import Label, labels_of
 
-Roles = Mapping[str, Sequence[str]]  # the names that each goes by
+Roles = Mapping[str, Sequence[str]]  # the column names of each role
 ID = ("id", "idtwitter", "idx", "qid", "question_id", "id_domanda")
 _ID_AS_FLOAT = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:e\+?\d\d?)?", re.IGNORECASE)
 
 
-def read_headerless(
-    files: Sequence[Path],
-    expected: Collection[str],
-    layouts: Sequence[Sequence[str]],
-    label: Label | None,
+def read_in_layouts(
+    task: Task, files: Sequence[Path], header: Collection[str], layouts: Sequence[Sequence[str]]
 ) -> Table:
-    """Read a table by its header or, without one, in the layout that finds classes in it."""
-    for layout in layouts if len(layouts) > 1 else ():
-        with suppress(InputError):  # a wrong layout may suggest a wrong separator
-            table = read_table(files, expected, layout)
-            # The first after the id, since another label's column may have the same classes.
-            classed = (name for name in table.columns[1:] if label and holds(table, name, label))
-            if label and next(classed, None) == label.name:
-                return table
-    return read_table(files, expected, layouts[0] if layouts else ())
+    """Read a table by its header or, without one, in the layout that puts the classes right."""
+    if len(layouts) > 1 and task.prompts[0].labels:
+        label = labels_of(task, task.prompts[0])[0]
+        for layout in layouts:
+            with suppress(InputError):  # a wrong layout may suggest a wrong separator
+                table = read_table(files, header, layout)
+                # The first after the id, since another label's column may have the same classes.
+                columns = (name for name in table.columns[1:] if holds_classes(table, name, label))
+                if next(columns, None) == label.name:
+                    return table
+    return read_table(files, header, layouts[0] if layouts else ())
 
 
-def holds(table: Table, column: str, label: Label) -> bool:
-    """Whether most of its cells name a class."""
-    classed = sum(label.find(str(row.cells.get(column))) is not None for row in table.rows)
-    return 2 * classed > len(table.rows)
+def holds_classes(table: Table, column: str, label: Label) -> bool:
+    """Whether most of a column's cells name a class."""
+    count = sum(label.find(str(row.cells.get(column))) is not None for row in table.rows)
+    return 2 * count > len(table.rows)
 
 
 def find_columns(
@@ -45,22 +44,21 @@ def find_columns(
     named: Mapping[str, str],
     fits: Callable[[str, str], bool] = lambda role, column: True,
 ) -> dict[str, str]:
-    """The column of each role that has one. `named` are those that --column settled."""
-    found = {
+    """Map roles to their columns. `named` come from --column, and `fits` breaks a tie."""
+    assigned = {
         role: table.require(name, remedy=f"correct --column {role}={name}")
         for role, name in named.items()
         if role in roles
     }
     for role, names in roles.items():
-        if role in found:
+        if role in assigned:
             continue
-        taken = set(found.values())
         free = [
             column
             for column in dict.fromkeys(filter(None, map(table.find, names)))
-            if not any(_overlap(column, other) for other in taken)
+            if not any(_overlap(column, other) for other in assigned.values())
         ]
-        filled = _distinct(table, [column for column in free if has_content(table, column)])
+        filled = _drop_duplicates(table, [column for column in free if has_content(table, column)])
         # A name that another role goes by, as `text` does, yields to one that is this role's alone.
         shared = {column_name(name) for other in roles.keys() - {role} for name in roles[other]}
         candidates = [column for column in filled if column not in shared] or filled or free[:1]
@@ -72,13 +70,8 @@ def find_columns(
                 f"choose one, as in --column {role}={candidates[-1]}."
             )
         if candidates:
-            found[role] = candidates[0]
-    return found
-
-
-def unused_columns(table: Table, used: Iterable[str]) -> list[str]:
-    roots = {each for name in map(column_name, used) for each in (name, role_of(name))}
-    return [name for name in table.columns if name not in roots and has_content(table, name)]
+            assigned[role] = candidates[0]
+    return assigned
 
 
 def has_content(table: Table, column: str) -> bool:
@@ -86,26 +79,26 @@ def has_content(table: Table, column: str) -> bool:
 
 
 def read_id(row: Row, column: str | None) -> str:
-    """An id as digits, even if a spreadsheet has made it `5014366382.0` or `5.2847E+17`."""
+    """Read an id as digits, even if a spreadsheet has made it `5014366382.0` or `5.2847E+17`."""
     try:
-        written = row.text(column)
+        text = row.text(column)
     except RowError:
         if row.problem:
             raise
         return str(row.cell(column))  # such as a date
-    if written.isdecimal() or not _ID_AS_FLOAT.fullmatch(written) or written.isalnum():
-        return written
-    number = Decimal(written.replace(",", "."))
-    return str(int(number)) if number == int(number) else written
+    if text.isdecimal() or not _ID_AS_FLOAT.fullmatch(text) or text.isalnum():
+        return text
+    number = Decimal(text.replace(",", "."))
+    return str(int(number)) if number == int(number) else text
 
 
 def _overlap(one: str, other: str) -> bool:
-    """`answers` and `answers.text` do; `question.stem` and `question.choices` do not."""
+    """Whether one column is the other or a part of it, as `answers.text` is of `answers`."""
     return one == other or one.startswith(other + ".") or other.startswith(one + ".")
 
 
-def _distinct(table: Table, columns: Sequence[str]) -> list[str]:
-    """Columns with the same cells are no choice, and nor is an object beside its own field."""
+def _drop_duplicates(table: Table, columns: Sequence[str]) -> list[str]:
+    """Drop a column that repeats another's cells, and an object whose field is listed too."""
     if len(columns) < 2:
         return list(columns)
     rows = [row for row in table.rows if not row.problem]

@@ -1,4 +1,4 @@
-"""Options that say for themselves which is right, as `{"testo": "2", "corretta": true}`."""
+"""Take the gold from options that carry a flag, as `{"testo": "2", "corretta": true}`."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from pagella.data.tables import Cell, Row, RowError, Table, Unreadable, column_name
-from pagella.task.choices import labelled, literal
+from pagella.task.choices import parse_literal, split_label
 from pagella.task.golds import flag_value
 
 _IS = r"(?:is|e|è|risposta|opzione)?_?"
@@ -20,62 +20,57 @@ _WRONG = re.compile(
 )
 
 
-def flagged_column(table: Table) -> str | None:
-    """The column in which most rows have such options."""
-    sound = [row for row in table.rows if not row.problem]
+def find_column(table: Table) -> str | None:
+    """Find the column in which most rows have flagged options."""
+    rows = [row for row in table.rows if not row.problem]
     for column in table.columns:
-        if 2 * sum(_flagged(row.cell(column)) is not None for row in sound) > len(sound):
+        if 2 * sum(_read_flags(row.cell(column)) is not None for row in rows) > len(rows):
             return column
     return None
 
 
-def gold_column(column: str) -> str:
-    return f"flag_in_{column}"
-
-
-def with_golds(table: Table, column: str, as_letters: bool) -> Table:
-    """The table with plain options in that column, and the flagged ones in a new gold column."""
+def add_gold_column(table: Table, column: str, as_letters: bool) -> Table:
+    """Leave plain options in the column, and put the right ones in a new, last column."""
+    gold_column = f"flag_in_{column}"
 
     def split(row: Row) -> Row:
-        if row.problem:
-            return row
-        options = _flagged(row.cell(column)) or []
-        right = [place for place, (_, is_right) in enumerate(options) if is_right]
-        gold: Cell = [options[place][0] for place in right]
-        if as_letters:
+        options = _read_flags(row.cell(column)) or []
+        right = [position for position, (_, is_right) in enumerate(options) if is_right]
+        gold: Cell = [options[position][0] for position in right]
+        if not right:
+            gold = Unreadable("marks no option as right")
+        elif as_letters and len(right) > 1:
             gold = Unreadable("marks several options, and only one can be chosen")
-            gold = ascii_uppercase[right[0] : right[0] + 1] if len(right) == 1 else gold
-        cells: dict[str, Cell] = {
-            column: [text for text, _ in options] or row.cell(column),
-            gold_column(column): gold if right else Unreadable("marks no option as right"),
-        }
-        return replace(row, cells={**row.cells, **cells})
+        elif as_letters:
+            gold = ascii_uppercase[right[0] : right[0] + 1]
+        texts: Cell = [text for text, _ in options] or row.cell(column)
+        return replace(row, cells={**row.cells, column: texts, gold_column: gold})
 
-    columns = (*table.columns, gold_column(column))
-    return replace(table, columns=columns, rows=list(map(split, table.rows)))
+    rows = [row if row.problem else split(row) for row in table.rows]
+    return replace(table, columns=(*table.columns, gold_column), rows=rows)
 
 
-def _flagged(cell: Cell) -> list[tuple[str, bool]] | None:
-    """Each option's text and whether it is right, in the order of their letters, if any."""
+def _read_flags(cell: Cell) -> list[tuple[str, bool]] | None:
+    """Return each option's text and whether it is right, in the order of any letters."""
     with suppress(RowError):
         if isinstance(cell, str) and cell.startswith(("[{", "[ {")):
-            cell = literal(cell)
-        options = _objects(cell)
-        if not (flag := _flag_field(options)):
+            cell = parse_literal(cell)
+        options = _read_objects(cell)
+        if not (flag := _find_flag_field(options)):
             return None
-        found = []
+        flagged = []
         for option in options:
             rest = {name: part for name, part in option.items() if name != flag}
             is_set = bool(flag_value(str(option.get(flag, ""))))
-            found.append((*labelled(rest), is_set != bool(_WRONG.fullmatch(flag))))
-        if all(len(letter) == 1 and letter.isalpha() for letter, _, _ in found):
-            found.sort(key=lambda option: option[0].upper())
-        return [(text, is_right) for _, text, is_right in found]
+            flagged.append((*split_label(rest), is_set != bool(_WRONG.fullmatch(flag))))
+        if all(len(letter) == 1 and letter.isalpha() for letter, _, _ in flagged):
+            flagged.sort(key=lambda option: option[0].upper())
+        return [(text, is_right) for _, text, is_right in flagged]
     return None
 
 
-def _objects(cell: Cell) -> list[dict[str, Cell]]:
-    """From a list of objects, an object of them by letter, or the Hub's object of lists."""
+def _read_objects(cell: Cell) -> list[dict[str, Cell]]:
+    """Read options from a list of objects, an object of them, or the Hub's object of lists."""
     parts = list(cell.values()) if isinstance(cell, dict) else cell
     if not isinstance(parts, list):
         return []
@@ -88,7 +83,7 @@ def _objects(cell: Cell) -> list[dict[str, Cell]]:
     return [{column_name(name): part for name, part in fields.items()} for fields in objects]
 
 
-def _flag_field(options: list[dict[str, Cell]]) -> str | None:
+def _find_flag_field(options: list[dict[str, Cell]]) -> str | None:
     def holds_a_flag(option: Mapping[str, Cell], name: str) -> bool:
         return not option.get(name) or flag_value(str(option[name])) is not None
 

@@ -1,4 +1,4 @@
-"""Reading golds. For multiple choice, one reading holds for the whole column."""
+"""Read golds as files write them. In multiple choice, one reading holds for the whole column."""
 
 import re
 from collections.abc import Sequence
@@ -28,22 +28,22 @@ _INDEX = re.compile(r"(\d{1,2})(?:[.,]0)?")
 _CLOSE = 0.95
 
 
-def answers_in(cell: Cell, column: str, verbatim: bool = False) -> list[str]:
-    """Each answer that counts. In SQuAD's layouts they are the cell's texts."""
-    if isinstance(cell, dict) and "text" in cell:
+def read_answers(cell: Cell, column: str, verbatim: bool = False, cut: bool = True) -> list[str]:
+    """Read each answer that a gold accepts. With `cut`, a worked solution gives just its result."""
+    if isinstance(cell, dict) and "text" in cell:  # as in SQuAD
         cell = cell["text"]
     parts = cell if isinstance(cell, list) else [cell]
     if any(isinstance(part, list) for part in parts):
         raise RowError("its gold has several parts")
-    texts = (part.get("text", part) if isinstance(part, dict) else unstyled(part) for part in parts)
-    if verbatim:
-        return list(filter(None, (as_written(cell_text(text, column)) for text in texts)))
-    found = (italian.final_answer(cell_text(text, column)) for text in texts)
-    return list(dict.fromkeys(filter(None, found)))
+    cells = (part.get("text", part) if isinstance(part, dict) else unstyled(part) for part in parts)
+    texts = [cell_text(part, column) for part in cells]
+    texts = list(map(as_written, texts)) if verbatim else texts
+    answers = filter(None, map(italian.final_answer, texts) if cut else texts)
+    return list(answers if verbatim else dict.fromkeys(answers))
 
 
 def form_of(golds: Sequence[str]) -> Form:
-    """Of a question without options."""
+    """Infer from its golds how a question without options is answered."""
     if all(map(truth_value, golds)):
         return "truth"
     is_number = all(_NUMBER.fullmatch(gold) or italian.plain_number(gold) for gold in golds)
@@ -60,12 +60,12 @@ def yes_or_no(gold: str) -> bool | None:
 
 
 def zero_or_one(gold: str) -> str | None:
-    """The truth value of 0 or 1, where they stand for false and true."""
-    return {"0": "falso", "1": "vero"}.get(_as_number(gold))
+    """Read 0 as false and 1 as true."""
+    return {"0": "falso", "1": "vero"}.get(_normalise_number(gold))
 
 
 def flag_value(text: str) -> bool | None:
-    """A cell that says yes or no in any way: `true`, `1`, `sì`, or a cross."""
+    """Read a cell that says yes or no in any way: `true`, `1`, `sì`, or a cross."""
     if truth := truth_value(text) or zero_or_one(text):
         return truth == "vero"
     return True if text.casefold() == "x" else yes_or_no(text)
@@ -75,12 +75,12 @@ def is_about_spelling(question: str) -> bool:
     return bool(_ABOUT_SPELLING.search(question))
 
 
-def spellings_of_yes(gold: str, question: str, answers_no: bool) -> tuple[str, ...]:
-    """The other answers that count where the gold is a yes, as `Sì` does for `SI`.
+def spellings_of_yes(gold: str, question: str, has_no: bool) -> tuple[str, ...]:
+    """Return the other answers that count where the gold is a yes, as `Sì` does for `SI`.
 
     `si` is also a pronoun. It is a yes in capitals, or where another gold of the file is `no`.
     """
-    is_yes = yes_or_no(gold) and (answers_no or gold.isupper())
+    is_yes = yes_or_no(gold) and (has_no or gold.isupper())
     return ("sì", "si") if is_yes and not is_about_spelling(question) else ()
 
 
@@ -89,9 +89,9 @@ def asks_yes_or_no(accepted: Sequence[str]) -> bool:
     return {"sì", "si"} <= {*accepted} or all(yes_or_no(gold) is False for gold in accepted)
 
 
-def matching_text(gold: str, options: Sequence[str]) -> int | None:
-    """Letter case counts first, since a spelling question may turn on it."""
-    for form in (str, _loose, _as_number):
+def find_option(gold: str, options: Sequence[str]) -> int | None:
+    """Find the option that has the gold's text. Case counts first, for questions on spelling."""
+    for form in (str, _normalise_text, _normalise_number):
         forms = [form(option) for option in options]
         if form(gold) in forms:
             return forms.index(form(gold))
@@ -103,16 +103,17 @@ def matching_text(gold: str, options: Sequence[str]) -> int | None:
 
 
 def gold_position(gold: str, options: Sequence[str], reading: GoldReading) -> int | None:
+    """Find the option that a gold names, when it is read as a letter, a text or an index."""
     if (listed := _LIST_OF_ONE.fullmatch(gold)) and gold not in options:
         gold = listed[2].strip()
     if reading == "text":
-        return matching_text(gold, options)
+        return find_option(gold, options)
     if reading == "letter":
         if not (letter := _LETTER.fullmatch(gold)):
             return None
         position = ascii_uppercase.index(letter[1].upper())
         # In `B. Manzoni`, B is the option's letter only if the option says Manzoni.
-        if letter[2] and matching_text(letter[2], options[position : position + 1]) is None:
+        if letter[2] and find_option(letter[2], options[position : position + 1]) is None:
             return None
     elif index := _INDEX.fullmatch(gold):
         position = int(index[1]) - (reading == "index1")
@@ -121,20 +122,20 @@ def gold_position(gold: str, options: Sequence[str], reading: GoldReading) -> in
     return position if 0 <= position < len(options) else None
 
 
-def settle_reading(
+def infer_reading(
     path: Path, rows: Sequence[tuple[str, Sequence[str]]], other_remedy: str = ""
 ) -> GoldReading:
-    """The reading that fits the most (gold, options), unless a rival would change an answer."""
+    """Pick the reading that fits most (gold, options). Refuse if a close rival disagrees."""
     positions = {
         reading: [gold_position(gold, options, reading) for gold, options in rows]
         for reading in get_args(GoldReading)
     }
-    fits = {reading: len(rows) - found.count(None) for reading, found in positions.items()}
+    fits = {reading: len(rows) - matches.count(None) for reading, matches in positions.items()}
     best: GoldReading = max(fits, key=fits.__getitem__)
-    for rival, found in positions.items():
+    for rival, matches in positions.items():
         if fits[rival] < _CLOSE * fits[best]:
             continue
-        for (gold, _), one, other in zip(rows, positions[best], found, strict=True):
+        for (gold, _), one, other in zip(rows, positions[best], matches, strict=True):
             if one is not None and other is not None and one != other:
                 raise InputError(
                     f"In {path} the gold {gold!r} could mean option {ascii_uppercase[one]} or "
@@ -144,11 +145,11 @@ def settle_reading(
     return best
 
 
-def _loose(text: str) -> str:
+def _normalise_text(text: str) -> str:
     return " ".join(unstyled(text).casefold().split()).removesuffix(".")
 
 
-def _as_number(text: str) -> str:
-    """A spreadsheet may keep `2,50` as text in one cell, and as the number 2.5 in another."""
+def _normalise_number(text: str) -> str:
+    """Write `2,50` as `2.5`, since a spreadsheet may hold it as text here and a number there."""
     decimal = re.fullmatch(r"(-?\d+)[.,](\d{1,2})", text)
     return f"{decimal[1]}.{decimal[2]}".rstrip("0").rstrip(".") if decimal else text

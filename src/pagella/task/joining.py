@@ -1,4 +1,4 @@
-"""Matching a file of predictions to the data, by what the two share, and checking the match."""
+"""Match a file of predictions to the data, by what the two share, and check the match."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,295 +14,267 @@ from pagella.task.columns import ID, read_id
 from pagella.task.items import Item
 
 _ID_NAME = re.compile(r"(?:.*[_.-]|custom|uu?|gu|item|doc)?id|id_.*|key|chiave|codice")
-_NUMBERED = re.compile(r"(\D*)(\d{1,18})")
-_NOT_SHOWN = ("id", "type", "grade", "test")  # roles
-_TELLING = 10  # characters of a text, to know it inside another
+_ROLES_NOT_SHOWN = ("id", "type", "grade", "test")
+_MIN_QUOTE = 10  # characters of a text, to recognise it inside another
 _PROMPTS_CHECKED = 50  # each is searched for every item
+Match = dict[int, Row]  # a row of the predictions, by the number of the data's row
+
+
+@dataclass(frozen=True)
+class _Files:
+    """The two sides of a join."""
+
+    task: Task
+    dataset: Dataset[Item]
+    data: Table  # only the rows that the predictions may cover
+    predictions: Table
+    answers: Collection[str]  # the predictions' own columns, which play no part in the match
+    noun: str  # for a prediction, in messages
 
 
 @dataclass(frozen=True)
 class _Link:
     """A column of the data, and the column of the predictions that repeats it."""
 
-    name: str  # in the predictions
-    column: str  # in the data
-    ours: Mapping[int, str]  # by the number of the data's row
-    theirs: Sequence[str]  # in the order of the predictions
+    data_column: str
+    data_values: Mapping[int, str]  # by row
+    column: str
+    values: Sequence[str]  # in the order of the predictions
 
     @property
     def distinct(self) -> int:
-        return len(set(self.ours.values()))
+        return len(set(self.data_values.values()))
 
     @property
     def overlap(self) -> float:
         """The share of the predictions' values that the data has."""
-        known = set(self.ours.values()) - {""}
-        return sum(value in known for value in self.theirs) / len(self.theirs)
+        in_data = set(self.data_values.values()) - {""}
+        return sum(value in in_data for value in self.values) / len(self.values)
+
+    @property
+    def is_in_order(self) -> bool:
+        return list(self.data_values.values()) == self.values
 
 
 def join(
-    task: Task, table: Table, dataset: Dataset[Item], answers: Collection[str], noun: str
-) -> tuple[dict[int, Row], list[str]]:
-    """Each item's row of predictions, and warnings on how it was found.
+    task: Task, predictions: Table, dataset: Dataset[Item], answers: Collection[str], noun: str
+) -> tuple[Match, list[str]]:
+    """Find each item's row of predictions, and return them with warnings on how they were found."""
+    data = dataset.table
+    assert data is not None
+    if len(predictions.rows) != len(data.rows):
+        data = Table(data.path, data.columns, data.rows_in_use)
+    files = _Files(task, dataset, data, predictions, answers, noun)
+    roles = dataset.columns.keys() - {*task.gold, *_ROLES_NOT_SHOWN}
+    shown = {name for role in roles for name in dataset.columns[role].split(", ")}
+    links = list(_find_links(files))
+    keys = [link for link in links if link.overlap > 0.5]
+    keys.sort(key=lambda link: (-link.distinct, link.data_column not in shown))
 
-    Rows are matched by their number, an id, other columns that both files have, or position.
-    `answers` are the columns that hold the predictions, which play no part in the match.
-    """
-    assert dataset.table is not None
-    whole = len(table.rows) == len(dataset.table.rows)
-    data = dataset.table.rows if whole else dataset.table.rows_in_use
-    links = list(_links(task, table, dataset, data, answers))
-    by_id = _id_link(table, dataset, data, answers, noun)
-    shown = _shown_columns(task, dataset)
-    keys = sorted(
-        (link for link in links if link.overlap > 0.5),
-        key=lambda link: (-link.distinct, link.column not in shown),
-    )
-    has_a_key = bool(keys) and 2 * keys[0].distinct > len(data)
-    # An official layout has no room for a second key, and its scorer follows the file's order.
-    is_official = bool(task.submission and task.layouts)
-    ignores_ids = bool(task.submission and task.submission.by_position)
-
-    how, by_position = [], False
-    if table.find("row") and not dataset.table.find("row"):
-        rows = _by_number(table, len(dataset.table.rows), noun)
-    elif by_id and by_id.overlap:
-        rows = _by_value(table, dataset, [by_id, *keys], answers, is_official)
-    elif keys and not (len(table.rows) == len(data) and _only_confirm_the_order(keys)):
-        rows = _by_value(table, dataset, keys, answers, is_official)
-    elif by_id and by_id.column and not ignores_ids and not has_a_key:
-        rows = _by_value(table, dataset, [by_id], answers, is_official)  # which names the strangers
-    else:
-        rows, by_position = _by_position(table, dataset, data, has_a_key or ignores_ids), True
-        _check_prompts(table, dataset, rows, answers)
-        lacks = "has none of the data's ids" if by_id else "shares no id with the data"
-        how.append(f"{table.path.name} {lacks}, so it was matched by position.")
-    if missing := [item.row for item in dataset.items if item.row not in rows]:
+    match, warnings = _match(files, _find_id_link(files), keys)
+    if missing := [item.row for item in dataset.items if item.row not in match]:
         raise InputError(
-            f"{table.path} has no {noun} for row {listing(missing)}: add one for each."
+            f"{predictions.path} has no {noun} for row {listing(missing)}: add one for each."
         )
+    by_position = bool(warnings)
     # Other columns may differ under one name, as the gold's workings and the model's do.
-    for link in (link for link in links if link.column in shown):
-        how += _check(table, dataset, link, rows, by_position)
-    return rows, how
+    for link in (link for link in links if link.data_column in shown):
+        warnings += _check_texts(files, link, match, by_position)
+    return match, warnings
 
 
-def _values(rows: Sequence[Row], column: str) -> dict[int, str]:
-    return {row.number: " ".join(read_id(row, column).split()) for row in rows}
-
-
-def _shown_columns(task: Task, dataset: Dataset[Item]) -> set[str]:
-    roles = dataset.columns.keys() - {*task.gold, *_NOT_SHOWN}
-    return {name for role in roles for name in dataset.columns[role].split(", ")}
-
-
-def _links(
-    task: Task, table: Table, dataset: Dataset[Item], data: Sequence[Row], answers: Collection[str]
-) -> Iterator[_Link]:
-    """Columns that have the same name or role in both files, or that hold the same values."""
-    assert dataset.table is not None
-    sound = [row for row in data if not row.problem]
-    theirs = cache(lambda name: list(_values(table.rows, name).values()))
-    names = {column: task.columns.get(role, ()) for role, column in dataset.columns.items()}
-    apart = {*answers, *task.gold, *map(dataset.columns.get, task.gold)}
-    free = [name for name in table.columns if name not in apart]
-    for column in (name for name in dataset.table.columns if name not in apart):
-        ours = _values(sound, column)
-        for name in free:
-            link = _Link(name, column, ours, theirs(name))
+def _find_links(files: _Files) -> Iterator[_Link]:
+    """Pair the columns that have the same name or role in both files, or the same values."""
+    task, columns, data = files.task, files.dataset.columns, files.data
+    aliases = {column: task.columns.get(role, ()) for role, column in columns.items()}
+    excluded = {*files.answers, *task.gold, *map(columns.get, task.gold)}
+    values_of = cache(lambda name: _prediction_values(files, name))
+    for column in (column for column in data.columns if column not in excluded):
+        data_values = _data_values(files, column)
+        for name in (name for name in files.predictions.columns if name not in excluded):
+            link = _Link(column, data_values, name, values_of(name))
             if name == column:
                 yield link
-            elif 2 * link.distinct > len(sound) and name not in dataset.table.columns:
-                is_alias = name in names.get(column, ()) or _ID_NAME.fullmatch(name)
+            elif name not in data.columns and 2 * link.distinct > len(data_values):
+                is_alias = name in aliases.get(column, ()) or _ID_NAME.fullmatch(name)
                 if link.overlap > 0.5 if is_alias else _is_a_copy(link):
                     yield link
 
 
+def _data_values(files: _Files, column: str) -> dict[int, str]:
+    rows = (row for row in files.data.rows if not row.problem)
+    return {row.number: " ".join(read_id(row, column).split()) for row in rows}
+
+
+def _prediction_values(files: _Files, column: str) -> list[str]:
+    return [" ".join(read_id(row, column).split()) for row in files.predictions.rows]
+
+
 def _is_a_copy(link: _Link) -> bool:
     """Whether a column of another name has the data's values, and does not just count its rows."""
-    numbers = [int(value) for value in link.theirs if re.fullmatch(r"\d{1,18}", value)]
-    counts = bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(link.theirs)))
-    return not counts and not Counter(link.theirs) - Counter(link.ours.values())
+    numbers = [int(value) for value in link.values if re.fullmatch(r"\d{1,18}", value)]
+    counts = bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(link.values)))
+    return not counts and not Counter(link.values) - Counter(link.data_values.values())
 
 
-def _id_link(
-    table: Table, dataset: Dataset[Item], data: Sequence[Row], answers: Collection[str], noun: str
-) -> _Link | None:
-    """The column that holds most of the data's ids. For classes, row numbers stand in for ids."""
-    own = dataset.columns.get("id", "")
-    if not own and noun == "reply":
+def _find_id_link(files: _Files) -> _Link | None:
+    """Find the column with most of the data's ids. For classes, row numbers stand in for ids."""
+    column = files.dataset.columns.get("id", "")
+    if not column and files.noun == "reply":
         return None
-    sound = [row for row in data if not row.problem]
-    ids = {number: id or str(number) for number, id in _values(sound, own).items()}
-    assert dataset.table is not None
-    others = set(dataset.table.columns) - {own}  # such as the id of a passage
-    names = [name for name in _id_columns(table, own) if name not in {*answers, *others}]
-    links = [_Link(name, own, ids, list(_values(table.rows, name).values())) for name in names]
-    if not links:
+    ids = {number: id or str(number) for number, id in _data_values(files, column).items()}
+    excluded = {*files.answers} | {*files.data.columns} - {column}  # such as a passage's id
+    names = [name for name in _id_columns(files.predictions, column) if name not in excluded]
+    if not (links := [_Link(column, ids, name, _prediction_values(files, name)) for name in names]):
         return None
-    best = max(links, key=lambda link: len(set(link.theirs) & set(ids.values())))
+    best = max(links, key=lambda link: len(set(link.values) & set(ids.values())))
     for rival in links:
-        if rival.theirs != best.theirs and sorted(rival.theirs) == sorted(best.theirs):
+        if rival.values != best.values and sorted(rival.values) == sorted(best.values):
             raise InputError(
-                f"In {table.path}, both {best.name} and {rival.name} could hold the data's ids, "
-                "and they differ: drop the one that does not."
+                f"In {files.predictions.path}, both {best.column} and {rival.column} could hold "
+                "the data's ids, and they differ: drop the one that does not."
             )
     return best
 
 
-def _id_columns(table: Table, own: str = "") -> list[str]:
-    likely = filter(_ID_NAME.fullmatch, table.columns)
-    return list(dict.fromkeys(filter(None, map(table.find, [own, *ID, *likely]))))
+def _id_columns(table: Table, preferred: str = "") -> list[str]:
+    names = [preferred, *ID, *filter(_ID_NAME.fullmatch, table.columns)]
+    return list(dict.fromkeys(filter(None, map(table.find, names))))
 
 
-def _only_confirm_the_order(keys: Sequence[_Link]) -> bool:
-    """Whether columns that cannot tell all rows apart are the same in both files, row by row."""
-    together = list(zip(*(link.ours.values() for link in keys), strict=True))
-    in_order = all(list(link.ours.values()) == link.theirs for link in keys)
-    return in_order and len(set(together)) < len(together)
+def _match(files: _Files, ids: _Link | None, keys: Sequence[_Link]) -> tuple[Match, list[str]]:
+    """Match by row number, by id, by other shared columns or, with a warning, by position."""
+    if files.predictions.find("row") and not files.data.find("row"):
+        return _match_by_number(files), []
+    if ids and ids.overlap:
+        return _match_by_value(files, [ids, *keys]), []
+    if keys and not _only_confirm_the_order(files, keys):
+        return _match_by_value(files, keys), []
+    is_order_trusted = bool(keys) and 2 * keys[0].distinct > len(files.data.rows)
+    is_order_trusted |= bool(files.task.submission and files.task.submission.by_position)
+    if ids and ids.data_column and not is_order_trusted:
+        return _match_by_value(files, [ids]), []  # which refuses, and names the unknown ids
+    match = _match_by_position(files, is_order_trusted)
+    _check_prompts(files, match)
+    reason = "has none of the data's ids" if ids else "shares no id with the data"
+    return match, [f"{files.predictions.path.name} {reason}, so it was matched by position."]
 
 
-def _by_position(
-    table: Table, dataset: Dataset[Item], data: Sequence[Row], is_confirmed: bool
-) -> dict[int, Row]:
-    if len(table.rows) != len(data):
-        raise InputError(
-            f"{dataset.source.name} has {len(data):,} rows and {table.path} has "
-            f"{len(table.rows):,}, so they cannot be matched by position: add a column called row."
-        )
-    for name in () if is_confirmed else _id_columns(table):
-        found = [_NUMBERED.fullmatch(value) for value in _values(table.rows, name).values()]
-        numbered = [(match[1], int(match[2])) for match in found if match]
-        is_series = len(set(numbered)) == len(found) and len({word for word, _ in numbered}) == 1
-        if is_series and numbered != sorted(numbered):
+def _match_by_number(files: _Files) -> Match:
+    assert files.dataset.table is not None
+    table, size, numbers = files.predictions, len(files.dataset.table.rows), []
+    for row in table.rows:
+        number = re.fullmatch(r"(\d{1,9})(?:[.,]0)?", row.text("row"))
+        if not number or not 1 <= int(number[1]) <= size:
             raise InputError(
-                f"{table.path} is not in the order of its {name}, which the data lacks, so it "
-                "cannot be matched by position: add those ids to the data, or a column called row."
+                f"The {files.noun} on line {row.number} of {table.path} is for row "
+                f"{row.text('row')[:20]!r}, but the data's rows go from 1 to {size:,}."
             )
-    return {ours.number: theirs for ours, theirs in zip(data, table.rows, strict=True)}
-
-
-def _by_number(table: Table, rows: int, noun: str) -> dict[int, Row]:
-    numbers = []
-    for each in table.rows:
-        whole = re.fullmatch(r"(\d{1,9})(?:[.,]0)?", each.text("row"))
-        if not whole or not 1 <= int(whole[1]) <= rows:
-            raise InputError(
-                f"The {noun} on line {each.number} of {table.path} is for row "
-                f"{each.text('row')[:20]!r}, but the data's rows go from 1 to {rows:,}."
-            )
-        numbers.append(int(whole[1]))
-    if repeated := [number for number, times in Counter(numbers).items() if times > 1]:
+        numbers.append(int(number[1]))
+    if repeated := [number for number, count in Counter(numbers).items() if count > 1]:
         raise InputError(f"{table.path} has several lines for row {listing(repeated)}: keep one.")
     return dict(zip(numbers, table.rows, strict=True))
 
 
-def _by_value(
-    table: Table,
-    dataset: Dataset[Item],
-    keys: Sequence[_Link],
-    answers: Collection[str],
-    is_official: bool,
-) -> dict[int, Row]:
+def _match_by_value(files: _Files, keys: Sequence[_Link]) -> Match:
     """Match by the first key. Where the data repeats its value, the other keys decide."""
-    first = keys[0]
-    _refuse_misfits(table, dataset, first)
-    if is_official and list(first.ours.values()) == first.theirs:
-        return dict(zip(first.ours, table.rows, strict=True))
-    times = Counter(first.ours.values())
-    ours: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-    theirs: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for number, value in first.ours.items():
-        ours[tuple(key.ours[number] for key in (keys if times[value] > 1 else [first]))] += [number]
-    for place, (value, row) in enumerate(zip(first.theirs, table.rows, strict=True)):
-        theirs[tuple(key.theirs[place] for key in (keys if times[value] > 1 else [first]))] += [row]
+    first, table = keys[0], files.predictions
+    _refuse_unmatched_values(files, first)
+    # An official layout has no room for a second key, and its scorer follows the file's order.
+    if files.task.submission and files.task.layouts and first.is_in_order:
+        return dict(zip(first.data_values, table.rows, strict=True))
+    counts = Counter(first.data_values.values())
+    data_rows, predicted = defaultdict(list), defaultdict(list)
+    for number, value in first.data_values.items():
+        deciding = keys if counts[value] > 1 else [first]
+        data_rows[tuple(key.data_values[number] for key in deciding)].append(number)
+    for index, value in enumerate(first.values):
+        deciding = keys if counts[value] > 1 else [first]
+        predicted[tuple(key.values[index] for key in deciding)].append(table.rows[index])
 
-    items = {item.row: item.key.partition("-")[0] for item in dataset.items}
-    rows: dict[int, Row] = {}
-    for values, numbers in ours.items():
-        given, asked = theirs[values], [number for number in numbers if number in items]
-        # A file may cover the whole data, or only the sample that was asked.
-        numbers = numbers if len(given) == len(numbers) else asked
-        said = {repr([row.cell(name) for name in answers]) for row in given}
-        if asked and len(said) > 1 and len({items.get(number) for number in numbers}) > 1:
+    contents = {item.row: item.key.partition("-")[0] for item in files.dataset.items}
+    match: Match = {}
+    for values, numbers in data_rows.items():
+        rows, sampled = predicted[values], [number for number in numbers if number in contents]
+        # A file may cover the whole data, or only the sample.
+        numbers = numbers if len(rows) == len(numbers) else sampled
+        answers = {repr([row.cell(name) for name in files.answers]) for row in rows}
+        if sampled and len(answers) > 1 and len(set(map(contents.get, numbers))) > 1:
             raise InputError(
-                f"Rows {listing(numbers)} of {dataset.source.name} have the same {first.column}, "
-                f"{values[0][:30]!r}, and nothing in {table.path} tells them apart: give each "
-                "row an id of its own, or add the question or a column called row to that file."
+                f"Rows {listing(numbers)} of {files.dataset.source.name} have the same "
+                f"{first.data_column}, {values[0][:30]!r}, and nothing in {table.path} tells them "
+                "apart: give each row an id of its own, or add the question or a column called "
+                "row to that file."
             )
-        rows |= zip(numbers, given, strict=False)
-    return rows
+        match |= zip(numbers, rows, strict=False)
+    return match
 
 
-def _refuse_misfits(table: Table, dataset: Dataset[Item], link: _Link) -> None:
-    known, given = Counter(link.ours.values()), Counter(link.theirs)
-    wanted = Counter(link.ours[item.row] for item in dataset.items)
+def _refuse_unmatched_values(files: _Files, link: _Link) -> None:
+    """Refuse a key of which the predictions lack a value, repeat one, or have one of their own."""
+    dataset = files.dataset
     assert dataset.table is not None
-    unread = len(dataset.table.rows) - len(link.ours)  # broken, or of another split
-    unknown = [each for each in given if each not in known]
-    faults = {
-        "missing": list(wanted - given),
-        "repeated": [each for each, count in given.items() if count > max(known[each], 1)],
-        "unknown": unknown if len(unknown) > unread else [],
-    }
-    name = "id" if link.column == dataset.columns.get("id", "") else link.column
-    found = [
-        f"{len(values):,} {fault} {name}{'s' * (len(values) > 1)} "
-        f"({listing((each[:30] for each in values), 5)})"
-        for fault, values in faults.items()
+    in_data, predicted = Counter(link.data_values.values()), Counter(link.values)
+    missing = list(Counter(link.data_values[item.row] for item in dataset.items) - predicted)
+    repeated = [value for value, count in predicted.items() if count > max(in_data[value], 1)]
+    unknown = [value for value in predicted if value not in in_data]
+    if len(unknown) <= len(dataset.table.rows) - len(link.data_values):
+        unknown = []  # they may be those of broken rows, or of another split
+    name = "id" if link.data_column == dataset.columns.get("id", "") else link.data_column
+    faults = [
+        f"{len(values):,} {fault} {name}{'s' if len(values) > 1 else ''} "
+        f"({listing((value[:30] for value in values), 5)})"
+        for fault, values in {"missing": missing, "repeated": repeated, "unknown": unknown}.items()
         if values
     ]
-    if found:
-        raise InputError(f"{table.path} has {' and '.join(found)}: {_remedy(faults, name)}.")
+    remedy = "give a row for each item or, for a sample, pass the run's --limit and --seed"
+    if unknown and all(len(id) > 15 and id.endswith("00") for id in unknown):
+        remedy = "a spreadsheet has rounded its long ids, so write it again with the ids as text"
+    elif unknown or repeated:
+        remedy = f"give one row for each item of the data, under that item's {name}"
+    if faults:
+        raise InputError(f"{files.predictions.path} has {' and '.join(faults)}: {remedy}.")
 
 
-def _remedy(faults: Mapping[str, Sequence[str]], name: str) -> str:
-    if faults["unknown"] and all(len(id) > 15 and id.endswith("00") for id in faults["unknown"]):
-        return "a spreadsheet has rounded its long ids, so write it again with the ids as text"
-    if faults["unknown"] or faults["repeated"]:
-        return f"give one row for each item of the data, under that item's {name}"
-    return "give a row for each item or, for a sample, pass the run's --limit and --seed"
+def _only_confirm_the_order(files: _Files, keys: Sequence[_Link]) -> bool:
+    """Whether columns that cannot tell all rows apart are the same in both files, row by row."""
+    combined = list(zip(*(link.data_values.values() for link in keys), strict=True))
+    is_whole = len(files.predictions.rows) == len(files.data.rows)
+    return is_whole and all(link.is_in_order for link in keys) and len({*combined}) < len(combined)
 
 
-def _check(
-    table: Table, dataset: Dataset[Item], link: _Link, rows: Mapping[int, Row], by_position: bool
-) -> list[str]:
-    """Refuse a match that a shared text contradicts, and warn of texts that merely differ."""
-    pairs = {
-        item.row: (link.ours[item.row], link.theirs[rows[item.row].number - 1])
-        for item in dataset.items
-    }
-    times = Counter(link.ours.values())
-    swapped = [
-        row for row, (ours, theirs) in pairs.items() if ours != theirs and times[theirs] == 1
-    ]
-    unlike = [row for row, pair in pairs.items() if not _is_alike(*pair)]
-    if swapped or (unlike and (by_position or 2 * len(unlike) > len(pairs) > 2)):
+def _match_by_position(files: _Files, is_order_trusted: bool) -> Match:
+    """Pair the rows in order, unless the predictions' own numbering shows them to be shuffled."""
+    table, data = files.predictions, files.data
+    if len(table.rows) != len(data.rows):
         raise InputError(
-            f"{table.path} has another {link.name} than the data in row "
-            f"{listing(swapped or unlike)}, so the two do not match: check that it was made from "
-            "this data, or rename that column if it holds something else."
+            f"{files.dataset.source.name} has {len(data.rows):,} rows and {table.path} has "
+            f"{len(table.rows):,}, so they cannot be matched by position: add a column called row."
         )
-    what = f"of the data had another {link.column} in {table.path.name}"
-    return [rows_warning(what, unlike)] if unlike else []
+    for name in () if is_order_trusted else _id_columns(table):
+        ids = [re.fullmatch(r"(\D*)(\d{1,18})", value) for value in _prediction_values(files, name)]
+        numbers = [int(id[2]) for id in ids if id]
+        is_series = len(set(numbers)) == len(ids) and len({id[1] for id in ids if id}) == 1
+        if is_series and numbers != sorted(numbers):
+            raise InputError(
+                f"{table.path} is not in the order of its {name}, which the data lacks, so it "
+                "cannot be matched by position: add those ids to the data, or a column called row."
+            )
+    return dict(zip((row.number for row in data.rows), table.rows, strict=True))
 
 
-def _check_prompts(
-    table: Table, dataset: Dataset[Item], rows: Mapping[int, Row], answers: Collection[str]
-) -> None:
+def _check_prompts(files: _Files, match: Match) -> None:
     """Refuse a match by position where a logged prompt quotes another item, and not its own."""
-    assert dataset.table is not None
-    texts = {
-        item.row: item.cells.get("question", max(item.cells.values(), key=len, default=""))
-        for item in dataset.items
-    }
-    starts = {row: " ".join(text.partition("\n")[0].split()) for row, text in texts.items()}
-    telling = {row: start for row, start in starts.items() if len(start) >= _TELLING}
-    checked = list(telling)[:: len(telling) // _PROMPTS_CHECKED + 1]
-    for name in (name for name in table.columns if name not in {*answers, *dataset.table.columns}):
-        logged = {row: " ".join(str(rows[row].cell(name)).split()) for row in checked}
-        quoting = [row for row in checked if any(text in logged[row] for text in telling.values())]
-        misplaced = [row for row in quoting if telling[row] not in logged[row]]
+    table, quotes = files.predictions, {}
+    for item in files.dataset.items:
+        text = item.cells.get("question", max(item.cells.values(), key=len, default=""))
+        if len(first_line := " ".join(text.partition("\n")[0].split())) >= _MIN_QUOTE:
+            quotes[item.row] = first_line
+    checked = list(quotes)[:: len(quotes) // _PROMPTS_CHECKED + 1]
+    for name in (n for n in table.columns if n not in {*files.answers, *files.data.columns}):
+        logged = {row: " ".join(str(match[row].cell(name)).split()) for row in checked}
+        quoting = [row for row in checked if any(text in logged[row] for text in quotes.values())]
+        misplaced = [row for row in quoting if quotes[row] not in logged[row]]
         if misplaced and 2 * len(quoting) > len(checked):
             raise InputError(
                 f"In {table.path}, {name} has another item's text in row {listing(misplaced)}, so "
@@ -310,7 +282,24 @@ def _check_prompts(
             )
 
 
-def _is_alike(ours: str, theirs: str) -> bool:
-    """Texts get anonymised, cut and cleaned, so half of the shorter one's words are enough."""
-    one, other = (set(re.findall(r"\w+", text.casefold())) for text in (ours, theirs))
-    return 2 * len(one & other) >= min(len(one), len(other))
+def _check_texts(files: _Files, link: _Link, match: Match, by_position: bool) -> list[str]:
+    """Refuse a match that a shared text contradicts, and warn of texts that merely differ."""
+    path, rows = files.predictions.path, [item.row for item in files.dataset.items]
+    counts = Counter(link.data_values.values())
+    texts = {row: link.values[match[row].number - 1] for row in rows}
+    swapped = [r for r in rows if texts[r] != link.data_values[r] and counts[texts[r]] == 1]
+    unlike = [row for row in rows if not _is_alike(link.data_values[row], texts[row])]
+    if swapped or (unlike and (by_position or 2 * len(unlike) > len(rows) > 2)):
+        raise InputError(
+            f"{path} has another {link.column} than the data in row "
+            f"{listing(swapped or unlike)}, so the two do not match: check that it was made from "
+            "this data, or rename that column if it holds something else."
+        )
+    reason = f"of the data had another {link.data_column} in {path.name}"
+    return [rows_warning(reason, unlike)] if unlike else []
+
+
+def _is_alike(text: str, other: str) -> bool:
+    """Whether they share half of the shorter one's words, since texts get anonymised and cut."""
+    words, other_words = (set(re.findall(r"\w+", one.casefold())) for one in (text, other))
+    return 2 * len(words & other_words) >= min(len(words), len(other_words))

@@ -1,22 +1,26 @@
-"""From a table's picture columns to the pictures of its items."""
+"""Find a table's picture columns, and attach their pictures to the items."""
 
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing, rows_warning
+from pagella.core.plan import Dataset
 from pagella.data.pictures import PictureError, check_size, taken_in
 from pagella.data.tables import Cell, Embedded, Row, Table, Unreadable
 from pagella.task.items import Item
+from pagella.task.rows import Layout
 from pagella.task.settings import PictureSettings
+from pagella.task.templates import placeholders
 
-ROLE = "picture"
+PICTURE = "picture"  # the role
+Reference = str | Unreadable  # a file's name, an embedded file, or why a cell holds neither
 _NAMES = (
     r"(?:(?:file|url|path|base64|b64)_?)?(?:immagin[ei]|images?|img|pictures?|figur[ae]|foto|photo)"
     r"(?:_?(?:file(?:_?name)?|url|path|base64|b64|data|bytes))?"
@@ -32,186 +36,169 @@ _BETWEEN_FILES = re.compile(r"[;|\n]|(?:(?<=\.\w{3})|(?<=\.\w{4}))['\"]?[, ]+")
 _NO_PICTURE = ("", "-", "–", "no", "none", "nan", "null", "n/a", "nessuna")
 
 
-@dataclass(frozen=True)
-class Pictured:
-    items: list[Item]
-    warnings: Sequence[str] = ()
-    skipped: int = 0
-
-
 def picture_columns(table: Table, named: str | None, taken: Collection[str]) -> list[str]:
-    """In the order of their numbers. A column of words, such as figures of speech, is none."""
-    first = table.require(named, remedy=f"correct --column {ROLE}={named}") if named else ""
+    """Find the picture columns, in the order of their numbers. `named` comes from --column."""
+    first = table.require(named, remedy=f"correct --column {PICTURE}={named}") if named else ""
     family = re.escape(re.sub(f"{_NUMBER}$", "", first)) if named else _NAMES
     numbers = {
-        column: int(found[1] or 1)
+        column: int(match[1] or 1)
         for column in dict.fromkeys([*table.columns, first])
-        if (found := re.fullmatch(f"(?:{family}){_NUMBER}", column))
-        and (column == first or (column not in taken and _holds_files(table, column)))
+        if (match := re.fullmatch(f"(?:{family}){_NUMBER}", column))
+        # A column `figura` may hold figures of speech.
+        and (column == first or (column not in taken and _any_cell(table, column, _is_a_file)))
     }
     # Whatever its name, a column that holds the pictures themselves is there to be seen.
     others = [] if named else [name for name in table.columns if name not in {*taken, *numbers}]
-    embedded = [name for name in others if _holds_pictures(table, name)]
+    embedded = [name for name in others if _any_cell(table, name, _is_a_picture)]
     return [*sorted(numbers, key=numbers.__getitem__), *embedded]
 
 
-def with_pictures(
-    items: list[Item],
-    table: Table,
-    columns: Sequence[str],
-    answer_columns: Collection[str],
-    folder: Path,
-    settings: PictureSettings,
-    needed: bool = True,
-) -> Pictured:
-    """Pictures that are not `needed` would only be shown, so a bad one costs its item nothing."""
-    rows = {row.number: row for row in table.rows}
-    cited = {
-        item.row: [
-            *_cited(rows[item.row], columns, folder),
-            *_pasted(rows[item.row], answer_columns),
-        ]
-        for item in items
-    }
-    if not any(cited.values()):
-        return Pictured(items)
-    if settings.skip_pictures:
-        skipped = [row for row, own in cited.items() if own]
-        warning = rows_warning("left out: with a picture, as --skip-pictures asks", skipped)
-        return _some([item for item in items if not cited[item.row]], [warning], len(skipped))
+def _any_cell(table: Table, column: str, test: Callable[[Reference], bool]) -> bool:
+    cells = [row.cell(column) for row in table.rows if not row.problem]
+    return any(map(test, _cell_references(cells)))
 
-    from_file, kept = cache(partial(_from_file, folder)), []
+
+def _is_a_file(reference: Reference) -> bool:
+    return isinstance(reference, Unreadable) or bool(_LIKE_A_FILE.search(reference))
+
+
+def _is_a_picture(reference: Reference) -> bool:
+    content = reference.content if isinstance(reference, Embedded) else b""
+    return content.startswith((b"\x89PNG", b"\xff\xd8\xff", b"GIF8")) or content[8:12] == b"WEBP"
+
+
+def add_pictures(dataset: Dataset[Item], layout: Layout, is_shown: bool) -> Dataset[Item]:
+    """Attach each item's pictures. A bad picture costs its item only if a model would see it."""
+    settings, folder, rows = layout.settings, dataset.source.folder, layout.table.rows
+    if not isinstance(settings, PictureSettings):
+        pasted = {row.number for row in rows if row.pasted and is_shown}
+        return _drop(
+            dataset, pasted, "skipped: a picture is pasted on it, and this task shows none"
+        )
+    references = {
+        row.number: _row_references(layout, row, folder) for row in rows if not row.problem
+    }
+    if settings.skip_pictures:
+        pictured = {row for row in references if references[row]}
+        return _drop(dataset, pictured, "left out: with a picture, as --skip-pictures asks")
+
+    load, items = cache(partial(_load, folder)), []
     faults: defaultdict[str, list[int]] = defaultdict(list)
-    for item in items:
+    for item in dataset.items:
         try:
-            if len(own := cited[item.row]) > limits.PICTURES_AN_ITEM:
+            if len(references[item.row]) > limits.PICTURES_AN_ITEM:
                 raise PictureError(f"it has over {limits.PICTURES_AN_ITEM} pictures")
-            names = (from_file(each) if isinstance(each, str) else _embedded(each) for each in own)
-            kept.append(_showing(item, tuple(names)))
+            items.append(_with_pictures(item, tuple(map(load, references[item.row]))))
         except PictureError as fault:
             faults[str(fault)].append(item.row)
-            kept += [] if needed else [item]
-    if faults and needed and not settings.skip_bad_pictures:
-        told = listing((f"in row {listing(own, 3)}, {fault}" for fault, own in faults.items()), 5)
+            items += [] if is_shown else [item]
+    if faults and is_shown and not settings.skip_bad_pictures:
+        details = listing((f"in row {listing(faults[fault], 3)}, {fault}" for fault in faults), 5)
         raise InputError(
-            f"{table.path} has pictures that cannot be used: {told}. Mend them, or leave those "
-            "questions out with --skip-bad-pictures."
+            f"{layout.table.path} has pictures that cannot be used: {details}. Mend them, or "
+            "leave those questions out with --skip-bad-pictures."
         )
-    fate = "left out" if needed else "without its pictures"
-    warnings = [rows_warning(f"{fate}: {fault}", own) for fault, own in faults.items()]
-    return _some(kept, warnings, len(items) - len(kept))
+    outcome = "left out" if is_shown else "without its pictures"
+    return _keep(dataset, items, [rows_warning(f"{outcome}: {f}", faults[f]) for f in faults])
 
 
-def without_pasted(items: list[Item], table: Table) -> Pictured:
-    """For a task that shows no pictures: a row with one pasted over it cannot be asked."""
-    pasted = {row.number for row in table.rows if row.pasted}
-    if not (rows := [item.row for item in items if item.row in pasted]):
-        return Pictured(items)
-    warning = rows_warning("skipped: a picture is pasted on it, and this task shows none", rows)
-    return _some([item for item in items if item.row not in pasted], [warning], len(rows))
+def _drop(dataset: Dataset[Item], rows: Collection[int], reason: str) -> Dataset[Item]:
+    dropped = [item.row for item in dataset.items if item.row in rows]
+    items = [item for item in dataset.items if item.row not in rows]
+    return _keep(dataset, items, [rows_warning(reason, dropped)] if dropped else [])
 
 
-def _pasted(row: Row, answer_columns: Collection[str]) -> list[Unreadable]:
-    an_answer = Unreadable("is pasted as an option or as the gold, which must be text")
-    return [an_answer if column in answer_columns else picture for column, picture in row.pasted]
-
-
-def _some(items: list[Item], warnings: Sequence[str], skipped: int) -> Pictured:
+def _keep(dataset: Dataset[Item], items: list[Item], warnings: list[str]) -> Dataset[Item]:
     if not items:
         raise InputError(f"No question is left to ask. {' '.join(warnings[:3])}")
-    return Pictured(items, warnings, skipped)
+    skipped, warnings = len(dataset.items) - len(items), [*dataset.warnings, *warnings]
+    return replace(dataset, items=items, warnings=warnings, skipped_for_pictures=skipped)
 
 
-def _showing(item: Item, pictures: tuple[str, ...]) -> Item:
-    """Questions on one picture are no more independent than those on one passage."""
-    if not pictures:
-        return item
-    key, group = digest(item.key, *pictures)[:16], item.group or digest(*pictures)[:16]
-    return replace(item, pictures=pictures, key=key, group=group)
+def _row_references(layout: Layout, row: Row, folder: Path) -> list[Reference]:
+    """List the pictures that a row's cells refer to, and then those pasted over it."""
+    references: list[Reference] = []
+    for part in _cell_references(list(map(row.cell, layout.extra_columns[PICTURE]))):
+        if isinstance(part, Unreadable) or _URL.match(part) or _exists(folder, part):
+            references.append(part)
+        else:  # several, perhaps as pandas writes a list
+            names = (name.strip(" []'\"") for name in _BETWEEN_FILES.split(part))
+            references += map(_decode_base64, filter(None, names))
+    for column, picture in row.pasted:
+        as_an_answer = Unreadable("is pasted as an option or as the gold, which must be text")
+        references.append(as_an_answer if column in _answer_columns(layout) else picture)
+    return references
 
 
-def _holds_files(table: Table, column: str) -> bool:
-    leaves = _column_leaves(table, column)
-    return any(isinstance(leaf, Unreadable) or _LIKE_A_FILE.search(leaf) for leaf in leaves)
+def _answer_columns(layout: Layout) -> set[str | None]:
+    """Return the columns that hold the options or the gold."""
+    roles = ["options", *layout.task.gold]
+    for choices in (prompt.choices for prompt in layout.task.prompts):
+        roles += [choices] if isinstance(choices, str) else placeholders(" ".join(choices))
+    options = (layout.extra_columns.get(role, ()) for role in ("lettered options", "alternatives"))
+    return set(map(layout.columns.get, roles)).union(*options)
 
 
-def _holds_pictures(table: Table, column: str) -> bool:
-    starts = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
-    files = (leaf.content for leaf in _column_leaves(table, column) if isinstance(leaf, Embedded))
-    return any(file.startswith(starts) or file[8:12] == b"WEBP" for file in files)
-
-
-def _column_leaves(table: Table, column: str) -> Iterator[str | Unreadable]:
-    return (leaf for row in table.rows if not row.problem for leaf in _leaves(row.cell(column)))
-
-
-def _leaves(cell: Cell) -> Iterator[str | Unreadable]:
-    """The Hub's image cell holds the file's `bytes`, or else its `path`."""
+def _cell_references(cell: Cell) -> Iterator[Reference]:
     if isinstance(cell, list):
-        yield from (leaf for part in cell for leaf in _leaves(part))
-    elif isinstance(cell, dict):
-        yield from _leaves(next(filter(None, map(cell.get, _FIELDS)), ""))
+        yield from (reference for part in cell for reference in _cell_references(part))
+    elif isinstance(cell, dict):  # the Hub's image cell holds the file's `bytes`, or its `path`
+        yield from _cell_references(next(filter(None, map(cell.get, _FIELDS)), ""))
     elif isinstance(cell, Unreadable):
         yield cell
     elif str(cell).casefold() not in _NO_PICTURE:
-        yield _decoded(str(cell))
+        yield _decode_base64(str(cell))
 
 
-def _decoded(text: str) -> str | Unreadable:
-    """The file that a cell spells in base64, or else the cell's text."""
-    found = _BASE64.fullmatch(text)
-    if not found or not (text.startswith("data:") or found[1].startswith(_ENCODED_STARTS)):
+def _decode_base64(text: str) -> Reference:
+    """Return the file that the text encodes, or else the text."""
+    match = _BASE64.fullmatch(text)
+    if not match or not (text.startswith("data:") or match[1].startswith(_ENCODED_STARTS)):
         return text
     try:
-        return Embedded(base64.urlsafe_b64decode(found[1] + "=="))
+        return Embedded(base64.urlsafe_b64decode(match[1] + "=="))
     except ValueError:
         return Unreadable("is base64 that was cut short")
 
 
-def _cited(row: Row, columns: Sequence[str], folder: Path) -> list[str | Unreadable]:
-    found: list[str | Unreadable] = []
-    for leaf in (leaf for column in columns for leaf in _leaves(row.cell(column))):
-        if isinstance(leaf, Unreadable) or _URL.match(leaf) or _is_there(folder, leaf):
-            found.append(leaf)
-        else:  # several, perhaps as pandas writes a list
-            parts = (each.strip(" []'\"") for each in _BETWEEN_FILES.split(leaf))
-            found += map(_decoded, filter(None, parts))
-    return found
-
-
-def _is_there(folder: Path, written: str) -> bool:
+def _exists(folder: Path, name: str) -> bool:
     try:
-        return _within(folder, written).is_file()
+        return _resolve_path(folder, name).is_file()
     except (PictureError, OSError, ValueError):
         return False
 
 
-def _within(folder: Path, written: str) -> Path:
-    if _URL.match(written):
+def _resolve_path(folder: Path, name: str) -> Path:
+    if _URL.match(name):
         raise PictureError("is an address, and Pagella fetches none: save it beside the data")
-    path = (folder / written.replace("\\", "/")).resolve()
+    path = (folder / name.replace("\\", "/")).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise PictureError("lies outside the data's folder")
     return path
 
 
-def _from_file(folder: Path, written: str) -> str:
-    shown = repr(written if len(written) <= 80 else written[:79] + "…")
+def _load(folder: Path, reference: Reference) -> str:
+    """Check and store a picture, and return its stored name."""
+    subject = "the picture"
     try:
-        if not (path := _within(folder, written)).is_file():
+        if isinstance(reference, Embedded):
+            return taken_in(reference.content)
+        if isinstance(reference, Unreadable):
+            raise PictureError(reference.reason)
+        subject = repr(reference if len(reference) <= 80 else reference[:79] + "…")
+        if not (path := _resolve_path(folder, reference)).is_file():
             raise PictureError("is missing")
         check_size(path.stat().st_size)
         return taken_in(path.read_bytes())
     except PictureError as fault:
-        raise PictureError(f"{shown} {fault}") from None
+        raise PictureError(f"{subject} {fault}") from None
     except (OSError, ValueError, RuntimeError):  # no right to it, a name too long, a loop of links
-        raise PictureError(f"{shown} cannot be read") from None
+        raise PictureError(f"{subject} cannot be read") from None
 
 
-def _embedded(cell: Unreadable) -> str:
-    if not isinstance(cell, Embedded):
-        raise PictureError(f"the picture {cell.reason}")
-    try:
-        return taken_in(cell.content)
-    except PictureError as fault:
-        raise PictureError(f"the picture {fault}") from None
+def _with_pictures(item: Item, pictures: tuple[str, ...]) -> Item:
+    if not pictures:
+        return item
+    # Questions on one picture are no more independent than those on one passage.
+    key, group = digest(item.key, *pictures)[:16], item.group or digest(*pictures)[:16]
+    return replace(item, pictures=pictures, key=key, group=group)

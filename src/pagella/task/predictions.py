@@ -19,7 +19,7 @@ from pagella.data.tables import Row, RowError, Table, read_table, unstyled
 from pagella.kinds import second_reading
 from pagella.kinds.decisions import classify
 from pagella.store.evaluation import Evaluation
-from pagella.task.columns import ID, find_columns, has_content, holds, read_headerless
+from pagella.task.columns import ID, find_columns, has_content, holds_classes, read_in_layouts
 from pagella.task.items import Item, Question, render_question
 from pagella.task.joining import join
 from pagella.task.labels import Label, class_key, labels_of, reworded
@@ -210,9 +210,7 @@ def _labels(task: Task, dataset: Dataset[Item], settings: LabelSettings, path: P
     layouts = list(dict.fromkeys([form.columns, *task.layouts, bare]))
     given = _named_columns(settings)
     names = [name for role in (*task.gold, "text") for name in task.columns.get(role, (role,))]
-    table = read_headerless(
-        [path], [*ID, *names, *_PREDICTION, *given.values()], layouts, labels[0]
-    )
+    table = read_in_layouts(task, [path], [*ID, *names, *_PREDICTION, *given.values()], layouts)
     columns = _attempted(table, task, dataset, labels, given)
 
     faults: defaultdict[str, list[int]] = defaultdict(list)
@@ -285,7 +283,7 @@ def _prediction_column(
     known = {*_form(task).columns, *task.ignore, *ID, *(n for each in task.layouts for n in each)}
     known |= set() if is_the_data else set(dataset.table.columns)
     rivals = [each for each in table.columns if each not in {column, *known}]
-    rivals = [each for each in rivals if holds(table, each, label)]
+    rivals = [each for each in rivals if holds_classes(table, each, label)]
     if column and rivals:
         raise InputError(
             f"In {table.path}, {column} may be the gold and not a system's answer: name the "

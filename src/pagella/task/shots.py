@@ -1,9 +1,9 @@
-"""Choosing the examples that come before a question: by Pagella's rule, or by lm-eval's."""
+"""Choose the examples that come before a question: by Pagella's rule, or by lm-eval's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count, islice
+from itertools import chain, count, islice
 from random import Random
 
 from pagella.core.digests import draw, shuffled
@@ -22,7 +22,7 @@ _LM_EVAL_SEED = 1234
 def with_shots(
     task: Task, test: Dataset[Item], pool: Dataset[Item] | None, settings: PromptSettings
 ) -> Dataset[Item]:
-    """Without a pool, the examples come from the test data."""
+    """Add few-shot examples from the pool or, without one, from the test data."""
     if len(task.gold) > 1:
         raise InapplicableError(
             "shots", f"{task.name} asks for several labels at once, so it takes no --shots."
@@ -32,41 +32,41 @@ def with_shots(
             "shots", f"{task.name} has an empty prompt, so it takes no --shots."
         )
     if pool:
-        theirs = (f"Among the examples, {warning}" for warning in pool.warnings)
-        test = replace(test, warnings=[*test.warnings, *theirs])
+        warnings = (f"Among the examples, {warning}" for warning in pool.warnings)
+        test = replace(test, warnings=[*test.warnings, *warnings])
     if task.rules == "lm-eval":
-        return _each_with_its_own(task, test, pool, settings)
+        return _draw_as_lm_eval(task, test, pool, settings)
     if pool:
-        asked = {mark for item in test.items for mark in _marks(task, item)}
-        free = [item for item in pool.items if not _marks(task, item) & asked]
-        return replace(test, examples=_shared(task, free, settings))
-    examples = _shared(task, test.items, settings)
-    shown = {mark for example in examples for mark in _marks(task, example)}
-    given_away = [item.row for item in test.items if _marks(task, item) & shown]
-    items = [item for item in test.items if not _marks(task, item) & shown]
+        in_test = {fingerprint for item in test.items for fingerprint in _fingerprints(task, item)}
+        free = [item for item in pool.items if not _fingerprints(task, item) & in_test]
+        return replace(test, examples=_draw_shared(task, free, settings))
+    examples = _draw_shared(task, test.items, settings)
+    shown = {fingerprint for example in examples for fingerprint in _fingerprints(task, example)}
+    leaked = [item.row for item in test.items if _fingerprints(task, item) & shown]
+    items = [item for item in test.items if not _fingerprints(task, item) & shown]
     if not items:
         raise InputError("The examples leave no question to score: pass --shots-from FILE.")
-    warning = rows_warning("left out: an example, or on an example's passage", given_away)
+    warning = rows_warning("left out: an example, or on an example's passage", leaked)
     return replace(test, items=items, examples=examples, warnings=[*test.warnings, warning])
 
 
-def _marks(task: Task, item: Item) -> set[str]:
-    """What an example must not have in common with an item that is scored."""
-    return {_content(item), item.group, passage_group(item.cells.get(task.passage, ""))} - {""}
+def _fingerprints(task: Task, item: Item) -> set[str]:
+    """Return what an example must not share with an item that is scored."""
+    return {_content_key(item), item.group, passage_group(item.cells.get(task.passage, ""))} - {""}
 
 
-def _content(item: Item) -> str:
+def _content_key(item: Item) -> str:
     return item.key.partition("-")[0]
 
 
-def _shared(task: Task, pool: Sequence[Item], settings: PromptSettings) -> list[Item]:
-    """From the smallest groups first, which takes the fewest items out of the test."""
-    _require(len(pool), settings)
+def _draw_shared(task: Task, pool: Sequence[Item], settings: PromptSettings) -> list[Item]:
+    """Draw one set of examples for all items. Small groups go first, to keep most of the test."""
+    _require_enough(len(pool), settings)
     if task.sampler == "first":
         return list(pool[: settings.shots])
     sizes = Counter(item.group for item in pool if item.group)
     drawn = sorted(shuffled(pool, settings.seed, "examples"), key=lambda item: sizes[item.group])
-    if task.kind != "label":
+    if not task.prompts[0].labels:
         return drawn[: settings.shots]
     # The classes take turns, since a model leans to the one that it was shown most.
     turns: defaultdict[object, Iterator[int]] = defaultdict(count)
@@ -74,32 +74,32 @@ def _shared(task: Task, pool: Sequence[Item], settings: PromptSettings) -> list[
     return shuffled(chosen, settings.seed, "order of examples")
 
 
-def _each_with_its_own(
+def _draw_as_lm_eval(
     task: Task, test: Dataset[Item], pool: Dataset[Item] | None, settings: PromptSettings
 ) -> Dataset[Item]:
-    """Rows that Pagella skips still take their turn, or all later draws would be others."""
-    asked, pools = _by_subset(task, test), _by_subset(task, pool or test)
-    items, examples = ({item.row: item for item in own.items} for own in (test, pool or test))
+    """Draw each item's examples as lm-eval does. Skipped rows draw too, to keep in step."""
+    test_rows, pools = _rows_by_subset(task, test), _rows_by_subset(task, pool or test)
+    items, examples = ({item.row: item for item in part.items} for part in (test, pool or test))
     shots: dict[int, Sequence[Item]] = {}
-    mended = []
-    for subset, rows in asked.items():
+    replaced = []
+    for subset, rows in test_rows.items():
         if not any(row.number in items for row in rows):
             continue
-        among = pools.get(subset) or [row for own in pools.values() for row in own]
-        _require(len(among) - (pool is None), settings)
+        candidates = pools.get(subset) or list(chain.from_iterable(pools.values()))
+        _require_enough(len(candidates) - (pool is None), settings)
         random = Random(_LM_EVAL_SEED + settings.seed)
         for row in rows:
-            drawn = _draw(task, among, None if pool else row, settings, random)
+            drawn = _draw(task, candidates, None if pool else row, settings, random)
             if item := items.get(row.number):
-                shots[item.row] = _usable(item, drawn, among, examples, settings)
-                if [each.row for each in shots[item.row]] != [each.number for each in drawn]:
-                    mended.append(item.row)
+                shots[item.row] = _replace_unusable(item, drawn, candidates, examples, settings)
+                if [shot.row for shot in shots[item.row]] != [shot.number for shot in drawn]:
+                    replaced.append(item.row)
     reason = "with another example than lm-eval draws, which is the item itself or a skipped row"
-    warnings = [rows_warning(reason, sorted(mended))] if mended else []
+    warnings = [rows_warning(reason, sorted(replaced))] if replaced else []
     return replace(test, own_examples=shots, warnings=[*test.warnings, *warnings])
 
 
-def _by_subset(task: Task, dataset: Dataset[Item]) -> dict[str, list[Row]]:
+def _rows_by_subset(task: Task, dataset: Dataset[Item]) -> dict[str, list[Row]]:
     assert dataset.table is not None
     rows = defaultdict(list)
     for row in dataset.table.rows_in_use:
@@ -108,45 +108,45 @@ def _by_subset(task: Task, dataset: Dataset[Item]) -> dict[str, list[Row]]:
 
 
 def _draw(
-    task: Task, pool: Sequence[Row], own: Row | None, settings: PromptSettings, random: Random
+    task: Task, pool: Sequence[Row], own_row: Row | None, settings: PromptSettings, random: Random
 ) -> list[Row]:
-    """lm-eval leaves a question out of its shots only where it knows the pool to be the test."""
+    """Draw one item's shots. Its own row is given, and left out, only if the pool is the test."""
     wanted = settings.shots
 
     def others(rows: Sequence[Row]) -> Iterator[Row]:
-        return (row for row in rows if own is None or row.cells != own.cells)
+        return (row for row in rows if own_row is None or row.cells != own_row.cells)
 
     if task.sampler == "first":
         return list(islice(others(pool), wanted))
-    drawn = list(others(random.sample(pool, wanted + (own is not None))))[:wanted]
+    drawn = list(others(random.sample(pool, wanted + (own_row is not None))))[:wanted]
     if len(drawn) == wanted:
         return drawn
     rest = list(others(pool))
     return random.sample(rest, min(wanted, len(rest)))
 
 
-def _usable(
+def _replace_unusable(
     item: Item,
     drawn: Sequence[Row],
     pool: Sequence[Row],
     examples: Mapping[int, Item],
     settings: PromptSettings,
 ) -> list[Item]:
-    """The draw, with another row in the place of any that is the item itself or was skipped."""
+    """Replace each drawn row that is the item itself, or that was skipped."""
 
     def fits(row: Row) -> bool:
-        return row.number in examples and _content(examples[row.number]) != _content(item)
+        return row.number in examples and _content_key(examples[row.number]) != _content_key(item)
 
     if missing := settings.shots - sum(map(fits, drawn)):
         taken = {row.number for row in drawn}
         free = [row for row in pool if row.number not in taken and fits(row)]
-        _require(settings.shots - missing + len(free), settings)
+        _require_enough(settings.shots - missing + len(free), settings)
         spare = Random(draw(settings.seed, "example", item.key)).sample(free, missing)
         drawn = [*(row if fits(row) else spare.pop() for row in drawn), *spare]
     return [examples[row.number] for row in drawn]
 
 
-def _require(available: int, settings: PromptSettings) -> None:
+def _require_enough(available: int, settings: PromptSettings) -> None:
     if available < settings.shots:
         raise InputError(
             f"Too few items can serve as examples ({available:,}), since none may repeat a "

@@ -14,7 +14,7 @@ _LOOKALIKE = re.compile(r"\{\{|\}\}|(\{\s?\w[^{}\"\n]{0,80}\})")
 
 @lru_cache(maxsize=1024)
 def _pieces(template: str) -> tuple[tuple[str, str], ...]:
-    """Each stretch of plain text, and the placeholder that follows it, if any."""
+    """Split a template into stretches of plain text, each with any placeholder after it."""
     pieces, done = [], 0
     for match in _PLACEHOLDER.finditer(template):
         brace = "" if match[1] else match[0][0]
@@ -28,29 +28,30 @@ def placeholders(template: str) -> list[str]:
 
 
 def lookalikes(template: str) -> list[str]:
-    found = filter(None, _LOOKALIKE.findall(template))
-    return [each for each in found if not _PLACEHOLDER.fullmatch(each)]
+    """Find what looks like a placeholder, but would be printed as it stands."""
+    texts = filter(None, _LOOKALIKE.findall(template))
+    return [text for text in texts if not _PLACEHOLDER.fullmatch(text)]
 
 
 def role_of(placeholder: str) -> str:
-    """`answers` for `answers.text[0]`."""
+    """Return the role that a placeholder reads: `answers` for `answers.text[0]`."""
     return re.split(r"[.\[]", placeholder)[0]
 
 
 def substituted(template: str, templates: Mapping[str, str]) -> str:
-    """With these placeholders replaced by other templates."""
+    """Replace some placeholders with other templates."""
     return _PLACEHOLDER.sub(lambda match: templates.get(match[1], match[0]), template)
 
 
 def part_templates(part: str | Part) -> list[str]:
-    """All that it can stand for, and the placeholder that decides."""
+    """List the templates that a part can stand for, and the placeholder that picks one."""
     if isinstance(part, str):
         return [part]
     return [f"{{{part.by}}}", *part.cases.values(), part.otherwise or ""]
 
 
 def render(template: str, values: Mapping[str, str]) -> tuple[str, dict[str, Span]]:
-    """The filled template, and the span of each value in it. `{{` and `}}` are braces."""
+    """Fill a template, and return the span of each value too. `{{` and `}}` are braces."""
     text, spans = "", {}
     for plain, name in _pieces(template):
         text += plain

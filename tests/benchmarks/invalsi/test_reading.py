@@ -115,10 +115,10 @@ def test_doubtful_rows_are_scored_and_bad_ones_are_skipped_and_all_are_named(exa
         "1 row skipped: its gold names none of its options (golds are read as letter) (row 4).",
         "1 row skipped: 03-apr looks like a fraction that a spreadsheet turned into a date; "
         "format the column as text and type it again (row 5).",
+        "1 row left out: no choices, so only for --method written (row 6).",
         "1 row without a question, scored all the same (row 2).",
         "2 rows without lettered options, scored all the same (rows 1, 2).",
         "1 row whose gold is not among the printed options, scored all the same (row 7).",
-        "1 row left out: no choices, so only for --method written (row 6).",
     ]
 
 

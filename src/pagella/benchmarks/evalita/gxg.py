@@ -1,6 +1,7 @@
-"""GxG's documents, which only look like XML, and their gold, which goes by position."""
+"""Read GxG's documents, which only look like XML, and their gold, which goes by position."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from pagella.data.sources import Source
 from pagella.data.tables import Row, Table
 from pagella.data.tables.rows import to_cell
 from pagella.data.text import read_text
-from pagella.task.columns import ID, read_id
-from pagella.task.read import ReadTable
+from pagella.task.columns import ID, read_id, read_in_layouts
 
 _OPENING = re.compile(r'<doc\s+id="([^"]*)"([^<>]*)>')
 
@@ -23,14 +23,38 @@ class Document:
     text: str
 
 
-def read_gxg(task: Task, source: Source, read: ReadTable) -> tuple[Table, list[str]]:
+def read_gxg(task: Task, source: Source, header: Sequence[str]) -> tuple[Table, list[str]]:
+    """Join line `n` of the gold to the n-th document, whose own id is another number."""
     if len(source.files) != 2:
         raise InputError(f"GxG has a gold file and its texts: set texts_file in {task.where}.")
-    return with_documents(read(source.files[:1]), source.files[1]), []
+    gold = read_in_layouts(task, source.files[:1], header, task.layouts)
+    documents = read_documents(path := source.files[1])
+    column = gold.require(*ID, remedy="write a position and M or F on each line")
+    lines = [(read_id(row, column), row.cells) for row in gold.rows if not row.problem]
+    numbered = [(position, cells) for position, cells in lines if position.isdecimal()]
+    by_position = dict(numbered)
+    missing = [n for n in range(1, len(documents) + 1) if str(n) not in by_position]
+    if missing or len(numbered) != len(documents):
+        lacks = f", and none for position {listing(missing)}" if missing else ""
+        raise InputError(
+            f"{gold.path} does not match {path}: it has {len(numbered):,} numbered lines for "
+            f"{len(documents):,} documents{lacks}. Pass the test file and gold of one genre."
+        )
+    rows = []
+    for position, document in enumerate(documents, 1):
+        cells = by_position[str(position)]
+        if document.gender not in ("", str(cells.get("gender")).upper()):
+            raise InputError(
+                f"{gold.path} does not match {path}, which gives document {position} another "
+                "gender: pass the test file, not the training file."
+            )
+        text = to_cell(document.text, path)
+        rows.append(Row({**cells, "doc": document.id, "text": text}, number=position))
+    return Table(gold.path, (*gold.columns, "doc", "text"), rows), []
 
 
 def read_documents(path: Path) -> list[Document]:
-    """A tag counts only on a line of its own, since texts hold raw `<` and `&`."""
+    """Parse the file. A tag counts only on a line of its own, as texts hold raw `<` and `&`."""
     documents: list[Document] = []
     opening: re.Match[str] | None = None
     body: list[str] = []
@@ -57,31 +81,3 @@ def read_documents(path: Path) -> list[Document]:
     if not documents:
         raise InputError(f'{path} has no <doc id="..."> line: pass the test file of GxG.')
     return documents
-
-
-def with_documents(gold: Table, path: Path) -> Table:
-    """Join line `n` of the gold to the n-th document, whose own id is another number."""
-    documents = read_documents(path)
-    column = gold.require(*ID, remedy="write a position and M or F on each line")
-    lines = [(read_id(row, column), row) for row in gold.rows if not row.problem]
-    by_position = {position: row for position, row in lines if position.isdecimal()}
-    positions = [str(position) for position in range(1, len(documents) + 1)]
-    numbered = sum(position.isdecimal() for position, _ in lines)
-    missing = [position for position in positions if position not in by_position]
-    if missing or numbered != len(documents):
-        lacks = f", and none for position {listing(missing)}" if missing else ""
-        raise InputError(
-            f"{gold.path} does not match {path}: it has {numbered:,} numbered lines for "
-            f"{len(documents):,} documents{lacks}. Pass the test file and gold of one genre."
-        )
-    rows = []
-    for position, document in zip(positions, documents, strict=True):
-        cells = by_position[position].cells
-        if document.gender not in ("", str(cells.get("gender")).upper()):
-            raise InputError(
-                f"{gold.path} does not match {path}, which gives document {position} another "
-                "gender: pass the test file, not the training file."
-            )
-        own = {"doc": document.id, "text": to_cell(document.text, path)}
-        rows.append(Row({**cells, **own}, number=int(position)))
-    return Table(gold.path, (*gold.columns, "doc", "text"), rows)

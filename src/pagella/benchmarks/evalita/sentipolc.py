@@ -1,4 +1,4 @@
-"""SENTIPOLC's test file, which is not valid CSV: a quote in a text has backslashes before it."""
+"""Read SENTIPOLC's test file, which is not valid CSV: it puts backslashes before a quote."""
 
 import re
 from collections.abc import Sequence
@@ -10,20 +10,22 @@ from pagella.data.sources import Source
 from pagella.data.tables import Row, Table
 from pagella.data.tables.rows import to_cell
 from pagella.data.text import read_text
-from pagella.task.read import ReadTable
+from pagella.task.layout import read_files
 
 _CELL = r'\s*+"?+\s*+(\d++(?:\.\d++)?+|)\s*+"?+\s*+'
 _LINE = re.compile(f"{_CELL}[,;]" * 8 + "(.*)")
 _QUOTE = re.compile(r'\\{1,2}""?|""')
 
 
-def read_any(task: Task, source: Source, read: ReadTable) -> tuple[Table, list[str]]:
-    own = read_sentipolc(source.files[0], task.layouts[0]) if task.layouts else None
-    return own or read(source.files), []
+def read_test_or_table(
+    task: Task, source: Source, header: Sequence[str]
+) -> tuple[Table, list[str]]:
+    table = read_sentipolc(source.files[0], task.layouts[0]) if task.layouts else None
+    return (table, []) if table else read_files(task, source, header)
 
 
 def read_sentipolc(path: Path, columns: Sequence[str]) -> Table | None:
-    """A row a line. None if the file is an ordinary table, as the training set is."""
+    """Read a row from each line, or return None for an ordinary table such as the training set."""
     if path.suffix.lower() not in (".csv", ".txt") or '\\"' not in (text := read_text(path)):
         return None
     lines = [line for line in text.split("\n") if line.strip(" \t,;")]
@@ -31,12 +33,12 @@ def read_sentipolc(path: Path, columns: Sequence[str]) -> Table | None:
     headers = [re.findall(r"\w+", line.lower()) for line in lines[: len(lines) - len(body)]]
     if any("text" in header and header != list(columns) for header in headers):
         return None
-    rows = [_row(path, line, columns, number) for number, line in enumerate(body, 1)]
-    sound = sum(not row.problem for row in rows)
-    return Table(path, tuple(columns), rows) if 2 * sound > len(rows) else None
+    rows = [_parse_line(path, line, columns, number) for number, line in enumerate(body, 1)]
+    parsed = sum(not row.problem for row in rows)
+    return Table(path, tuple(columns), rows) if 2 * parsed > len(rows) else None
 
 
-def _row(path: Path, line: str, columns: Sequence[str], number: int) -> Row:
+def _parse_line(path: Path, line: str, columns: Sequence[str], number: int) -> Row:
     match = _LINE.match(line)
     if not match:
         return Row({}, "not an id, seven numbers and a text", number)
