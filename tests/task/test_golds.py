@@ -174,3 +174,43 @@ def test_doubts_name_only_the_rows_of_the_sample(write):
     assert dataset.warnings == [
         f"1 row with the same choice twice, scored all the same (row {dataset.items[0].row})."
     ]
+
+
+def text_task(keys):
+    return f'kind = "text"\ngold = "risposta"\n{keys}\n[[prompts]]\ntext = "{{domanda}}"'
+
+
+@pytest.mark.parametrize("rules", ["", 'rules = "lm-eval"'])
+@pytest.mark.parametrize(
+    "gold",
+    [
+        "Scarica il pacchetto.\n\n#### Installazione",
+        "## Versioni\n\n#### 2024",
+        "Usa #### nei titoli",
+    ],
+)
+def test_a_markdown_heading_is_no_worked_solution(write, tmp_path, gold, rules):
+    metrics = ["exact_match", "token_f1", "rouge1"]
+    task = write(text_task(f"metrics = {json.dumps(metrics)}\n{rules}"), "task.toml")
+    data = write([{"domanda": "Scrivi la guida.", "risposta": gold}])
+    replies = write(json.dumps({"response": gold}), "replies.jsonl")
+    scores = pagella.score(task, replies, data=data, out=tmp_path / "run").scores
+    values = dict(zip(scores.metric, scores.value, strict=True))
+    assert [values[metric] for metric in metrics] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("rules", ["", 'rules = "lm-eval"'])
+@pytest.mark.parametrize("metric", ["accuracy", "exact_match"])
+def test_a_gsm8k_gold_is_cut_to_its_number(marks, write, metric, rules):
+    task = write(text_task(f'metrics = ["{metric}"]\n{rules}'), "task.toml")
+    golds = ["9 * 2 = <<9*2=18>>18\n#### 18", "Ne perde 3.\n#### -3\n", "2 + 2 = 4\n#### 4"]
+    rows = [{"domanda": f"Problema {n}", "risposta": gold} for n, gold in enumerate(golds)]
+    assert marks(rows, ["18", "-3", "2"], task) == [True, True, False]
+
+
+@pytest.mark.parametrize("result", ["B", "vero", "10:30", "12 cm", "1,250"])
+def test_a_worked_gold_may_end_in_any_short_result(write, result):
+    data = write([{"domanda": "Quale?", "risposta": f"Ragioniamo.\n#### {result}"}])
+    assert read(write(text_task(""), "task.toml"), data).items[0].gold == (result,)
+    [verbatim] = read(write(text_task("verbatim = true"), "task.toml"), data).items
+    assert verbatim.gold == (f"Ragioniamo.\n#### {result}",)

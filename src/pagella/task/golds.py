@@ -20,6 +20,7 @@ _TRUTH = {
 }
 _YES = ("sì", "si", "si'", "si’", "sí")
 _ABOUT_SPELLING = re.compile(r"\b(?:ortograf|accent[oia]\b|apostrof|si scrive\b)", re.IGNORECASE)
+_HEADING = re.compile(r"^#{1,6}(?: |$)", re.MULTILINE)
 _LETTER = re.compile(r"\(?([A-Za-z])(?:(?:[.):]|\s+[-–—=]\s)\s*(.*))?", re.DOTALL)
 # A list of one, as pandas writes it in a CSV.
 _LIST_OF_ONE = re.compile(r"\[\s*(['\"]?)([^,'\"]*)\1\s*\]")
@@ -38,8 +39,19 @@ def read_answers(cell: Cell, column: str, verbatim: bool = False, cut: bool = Tr
     cells = (part.get("text", part) if isinstance(part, dict) else unstyled(part) for part in parts)
     texts = [cell_text(part, column) for part in cells]
     texts = list(map(as_written, texts)) if verbatim else texts
-    answers = filter(None, map(italian.final_answer, texts) if cut else texts)
+    answers = filter(None, map(_cut_workings, texts) if cut else texts)
     return list(answers if verbatim else dict.fromkeys(answers))
+
+
+def _cut_workings(gold: str) -> str:
+    """Return the result that ends a worked solution, as `#### 4` does in GSM8K, or else the gold.
+
+    In Markdown the same line is a heading, which is told by its words or by other headings.
+    """
+    result = italian.final_answer(gold)
+    if result == gold or _HEADING.search(gold.rpartition("####")[0]):
+        return gold
+    return gold if re.search(r"[^\W\d_]{3}", result) and form_of([result]) == "words" else result
 
 
 def form_of(golds: Sequence[str]) -> Form:

@@ -54,7 +54,10 @@ def _read_one_gold(task: Task, cell: Cell, column: str) -> list[str]:
 
 
 def _read_text_golds(task: Task, cell: Cell, column: str) -> list[str]:
-    return golds.read_answers(cell, column, task.verbatim, cut=not task.verbatim)
+    # lm-eval's rules keep cells as written, but its GSM8K is scored on the number alone.
+    return golds.read_answers(
+        cell, column, task.verbatim, cut=bool(task.rules or not task.verbatim)
+    )
 
 
 def _choice_finisher(layout: Layout, drafts: Sequence[Item]) -> Finish:
