@@ -50,8 +50,8 @@ class Loopback:
         (folder / "sitecustomize.py").write_text(_GUARD)
         (folder / "refused").touch()
         # The Pagella under test need not be the installed one.
-        places = folder, Path(__file__).parent, Path(pagella.__file__).parents[1]
-        self.environment = {"PYTHONPATH": os.pathsep.join(map(str, places))}
+        paths = folder, Path(__file__).parent, Path(pagella.__file__).parents[1]
+        self.environment = {"PYTHONPATH": os.pathsep.join(map(str, paths))}
 
     @property
     def refused(self):
@@ -115,11 +115,11 @@ class Hub:
         self._server.shutdown()
         self._server.server_close()
 
-    def publish(self, kind, name, files, branch="main"):
+    def publish(self, repo_type, name, files, branch="main"):
         """Returns the new commit."""
         files = {path: f.encode() if isinstance(f, str) else f for path, f in files.items()}
         commit = sha1(repr((name, files)).encode()).hexdigest()
-        revisions = self.repositories.setdefault((kind, name), {})
+        revisions = self.repositories.setdefault((repo_type, name), {})
         revisions[branch] = revisions[commit] = commit, files
         return commit
 
@@ -134,16 +134,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         try:
-            if found := _OWNERLESS.fullmatch(url.path):
-                if (owner := self.server.hub.owners.get(found[1])) is None:
+            if match := _OWNERLESS.fullmatch(url.path):
+                if (owner := self.server.hub.owners.get(match[1])) is None:
                     raise _Refusal(401, "RepoNotFound")
                 moved = self.path.replace("/datasets/", f"/datasets/{owner}/", 1)
                 self._send(307, b"", {"Location": moved})
-            elif found := _API.fullmatch(url.path):
+            elif match := _API.fullmatch(url.path):
                 recursive = parse_qs(url.query).get("recursive", [""])[0].lower() == "true"
-                self._send(200, json.dumps(self._described(*found.groups(), recursive)).encode())
-            elif found := _FILE.fullmatch(url.path):
-                self._file("dataset" if found[1] else "model", *map(unquote, found.groups()[1:]))
+                self._send(200, json.dumps(self._metadata(*match.groups(), recursive)).encode())
+            elif match := _FILE.fullmatch(url.path):
+                self._file("dataset" if match[1] else "model", *map(unquote, match.groups()[1:]))
             else:
                 self._send(404, b"")
         except _Refusal as refusal:
@@ -152,15 +152,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def _revision(self, kind, name, revision):
-        if (revisions := self.server.hub.repositories.get((kind, name))) is None:
+    def _revision(self, repo_type, name, revision):
+        if (revisions := self.server.hub.repositories.get((repo_type, name))) is None:
             raise _Refusal(401, "RepoNotFound")
         if revision not in revisions:
             raise _Refusal(404, "RevisionNotFound")
         return revisions[revision]
 
-    def _described(self, kind, name, view, revision, folder, recursive):
-        commit, files = self._revision(kind, name, unquote(revision or "main"))
+    def _metadata(self, repo_type, name, view, revision, folder, recursive):
+        commit, files = self._revision(repo_type, name, unquote(revision or "main"))
         if view != "tree":
             siblings = [{"rfilename": path, "size": len(data)} for path, data in files.items()]
             for file in siblings:
@@ -175,18 +175,18 @@ class _Handler(BaseHTTPRequestHandler):
             }
         folder = Path(unquote(folder))
         entries = {str(p): "directory" for path in files for p in Path(path).parents[:-1]}
-        listed = [
+        listing = [
             {"type": type_, "path": path, "size": len(files.get(path, b"")), "oid": commit}
             for path, type_ in (entries | dict.fromkeys(files, "file")).items()
             if folder in list(Path(path).parents)[: None if recursive else 1]
         ]
-        if not listed:
+        if not listing:
             raise _Refusal(404, "EntryNotFound")
-        return listed
+        return listing
 
-    def _file(self, kind, name, revision, path):
+    def _file(self, repo_type, name, revision, path):
         hub = self.server.hub
-        commit, files = self._revision(kind, name, revision)
+        commit, files = self._revision(repo_type, name, revision)
         if name in hub.gated and path != "README.md":
             raise _Refusal(401, "GatedRepo")
         if path not in files:

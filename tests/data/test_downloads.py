@@ -40,8 +40,8 @@ def replies(monkeypatch):
     ids=["cut short", "cut short with no checksum", "altered"],
 )
 def test_a_spoilt_download_is_never_kept(replies, body, checksum, message):
-    wanted = downloads.Download("owner/name", "abc", {"test.csv": checksum})
+    origin = downloads.Download("owner/name", "abc", {"test.csv": checksum})
     replies += [body, CONTENT]
     with pytest.raises(PagellaError, match=f"{message}.*try again"):
-        downloads.download(wanted)
-    assert downloads.download(wanted).files[0].read_bytes() == CONTENT
+        downloads.download(origin)
+    assert downloads.download(origin).files[0].read_bytes() == CONTENT

@@ -1,18 +1,19 @@
 """Data sets and models from a stand-in for the Hub, through the command line."""
 
+import gzip
 import json
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+import datasets
 import pytest
 import tiny
 from fake_hub import Hub, Loopback, Machine
-
-from pagella.core.errors import InputError
-from pagella.data.hub import local_dataset_files
+from huggingface_hub import snapshot_download
 
 COLUMNS = "testo,domanda,risposta,tipo,alt1,alt2,alt3,test_id,sorgente\n"
+ROW = '{"domanda": "Piove?", "risposta": "V"}'
 PINNED = "9656a495f96a6d90dd640c6f2b5536ceb93343ac"
 
 
@@ -23,11 +24,11 @@ def exam(size, source="invalsi"):
 
 
 def readme(**configs):
-    listed = [
+    entries = [
         {"config_name": name, "data_files": [{"split": s, "path": p} for s, p in splits.items()]}
         for name, splits in configs.items()
     ]
-    return f"---\n{json.dumps({'configs': listed})}\n---\n"
+    return f"---\n{json.dumps({'configs': entries})}\n---\n"
 
 
 def model_files(folder, seed=0):
@@ -95,16 +96,16 @@ def stopped(hub):
         hub.start()
 
 
-def rehearsed(machine, *arguments, model="scuola/tiny"):
+def dry_run(machine, *arguments, model="scuola/tiny"):
     return machine.pagella("run", *arguments, "-m", model, "--dtype=float32", "--dry-run", "--json")
 
 
 def items(machine, data):
-    return rehearsed(machine, "exam", "--data", data).json["tasks"][0]["items"]
+    return dry_run(machine, "exam", "--data", data).json["tasks"][0]["items"]
 
 
 def test_the_exams_default_origins(machine):
-    tasks = rehearsed(machine, "invalsi-mate", "invalsi-ita", "olimpiadi").json["tasks"]
+    tasks = dry_run(machine, "invalsi-mate", "invalsi-ita", "olimpiadi").json["tasks"]
     assert [task["items"] for task in tasks] == [3, 4, 5]
 
 
@@ -148,6 +149,46 @@ def test_an_address_without_an_owner_is_found_in_the_cache(machine, hub):
         assert machine.pagella(*arguments).status == 0
 
 
+def test_only_the_split_that_is_named_is_downloaded(machine, hub):
+    files = {"train.jsonl.gz": gzip.compress(b"{}"), "test.jsonl.gz": gzip.compress(ROW.encode())}
+    hub.publish("dataset", "scuola/packed", files)
+    assert items(machine, "hf:scuola/packed//test") == 1
+    assert [path for name, path in hub.downloads if name == "scuola/packed"] == ["test.jsonl.gz"]
+
+
+def test_the_classes_that_a_card_names_are_read_offline_too(machine, hub, tmp_path):
+    datasets.Dataset.from_dict({"text": ["Bello", "Brutto"], "label": [1, 0]}).to_parquet(
+        tmp_path / "test.parquet"
+    )
+    features = "[{name: text, dtype: string}, {name: label, dtype: {class_label: {names: [a, b]}}}]"
+    card = f"---\ndataset_info: {{features: {features}}}\n---\n"
+    files = {"README.md": card, "test.parquet": (tmp_path / "test.parquet").read_bytes()}
+    hub.publish("dataset", "scuola/classes", files)
+    arguments = "classify", "--data", "hf:scuola/classes", "--label=a=no", "--label=b=sì"
+    assert dry_run(machine, *arguments).json["tasks"][0]["items"] == 2
+    with stopped(hub):
+        assert dry_run(machine, *arguments).json["tasks"][0]["items"] == 2
+
+
+def test_a_snapshot_from_hf_download_is_read_offline(machine, hub):
+    files = {"data/test-00000-of-00002.csv": exam(2), "data/test-00001-of-00002.csv": exam(3)}
+    commit = hub.publish("dataset", "scuola/snapshot", files)
+    dry_run(machine, "invalsi-mate")  # which fetches the model's tokenizer
+    snapshot = snapshot_download(
+        "scuola/snapshot",
+        repo_type="dataset",
+        endpoint=hub.address,
+        cache_dir=machine.home / "hf/hub",
+        token=False,
+    )
+    with stopped(hub):
+        assert items(machine, "hf:scuola/snapshot") == 5
+        assert items(machine, f"hf:scuola/snapshot@{commit}//test") == 5
+        Path(snapshot, "data/test-00001-of-00002.csv").unlink()
+        incomplete = machine.pagella("fetch", "exam", "--data", "hf:scuola/snapshot")
+    assert "the cache does not hold" in incomplete.err
+
+
 def test_a_branch_is_followed_and_a_commit_is_not(machine, hub):
     first = hub.publish("dataset", "scuola/growing", {"esame.csv": exam(2)})
     (machine.home / "scuola/growing").mkdir(parents=True)  # a folder of that name is not it
@@ -161,9 +202,9 @@ def test_a_branch_is_followed_and_a_commit_is_not(machine, hub):
 def test_cells_stay_text(machine, hub):
     row = "NA,Quanto costa?,3.50,numero,007,1e3,123456789012345678,,\n"
     hub.publish("dataset", "scuola/cells", {"esame.csv": COLUMNS + row})
-    [task] = rehearsed(machine, "exam", "--data", "hf:scuola/cells").json["tasks"]
+    [task] = dry_run(machine, "exam", "--data", "hf:scuola/cells").json["tasks"]
     assert "NA" in task["prompt"].replace("DOMANDA", "")
-    assert {each.strip() for each in task["choices"]} == {
+    assert {choice.strip() for choice in task["choices"]} == {
         *("3.50", "007", "1e3", "123456789012345678")
     }
 
@@ -186,9 +227,9 @@ def test_cells_stay_text(machine, hub):
     ],
 )
 def test_a_wrong_data_set_is_explained(machine, address, words):
-    done = machine.pagella("fetch", "exam", "--data", f"hf:{address}")
-    assert (done.status, done.out) == (2, "")
-    assert words in done.err.splitlines()[-1]
+    result = machine.pagella("fetch", "exam", "--data", f"hf:{address}")
+    assert (result.status, result.out) == (2, "")
+    assert words in result.err.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -202,18 +243,18 @@ def test_a_wrong_data_set_is_explained(machine, address, words):
     ],
 )
 def test_a_wrong_model_is_explained(machine, arguments, words):
-    done = machine.pagella("fetch", "invalsi-mate", "-m", *arguments)
-    assert (done.status, done.out) == (2, "")
-    assert words in done.err.splitlines()[-1]
+    result = machine.pagella("fetch", "invalsi-mate", "-m", *arguments)
+    assert (result.status, result.out) == (2, "")
+    assert words in result.err.splitlines()[-1]
 
 
 def test_a_data_file_that_is_cut_short_is_never_read(machine, hub):
     hub.publish("dataset", "scuola/long", {"lungo.csv": exam(40)})
     hub.cut_short = {"lungo.csv"}
-    done = machine.pagella("fetch", "exam", "--data", "hf:scuola/long")
+    result = machine.pagella("fetch", "exam", "--data", "hf:scuola/long")
     hub.cut_short = set()
-    assert done.status == 1
-    assert "broke off" in done.err.splitlines()[-1]
+    assert result.status == 1
+    assert "broke off" in result.err.splitlines()[-1]
     assert items(machine, "hf:scuola/long") == 40
 
 
@@ -222,14 +263,14 @@ def test_a_model_that_lacks_a_file_never_runs(machine, hub, model):
     hub.publish("model", "scuola/partial", model)
     arguments = "invalsi-mate", "-m", "scuola/partial"
     hub.cut_short = {"chat_template.jinja"}
-    done = machine.pagella("fetch", *arguments)
+    result = machine.pagella("fetch", *arguments)
     hub.cut_short = set()
-    assert done.status == 1
-    assert "broke off" in done.err.splitlines()[-1]
+    assert result.status == 1
+    assert "broke off" in result.err.splitlines()[-1]
     with stopped(hub):
-        done = machine.pagella("run", *arguments)
-    assert done.status == 1
-    assert "the cache does not hold all of the model scuola/partial" in done.err
+        result = machine.pagella("run", *arguments)
+    assert result.status == 1
+    assert "the cache does not hold all of the model scuola/partial" in result.err
     assert machine.pagella("run", *arguments).status == 0
 
 
@@ -238,9 +279,9 @@ def test_no_network_and_nothing_cached(machine, hub):
         data = machine.pagella("fetch", "exam", "--data", "hf:scuola/unseen")
         (machine.home / "esame.csv").write_text(exam(2))
         model = machine.pagella("run", "exam", "--data", "esame.csv", "-m", "scuola/unseen")
-    for done in (data, model):
-        assert done.status == 1
-        [line] = done.err.splitlines()  # a retry would have been logged
+    for result in (data, model):
+        assert result.status == 1
+        [line] = result.err.splitlines()  # a retry would have been logged
         assert "cannot be reached" in line
         assert "pagella fetch" in line
 
@@ -270,57 +311,7 @@ def test_fetch_takes_one_format_of_the_weights(machine, hub, model):
     assert machine.pagella("fetch", "invalsi-mate", "-m", "scuola/tiny").status == 0
     fetched = {path for name, path in hub.downloads if name == "scuola/tiny"}
     assert fetched == set(model)
-    assert rehearsed(machine, "invalsi-mate").json["download_bytes"] == 0
-
-
-def laid_out(folder, names, configs=None):
-    for name in names.split():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
-    if configs:
-        (folder / "README.md").write_text(f"---\nconfigs: {configs}\n---\n")
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("names", "configs", "address", "files"),
-    [
-        ("b.csv a/c.csv LICENSE .x/d.csv __MACOSX/e.csv", None, "/", "a/c.csv b.csv"),
-        ("train.csv my_test1.csv eval.csv contest.csv", None, "/test", "my_test1.csv eval.csv"),
-        ("train/test.csv dev/a.csv dev/b/c.csv", None, "/validation", "dev/a.csv dev/b/c.csv"),
-        ("test.csv test.parquet dataset_infos.json", None, "default/", "test.parquet"),
-        ("data/prova-00000-of-00001.csv test.csv", None, "/prova", "data/prova-00000-of-00001.csv"),
-        ("a.csv b.csv", "[{config_name: x, data_files: [b.csv, a.csv]}]", "/train", "b.csv a.csv"),
-        ("a.csv b/c.csv", "[{config_name: x, data_files: './*.csv'}]", "/", "a.csv"),
-        ("a.csv b/c/d.csv", "[{config_name: x, data_files: 'b/**'}]", "x/", "b/c/d.csv"),
-        (
-            "it/test.csv it/train.csv en/test.csv",
-            "[{config_name: en, data_dir: en}, {config_name: it, data_dir: it, default: true}]",
-            "/test",
-            "it/test.csv",
-        ),
-    ],
-)
-def test_a_folder_laid_out_like_a_data_set(tmp_path, names, configs, address, files):
-    config, split = (part or None for part in address.split("/"))
-    found = local_dataset_files(laid_out(tmp_path, names, configs), config, split)
-    assert found == tuple(tmp_path / name for name in files.split())
-
-
-@pytest.mark.parametrize(
-    ("names", "configs", "words"),
-    [
-        ("LICENSE", None, "has no data files"),
-        ("train.csv test.csv", None, "the splits train, test: name one."),
-        ("a.csv", "[{config_name: it}, {config_name: en}]", "the configs it, en"),
-        ("a.csv", "[{config_name: x, data_files: [a.csv, b.csv]}]", "no data file b.csv"),
-        ("a.csv", "[{data_files: a.csv}]", "cannot be read"),
-        ("a.csv", "[{", "cannot be read"),
-    ],
-)
-def test_a_wrong_folder_is_explained(tmp_path, names, configs, words):
-    with pytest.raises(InputError, match=words):
-        local_dataset_files(laid_out(tmp_path, names, configs), None, None)
+    assert dry_run(machine, "invalsi-mate").json["download_bytes"] == 0
 
 
 def test_a_private_data_sets_items_stay_out_of_a_studys_report(hub, machine):

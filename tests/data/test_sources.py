@@ -19,8 +19,8 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("packing", [None, "zip", "gztar"])
 def test_a_file_is_found_by_name_in_a_folder_or_archive(folder, packing):
-    place = shutil.make_archive(folder, packing, folder) if packing else str(folder)
-    assert [file.read_text() for file in locate(place, ["*invalsi_ita.csv"]).files] == ["real"]
+    data = shutil.make_archive(folder, packing, folder) if packing else str(folder)
+    assert [file.read_text() for file in locate(data, ["*invalsi_ita.csv"]).files] == ["real"]
 
 
 def test_absent_and_ambiguous_files_are_told_apart(folder):

@@ -1,8 +1,9 @@
 import csv
 import datetime
+import gzip
 import io
 import json
-import time
+import tracemalloc
 import unicodedata
 import zipfile
 
@@ -76,6 +77,10 @@ FORMS = {
     "wrapped.json": json.dumps({"version": 1, "data": OBJECTS}),
     "lines.json": "\n".join(map(json.dumps, OBJECTS)),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, OBJECTS)).encode("utf-8-sig"),
+    "lines.jsonl.gz": gzip.compress("\n".join(map(json.dumps, OBJECTS)).encode()),
+    "wrapped.json.gz": gzip.compress(json.dumps({"version": 1, "data": OBJECTS}).encode()),
+    "windows.csv.gz": gzip.compress(delimited(";").encode("cp1252")),
+    "utf16_big_endian.txt": ("\ufeff" + delimited("\t")).encode("utf-16-be"),
     "table.parquet": pandas.DataFrame(OBJECTS).to_parquet(),
     "book.XLSX": workbook(Prova=[*TITLE, HEADER, ROWS[0], [], *ROWS[1:]]),
     "sheets.xlsx": workbook(Note=[["Leggimi"], ["id"]], Vuoto=[], Prova=[HEADER, *ROWS]),
@@ -120,8 +125,8 @@ def test_bare_quotes_in_tab_separated_text_swallow_no_row(tmp_path):
 )
 def test_a_bad_row_is_named_and_shifts_no_other(tmp_path, name, content):
     table = read(tmp_path, name, content)
-    found, [warning] = usable_rows(table, lambda row: (row.number, row.text("domanda")))
-    assert found == [(1, "Uno"), (3, "Quattro")]
+    usable, [warning] = usable_rows(table, lambda row: (row.number, row.text("domanda")))
+    assert usable == [(1, "Uno"), (3, "Quattro")]
     assert warning.endswith("(row 2).")
 
 
@@ -133,6 +138,11 @@ def test_a_bad_row_is_named_and_shifts_no_other(tmp_path, name, content):
         ("t.csv", 'domanda,risposta\nUno,a\n"Due,b\nTre,c\n', "quotation mark at or after line 3"),
         ("t.csv", "domanda,Domanda\na,b", "two columns called 'domanda'"),
         ("t.csv", bytes(range(256)) * 9, "not UTF-8"),
+        ("t.csv", "domanda\nChi è?\n".encode() + "Perché?".encode("cp1252"), "not UTF-8"),
+        ("t.csv", "domanda\nChi è stato?".encode("cp850"), "not UTF-8"),
+        ("t.csv", "domanda\nChi è?".encode("utf-16-le"), "not UTF-8"),
+        ("t.csv.gz", gzip.compress(b"domanda\nChi?", mtime=0)[:-9], "cannot be unpacked"),
+        ("t.arrow", "domanda", "not a readable Arrow"),
         ("t.json", '[\n{"domanda": "a"},\n{"domanda" "b"}\n]', "line 3"),
         ("t.json", "[" * 100_000, "20 levels"),
         ("t.json", '{"domanda": ' + "[" * 30 + "]" * 30 + "}", "20 levels"),
@@ -158,6 +168,8 @@ def test_limits_on_size(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", 2000)
     with pytest.raises(InputError, match="2,000 bytes"):
         read(tmp_path, "t.csv", delimited() * 20)
+    with pytest.raises(InputError, match="once unpacked"):
+        read(tmp_path, "t.csv.gz", gzip.compress(delimited().encode() * 20))
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("sheet.xml", " " * 10_000)
     with pytest.raises(InputError, match="once unpacked"):
@@ -194,7 +206,7 @@ def sheet_of(*rows):
     return sheet
 
 
-def saved(folder, sheet):
+def save_and_read(folder, sheet):
     sheet.parent.save(folder / "t.xlsx")
     return read_table(folder / "t.xlsx", EXAM)
 
@@ -210,7 +222,7 @@ def test_a_merged_passage_is_in_each_of_its_rows(tmp_path):
     sheet.append([None, "d"])
     sheet.merge_cells("A1:B2")
     sheet.merge_cells("A4:A7")
-    table = saved(tmp_path, sheet)
+    table = save_and_read(tmp_path, sheet)
     assert table.columns == ("brano", "domanda")
     assert values(table) == [["Il mare", "a"], ["Il mare", "b"], ["Il mare", "c"], ["", "d"]]
 
@@ -219,9 +231,9 @@ def test_a_header_of_two_rows_is_not_repeated_as_a_question(tmp_path):
     sheet = sheet_of(["domanda", "opzioni", None, "risposta"], [None, "A", "B"], ["q", 1, 2, "B"])
     for merged in ("A1:A2", "B1:C1", "D1:D2"):
         sheet.merge_cells(merged)
-    assert values(saved(tmp_path, sheet)) == [["q", "1", "2", "B"]]
+    assert values(save_and_read(tmp_path, sheet)) == [["q", "1", "2", "B"]]
     sheet["B2"], sheet["C2"] = "prima", "seconda"
-    assert [row.text("domanda") for row in saved(tmp_path, sheet).rows] == ["", "q"]
+    assert [row.text("domanda") for row in save_and_read(tmp_path, sheet).rows] == ["", "q"]
 
 
 def test_a_merged_passage_in_ods(tmp_path):
@@ -285,7 +297,7 @@ def test_a_merged_passage_in_ods(tmp_path):
 def test_a_number_is_read_as_the_sheet_shows_it(tmp_path, value, code, shown):
     sheet = sheet_of(["risposta"], [value])
     sheet["A2"].number_format = code
-    assert values(saved(tmp_path, sheet)) == [[shown]]
+    assert values(save_and_read(tmp_path, sheet)) == [[shown]]
 
 
 def aligned(text, alignment="superscript"):
@@ -297,7 +309,7 @@ def test_raised_and_lowered_text_stays_so(tmp_path):
     isotope = CellRichText("14", aligned("C", "baseline"))
     sheet = sheet_of(HEADER, [power, water, isotope])
     sheet["C2"].font = Font(vertAlign="superscript")
-    assert cells(saved(tmp_path, sheet)) == [["10⁻⁶", "H₂", "¹⁴C"]]
+    assert cells(save_and_read(tmp_path, sheet)) == [["10⁻⁶", "H₂", "¹⁴C"]]
 
 
 @pytest.mark.parametrize(
@@ -313,10 +325,29 @@ def test_raised_and_lowered_text_stays_so(tmp_path):
 def test_a_cell_that_cannot_be_read_as_shown_is_named(tmp_path, value, code, reason):
     sheet = sheet_of(HEADER, ["Quanto?", value])
     sheet["B2"].number_format = code
-    [row] = saved(tmp_path, sheet).rows
+    [row] = save_and_read(tmp_path, sheet).rows
     assert row.text("domanda") == "Quanto?"
     with pytest.raises(RowError, match=f"risposta {reason}"):
         row.text("risposta")
+
+
+def test_rich_text_and_formulas_as_excel_writes_them(tmp_path):
+    """openpyxl writes neither a bare <u/>, nor a formula's value, nor a picture in a cell."""
+    rich_text = "<r><t>Il </t></r><r><rPr><u/></rPr><t>gatto</t></r><r><t>_x000D_\n?</t></r>"
+    row = (
+        f'<row r="2"><c r="A2" t="inlineStr"><is>{rich_text}</is></c>'
+        '<c r="B2"><f>1+1</f><v>2</v></c><c r="C2" t="str"><f>""</f><v></v></c>'
+        '<c r="D2" t="e" vm="1"><v>#VALUE!</v></c></row></sheetData>'
+    )
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(Prova=[HEADER]))) as original,
+        zipfile.ZipFile(tmp_path / "t.xlsx", "w") as edited,
+    ):
+        for name in original.namelist():
+            edited.writestr(name, original.read(name).replace(b"</sheetData>", row.encode()))
+    table = read_table(tmp_path / "t.xlsx", HEADER)
+    assert cells(table) == [["Il <u>gatto</u>\n?", "2", ""]]
+    assert len(table.rows[0].pasted) == 1
 
 
 @pytest.mark.parametrize(("stray", "more"), [("x", [["", "", ""]]), (None, [])])
@@ -326,9 +357,12 @@ def test_a_far_cell_costs_no_more_than_a_near_one(tmp_path, stray, more):
     sheet["XFD1048576"].font = Font(bold=True)
     sheet.merged_cells.add("D1:XFC1048576")
     sheet.parent.save(tmp_path / "t.xlsx")
-    start = time.process_time()
-    assert cells(read_table(tmp_path / "t.xlsx", HEADER)) == ROWS + more
-    assert time.process_time() - start < 2
+    tracemalloc.start()
+    try:
+        assert cells(read_table(tmp_path / "t.xlsx", HEADER)) == ROWS + more
+        assert tracemalloc.get_traced_memory()[1] < 50_000_000
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(
@@ -350,7 +384,7 @@ def test_a_lone_column_with_quotes_of_both_kinds_is_refused(tmp_path):
         read(tmp_path, "t.csv", 'risposta\n"Sì" direi\n"Penso.\nRisposta: B"\n')
 
 
-def nested(folder, content, expected=EXAM):
+def read_json(folder, content, expected=EXAM):
     (folder / "t.json").write_text(json.dumps(content))
     return read_table(folder / "t.json", expected)
 
@@ -362,7 +396,7 @@ CHOICES = [{"label": "A", "text": "sì"}, {"label": "B", "text": "no"}]
 
 @pytest.mark.parametrize("content", [[PASSAGE], PASSAGE, {"version": 1, "data": [PASSAGE]}])
 def test_each_nested_question_is_a_row_with_its_parents_fields(tmp_path, content):
-    table = nested(tmp_path, content)
+    table = read_json(tmp_path, content)
     assert table.columns == ("brano", "tipo", "domanda", "risposta")
     assert values(table) == [
         ["Il mare", "multipla", "Chi?", "B"],
@@ -373,7 +407,7 @@ def test_each_nested_question_is_a_row_with_its_parents_fields(tmp_path, content
 def test_squads_layout(tmp_path):
     answers = [{"text": "Roma", "answer_start": 2}, {"text": "a Roma", "answer_start": 0}]
     paragraph = {"context": "a Roma", "qas": [{"question": "Dove?", "answers": answers}] * 2}
-    table = nested(tmp_path, {"data": [{"title": "T", "paragraphs": [paragraph] * 2}]})
+    table = read_json(tmp_path, {"data": [{"title": "T", "paragraphs": [paragraph] * 2}]})
     assert table.columns == ("title", "context", "question", "answers")
     assert [row.cell("answers.text") for row in table.rows] == [["Roma", "a Roma"]] * 4
 
@@ -381,7 +415,7 @@ def test_squads_layout(tmp_path):
 def test_nesting_loses_no_field_and_no_row(tmp_path):
     questions = [QUESTIONS[0] | {"id": "q"}, 7, QUESTIONS[1] | {"brano": None}]
     parts = [{"id": "p", "brano": "Il mare", "domande": questions}, {"brano": "Solo"}]
-    table = nested(tmp_path, [{"id": "t", "parti": parts}])
+    table = read_json(tmp_path, [{"id": "t", "parti": parts}])
     first, broken, last, childless = table.rows
     assert [first.text(name) for name in ("id", "parent.id", "parent.parent.id")] == [*"qpt"]
     assert broken.problem
@@ -402,17 +436,17 @@ def test_nesting_loses_no_field_and_no_row(tmp_path):
 )
 def test_lists_that_are_parts_of_a_row_stay_cells(tmp_path, row):
     for content in ([row], row):
-        assert [found.cells for found in nested(tmp_path, content).rows] == [row]
+        assert [read_row.cells for read_row in read_json(tmp_path, content).rows] == [row]
 
 
 def test_questions_in_two_lists_are_refused(tmp_path):
     with pytest.raises(InputError, match="rows under each of train, test"):
-        nested(tmp_path, {"train": QUESTIONS, "test": QUESTIONS})
+        read_json(tmp_path, {"train": QUESTIONS, "test": QUESTIONS})
 
 
 def test_dotted_names(tmp_path):
     question = {"Stem": "Chi?", "choices": CHOICES, "a": "inner"}
-    table = nested(tmp_path, [{"question": question, "question.a": "own", "options": [*"xyz"]}])
+    table = read_json(tmp_path, [{"question": question, "question.a": "own", "options": [*"xyz"]}])
     assert table.paths() == (*table.columns, "question.stem", "question.choices")
     assert table.find("question.none", "options[3]", "Question.STEM") == "question.stem"
     [row] = table.rows

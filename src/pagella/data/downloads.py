@@ -1,4 +1,4 @@
-"""Open data, downloaded once from a pinned address and checked against its checksum."""
+"""Downloading files once from a pinned GitHub commit, and checking their checksums."""
 
 import logging
 from collections.abc import Mapping
@@ -20,14 +20,14 @@ class Download:
     files: Mapping[str, str | None]  # path -> SHA-256, or empty if it is not known
 
 
-def download(wanted: Download) -> Source:
+def download(origin: Download) -> Source:
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
-    folder = cache_folder("data", digest(wanted.repository, wanted.commit)[:16])
+    folder = cache_folder("data", digest(origin.repository, origin.commit)[:16])
     files = []
-    for path, checksum in wanted.files.items():
-        url = f"{GITHUB_FILES}/{wanted.repository}/{wanted.commit}/{path}"
+    for path, checksum in origin.files.items():
+        url = f"{GITHUB_FILES}/{origin.repository}/{origin.commit}/{path}"
         target = folder / path
         try:
             files.append(Path(pooch.retrieve(url, checksum or None, target.name, target.parent)))
@@ -41,4 +41,4 @@ def download(wanted: Download) -> Source:
                 f"{url} could not be downloaded ({error.strerror or type(error).__name__}): check "
                 "the network and try again, run pagella fetch where there is one, or pass --data."
             ) from error
-    return Source(f"github.com/{wanted.repository}@{wanted.commit[:12]}", tuple(files))
+    return Source(f"github.com/{origin.repository}@{origin.commit[:12]}", tuple(files))

@@ -1,4 +1,4 @@
-"""Pictures, each known by the checksum of its file. Requests and items hold only that name."""
+"""The picture cache. A picture is named by its checksum, and requests hold only that name."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ class PictureError(Exception):
 
 
 def taken_in(content: bytes) -> str:
-    """The name of a sound picture, under which it now lies in the cache."""
+    """Check a picture, store it in the cache and return its name."""
     from PIL import Image, UnidentifiedImageError
 
     check_size(len(content))
@@ -35,13 +35,13 @@ def taken_in(content: bytes) -> str:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
             if image.width * image.height > limits.PICTURE_PIXELS:
                 raise PictureError(too_large)
-            _as_seen(image)
+            _to_rgb(image)
             name = f"{checksum}.{_SUFFIXES[image.format or '']}"
     except Image.DecompressionBombError:
         raise PictureError(too_large) from None
     except UnidentifiedImageError:
-        kind = "is an SVG drawing, and not" if b"<svg" in content[:4096] else "is not"
-        raise PictureError(f"{kind} a PNG, JPEG or WebP picture") from None
+        is_not = "is an SVG drawing, and not" if b"<svg" in content[:4096] else "is not"
+        raise PictureError(f"{is_not} a PNG, JPEG or WebP picture") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise PictureError(f"is damaged ({error})") from None
     write_whole(cached(name), [content])
@@ -62,29 +62,29 @@ def opened(path: Path) -> "Image":
 
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            return _as_seen(image)
+            return _to_rgb(image)
     except OSError as error:
         raise PagellaError(f"{path} cannot be read ({error}): delete it, and run again.") from None
 
 
 def data_url(path: Path, longest_side: int | None = None) -> str:
-    """As a model is to see it or, given a side, made small for a page."""
+    """Encode a picture as a data URL for a model, or as a thumbnail of `longest_side`."""
     image, file = opened(path), io.BytesIO()
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     # A photograph would be ten times the size as a PNG.
-    kind = "webp" if longest_side else "jpeg" if path.suffix == ".jpeg" else "png"
-    image.save(file, kind, quality=85 if longest_side else 95)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    subtype = "webp" if longest_side else "jpeg" if path.suffix == ".jpeg" else "png"
+    image.save(file, subtype, quality=85 if longest_side else 95)
+    return f"data:image/{subtype};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _as_seen(image: "Image") -> "Image":
-    """Upright and on white, as a viewer shows it, and with none of the file's metadata."""
+def _to_rgb(image: "Image") -> "Image":
+    """Turn a picture upright and put it on white, as a viewer does, and drop its metadata."""
     from PIL import Image, ImageOps
 
     upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith("I"):  # of 16 bits, which converting would clip to white
         upright = upright.convert("I").point(lambda value: value / 257)
-    seen, coloured = Image.new("RGB", upright.size, "white"), upright.convert("RGBA")
-    seen.paste(coloured, mask=coloured)
-    return seen
+    canvas, rgba = Image.new("RGB", upright.size, "white"), upright.convert("RGBA")
+    canvas.paste(rgba, mask=rgba)
+    return canvas

@@ -6,17 +6,20 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike, fspath
 from pathlib import Path, PurePath
+from typing import Any
 
 from pagella.core import limits
-from pagella.core.cache import cache_folder
-from pagella.core.digests import file_digest
+from pagella.core.cache import cache_folder, write_whole
+from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError, MissingDataError, listing
+from pagella.data.data_sets import folder_files, is_data_set, save_dataset
 from pagella.data.hub import dataset_files
-from pagella.data.tables import TABLE_SUFFIXES
+from pagella.data.tables import is_table
 
 ANY_TABLE = "*"
-FRAMES = "frames"  # the part of the cache in which data frames are saved
+FRAMES = "frames"  # the part of the cache in which data frames and Datasets are saved
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
@@ -28,38 +31,67 @@ class Source:
 
     @property
     def folder(self) -> Path:
-        """Where the paths in its cells start. A data frame's file only stands in for it."""
-        beside = self.files[0].parent
-        return Path() if beside.parent == cache_folder(FRAMES) else beside
+        """The folder that paths in the cells start from: the working one, for a data frame."""
+        parent = self.files[0].parent
+        return Path() if parent.parent == cache_folder(FRAMES) else parent
 
     def checksums(self) -> dict[str, str]:
         folders = [f"{subset}/" for subset in self.subsets] or [""] * len(self.files)
-        named = zip(folders, self.files, strict=True)
-        return {folder + file.name: file_digest(file) for folder, file in named}
+        pairs = zip(folders, self.files, strict=True)
+        return {folder + file.name: file_digest(file) for folder, file in pairs}
 
 
-def locate(data: str, names: Sequence[str]) -> Source:
-    """The file that `data` is, or the one in it that has the first found of these names."""
+def data_location(data: Any) -> str | None:
+    """Turn a path, an address, a data frame or a `datasets.Dataset` into what --data takes.
+
+    Rows in memory are saved as one file in the cache, and then read as any file is.
+    """
+    if data is None:
+        return None
+    if isinstance(data, str | PathLike):
+        return str(fspath(data))
+    if hasattr(data, "iloc"):
+        rows = data.to_json(orient="records", lines=True, date_format="iso", double_precision=15)
+        path = cache_folder(FRAMES, digest(rows)[:16], "data-frame.jsonl")
+        write_whole(path, [rows.encode()])
+        return str(path)
+    if not hasattr(data, "save_to_disk"):
+        raise InputError(
+            f"A {type(data).__name__} cannot be read as data: pass a path, an hf: address, "
+            "a pandas data frame or a datasets.Dataset."
+        )
+    if isinstance(data, dict):
+        raise InputError(f"This DatasetDict has the splits {listing(data)}: pass one of them.")
+    return str(save_dataset(data, cache_folder(FRAMES)))
+
+
+def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
+    """Find the files that `data` names. In a folder, the first of `names` that matches wins.
+
+    A folder that is a data set gives its `split`, or its only one.
+    """
     if data.startswith("hf:"):
         return Source(data, dataset_files(data))
-    place = unpacked(data)
-    if place.is_file():
-        return Source(data, (place,))
+    path = unpacked(data)
+    if path.is_file():
+        return Source(data, (path,))
+    if Path(names[0]).stem in (ANY_TABLE, path.stem) and is_data_set(path):
+        return Source(data, folder_files(path, None, split))
     for name in names:
-        found = find_files(place, name)
+        files = find_files(path, name)
         if name == ANY_TABLE:
-            found = [file for file in found if file.suffix.lower() in TABLE_SUFFIXES]
-        if len({file_digest(file) for file in found}) > 1:
-            choices = listing(file.relative_to(place) for file in found)
+            files = list(filter(is_table, files))
+        if len({file_digest(file) for file in files}) > 1:
+            choices = listing(file.relative_to(path) for file in files)
             raise InputError(f"{data} has several files that fit ({choices}): pass one of them.")
-        if found:
-            return Source(data, (found[0],))
+        if files:
+            return Source(data, (files[0],))
     wanted = "table" if names[0] == ANY_TABLE else f"file called {names[0]}"
     raise MissingDataError(f"{data} has no {wanted}: pass the file itself.")
 
 
 def find_files(folder: Path, pattern: str) -> list[Path]:
-    """Files at any depth whose path ends as the pattern does, in any case, but no hidden ones."""
+    """Find files at any depth that match a pattern in any letter case, except hidden ones."""
     return sorted(
         path
         for path in folder.rglob("*")
@@ -70,7 +102,7 @@ def find_files(folder: Path, pattern: str) -> list[Path]:
 
 
 def unpacked(data: str) -> Path:
-    """The file or folder itself, or a folder in the cache with the archive's contents."""
+    """Unpack an archive into the cache and return that folder. Return any other path as it is."""
     path = Path(data).expanduser()
     if not path.exists():
         raise InputError(f"{data} does not exist: check the path.")

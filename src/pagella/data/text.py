@@ -1,11 +1,17 @@
-"""Reading a text file, however it was saved."""
+"""Reading text files in UTF-8, UTF-16 or Windows-1252, gzipped or not."""
 
+import gzip
+import re
 import unicodedata
+import zlib
 from math import inf
 from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.errors import InputError
+
+# Italian in UTF-8, in the MS-DOS code page or in UTF-16 without a BOM, read as Windows-1252.
+_MOJIBAKE = re.compile(r"Ã[\xa0¨©¬²¹]|[a-z ]Š\W|ch‚|(?:\0[a-z]){3}")
 
 
 def check_file(path: Path) -> None:
@@ -16,27 +22,44 @@ def check_file(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with composed accents and every line ended by a line feed."""
+    """Read a file's text, with composed accents and every line ended by a line feed."""
     return normalise(decoded(path))
 
 
 def decoded(path: Path) -> str:
-    """Its accents as they are, for a table, whose cells are composed one by one."""
+    """Read a file's text, with line feeds, but leave its Unicode form as it is."""
     from charset_normalizer import from_bytes
 
-    check_file(path)
-    # Whatever is valid UTF-8 was meant as that, however odd its text looks.
-    fitting = from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=inf
-    )
-    match = min(fitting, key=lambda found: found.encoding == "cp1252", default=None)
-    if match is None:
+    # With a sample of one byte the first encoding that fits wins. A larger sample is judged by
+    # how natural it looks, and valid UTF-8 can then lose to Windows-1252.
+    match = from_bytes(
+        _read_bytes(path),
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or (match.encoding == "cp1252" and _MOJIBAKE.search(str(match))):
         raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text: save it as UTF-8.")
     return _with_line_feeds(str(match))
 
 
 def normalise(text: str) -> str:
     return unicodedata.normalize("NFC", _with_line_feeds(text))
+
+
+def _read_bytes(path: Path) -> bytes:
+    check_file(path)
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            content = file.read(limits.FILE_BYTES + 1)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{path} cannot be unpacked ({error}): copy it again.") from None
+    limits.enforce(path, len(content), limits.FILE_BYTES, "bytes once unpacked")
+    return content
 
 
 def _with_line_feeds(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The one table reader: CSV, TSV, JSON, JSON Lines, spreadsheets and Parquet. Cells stay text."""
+"""The one table reader: CSV, TSV, JSON, JSON Lines, spreadsheets, Parquet and Arrow."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pagella.core.errors import InputError
 from pagella.data.tables.grids import read_delimited, read_spreadsheet
-from pagella.data.tables.objects import read_json, read_parquet
+from pagella.data.tables.objects import read_arrow, read_json
 from pagella.data.tables.rows import (
     Cell,
     Embedded,
@@ -16,6 +16,7 @@ from pagella.data.tables.rows import (
     Unreadable,
     as_written,
     cell_text,
+    class_index,
     column_name,
     unstyled,
     usable_rows,
@@ -32,7 +33,9 @@ __all__ = [
     "Unreadable",
     "as_written",
     "cell_text",
+    "class_index",
     "column_name",
+    "is_table",
     "read_table",
     "unstyled",
     "usable_rows",
@@ -40,7 +43,13 @@ __all__ = [
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".json", ".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *_JSON, *_SPREADSHEETS)
+_ARROW = (".parquet", ".arrow")
+_TEXT = (".csv", ".tsv", *_JSON)
+TABLE_SUFFIXES = (*_TEXT, *_ARROW, *_SPREADSHEETS, *(f"{suffix}.gz" for suffix in _TEXT))
+
+
+def is_table(path: Path) -> bool:
+    return path.name.lower().endswith(TABLE_SUFFIXES)
 
 
 def read_table(
@@ -64,11 +73,11 @@ def read_table(
 
 def _read_file(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
     check_file(path)
-    suffix = path.suffix.lower()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _JSON:
         return read_json(path, expected)
-    if suffix == ".parquet":
-        return read_parquet(path, expected)
+    if suffix in _ARROW:
+        return read_arrow(path, expected)
     if suffix in _SPREADSHEETS:
         return read_spreadsheet(path, expected, headerless)
     return read_delimited(path, expected, headerless)

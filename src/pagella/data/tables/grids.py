@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,7 @@ from pagella.data.text import decoded
 if TYPE_CHECKING:
     from _csv import Reader
 
-Line = Mapping[int, object]  # by column, from 0
+Line = Mapping[int, object]  # by column
 _SEPARATORS = "\t,;|"  # the first wins a tie, so the commas in a lone column of texts stay text
 _HEADER_WITHIN = 50  # rows that are not empty
 _CELL_OF_MANY_LINES = re.compile(r'^ *"(?:[^"\n]++|"")*+\n(?:[^"]++|"")*+"$', re.MULTILINE)
@@ -37,15 +37,15 @@ def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) ->
     text = decoded(path)
     start = text[: 4 * limits.CELL_CHARACTERS]
 
-    def fitness(separator: str) -> tuple[int, int, int]:
-        top = list(islice(_filled(_split(start, separator)), _HEADER_WITHIN))
+    def separator_score(separator: str) -> tuple[int, int, int]:
+        top = list(islice(_nonempty_lines(_csv_reader(start, separator)), _HEADER_WITHIN))
         fitting = sum(len(line) == len(headerless) for line in top)
         if separator == "\t":  # where a bare quote may have swallowed the rows that fit
             lines = start.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
             fitting = max(fitting, sum(line.count("\t") + 1 == len(headerless) for line in lines))
         return _find_header(top, expected)[0], fitting, len(top[0]) if top else 0
 
-    grid = _read_grid(path, text, max(_SEPARATORS, key=fitness))
+    grid = _read_grid(path, text, max(_SEPARATORS, key=separator_score))
     return _table(path, grid, expected, headerless)
 
 
@@ -56,9 +56,9 @@ def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) 
     headers = {
         name: _find_header(sheet.lines(), expected) for name, sheet in sheets.items() if sheet.rows
     }
-    best = max((found for found, _ in headers.values()), default=0)
+    best = max((matches for matches, _ in headers.values()), default=0)
     # One chance name, as on a sheet of notes, does not make a second table.
-    tables = [name for name, (found, _) in headers.items() if found >= min(best, 2)]
+    tables = [name for name, (matches, _) in headers.items() if matches >= min(best, 2)]
     if len(tables) > 1:
         raise InputError(
             f"{path} has a table on each of the sheets {listing(tables)}: "
@@ -68,36 +68,36 @@ def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) 
         return Table(path, (), [])
     sheet, header = sheets[tables[0]], headers[tables[0]][1]
     grid = sheet.lines(header=header if best else None)
-    table = _table(path, grid, expected, headerless, separated=False)
+    table = _table(path, grid, expected, headerless, is_delimited=False)
     cells = len(table.rows) * len(table.columns)
     limits.enforce(path, cells, limits.SHEET_CELLS, "cells in a sheet")
     empty = dict.fromkeys(table.columns, "")
     names = {at: column_name(str(unstyled(value))) for at, value in grid[header].items()}
-    pasted = sheet.pasted_by_row()
+    pictures = sheet.pictures_by_row()
     numbers = sorted(sheet.rows)[len(grid) - len(table.rows) :]
     rows = [
         replace(
             row,
             cells=row.cells if row.problem else {**empty, **row.cells},
             hidden=number in sheet.hidden,
-            pasted=tuple((names.get(at, ""), picture) for at, picture in pasted.get(number, ())),
+            pasted=tuple((names.get(at, ""), picture) for at, picture in pictures.get(number, ())),
         )
         for number, row in zip(numbers, table.rows, strict=True)
     ]
     return replace(table, rows=rows)
 
 
-def _split(text: str, separator: str, *, strict: bool = False) -> "Reader":
+def _csv_reader(text: str, separator: str, *, strict: bool = False) -> "Reader":
     lines = io.StringIO(text, newline="\n")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _filled(lines: Iterable[Sequence[str]]) -> Iterator[Line]:
+def _nonempty_lines(lines: Iterable[Sequence[str]]) -> Iterator[Line]:
     return (dict(enumerate(line)) for line in lines if any(map(str.strip, line)))
 
 
 def _read_grid(path: Path, text: str, separator: str) -> list[Line]:
-    reader = _split(text, separator, strict=True)
+    reader = _csv_reader(text, separator, strict=True)
     lines = text.split("\n")
     grid: list[Line] = []
     broken_line = None
@@ -115,10 +115,10 @@ def _read_grid(path: Path, text: str, separator: str) -> list[Line]:
     quoted = lone_column and grid and (not broken_line or _CELL_OF_MANY_LINES.search(text))
     if separator == "\t" and not quoted:
         # Tab-separated files often hold bare quotes, which CSV rules would let swallow rows.
-        bare = list(_filled(line.split("\t") for line in lines))
-        below_title = [len(line) for line in bare[next(_wide(bare), 0) :]]
-        if len(set(below_title)) == 1 and (broken_line or len(bare) > len(grid)):
-            return bare
+        unquoted = list(_nonempty_lines(line.split("\t") for line in lines))
+        widths = set(dropwhile(lambda width: width == 1, map(len, unquoted)))  # below any title
+        if unquoted and len(widths) <= 1 and (broken_line or len(unquoted) > len(grid)):
+            return unquoted
     if broken_line:
         raise InputError(
             f"{path} has a misplaced quotation mark at or after line {broken_line}: "
@@ -127,21 +127,17 @@ def _read_grid(path: Path, text: str, separator: str) -> list[Line]:
     return grid
 
 
-def _wide(grid: Sequence[Line]) -> Iterator[int]:
-    return (position for position, line in enumerate(grid) if len(line) > 1)
-
-
 def _find_header(grid: Sequence[Line], expected: set[str]) -> tuple[int, int]:
-    """How many expected names the likeliest header holds, and its position."""
+    """Find the likeliest header. Return how many expected names it holds, and its position."""
 
-    def matches(line: Line) -> int:
+    def count_matches(line: Line) -> int:
         # Single letters are options' columns in a header, but answers in the rows below.
         names = {column_name(str(unstyled(value))[:200]) for value in line.values()} & expected
         return len(names) if any(len(name) > 1 for name in names) else 0
 
-    found = [matches(line) for line in grid[:_HEADER_WITHIN]]
-    best = max(found, default=0)
-    return best, found.index(best) if best else 0
+    counts = [count_matches(line) for line in grid[:_HEADER_WITHIN]]
+    best = max(counts, default=0)
+    return best, counts.index(best) if best else 0
 
 
 def _table(
@@ -150,28 +146,29 @@ def _table(
     expected: set[str],
     headerless: Sequence[str],
     *,
-    separated: bool = True,
+    is_delimited: bool = True,
 ) -> Table:
     cell = lru_cache(typed=True)(partial(to_cell, path=path))  # rows share a merged passage
     matches, position = _find_header(grid, expected)
     # One name may be a text that happens to equal it, unless it is the whole first line.
     is_alone = matches == 1 and position == 0 and len(grid[0]) == 1
     if headerless and matches < min(2, len(headerless)) and not is_alone:
-        columns, body, closed = dict(enumerate(headerless)), grid, True
+        left = min(map(min, grid), default=0)
+        columns, body, is_strict = dict(enumerate(headerless, left)), grid, True
     else:
         header = grid[position] if grid else {}
         named = sorted(at for at in header if not isinstance(header[at], Unreadable))
         columns = {at: column_name(str(cell(unstyled(header[at])))) for at in named}
         # A note beside a sheet's table shifts no cell, as a stray separator does.
-        body, closed = grid[position + 1 :], separated
+        body, is_strict = grid[position + 1 :], is_delimited
     check_distinct(path, columns.values())
 
     # Empty names that end the header are stray separators, not columns.
-    width = max((at + 1 for at, name in columns.items() if name), default=0)
+    width = max((n for n, name in enumerate(columns.values(), 1) if name), default=0)
 
     def row(line: Line) -> Row:
         cells = {at: cell(value) for at, value in line.items()}
-        if closed and any(value for at, value in cells.items() if at not in columns):
+        if is_strict and any(value for at, value in cells.items() if at not in columns):
             return Row({}, f"more cells than the {width} columns; quote any that holds a separator")
         return Row({name: value for at, value in cells.items() if (name := columns.get(at))})
 

@@ -1,4 +1,4 @@
-"""Tables whose rows name their own cells: JSON, JSON Lines and Parquet."""
+"""Tables whose rows name their own cells: JSON, JSON Lines, Parquet and Arrow."""
 
 import json
 import re
@@ -8,7 +8,15 @@ from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
-from pagella.data.tables.rows import Cell, Row, Table, check_distinct, column_name, to_cell
+from pagella.data.tables.rows import (
+    Cell,
+    ClassName,
+    Row,
+    Table,
+    check_distinct,
+    column_name,
+    to_cell,
+)
 from pagella.data.text import decoded
 
 # Numbers keep their spelling, and the bare NaN that pandas writes is an empty cell.
@@ -29,31 +37,58 @@ _WRAPPERS = {"data", "rows", "items", "records", "examples"}
 
 def read_json(path: Path, expected: Set[str] = frozenset()) -> Table:
     text = decoded(path)
-    whole = _decode(path, text)
-    if isinstance(whole, json.JSONDecodeError):
+    document = _decode(path, text)
+    if isinstance(document, json.JSONDecodeError):
         lines = [_decode(path, line) for line in text.split("\n") if line.strip()]
         if lines and sum(isinstance(line, dict) for line in lines) * 2 < len(lines):
-            raise InputError(f"{path} is not valid JSON at line {whole.lineno}: {whole.msg}.")
+            raise InputError(f"{path} is not valid JSON at line {document.lineno}: {document.msg}.")
         return _table(path, _rows(path, lines), expected)
-    if isinstance(whole, dict) and path.suffix.lower() == ".json":
-        return _table(path, _unwrapped(path, whole, expected), expected)
-    return _table(path, _rows(path, whole if isinstance(whole, list) else [whole]), expected)
+    if isinstance(document, dict) and path.name.lower().endswith((".json", ".json.gz")):
+        return _table(path, _unwrap(path, document, expected), expected)
+    return _table(
+        path, _rows(path, document if isinstance(document, list) else [document]), expected
+    )
 
 
-def read_parquet(path: Path, expected: Set[str] = frozenset()) -> Table:
+def read_arrow(path: Path, expected: Set[str] = frozenset()) -> Table:
+    """Read a Parquet or Arrow file, with the features that `datasets` has noted in it."""
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
+    is_arrow = path.suffix.lower() == ".arrow"
     try:
-        with ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            unpacked = sum(group.total_byte_size for group in groups)
-            limits.enforce(path, unpacked, limits.FILE_BYTES, "bytes once unpacked")
-            cells = file.metadata.num_rows * file.metadata.num_columns
-            limits.enforce(path, cells, limits.SHEET_CELLS, "cells")
-            return _table(path, _rows(path, file.read().to_pylist()), expected)
-    except pyarrow.ArrowException as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+        if is_arrow:
+            table = pyarrow.ipc.open_stream(path.read_bytes()).read_all()
+            limits.enforce(path, table.num_rows * table.num_columns, limits.SHEET_CELLS, "cells")
+        else:
+            with ParquetFile(path) as file:
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                size = sum(group.total_byte_size for group in groups)
+                limits.enforce(path, size, limits.FILE_BYTES, "bytes once unpacked")
+                cells = file.metadata.num_rows * file.metadata.num_columns
+                limits.enforce(path, cells, limits.SHEET_CELLS, "cells")
+                table = file.read()
+    except (pyarrow.ArrowException, OSError) as error:
+        form = "Arrow" if is_arrow else "Parquet"
+        raise InputError(f"{path} is not a readable {form} file: {error}") from None
+    metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features")
+    rows = (_apply_feature(row, features) for row in table.to_pylist())
+    return _table(path, _rows(path, rows), expected)
+
+
+def _apply_feature(value: object, feature: object) -> object:
+    """Name the classes of ClassLabel features, where -1 means none, and parse Json features."""
+    match value, feature:
+        case int() as index, {"_type": "ClassLabel", "names": list() as names}:
+            return ClassName.of(names[index], index) if 0 <= index < len(names) else None
+        case str() as text, {"_type": "Json"}:
+            return _DECODER.decode(text)
+        case list() as parts, {"feature": part_feature}:
+            return [_apply_feature(part, part_feature) for part in parts]
+        case dict() as parts, dict() as features:
+            return {key: _apply_feature(part, features.get(key)) for key, part in parts.items()}
+    return value
 
 
 def _decode(path: Path, text: str) -> object:
@@ -65,18 +100,18 @@ def _decode(path: Path, text: str) -> object:
         raise limits.exceeded(path, limits.NESTING, "levels of nesting") from None
 
 
-def _unwrapped(path: Path, whole: dict[str, object], expected: Set[str]) -> list[Row]:
-    """A list of rows is often wrapped, as in {"version": 1, "data": [...]}."""
-    lists = [(key, part) for key, part in whole.items() if isinstance(part, list) and part]
+def _unwrap(path: Path, document: dict[str, object], expected: Set[str]) -> list[Row]:
+    """Take the rows out of a wrapper, as in {"version": 1, "data": [...]}."""
+    lists = [(key, part) for key, part in document.items() if isinstance(part, list) and part]
     match lists:
         case [(key, [dict() as first, *_] as rows)] if len(first) > 1:
             name = column_name(key)
-            beside = set(map(column_name, whole)) - {name, "id", "type", "label"}
-            if name in _WRAPPERS and not beside & expected:  # the rest describes the file
+            siblings = set(map(column_name, document)) - {name, "id", "type", "label"}
+            if name in _WRAPPERS and not siblings & expected:  # the rest describes the file
                 return _rows(path, rows)
-            if name in _WRAPPERS or not beside & expected:
-                return _descend(path, _rows(path, [whole]), name)
-    return _rows(path, [whole])
+            if name in _WRAPPERS or not siblings & expected:
+                return _explode(path, _rows(path, [document]), name)
+    return _rows(path, [document])
 
 
 def _rows(path: Path, objects: Iterable[object], *, converted: bool = False) -> list[Row]:
@@ -95,43 +130,43 @@ def _rows(path: Path, objects: Iterable[object], *, converted: bool = False) -> 
 
 def _table(path: Path, rows: list[Row], expected: Set[str]) -> Table:
     columns = {re.split(r"[.[]", name)[0] for name in expected}  # question, for question.stem
-    for column in _way_down(path, [row.cells for row in rows], columns | expected):
-        rows = _descend(path, rows, column)
+    for column in _path_to_rows(path, [row.cells for row in rows], columns | expected):
+        rows = _explode(path, rows, column)
     return Table(path, tuple(dict.fromkeys(name for row in rows for name in row.cells)), rows)
 
 
-def _way_down(
+def _path_to_rows(
     path: Path,
     objects: Sequence[Mapping[str, Cell]],
     expected: Set[str],
     above: Set[str] = frozenset(),
 ) -> list[str]:
-    """The lists that lead from these objects down to the rows: none, if no list holds rows."""
-    known = above | (_names(objects) & expected)
+    """Find the keys that lead from these objects down to the rows: none, if these are the rows."""
+    names_above = above | (_names(objects) & expected)
     lists: defaultdict[str, list[dict[str, Cell]]] = defaultdict(list)
     for fields in objects:
         for key, cell in fields.items():
             # A list that is asked for by name, such as the options, is a cell.
             if isinstance(cell, list) and (name := column_name(key)) not in expected:
                 lists[name] += [part for part in cell if isinstance(part, dict)]
-    ways = [
-        [name, *way]
+    routes = [
+        [name, *route]
         for name, children in lists.items()
-        if (way := _way_down(path, children, expected, known))
-        or _holds_rows(name, _names(children) & expected, known)
+        if (route := _path_to_rows(path, children, expected, names_above))
+        or _holds_rows(name, _names(children) & expected, names_above)
     ]
-    if len(ways) > 1:
+    if len(routes) > 1:
         raise InputError(
-            f"{path} has rows under each of {listing(way[0] for way in ways)}: "
+            f"{path} has rows under each of {listing(route[0] for route in routes)}: "
             "join them in one list, or save the one to be read in a file of its own."
         )
-    return ways[0] if ways else []
+    return routes[0] if routes else []
 
 
 def _holds_rows(column: str, inside: Set[str], above: Set[str]) -> bool:
-    """Whether a list has more of the expected names that mark a row than all that is above it."""
+    """Whether a list's objects have more of the names that mark a row than its ancestors do."""
     # In a list, a label is more likely an option's letter than a row's class.
-    if len(_marks(inside - above - {"label"})) > len(_marks(above)):
+    if len(_row_markers(inside - above - {"label"})) > len(_row_markers(above)):
         return True
     return len(inside) > 1 and above <= {"id"} and column not in _PARTS_OF_A_ROW
 
@@ -140,23 +175,23 @@ def _names(objects: Iterable[Mapping[str, Cell]]) -> set[str]:
     return {column_name(key) for fields in objects for key in fields}
 
 
-def _marks(names: Set[str]) -> set[str]:
+def _row_markers(names: Set[str]) -> set[str]:
     return {name for name in names - _ANY_LEVEL if len(name) > 1}
 
 
-def _descend(path: Path, parents: Sequence[Row], column: str) -> list[Row]:
-    """A row for each object in this column's lists. A parent with none stays, to be named."""
+def _explode(path: Path, parents: Sequence[Row], column: str) -> list[Row]:
+    """Make a row of each object in this column's lists. A parent with none stays a row."""
     families = []
     for parent in parents:
-        listed = parent.cells.get(column)
-        children = _rows(path, listed, converted=True) if isinstance(listed, list) else []
+        objects = parent.cells.get(column)
+        children = _rows(path, objects, converted=True) if isinstance(objects, list) else []
         families.append((parent, children))
     cells = sum(len(parent.cells) * len(children) for parent, children in families)
     limits.enforce(path, cells, limits.SHEET_CELLS, "cells")
-    return [row for parent, children in families for row in _heirs(parent, children, column)]
+    return [row for parent, children in families for row in _child_rows(parent, children, column)]
 
 
-def _heirs(parent: Row, children: Sequence[Row], column: str) -> Iterator[Row]:
+def _child_rows(parent: Row, children: Sequence[Row], column: str) -> Iterator[Row]:
     if not children:
         yield parent
     for child in children:
@@ -167,7 +202,7 @@ def _heirs(parent: Row, children: Sequence[Row], column: str) -> Iterator[Row]:
 
 
 def _inherit(cells: dict[str, Cell], name: str, cell: Cell) -> None:
-    """A child's `id` makes its parent's `parent.id`, and that one `parent.parent.id`."""
+    """Set a child's cell. An `id` that it displaces becomes `parent.id`, and so on upwards."""
     if cell and cells.get(name):
         _inherit(cells, f"parent.{name}", cells[name])
     if cell or name not in cells:

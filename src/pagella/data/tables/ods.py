@@ -1,4 +1,4 @@
-"""What calamine does not tell of an ods file's sheets: merges, hidden rows, styles and pictures."""
+"""Reading what calamine leaves out of an ods file: merges, hidden rows, styles and pictures."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,16 +6,16 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
-from pagella.data.tables.rich_text import Font, Run, rich_text, tags_that_count
+from pagella.data.tables.rich_text import Font, RichText, Run
 from pagella.data.tables.rows import Unreadable
 from pagella.data.tables.sheet import (
     LAST_ROW,
     NO_FILE,
     NO_VALUE,
-    Pasted,
+    Drawing,
     PictureReader,
     Sheet,
-    elements,
+    iter_elements,
     picture_reader,
 )
 
@@ -34,74 +34,70 @@ _THOUSANDS = re.compile(r"\d[.,]\d{3}(?!\d)")
 
 
 def complete_ods(archive: ZipFile, sheets: Mapping[str, Sheet]) -> None:
-    """Add it to the sheets that calamine read."""
+    """Add merges, hidden rows, styles and pictures to the sheets that calamine read."""
     fonts: dict[str, Font] = {}
     read_picture = picture_reader(archive)
-    found, texts, row = Sheet(), dict[tuple[int, int], list[Run]](), 0
-    for element in elements(archive, "content.xml", "style", "table-row", "table"):
+    extras, row = Sheet(), 0  # a table's name is known only once its rows have been read
+    for element in iter_elements(archive, "content.xml", "style", "table-row", "table"):
+        attributes = _attributes(element)
         if element.tag == "style":
-            fonts[_attributes(element).get("name", "")] = _font(element)
+            fonts[attributes.get("name", "")] = _font(element)
         elif element.tag == "table":
             if element.find("shapes/*") is not None:  # anchored to the page, and to no row
-                found.pasted.append(Pasted(NO_FILE, 0, 0, LAST_ROW))
-            if sheet := sheets.get(element.get(_TABLE + "name", "")):
-                _complete(sheet, found, texts)
-            found, texts, row = Sheet(), {}, 0
+                extras.drawings.append(Drawing(NO_FILE, 0, 0, LAST_ROW))
+            if sheet := sheets.get(attributes.get("name", "")):
+                sheet.merges, sheet.hidden = extras.merges, extras.hidden
+                sheet.drawings = extras.drawings
+                for number, line in extras.rows.items():
+                    sheet.rows[number] |= line
+            extras, row = Sheet(), 0
         else:
-            repeats, column = int(element.get(_TABLE + "number-rows-repeated", 1)), 0
-            if element.get(_TABLE + "visibility", "visible") != "visible":
-                found.hidden.add(row)
+            if attributes.get("visibility", "visible") != "visible":
+                extras.hidden.add(row)
+            column = 0
             for cell in element:
                 if (span := int(cell.get(_TABLE + "number-rows-spanned", 1))) > 1:
-                    found.merges.append((column, row, row + span - 1))
-                found.pasted += _drawings(read_picture, cell, column, row)
-                found.put(row, column, _shown(cell))
-                if cell.find("p/span") is not None:
-                    texts[row, column] = list(_runs(cell, fonts))
+                    extras.merges.append((column, row, row + span - 1))
+                extras.drawings += _drawings(read_picture, cell, column, row)
+                extras.put(row, column, _displayed_text(cell, fonts))
                 column += int(cell.get(_TABLE + "number-columns-repeated", 1))
-            row += repeats
+            row += int(attributes.get("number-rows-repeated", 1))
 
 
-def _complete(sheet: Sheet, found: Sheet, texts: Mapping[tuple[int, int], list[Run]]) -> None:
-    sheet.merges, sheet.hidden, sheet.pasted = found.merges, found.hidden, found.pasted
-    tags = tags_that_count(str(value) for line in sheet.rows.values() for value in line.values())
-    for row, line in found.rows.items():
-        sheet.rows[row] |= line
-    for (row, column), runs in texts.items():
-        sheet.put(row, column, rich_text(runs, tags))
-
-
-def _shown(cell: Element) -> str | Unreadable:
-    """What the cell shows, where its value would mislead: `25%` and `1/3`. Otherwise nothing."""
-    kind, text = cell.get(_OFFICE + "value-type"), cell.findtext("p")
-    if cell.get(_TABLE + "formula") and kind is None and text is None:
+def _displayed_text(cell: Element, fonts: Mapping[str, Font]) -> str | RichText | Unreadable:
+    """Return what the cell shows where its value would mislead, as for `25%`, or else ""."""
+    if cell.find("p/span") is not None:
+        return RichText(tuple(_runs(cell, fonts)))
+    value_type, text = cell.get(_OFFICE + "value-type"), cell.findtext("p")
+    if cell.get(_TABLE + "formula") and value_type is None and text is None:
         return NO_VALUE
-    is_formatted = kind in ("percentage", "currency") or (kind == "float" and "/" in (text or ""))
-    return text if text and is_formatted and not _THOUSANDS.search(text) else ""
+    if not text or _THOUSANDS.search(text):
+        return ""
+    is_fraction = value_type == "float" and "/" in text
+    return text if is_fraction or value_type in ("percentage", "currency") else ""
 
 
 def _drawings(
     read_picture: PictureReader, cell: Element, column: int, row: int
-) -> Iterator[Pasted]:
-    for drawing in (part for part in cell if part.tag not in ("p", "annotation", "detective")):
-        image = drawing.find("image")
-        name = "" if image is None else _attributes(image).get("href", "")
-        picture = read_picture(name)
-        end = re.search(r"\d{1,9}$", drawing.get(_TABLE + "end-cell-address", ""))
-        yield Pasted(picture, column, row, max(row, int(end[0]) - 1 if end else row))
+) -> Iterator[Drawing]:
+    for frame in (part for part in cell if part.tag not in ("p", "annotation", "detective")):
+        image = frame.find("image")
+        picture = read_picture("" if image is None else _attributes(image).get("href", ""))
+        end = re.search(r"\d{1,9}$", frame.get(_TABLE + "end-cell-address", ""))
+        yield Drawing(picture, column, row, max(row, int(end[0]) - 1 if end else row))
 
 
 def _runs(cell: Element, fonts: Mapping[str, Font]) -> Iterator[Run]:
-    own = replace(fonts.get(cell.get(_TABLE + "style-name", ""), Font()), script="")
+    cell_font = replace(fonts.get(cell.get(_TABLE + "style-name", ""), Font()), script="")
     for number, paragraph in enumerate(cell.iterfind("p")):
-        yield "\n" * bool(number) + (paragraph.text or ""), own
-        for part in paragraph:
-            words = "".join(_words(part))
-            yield words, fonts.get(_attributes(part).get("style-name", ""), own)
-            yield part.tail or "", own
+        yield ("\n" if number else "") + (paragraph.text or ""), cell_font
+        for span in paragraph:
+            font = fonts.get(_attributes(span).get("style-name", ""), cell_font)
+            yield "".join(_texts(span)), font
+            yield span.tail or "", cell_font
 
 
-def _words(element: Element) -> Iterator[str]:
+def _texts(element: Element) -> Iterator[str]:
     yield _SPACES.get(element.tag, element.text or "")
     for part in element:
         yield _SPACES.get(part.tag) or "".join(part.itertext())
@@ -110,12 +106,11 @@ def _words(element: Element) -> Iterator[str]:
 
 def _font(style: Element) -> Font:
     properties = style.find("text-properties")
-    given = {} if properties is None else _attributes(properties)
-    tags = frozenset(tag for tag, (name, plain) in _TAGS.items() if given.get(name, plain) != plain)
-    position = given.get("text-position", "0")
-    if position.startswith("0"):
-        return Font("", tags)
-    return Font("subscript" if position.startswith(("sub", "-")) else "superscript", tags)
+    values = {} if properties is None else _attributes(properties)
+    tags = {tag for tag, (name, plain) in _TAGS.items() if values.get(name, plain) != plain}
+    position = values.get("text-position", "0")
+    script = "subscript" if position.startswith(("sub", "-")) else "superscript"
+    return Font("" if position.startswith("0") else script, frozenset(tags))
 
 
 def _attributes(element: Element) -> dict[str, str]:

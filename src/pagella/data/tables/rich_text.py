@@ -20,13 +20,15 @@ _SCRIPTS = {
     ),
 }
 _ALWAYS = frozenset({"u", "s"})
-# Bold, italics and colour are often mere emphasis, so they count where the sheet speaks of them.
-_SPOKEN_OF = {
+# Bold, italics and colour are often mere emphasis, so they count only if the sheet names them.
+_STYLE_WORDS = {
     "b": r"grassetto|neretto|\bbold",
     "i": r"corsiv|\bitalic",
     "mark": r"colorat[aeio]|\bin (?:rosso|blu|verde|colore|red|blue|green|colou?r)\b",
 }
 _ANY_STYLE = re.compile(r"evidenziat|in evidenza|in risalto|marcat[aeio]|highlighted", re.I)
+_UNDERLINED = re.compile(r"sottolineat|underlined", re.I)
+_NO_UNICODE = Unreadable("has raised or lowered text; write it plainly, as in x^(1/2)")
 
 
 @dataclass(frozen=True)
@@ -38,45 +40,51 @@ class Font:
 Run = tuple[str, Font]
 
 
-def speaks_of_a_style(text: str) -> bool:
-    return tags_that_count([text]) > _ALWAYS or bool(
-        re.search("sottolineat|underlined", text, re.I)
-    )
+@dataclass(frozen=True)
+class RichText:
+    runs: tuple[Run, ...]
+
+    def __str__(self) -> str:
+        return "".join(text for text, _ in self.runs)
+
+    def render(self, tags: frozenset[str]) -> str | Unreadable:
+        """Write raised and lowered characters in Unicode, as in 10⁶, and styles as <u>tags</u>.
+
+        A style that the whole cell has is left out, since it may give the right option away.
+        """
+        fonts = [font for text, font in self.runs if text.strip()]
+        has_one_script = len({font.script for font in fonts}) == 1
+        tags = frozenset(tag for tag in tags if len({tag in font.tags for font in fonts}) > 1)
+        parts = []
+        for text, font in self.runs:
+            if not has_one_script and (script := _SCRIPTS.get(font.script)):
+                if not all(char in script or char.isspace() for char in text):
+                    return _NO_UNICODE
+                text = "".join(script.get(char, char) for char in text)
+            parts.append((text, sorted(font.tags & tags)))
+        plain = "".join(text for text, _ in parts)
+        if not tags:
+            return plain
+        groups = groupby(parts, key=lambda part: part[1])
+        tagged = (_wrap("".join(text for text, _ in group), style) for style, group in groups)
+        return Styled.of("".join(tagged), plain)
 
 
-def tags_that_count(texts: Iterable[str]) -> frozenset[str]:
-    whole = "\n".join(texts)
-    is_any = bool(_ANY_STYLE.search(whole))
-    return _ALWAYS | {
-        tag for tag, words in _SPOKEN_OF.items() if is_any or re.search(words, whole, re.I)
-    }
+def mentions_a_style(text: str) -> bool:
+    return meaningful_tags([text]) > _ALWAYS or bool(_UNDERLINED.search(text))
 
 
-def rich_text(runs: Sequence[Run], tags: frozenset[str]) -> str | Unreadable:
-    """With raised and lowered characters as such, since 10⁶ is not 106, and with <u>tags</u>.
-
-    A style that the whole cell has sets no word apart, and may give the right option away.
-    """
-    fonts = [font for text, font in runs if text.strip()]
-    uniform = len({font.script for font in fonts}) == 1
-    tags = frozenset(tag for tag in tags if len({tag in font.tags for font in fonts}) > 1)
-    parts = []
-    for text, font in runs:
-        if not uniform and (script := _SCRIPTS.get(font.script)):
-            if not all(sign in script or sign.isspace() for sign in text):
-                return Unreadable("has raised or lowered text; write it plainly, as in x^(1/2)")
-            text = "".join(script.get(sign, sign) for sign in text)
-        parts.append((text, sorted(font.tags & tags)))
-    plain = "".join(text for text, _ in parts)
-    if not tags:
-        return plain
-    stretches = groupby(parts, key=lambda part: part[1])
-    tagged = (_tagged("".join(text for text, _ in same), own) for own, same in stretches)
-    return Styled.of("".join(tagged), plain)
+def meaningful_tags(texts: Iterable[str]) -> frozenset[str]:
+    """Choose the styles to keep in a sheet with these texts."""
+    sheet = "\n".join(texts)
+    if _ANY_STYLE.search(sheet):
+        return _ALWAYS.union(_STYLE_WORDS)
+    return _ALWAYS | {tag for tag, words in _STYLE_WORDS.items() if re.search(words, sheet, re.I)}
 
 
-def _tagged(text: str, tags: Sequence[str]) -> str:
-    words = marked = text.strip()
+def _wrap(text: str, tags: Sequence[str]) -> str:
+    """Put the text in the tags, and leave its outer spaces outside them."""
+    words = tagged = text.strip()
     for tag in tags:
-        marked = f"<{tag}>{marked}</{tag}>"
-    return text.replace(words, marked, 1) if words else text
+        tagged = f"<{tag}>{tagged}</{tag}>"
+    return text.replace(words, tagged, 1) if words else text

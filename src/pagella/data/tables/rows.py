@@ -25,7 +25,7 @@ class RowError(Exception):
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A spreadsheet's cell that no text would do justice to. It costs its row only if used."""
+    """A cell that cannot be read as text. Its row is skipped only if the cell is used."""
 
     reason: str  # in words that fit after the column's name
 
@@ -56,6 +56,18 @@ class Styled(str):
         return styled
 
 
+class ClassName(str):
+    """A class of a data set's ClassLabel column, which the file holds as its `number`."""
+
+    number: int
+
+    @classmethod
+    def of(cls, name: str, number: int) -> "ClassName":
+        class_name = cls(normalise(name).strip())
+        class_name.number = number
+        return class_name
+
+
 @dataclass(frozen=True)
 class Row:
     cells: Mapping[str, Cell]
@@ -66,14 +78,14 @@ class Row:
     pasted: tuple[tuple[str, Unreadable], ...] = ()
 
     def cell(self, column: str | None) -> Cell:
-        """A column's cell, or the part of it that a name like `answers.text[0]` reaches."""
+        """Get a column's cell, or the part of it at a dotted name like `answers.text[0]`."""
         if self.problem:
             raise RowError(self.problem)
-        found = _reach(self.cells, column) if column else None
-        return "" if found is None else found
+        cell = _lookup(self.cells, column) if column else None
+        return "" if cell is None else cell
 
     def text(self, column: str | None) -> str:
-        """The cell's text, or "" if it is empty or the table has no such column."""
+        """Get the cell's text, or "" if it is empty or the table has no such column."""
         return cell_text(self.cell(column), column)
 
 
@@ -89,7 +101,7 @@ class Table:
         return [row for row in self.rows if self.in_use is None or row.number in self.in_use]
 
     def find(self, *names: str) -> str | None:
-        """The first of these columns that the table has, or of these parts that some row has."""
+        """Find the first of these columns, or dotted names, that the table has."""
         return next(filter(self._has, map(column_name, names)), None)
 
     def require(self, *names: str, remedy: str = "rename one") -> str:
@@ -100,7 +112,7 @@ class Table:
         )
 
     def paths(self) -> tuple[str, ...]:
-        """The columns, and then the dotted names of the fields of their objects."""
+        """List the columns, and then the dotted names of the fields of their objects."""
         # The rows of one parent share its objects.
         objects = {
             (name, id(cell)): cell
@@ -108,43 +120,43 @@ class Table:
             for name, cell in row.cells.items()
             if isinstance(cell, dict)
         }
-        fields = (path for (name, _), cell in objects.items() for path in _fields(name, cell))
+        fields = (path for (name, _), cell in objects.items() for path in _dotted_names(name, cell))
         return tuple(dict.fromkeys([*self.columns, *fields]))
 
     def _has(self, name: str) -> bool:
         if name in self.columns or not _STEP.search(name):
             return name in self.columns
-        return any(_reach(row.cells, name) is not None for row in self.rows)
+        return any(_lookup(row.cells, name) is not None for row in self.rows)
 
 
-def _fields(name: str, cell: Cell) -> Iterator[str]:
+def _dotted_names(name: str, cell: Cell) -> Iterator[str]:
     for key, part in cell.items() if isinstance(cell, dict) else ():
         if "." not in key and "[" not in key:  # or no dotted name would reach it
             yield (path := f"{name}.{column_name(key)}")
-            yield from _fields(path, part)
+            yield from _dotted_names(path, part)
 
 
-def _reach(cells: Mapping[str, Cell], name: str) -> "Cell | None":
+def _lookup(cells: Mapping[str, Cell], name: str) -> "Cell | None":
     if name in cells:
         return cells[name]
-    for column, steps in _readings(name):
+    for column, steps in _split_name(name):
         if column in cells:
             return reduce(_step, steps, cast("Cell | None", cells[column]))
     return None
 
 
 @lru_cache(maxsize=1024)
-def _readings(name: str) -> list[tuple[str, list[str | int]]]:
-    """Each way to part a name into a column and steps, the longest column first."""
-    readings: list[tuple[str, list[str | int]]] = []
+def _split_name(name: str) -> list[tuple[str, list[str | int]]]:
+    """Split a dotted name into a column and steps in every way, the longest column first."""
+    splits: list[tuple[str, list[str | int]]] = []
     steps: list[str | int] = []
     end = len(name)
     for step in reversed(list(_STEP.finditer(name))):
         if step.end() != end:
             break
         steps, end = [int(step[2]) if step[2] else column_name(step[1]), *steps], step.start()
-        readings.append((column_name(name[:end]), steps))
-    return readings
+        splits.append((column_name(name[:end]), steps))
+    return splits
 
 
 def _step(cell: "Cell | None", step: str | int) -> "Cell | None":
@@ -154,9 +166,9 @@ def _step(cell: "Cell | None", step: str | int) -> "Cell | None":
         case list() as parts, int() as index:
             return parts[index] if index < len(parts) else None
         case list() as parts, str():
-            found = [_step(part, step) for part in parts]
-            if any(part is not None for part in found):
-                return ["" if part is None else part for part in found]
+            values = [_step(part, step) for part in parts]
+            if any(value is not None for value in values):
+                return ["" if value is None else value for value in values]
     return None
 
 
@@ -179,18 +191,24 @@ def cell_text(cell: Cell, column: str | None) -> str:
 
 
 def as_written(text: str) -> str:
+    """Return a cell's text as the file has it, before trimming and normalisation."""
     return text.original if isinstance(text, _Tidied) else text
 
 
+def class_index(text: str) -> str:
+    """Return the number behind a ClassLabel's name, and any other text as it is."""
+    return str(text.number) if isinstance(text, ClassName) else text
+
+
 def unstyled(value: T) -> T | str:
-    """Without the tags of a sheet's styles, which are no part of a gold or a column's name."""
+    """Remove the tags of a sheet's styles, which are no part of a gold or a column's name."""
     return value.plain if isinstance(value, Styled) else value
 
 
 def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
-    """A typed value as the text that its author saw."""
+    """Convert a typed value to the text that its author saw."""
     match value:
-        case _Tidied():
+        case _Tidied() | ClassName():
             return value
         case Styled():
             return Styled.of(*(str(to_cell(str(text), path)) for text in (value, value.plain)))

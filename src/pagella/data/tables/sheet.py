@@ -1,4 +1,4 @@
-"""What a sheet shows: its cells in use, its merges, its hidden rows and what is pasted on it."""
+"""A sheet's cells in use, its merges, its hidden rows and what is drawn on it."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -8,9 +8,10 @@ from functools import cache
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
+from pagella.data.tables.rich_text import RichText, meaningful_tags
 from pagella.data.tables.rows import Embedded, Unreadable
 
-Line = dict[int, object]  # by column, from 0
+Line = dict[int, object]  # by column
 Merge = tuple[int, int, int]  # its first column, top row and bottom row
 PictureReader = Callable[[str], Unreadable]  # from a file's name in the archive
 LAST_ROW = 2**31
@@ -20,7 +21,9 @@ _UNPLACED = Unreadable("is not pasted within one row, so its question is unknown
 
 
 @dataclass(frozen=True)
-class Pasted:
+class Drawing:
+    """A picture, chart or shape that floats over the rows from `top` to `bottom`."""
+
     picture: Unreadable
     column: int
     top: int
@@ -32,11 +35,7 @@ class Sheet:
     rows: defaultdict[int, Line] = field(default_factory=lambda: defaultdict(dict))
     merges: list[Merge] = field(default_factory=list)
     hidden: set[int] = field(default_factory=set)  # rows
-    pasted: list[Pasted] = field(default_factory=list)
-
-    @property
-    def left(self) -> int:
-        return min(map(min, self.rows.values()), default=0)
+    drawings: list[Drawing] = field(default_factory=list)
 
     def put(self, row: int, column: int, value: object) -> None:
         if isinstance(value, bool):  # Italian Excel turns a typed Vero into a boolean
@@ -44,49 +43,52 @@ class Sheet:
         if str(value).strip():
             self.rows[row][column] = value
 
+    def render_rich_text(self) -> None:
+        """Turn rich text into strings. Which styles matter depends on the whole sheet's words."""
+        values = {value for line in self.rows.values() for value in line.values()}
+        tags = meaningful_tags(map(str, values))
+        rendered = {text: text.render(tags) for text in values if isinstance(text, RichText)}
+        for line in self.rows.values():
+            line |= {at: rendered[text] for at, text in line.items() if isinstance(text, RichText)}
+
     def lines(self, header: int | None = None) -> list[Line]:
-        """The rows in use. A merged cell is in each of its rows, but in its first column only.
+        """List the rows in use. A merged cell is in each of its rows, in its first column only.
 
         What is merged in or above the line at `header` stays out of the lines below that.
         """
-        numbers, left = sorted(self.rows), self.left
-        lines = [{at - left: value for at, value in self.rows[n].items()} for n in numbers]
-        reached: dict[int, int] = {}  # merges overlap only in a damaged file
+        numbers = sorted(self.rows)
+        lines = [dict(self.rows[number]) for number in numbers]
+        merged_until: dict[int, int] = {}  # merges overlap only in a damaged file
         for column, top, bottom in sorted(self.merges):
-            if column in self.rows.get(top, ()) and top > reached.get(column, -1):
-                reached[column] = bottom
+            if column in self.rows.get(top, ()) and top > merged_until.get(column, -1):
+                merged_until[column] = bottom
                 start, end = bisect_right(numbers, top), bisect_right(numbers, bottom)
                 if header is not None and start <= header + 1:
                     end = min(end, header + 1)
                 for line in lines[start:end]:
-                    line[column - left] = self.rows[top][column]
+                    line[column] = self.rows[top][column]
         return lines
 
-    def pasted_by_row(self) -> dict[int, list[tuple[int, Unreadable]]]:
-        """A picture over several rows in use, or between two, puts each of them in doubt."""
-        numbers, left, found = sorted(self.rows), self.left, defaultdict(list)
-        for pasted in sorted(self.pasted, key=lambda pasted: (pasted.top, pasted.column)):
-            start, end = bisect_left(numbers, pasted.top), bisect_right(numbers, pasted.bottom)
-            is_unplaced = end - start != 1 and isinstance(pasted.picture, Embedded)
-            picture = _UNPLACED if is_unplaced else pasted.picture
+    def pictures_by_row(self) -> dict[int, list[tuple[int, Unreadable]]]:
+        """Assign drawings to rows. One over several rows, or between two, makes each unusable."""
+        numbers, pictures = sorted(self.rows), defaultdict(list)
+        for drawing in sorted(self.drawings, key=lambda drawing: (drawing.top, drawing.column)):
+            start, end = bisect_left(numbers, drawing.top), bisect_right(numbers, drawing.bottom)
+            is_unplaced = end - start != 1 and isinstance(drawing.picture, Embedded)
+            picture = _UNPLACED if is_unplaced else drawing.picture
             for number in numbers[start:end] or numbers[max(start - 1, 0) : start + 1]:
-                found[number].append((pasted.column - left, picture))
-        return found
+                pictures[number].append((drawing.column, picture))
+        return pictures
 
 
 def picture_reader(archive: ZipFile) -> PictureReader:
-    """Each file is read once, however often it is pasted."""
-    stored = set(archive.namelist())
-
-    @cache
-    def read(name: str) -> Unreadable:
-        return Embedded(archive.read(name)) if name in stored else NO_FILE
-
-    return read
+    """Make a function that reads each picture once, however often it is pasted."""
+    names = set(archive.namelist())
+    return cache(lambda name: Embedded(archive.read(name)) if name in names else NO_FILE)
 
 
-def elements(archive: ZipFile, part: str, *tags: str) -> Iterator[Element]:
-    """Each is emptied after use. Tags lose their namespace, of which xlsx has two."""
+def iter_elements(archive: ZipFile, part: str, *tags: str) -> Iterator[Element]:
+    """Stream the XML elements with these tags, without namespaces, and empty each after use."""
     with archive.open(part) as source:
         for _, element in iterparse(source):
             element.tag = element.tag.rpartition("}")[2]
