@@ -45,7 +45,7 @@ def split_files(
 ) -> tuple[Path, ...]:
     """Find a split's files at a `path` that `load_dataset` takes, and download only those.
 
-    Messages call the data set `name`, and their examples start with `address`.
+    Messages call the data set `name`, and the example in them starts with `address`.
     """
     with _library(name) as datasets:
         try:

@@ -10,7 +10,7 @@ from pagella.core import limits
 from pagella.core.errors import InputError, listing
 from pagella.data.tables.rows import (
     Cell,
-    ClassName,
+    CellText,
     Row,
     Table,
     check_distinct,
@@ -45,9 +45,8 @@ def read_json(path: Path, expected: Set[str] = frozenset()) -> Table:
         return _table(path, _rows(path, lines), expected)
     if isinstance(document, dict) and path.name.lower().endswith((".json", ".json.gz")):
         return _table(path, _unwrap(path, document, expected), expected)
-    return _table(
-        path, _rows(path, document if isinstance(document, list) else [document]), expected
-    )
+    objects = document if isinstance(document, list) else [document]
+    return _table(path, _rows(path, objects), expected)
 
 
 def read_arrow(path: Path, expected: Set[str] = frozenset()) -> Table:
@@ -81,7 +80,7 @@ def _apply_feature(value: object, feature: object) -> object:
     """Name the classes of ClassLabel features, where -1 means none, and parse Json features."""
     match value, feature:
         case int() as index, {"_type": "ClassLabel", "names": list() as names}:
-            return ClassName.of(names[index], index) if 0 <= index < len(names) else None
+            return CellText(names[index], number=str(index)) if 0 <= index < len(names) else None
         case str() as text, {"_type": "Json"}:
             return _DECODER.decode(text)
         case list() as parts, {"feature": part_feature}:

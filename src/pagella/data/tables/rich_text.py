@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from pagella.data.tables.rows import Styled, Unreadable
+from pagella.data.tables.rows import CellText, Unreadable
 
 _SCRIPTS = {
     "superscript": dict(
@@ -67,7 +67,7 @@ class RichText:
             return plain
         groups = groupby(parts, key=lambda part: part[1])
         tagged = (_wrap("".join(text for text, _ in group), style) for style, group in groups)
-        return Styled.of("".join(tagged), plain)
+        return CellText("".join(tagged), plain=CellText(plain))
 
 
 def mentions_a_style(text: str) -> bool:

@@ -38,34 +38,13 @@ class Embedded(Unreadable):
     content: bytes = field(repr=False)
 
 
-class _Tidied(str):
-    """A cell's text, which remembers the spaces and the Unicode form that it had in the file."""
+class CellText(str):
+    """A cell's text, with another form of it: see `as_written`, `unstyled` and `class_index`."""
 
-    original: str
-
-
-class Styled(str):
-    """A cell's text with tags such as <u>, for words that its sheet sets apart."""
-
-    plain: str
-
-    @classmethod
-    def of(cls, tagged: str, plain: str) -> "Styled":
-        styled = cls(tagged)
-        styled.plain = plain
-        return styled
-
-
-class ClassName(str):
-    """A class of a data set's ClassLabel column, which the file holds as its `number`."""
-
-    number: int
-
-    @classmethod
-    def of(cls, name: str, number: int) -> "ClassName":
-        class_name = cls(normalise(name).strip())
-        class_name.number = number
-        return class_name
+    def __new__(cls, text: str, **other_forms: str) -> "CellText":
+        cell = super().__new__(cls, normalise(text).strip())
+        vars(cell).update(other_forms)
+        return cell
 
 
 @dataclass(frozen=True)
@@ -192,35 +171,30 @@ def cell_text(cell: Cell, column: str | None) -> str:
 
 def as_written(text: str) -> str:
     """Return a cell's text as the file has it, before trimming and normalisation."""
-    return text.original if isinstance(text, _Tidied) else text
+    return getattr(text, "original", text)
 
 
 def class_index(text: str) -> str:
     """Return the number behind a ClassLabel's name, and any other text as it is."""
-    return str(text.number) if isinstance(text, ClassName) else text
+    return getattr(text, "number", text)
 
 
 def unstyled(value: T) -> T | str:
     """Remove the tags of a sheet's styles, which are no part of a gold or a column's name."""
-    return value.plain if isinstance(value, Styled) else value
+    return getattr(value, "plain", value)
 
 
 def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
     """Convert a typed value to the text that its author saw."""
     match value:
-        case _Tidied() | ClassName():
-            return value
-        case Styled():
-            return Styled.of(*(str(to_cell(str(text), path)) for text in (value, value.plain)))
         case str():
             limits.enforce(path, len(value), limits.CELL_CHARACTERS, "characters in a cell")
+            if isinstance(value, CellText):
+                return value
             # Half an emoji, which JSON can spell, cannot be tokenised or stored.
             original = value.encode(errors="replace").decode()
-            if (text := normalise(original).strip()) == original:
-                return text
-            tidied = _Tidied(text)
-            tidied.original = original
-            return tidied
+            is_tidy = normalise(original).strip() == original
+            return original if is_tidy else CellText(original, original=original)
         case bytes():
             return Embedded(value) if value else ""
         case None:
