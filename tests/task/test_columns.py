@@ -54,9 +54,9 @@ def test_the_card_and_the_dry_run_say_which_column_plays_which_role(write, tmp_p
     arguments = ["run", "exam", "-m", tiny.save(tmp_path / "m", tiny.causal()), "--data", data]
     for more in ["--dry-run"], ["--out", tmp_path / "run"]:
         finished = command(*arguments, *more)
-        said = " ".join(finished.out.split())
-        assert "question: domanda; passage: lettura; gold: risposta" in said
-        assert "lettered options: a, b, c, opzione_d. Unused: tabella." in said
+        output = " ".join(finished.out.split())
+        assert "question: domanda; passage: lettura; gold: risposta" in output
+        assert "lettered options: a, b, c, opzione_d. Unused: tabella." in output
         assert "nothing of the column tabella:" in finished.err
 
 
@@ -98,7 +98,7 @@ def test_what_is_no_question_is_skipped_and_named(write):
     rows = ["Uno?,x,y,z,B", "TOTALE,,,,2", "Due?,,,,annullata", "Tre?,,,,-", "domanda,,,,risposta"]
     dataset = read("exam", write("domanda,A,B,C,risposta\n" + "\n".join(rows)), method="written")
     assert [item.row for item in dataset.items] == [1]
-    assert [each[each.rindex("(") :] for each in dataset.warnings] == [
+    assert [warning[warning.rindex("(") :] for warning in dataset.warnings] == [
         "(row 2).",
         "(rows 3, 4).",
         "(row 5).",
@@ -170,7 +170,7 @@ def test_a_lone_column_of_predictions(score):
 
 def test_cells_that_differ_in_a_join_by_id_are_named_and_stop_nothing(score):
     replies = "id,domanda,A,response\nq1,Altro?,x,B\nq2,Due?,k,C\nq3,Tre?,x,A\n"
-    assert sum("had another" in each for each in score("exam", EXAM, replies).warnings) == 2
+    assert sum("had another" in warning for warning in score("exam", EXAM, replies).warnings) == 2
 
 
 def test_olimpiadi_by_likelihood_has_only_the_rows_that_its_authors_scored(write):

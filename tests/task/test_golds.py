@@ -9,7 +9,10 @@ import pagella
 from pagella import InputError
 from pagella.core.requests import Scored
 
-TEXT_TASK = 'kind = "text"\ngold = "risposta"\nmetrics = ["{}"]\n[[prompts]]\ntext = "{{domanda}}"'
+
+def text_task(*metrics, keys=""):
+    keys += f"\nmetrics = {json.dumps(metrics)}"
+    return f'kind = "text"\ngold = "risposta"\n{keys}\n[[prompts]]\ntext = "{{domanda}}"'
 
 
 @pytest.fixture
@@ -44,9 +47,9 @@ def test_yes_is_yes_with_or_without_its_accent(marks, write, yes, task):
     elif task == "options":
         task, header, rows = "exam", f"{header},A,B", [f"{row},Sì,No" for row in rows]
     elif task != "exam":
-        task = write(TEXT_TASK.format(task), "task.toml")
-    found = marks("\n".join([header, *rows]), ["Sì", "Si.", "No", "Sì"], task, **options)
-    assert found == [True, True, True, False]
+        task = write(text_task(task), "task.toml")
+    correct = marks("\n".join([header, *rows]), ["Sì", "Si.", "No", "Sì"], task, **options)
+    assert correct == [True, True, True, False]
 
 
 def test_yes_may_open_a_sentence_and_the_pronoun_stays_a_pronoun(marks):
@@ -141,7 +144,7 @@ def test_no_flag_or_two_skip_the_row_and_task_files_read_flags_too(write):
 
 
 def test_a_json_boolean_stays_as_it_is_written(marks, write):
-    task = write(TEXT_TASK.format("exact_match"), "task.toml")
+    task = write(text_task("exact_match"), "task.toml")
     rows = [{"domanda": False, "risposta": True}]
     assert requests(task, write(rows))[0].prompt.text == "false"
     assert marks(rows, ["true"], task) == [True]
@@ -176,10 +179,6 @@ def test_doubts_name_only_the_rows_of_the_sample(write):
     ]
 
 
-def text_task(keys):
-    return f'kind = "text"\ngold = "risposta"\n{keys}\n[[prompts]]\ntext = "{{domanda}}"'
-
-
 @pytest.mark.parametrize("rules", ["", 'rules = "lm-eval"'])
 @pytest.mark.parametrize(
     "gold",
@@ -191,7 +190,7 @@ def text_task(keys):
 )
 def test_a_markdown_heading_is_no_worked_solution(write, tmp_path, gold, rules):
     metrics = ["exact_match", "token_f1", "rouge1"]
-    task = write(text_task(f"metrics = {json.dumps(metrics)}\n{rules}"), "task.toml")
+    task = write(text_task(*metrics, keys=rules), "task.toml")
     data = write([{"domanda": "Scrivi la guida.", "risposta": gold}])
     replies = write(json.dumps({"response": gold}), "replies.jsonl")
     scores = pagella.score(task, replies, data=data, out=tmp_path / "run").scores
@@ -202,7 +201,7 @@ def test_a_markdown_heading_is_no_worked_solution(write, tmp_path, gold, rules):
 @pytest.mark.parametrize("rules", ["", 'rules = "lm-eval"'])
 @pytest.mark.parametrize("metric", ["accuracy", "exact_match"])
 def test_a_gsm8k_gold_is_cut_to_its_number(marks, write, metric, rules):
-    task = write(text_task(f'metrics = ["{metric}"]\n{rules}'), "task.toml")
+    task = write(text_task(metric, keys=rules), "task.toml")
     golds = ["9 * 2 = <<9*2=18>>18\n#### 18", "Ne perde 3.\n#### -3\n", "2 + 2 = 4\n#### 4"]
     rows = [{"domanda": f"Problema {n}", "risposta": gold} for n, gold in enumerate(golds)]
     assert marks(rows, ["18", "-3", "2"], task) == [True, True, False]
@@ -211,6 +210,6 @@ def test_a_gsm8k_gold_is_cut_to_its_number(marks, write, metric, rules):
 @pytest.mark.parametrize("result", ["B", "vero", "10:30", "12 cm", "1,250"])
 def test_a_worked_gold_may_end_in_any_short_result(write, result):
     data = write([{"domanda": "Quale?", "risposta": f"Ragioniamo.\n#### {result}"}])
-    assert read(write(text_task(""), "task.toml"), data).items[0].gold == (result,)
-    [verbatim] = read(write(text_task("verbatim = true"), "task.toml"), data).items
+    assert read(write(text_task(), "task.toml"), data).items[0].gold == (result,)
+    [verbatim] = read(write(text_task(keys="verbatim = true"), "task.toml"), data).items
     assert verbatim.gold == (f"Ragioniamo.\n#### {result}",)

@@ -46,9 +46,9 @@ def test_repeated_ids_alone_are_refused(score, ids):
 
 @pytest.mark.parametrize("name", ["custom_id", "Custom ID", "sampleId", "key", "riferimento"])
 @pytest.mark.parametrize("ids", ["1234", "abcd"])
-@pytest.mark.parametrize("own", ["id", "numero"])
-def test_a_column_that_holds_the_datas_ids_is_the_id(score, name, ids, own):
-    results = score(exam(ids).replace("id", own, 1), replies(name, ids))
+@pytest.mark.parametrize("data_column", ["id", "numero"])
+def test_a_column_that_holds_the_datas_ids_is_the_id(score, name, ids, data_column):
+    results = score(exam(ids).replace("id", data_column, 1), replies(name, ids))
     assert results.items.correct.all()
     assert not any("position" in warning for warning in results.warnings)
 
@@ -105,8 +105,8 @@ def test_workings_that_differ_stop_nothing(score, ids):
 def test_a_step_of_a_cut_reply_does_not_count(score, column, reason, cut_off):
     theirs = f"response,{column}\nParto da 3 per 4 = 12 e poi,{reason}\n"
     values = score("domanda,risposta\nQuanto?,12\n", theirs).to_dict()["scores"]
-    found = {row["metric"]: row["value"] for row in values if not row["slice"]}
-    assert (found["cut_off"], found["accuracy"]) == (cut_off, 1 - cut_off)
+    by_metric = {row["metric"]: row["value"] for row in values if not row["slice"]}
+    assert (by_metric["cut_off"], by_metric["accuracy"]) == (cut_off, 1 - cut_off)
 
 
 def test_replies_that_are_all_empty_are_a_failed_export(score):

@@ -55,8 +55,8 @@ def exam(tmp_path):
             table = csv.writer(file)
             table.writerow(["domanda", "A", "B", "risposta", *columns])
             for n, cell in enumerate(cells):
-                own = [cell] if isinstance(cell, str) else cell
-                table.writerow([f"Quesito {n}?", "sì", "no", "A", *own])
+                cells = [cell] if isinstance(cell, str) else cell
+                table.writerow([f"Quesito {n}?", "sì", "no", "A", *cells])
         return folder / "exam.csv"
 
     write.folder = folder
@@ -221,7 +221,9 @@ def looking(request):
             "blu" if blue > 200 else "verde" if red < 99 else "giallo" if green > 99 else "rosso"
         )
         letter = re.search(rf"([A-D])\. {colour}", prompt.text)[1]
-    return Scored(prompt.plain(), tuple(-2.0 + (each == letter) for each in request.continuations))
+    return Scored(
+        prompt.plain(), tuple(-2.0 + (choice == letter) for choice in request.continuations)
+    )
 
 
 @pytest.mark.parametrize(("script", "verdict"), [(looking, "The model looks"), (guess, "Neither")])
@@ -233,10 +235,10 @@ def test_the_audit_tells_a_model_that_looks_from_one_that_does_not(script, verdi
     )
     assert audited.notes[0].startswith(verdict)
     always_a = (pandas.read_csv(data).risposta == "A").mean()
-    own = 1 if script is looking else always_a
-    assert scripted.value(audited, "pictures_accuracy", pictures="own") == own
+    expected = 1 if script is looking else always_a
+    assert scripted.value(audited, "pictures_accuracy", pictures="own") == expected
     assert scripted.value(audited, "pictures_drop", pictures="none") == pytest.approx(
-        own - always_a
+        expected - always_a
     )
     # Its own pictures were asked by the run before, and each of the others goes to one question.
     swapped = [request.prompt.pictures for request in model.asked if request.prompt.pictures]

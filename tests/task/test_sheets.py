@@ -89,8 +89,8 @@ def test_words_that_are_set_apart_keep_a_mark(sheet, exam, question, font, shown
 
 
 def test_a_pasted_picture_goes_with_its_row_and_a_logo_with_none(sheet, exam):
-    for place in "F1", "F3":
-        sheet.add_image(Drawing(io.BytesIO(png())), place)
+    for cell_name in "F1", "F3":
+        sheet.add_image(Drawing(io.BytesIO(png())), cell_name)
     first, second, third = exam().items
     assert (first.pictures, third.pictures) == ((), ())
     assert [pictures.cached(name).read_bytes() for name in second.pictures] == [png()]
@@ -125,11 +125,11 @@ def test_a_text_to_classify_is_not_asked_without_its_picture(sheet, exam):
 
 @pytest.mark.parametrize("column", ["immagine", "image_base64", "allegato"])
 @pytest.mark.parametrize(
-    "spelt",
+    "encode",
     [str, "data:image/png;base64,{}".format, lambda code: {"bytes": code}, lambda code: [code]],
 )
-def test_a_picture_in_base64_is_sent(tmp_path, column, spelt):
-    row = {"domanda": "Rosso?", "risposta": "V", column: spelt(base64.b64encode(png()).decode())}
+def test_a_picture_in_base64_is_sent(tmp_path, column, encode):
+    row = {"domanda": "Rosso?", "risposta": "V", column: encode(base64.b64encode(png()).decode())}
     (path := tmp_path / "exam.jsonl").write_text(json.dumps(row))
     [item] = read("exam", path).items
     assert [pictures.cached(name).read_bytes() for name in item.pictures] == [png()]

@@ -75,13 +75,13 @@ def test_itacola_comes_from_its_authors_file(tmp_path, monkeypatch):
         monkeypatch.setattr(downloads, "GITHUB_FILES", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-        asked = requests("itacola", None)
+        test_requests = requests("itacola", None)
         server.shutdown()
 
     def number(question):
         return int(question.split("Frase ")[1].partition(".")[0])
 
-    assert [number(request.prompt.text) for request in asked] == [9, 10, 11]
-    shots = [[number(text) for text, _ in request.prompt.examples] for request in asked]
-    assert all(len(own) == 5 and max(own) <= 6 for own in shots)
-    assert requests("itacola", folder) == asked
+    assert [number(request.prompt.text) for request in test_requests] == [9, 10, 11]
+    shots = [[number(text) for text, _ in request.prompt.examples] for request in test_requests]
+    assert all(len(numbers) == 5 and max(numbers) <= 6 for numbers in shots)
+    assert requests("itacola", folder) == test_requests

@@ -1,4 +1,4 @@
-"""The bundled tasks, a folder a benchmark, and the way from a task's name or file to the task."""
+"""The bundled tasks, in a folder for each benchmark, and finding a task by name or by path."""
 
 import re
 import tomllib
@@ -24,14 +24,14 @@ SAMPLES = {
     "classify": FOLDER / "own/classify.csv",
     "constraints": FOLDER / "constraints/sample.conllu",
 }
-_DESCRIPTIVE = ("title", "groups", "area", "citation", "licence", "published", "wordings")
+_DESCRIPTIVE_KEYS = ("title", "groups", "area", "citation", "licence", "published", "wordings")
 
 Name = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class Resolved:
-    """A task with its options, and the way to its rows."""
+    """A task with its options, and where its data is."""
 
     task: Task
     settings: TaskSettings
@@ -55,26 +55,26 @@ def bundled() -> dict[str, TaskFile]:
 
 @cache
 def groups() -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    members: dict[str, list[str]] = {}
     for name, file in bundled().items():
         for group in file.keys.get("groups", ()):
-            found.setdefault(group, []).append(name)
-    return found
+            members.setdefault(group, []).append(name)
+    return members
 
 
 def find(names: Iterable[Name]) -> list[TaskFile]:
-    """The task files that these tasks, groups and paths stand for, once each."""
+    """Return the task files that these tasks, groups and paths stand for, once each."""
     files: list[TaskFile] = []
-    for name in (fspath(each) for each in names):
+    for name in (fspath(name) for name in names):
         if name.lower().endswith(".toml"):
             files.append(TaskFile.read(Path(name).expanduser(), shown=name))
         elif name.lower() in bundled() or name.lower() in groups():
-            files += [bundled()[each] for each in groups().get(name.lower(), [name.lower()])]
+            files += [bundled()[task] for task in groups().get(name.lower(), [name.lower()])]
         elif Path(name).is_file():
             raise InputError(f"{name} is no task file: if it is data, pass it with --data.")
         elif (Path(name) / "config.json").is_file():
             raise InputError(f"{name} is a model, not a task: give each model a -m of its own.")
-        elif command := _for_lm_evals(name):
+        elif command := _command_for_lm_eval(name):
             raise InputError(
                 f"{name} is lm-eval's name. To ask the same as its defaults do, "
                 f"use: pagella run {command}"
@@ -95,50 +95,51 @@ def find_one(name: Name) -> TaskFile:
 
 
 def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Resolved:
-    """Nothing of the data is read yet. The option `name` renames the task."""
-    given = {name: value for name, value in options.items() if name != "name" and value is not None}
-    if given.get("thinking") and file.keys.get("chat") is False:  # a model thinks only in a chat
-        given = {"chat": True} | given
-    task, settings = file.resolve(given)
+    """Apply the options to a task file, without reading any data. `name` renames the task."""
+    typed = {name: value for name, value in options.items() if name != "name" and value is not None}
+    if typed.get("thinking") and file.keys.get("chat") is False:  # a model thinks only in a chat
+        typed = {"chat": True} | typed
+    task, settings = file.resolve(typed)
     if task.prepare not in READERS:
         file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
     if READERS[task.prepare].exam and task.kind != "choice":
         file.refuse("prepare", f'{task.prepare} reads an exam, so set kind = "choice"')
     if file.shown:
-        task = task.changed(published=_own_figures(file, task))
+        task = task.changed(published=_drop_inherited_figures(file, task))
     if (name := options.get("name")) is not None:
-        task = task.changed(name=_checked(name, file))
+        task = task.changed(name=_check_name(name, file))
     original = bundled().get(task.name)
-    if original is None or _deciding(original) != _deciding(file):
+    if original is None or _scoring_keys(original) != _scoring_keys(file):
         task = task.changed(checksum=task.fingerprint[:8])
     bundled_files = {
         name: [*other.keys.get("files", ()), other.keys.get("texts_file", "")]
         for name, other in bundled().items()
         if not file.shown
     }
-    location = Data(data, file.path.parent, READERS[task.prepare], bundled_files)
-    return Resolved(task, settings, location, frozenset(given))
+    task_data = Data(data, file.path.parent, READERS[task.prepare], bundled_files)
+    return Resolved(task, settings, task_data, frozenset(typed))
 
 
 def named_by_lm_eval(name: str) -> str | None:
-    """The bundled task that one of lm-eval's is, or is a prompt or a subset of."""
-    return (_for_lm_evals(name) or "").partition(" ")[0] or None
+    """Name the bundled task that one of lm-eval's is, or is a prompt or a subset of."""
+    return (_command_for_lm_eval(name) or "").partition(" ")[0] or None
 
 
-def _for_lm_evals(name: str) -> str | None:
+def _command_for_lm_eval(name: str) -> str | None:
+    """Return the arguments of `pagella run` that ask the same as a task of lm-eval."""
     commands = tomllib.loads((FOLDER / "lm-eval.toml").read_text("utf-8"))
-    matches = ((re.fullmatch(pattern, name.lower()), own) for pattern, own in commands.items())
+    matches = ((re.fullmatch(pattern, name.lower()), commands[pattern]) for pattern in commands)
     return next((match.expand(command) for match, command in matches if match), None)
 
 
-def _deciding(file: TaskFile) -> dict[str, Any]:
-    return {key: value for key, value in file.keys.items() if key not in _DESCRIPTIVE}
+def _scoring_keys(file: TaskFile) -> dict[str, Any]:
+    return {key: value for key, value in file.keys.items() if key not in _DESCRIPTIVE_KEYS}
 
 
-def _own_figures(file: TaskFile, task: Task) -> tuple[Any, ...]:
-    """A bundled task's published figures do not follow a copy that was changed."""
-    others = [each for each in bundled().values() if _deciding(each) != _deciding(file)]
-    inherited = [table["rows"] for each in others for table in each.keys.get("published", ())]
+def _drop_inherited_figures(file: TaskFile, task: Task) -> tuple[Any, ...]:
+    """Drop the published figures that a changed copy of a bundled task has inherited."""
+    others = [other for other in bundled().values() if _scoring_keys(other) != _scoring_keys(file)]
+    inherited = [table["rows"] for other in others for table in other.keys.get("published", ())]
     return tuple(
         table
         for table in task.published
@@ -146,7 +147,7 @@ def _own_figures(file: TaskFile, task: Task) -> tuple[Any, ...]:
     )
 
 
-def _checked(name: object, file: TaskFile) -> str:
+def _check_name(name: object, file: TaskFile) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,59}", name):
         raise InputError("--name takes up to 60 letters, digits, dots and hyphens, as verifica-3b.")
     if name.lower() in {*bundled(), *groups()} - {file.name}:

@@ -1,4 +1,4 @@
-"""Outputs that were made elsewhere, joined to their items: replies, and shared tasks' labels."""
+"""Import replies or predicted classes that were made elsewhere, and write official submissions."""
 
 import csv
 import io
@@ -47,15 +47,22 @@ def imported(
     path: Path,
     reader: Capabilities | None,
 ) -> Imported:
+    """Return a plan for the items, and the outputs that the file at `path` has for its requests."""
     if len(task.prompts) > 1:
         raise InputError(f"{task.name} has several prompts: say which one with --prompt N.")
-    if isinstance(settings, LabelSettings) and not settings.is_written:
-        return _labels(task, dataset, settings, path)
-    return _replies(task, dataset, settings, path, reader)
+    if isinstance(settings, LabelSettings):
+        if not settings.is_written:
+            return _import_classes(task, dataset, settings, path)
+        if not task.prompts[0].labels:
+            raise InputError(
+                f"To read written replies, {task.name} needs --label NAME=word for each class "
+                f"(the data has {listing(_data_classes(task, dataset)) or 'none'})."
+            )
+    return _import_replies(task, dataset, settings, path, reader)
 
 
 def submission(evaluation: Evaluation, calibrated: bool = False) -> tuple[str, str]:
-    """A file name, and the evaluation's predictions in its task's official format."""
+    """Return a file name, and the evaluation's predictions in its task's official format."""
     task = evaluation.task
     if len(task.prompts) > 1:
         raise InputError(f"A submission is one prompt's: run {task.name} with --prompt N.")
@@ -83,48 +90,43 @@ def _form(task: Task) -> Submission:
 
 
 def _named_columns(settings: PromptSettings) -> dict[str, str]:
-    own = [
-        each
-        for each in settings.column
-        if each.partition("=")[0].strip() in ("response", "prediction")
-    ]
-    return column_roles(own, ("response", "prediction"))
+    """Parse the --column options that name a column of the predictions."""
+    roles = ("response", "prediction")
+    options = [option for option in settings.column if option.partition("=")[0].strip() in roles]
+    return column_roles(options, roles)
 
 
-def _replies(
+def _import_replies(
     task: Task,
     dataset: Dataset[Item],
     settings: PromptSettings,
     path: Path,
     reader: Capabilities | None,
 ) -> Imported:
-    if task.kind == "label" and not task.prompts[0].labels:
-        raise InputError(
-            f"To read written replies, {task.name} needs --label NAME=word for each class "
-            f"(the data has {listing(_classes(task, dataset)) or 'none'})."
-        )
-    given = _named_columns(settings)
-    table = read_table(path, [*_RESPONSE, *given.values(), "row", *ID])
-    column = find_columns(table, {"response": _RESPONSE}, given).get("response")
+    named_columns = _named_columns(settings)
+    table = read_table(path, [*_RESPONSE, *named_columns.values(), "row", *ID])
+    column = find_columns(table, {"response": _RESPONSE}, named_columns).get("response")
     column = column or table.require("response", remedy="pass --column response=NAME")
     questions = {
         item.row: render_question(task, task.prompts[0], item, True) for item in dataset.items
     }
     try:
-        rows, how = join(task, table, dataset, [column], "reply")
+        rows, warnings = join(task, table, dataset, [column], "reply")
         reason = _finish_reason_column(table, column)
-        if len(rows) > 1 and not has_content(table, column) and not _any_is_cut(table, reason):
+        # A model that only thinks, or is blocked, does leave every reply empty.
+        is_empty = len(rows) > 1 and not has_content(table, column)
+        if is_empty and all(_is_finished(row.text(reason)) for row in table.rows):
             raise InputError(
                 f"In {path}, {column} is empty in every row: write the file again, or pass "
                 "--column response=NAME."
             )
         replies = {
-            named(task.prompts[0], row): _reply(question, rows[row], column, reason)
+            named(task.prompts[0], row): _read_reply(question, rows[row], column, reason)
             for row, question in questions.items()
         }
     except RowError as error:
         raise InputError(f"{path} has a reply that cannot be read: {error}.") from None
-    plan = _plan(task, dataset, settings, column, how)
+    plan = _plan(task, dataset, settings, column, warnings)
     if reader is None:
         return plan, replies
 
@@ -139,31 +141,30 @@ def _replies(
 
 
 def _finish_reason_column(table: Table, response: str) -> str | None:
-    """It is a column of its own, or a field of one of the objects that hold the reply."""
+    """Find the finish reason: a column, or a field of one of the objects that hold the reply."""
     steps = response.split(".")
     levels = ["".join(f"{step}." for step in steps[:n]) for n in reversed(range(len(steps)))]
     names = (level + name for name in _FINISH_REASON for level in levels)
     return next((name for name in names if table.find(name) and has_content(table, name)), None)
 
 
-def _is_whole(reason: str) -> bool:
+def _is_finished(reason: str) -> bool:
     return bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
 
 
-def _any_is_cut(table: Table, reason_column: str | None) -> bool:
-    """A model that only thinks, or is blocked, does leave every reply empty."""
-    return not all(_is_whole(row.text(reason_column)) for row in table.rows)
-
-
-def _reply(question: Question, row: Row, column: str, reason_column: str | None) -> Generated:
+def _read_reply(question: Question, row: Row, column: str, reason_column: str | None) -> Generated:
     reason = row.text(reason_column)
     blocked = finish_reasons.is_blocked(reason)
     text = unstyled(row.text(column))
-    return Generated(_shown(question), text, not _is_whole(reason) and not blocked, blocked=blocked)
+    # The prompt that the other system saw is not known, so the question stands for it.
+    item = question.item
+    cells = [item.cells["passage"], item.cells["question"]] if item.form else [question.text]
+    prompt = "\n\n".join(filter(None, cells))
+    return Generated(prompt, text, not _is_finished(reason) and not blocked, blocked=blocked)
 
 
-def _classes(task: Task, dataset: Dataset[Item]) -> list[str]:
-    """Those of the whole data, since a sample may lack one."""
+def _data_classes(task: Task, dataset: Dataset[Item]) -> list[str]:
+    """List the classes of the whole data, since a sample may lack one."""
     assert dataset.table is not None
     column = dataset.columns.get(task.gold[0])
     cells = (row.cell(column) for row in dataset.table.rows_in_use if not row.problem)
@@ -173,21 +174,18 @@ def _classes(task: Task, dataset: Dataset[Item]) -> list[str]:
     return sorted(classes)
 
 
-def _shown(question: Question) -> str:
-    """The prompt that the other system saw is not known, so the question stands for it."""
-    item = question.item
-    cells = [item.cells["passage"], item.cells["question"]] if item.form else [question.text]
-    return "\n\n".join(filter(None, cells))
-
-
 def _plan(
-    task: Task, dataset: Dataset[Item], settings: PromptSettings, column: str, how: Sequence[str]
+    task: Task,
+    dataset: Dataset[Item],
+    settings: PromptSettings,
+    column: str,
+    warnings: Sequence[str],
 ) -> Plan:
     role = "response" if settings.is_written else "prediction"
     dataset = replace(
-        dataset, columns={**dataset.columns, role: column}, warnings=[*dataset.warnings, *how]
+        dataset, columns={**dataset.columns, role: column}, warnings=[*dataset.warnings, *warnings]
     )
-    # The file's checksum is the answerer, so the column and the item are the whole request.
+    # The file's checksum identifies the model, so the column and the item are the whole request.
     requests = {
         named(task.prompts[0], item.row): ScoreRequest(Prompt(f"{column}: {item.key}"), ())
         for item in dataset.items
@@ -196,67 +194,71 @@ def _plan(
     return Plan(task.changed(version=1), settings, dataset, [stage])
 
 
-def _labels(task: Task, dataset: Dataset[Item], settings: LabelSettings, path: Path) -> Imported:
+def _import_classes(
+    task: Task, dataset: Dataset[Item], settings: LabelSettings, path: Path
+) -> Imported:
     items = dataset.items
     if not items[0].gold:
         raise InputError("The data has no gold column to score against: pass --column label=NAME.")
     settings = settings.model_copy(update={"method": "imported"})
     if not task.prompts[0].labels:
-        numbered = tuple(f"{name}={n}" for n, name in enumerate(_classes(task, dataset)))
+        numbered = tuple(f"{name}={n}" for n, name in enumerate(_data_classes(task, dataset)))
         settings = settings.model_copy(update={"label": numbered})
         task = task.changed(prompts=(reworded(task, task.prompts[0], numbered),))
     labels, form = labels_of(task, task.prompts[0]), _form(task)
     bare = tuple(column for column in form.columns if column in (*ID, *task.gold))
     layouts = list(dict.fromkeys([form.columns, *task.layouts, bare]))
-    given = _named_columns(settings)
+    named_columns = _named_columns(settings)
     names = [name for role in (*task.gold, "text") for name in task.columns.get(role, (role,))]
-    table = read_in_layouts(task, [path], [*ID, *names, *_PREDICTION, *given.values()], layouts)
-    columns = _attempted(table, task, dataset, labels, given)
+    table = read_in_layouts(
+        task, [path], [*ID, *names, *_PREDICTION, *named_columns.values()], layouts
+    )
+    columns = _attempted_labels(table, task, dataset, labels, named_columns)
 
     faults: defaultdict[str, list[int]] = defaultdict(list)
     predicted = {}
     for row in table.rows:
         try:
-            predicted[row.number] = {one.name: _class(row, name, one) for name, one in columns}
+            predicted[row.number] = {label.name: _read_class(row, c, label) for c, label in columns}
         except RowError as error:
             faults[str(error)].append(row.number)
     if faults:
-        found = "; ".join(f"{fault} (row {listing(rows)})" for fault, rows in faults.items())
-        raise InputError(f"{path} cannot be scored, as {found}: correct the file.")
+        details = "; ".join(f"{fault} (row {listing(rows)})" for fault, rows in faults.items())
+        raise InputError(f"{path} cannot be scored, as {details}: correct the file.")
     answers = {name for name, _ in columns} | {*form.columns} - {*ID, "text"}
-    rows, how = join(task, table, dataset, answers, "prediction")
+    rows, warnings = join(task, table, dataset, answers, "prediction")
     outputs = {
         named(task.prompts[0], item.row): Labelled(predicted[rows[item.row].number])
         for item in items
     }
-    return _plan(task, dataset, settings, ", ".join(name for name, _ in columns), how), outputs
+    return _plan(task, dataset, settings, ", ".join(name for name, _ in columns), warnings), outputs
 
 
-def _class(row: Row, column: str, label: Label) -> str:
-    if not (written := row.text(column)):
+def _read_class(row: Row, column: str, label: Label) -> str:
+    if not (text := row.text(column)):
         raise RowError(f"{column} is empty")
-    if (name := label.find(written)) is None:
+    if (name := label.find(text)) is None:
         raise RowError(f"{column} is not one of {listing(label.classes)}")
     return name
 
 
-def _attempted(
+def _attempted_labels(
     table: Table,
     task: Task,
     dataset: Dataset[Item],
     labels: Sequence[Label],
-    given: Mapping[str, str],
+    named_columns: Mapping[str, str],
 ) -> list[tuple[str, Label]]:
-    """Each label with its column. A subtask whose columns are empty was not attempted."""
+    """Pair each label with its column. A subtask whose columns are empty was not attempted."""
     filled = {}
     for label in labels:
-        column = _prediction_column(table, task, dataset, label, given)
+        column = _prediction_column(table, task, dataset, label, named_columns)
         if column and (has_content(table, column) or any(row.problem for row in table.rows)):
             filled[label.name] = column
     subtasks = task.subtasks.values() or [task.gold]
     begun = {name for names in subtasks if filled.keys() & set(names) for name in names}
     if absent := sorted((begun or set(task.gold)) - filled.keys()):
-        remedy = ", or pass --column prediction=NAME" * (len(labels) == 1)
+        remedy = ", or pass --column prediction=NAME" if len(labels) == 1 else ""
         raise InputError(
             f"{table.path} has no predictions for {listing(absent)}: "
             f"write the columns {listing(_form(task).columns)}{remedy}."
@@ -265,25 +267,23 @@ def _attempted(
 
 
 def _prediction_column(
-    table: Table, task: Task, dataset: Dataset[Item], label: Label, given: Mapping[str, str]
+    table: Table, task: Task, dataset: Dataset[Item], label: Label, named_columns: Mapping[str, str]
 ) -> str | None:
-    """A file may be the data with predictions added, and its label's column is then the gold."""
+    """Find a label's predictions. The file may be the data, with the gold under that name."""
     name, is_alone = label.name, len(task.gold) == 1
-    if given and not is_alone:
+    if named_columns and not is_alone:
         raise InputError(f"{task.name} has several labels: call each one's column LABEL_pred.")
-    names = [f"{a}_{b}" for each in _PREDICTION for a, b in [(name, each), (each, name)]]
-    roles = {"prediction": [*names, *_PREDICTION * is_alone]}
-    if column := find_columns(table, roles, given).get("prediction"):
+    names = [f"{a}_{b}" for word in _PREDICTION for a, b in [(name, word), (word, name)]]
+    names += _PREDICTION if is_alone else ()
+    if column := find_columns(table, {"prediction": names}, named_columns).get("prediction"):
         return column
-    column = find_columns(table, {"prediction": task.columns.get(name, (name,))}, {}).get(
-        "prediction"
-    )
+    gold_names = task.columns.get(name, (name,))
+    column = find_columns(table, {"prediction": gold_names}, {}).get("prediction")
     assert dataset.table is not None
     is_the_data = file_digest(table.path) in map(file_digest, dataset.source.files)
-    known = {*_form(task).columns, *task.ignore, *ID, *(n for each in task.layouts for n in each)}
-    known |= set() if is_the_data else set(dataset.table.columns)
-    rivals = [each for each in table.columns if each not in {column, *known}]
-    rivals = [each for each in rivals if holds_classes(table, each, label)]
+    expected = {column, *_form(task).columns, *task.ignore, *ID}.union(*task.layouts)
+    expected.update(() if is_the_data else dataset.table.columns)
+    rivals = [n for n in table.columns if n not in expected and holds_classes(table, n, label)]
     if column and rivals:
         raise InputError(
             f"In {table.path}, {column} may be the gold and not a system's answer: name the "

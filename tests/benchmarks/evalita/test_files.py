@@ -25,19 +25,19 @@ PRESENT = {
 
 
 def sizes(evalita, data):
-    found = {}
+    by_task = {}
     for name in groups()["evalita"]:
         try:
-            found[name] = evalita.read(name, data).size
+            by_task[name] = evalita.read(name, data).size
         except MissingDataError as error:
             assert resolved(name, None).task.files[0] in str(error)
-    return found
+    return by_task
 
 
 @pytest.mark.parametrize("form", ["folder", "zip", "gztar"])
 def test_each_task_finds_its_files_or_says_that_they_are_absent(evalita, data, tmp_path, form):
-    place = data if form == "folder" else shutil.make_archive(tmp_path / "all", form, data)
-    assert sizes(evalita, place) == PRESENT
+    path = data if form == "folder" else shutil.make_archive(tmp_path / "all", form, data)
+    assert sizes(evalita, path) == PRESENT
 
 
 def test_training_files_and_runs_are_never_taken(evalita, write, tmp_path):

@@ -17,7 +17,7 @@ from pagella.task.choices import inline_options, listed_options, with_options, w
 from pagella.task.items import render_question
 
 COLOURS = ["rosso", "verde", "blu"]
-ASKED = "Il cielo?\nA. rosso\nB. verde\nC. blu"
+QUESTION = "Il cielo?\nA. rosso\nB. verde\nC. blu"
 
 
 def read(path, task="exam", **options):
@@ -25,14 +25,20 @@ def read(path, task="exam", **options):
     dataset, alone = scripted.read(task, path, **options), TaskPrompt(text="{question}")
     definition = scripted.resolved(task, path, **options).task
 
-    def asked(item):
+    def as_question(item):
         question = render_question(definition, alone, item)
-        seen = {name: getattr(question, name) for name in ("text", "gold", "choices", "options")}
-        own = {name: getattr(item, name) for name in ("row", "slice", "group", "accepted")}
-        return SimpleNamespace(passage=item.cells["passage"], kind=item.form, **seen, **own)
+        of_question = {
+            name: getattr(question, name) for name in ("text", "gold", "choices", "options")
+        }
+        of_item = {name: getattr(item, name) for name in ("row", "slice", "group", "accepted")}
+        return SimpleNamespace(
+            passage=item.cells["passage"], kind=item.form, **of_question, **of_item
+        )
 
     return replace(
-        dataset, items=list(map(asked, dataset.items)), examples=list(map(asked, dataset.examples))
+        dataset,
+        items=list(map(as_question, dataset.items)),
+        examples=list(map(as_question, dataset.examples)),
     )
 
 
@@ -46,7 +52,7 @@ def exam(tmp_path):
 
 
 def invalsi(**cells):
-    return {"testo": "", "domanda": ASKED, "risposta": "C", "tipo": "multipla"} | cells
+    return {"testo": "", "domanda": QUESTION, "risposta": "C", "tipo": "multipla"} | cells
 
 
 @pytest.mark.parametrize(
@@ -70,12 +76,12 @@ def invalsi(**cells):
         {"A": "rosso", "B": "verde", "C": "blu", "D": "", "gold": "C"},
         {"Opzione A": "rosso", "Opzione B": "verde", "Opzione C": "blu", "gold": "C"},
         {"option1": "rosso", "option2": "verde", "option3": "blu", "gold": "C"},
-        {"question": ASKED, "answer": "C"},
+        {"question": QUESTION, "answer": "C"},
     ],
 )
 def test_every_layout_gives_the_same_question(exam, cells):
     [question] = exam({"question": "Il cielo?"} | cells).items
-    assert (question.text, question.gold, question.choices) == (ASKED, "C", ("A", "B", "C"))
+    assert (question.text, question.gold, question.choices) == (QUESTION, "C", ("A", "B", "C"))
     assert list(question.options.values()) == COLOURS
 
 
@@ -116,8 +122,8 @@ def test_doubtful_rows_are_scored_and_bad_ones_are_skipped_and_all_are_named(exa
         "1 row skipped: 03-apr looks like a fraction that a spreadsheet turned into a date; "
         "format the column as text and type it again (row 5).",
         "1 row left out: no choices, so only for --method written (row 6).",
-        "1 row without a question, scored all the same (row 2).",
         "2 rows without lettered options, scored all the same (rows 1, 2).",
+        "1 row without a question, scored all the same (row 2).",
         "1 row whose gold is not among the printed options, scored all the same (row 7).",
     ]
 
@@ -151,7 +157,7 @@ def test_choices_as_text_hide_the_list(exam):
 
 
 def test_own_columns_slices_and_groups(exam):
-    row = {"Quesito n": ASKED, "Giusta": "C", "Area": "fisica", "Scheda": "7", "Grado": "5"}
+    row = {"Quesito n": QUESTION, "Giusta": "C", "Area": "fisica", "Scheda": "7", "Grado": "5"}
     columns = ["question=quesito n", "gold=Giusta"]
     [question] = exam(row, column=columns, by="area", group="scheda").items
     assert (question.slice, question.group) == (
@@ -162,17 +168,17 @@ def test_own_columns_slices_and_groups(exam):
 
 def test_copies_of_a_passage_share_a_group(exam):
     passages = ["C'era **una** volta.", "c'era una  volta", "Un altro testo."]
-    groups = [q.group for q in exam(*(invalsi(testo=each) for each in passages)).items]
+    groups = [q.group for q in exam(*(invalsi(testo=text) for text in passages)).items]
     assert groups[0] == groups[1] != groups[2]
 
 
 def test_grades_and_sets_come_from_the_test_id(exam):
     ids = ["2019_13_2", "prova 4"]
-    mate = exam(*(invalsi(test_id=each) for each in ids), task="invalsi-mate").items
+    mate = exam(*(invalsi(test_id=text) for text in ids), task="invalsi-mate").items
     assert [question.slice.get("grade") for question in mate] == [13, None]
 
     rows = [
-        invalsi(test_id=each, sorgente="olimpiadi") for each in ("2010b", "test_T_3", "biennio")
+        invalsi(test_id=text, sorgente="olimpiadi") for text in ("2010b", "test_T_3", "biennio")
     ]
     olympiad = exam(invalsi(sorgente="invalsi"), *rows, task="olimpiadi").items
     assert [(q.row, q.slice["set"], len(q.choices)) for q in olympiad] == [
@@ -186,7 +192,7 @@ def test_grades_and_sets_come_from_the_test_id(exam):
     ("row", "options", "message"),
     [
         ({"frase": "T", "risposta": "A"}, {}, "no column 'domanda'.*--column question=NAME"),
-        ({"domanda": ASKED}, {}, "no column 'risposta'"),
+        ({"domanda": QUESTION}, {}, "no column 'risposta'"),
         (invalsi(risposta=""), {}, "no usable row.*risposta is empty"),
         ({"domanda": "Quanto?", "risposta": "4"}, {}, "--method written"),
         (invalsi(), {"by": "materia"}, "no column 'materia'.*--by"),
