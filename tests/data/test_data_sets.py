@@ -131,7 +131,10 @@ def test_a_snapshots_folder_is_its_data_set(tmp_path):
     shards = {"1.csv": "text\nuno", "2.csv": "text\ndue"}
     card = "configs: [{config_name: it, data_files: '*.csv'}]"
     snapshot = write_files(tmp_path / "datasets--scuola--prove/snapshots/abc", shards, card)
-    for files in local_copy("hf:scuola/prove/it", snapshot), locate(str(snapshot), ["*"]).files:
+    for files in (
+        local_copy("hf:scuola/prove/it", snapshot),
+        locate(str(snapshot), ["*"], "test").files,
+    ):
         assert column(files, "text") == ["uno", "due"]
 
 

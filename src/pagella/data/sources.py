@@ -5,6 +5,7 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path, PurePath
@@ -68,7 +69,7 @@ def data_location(data: Any) -> str | None:
 def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
     """Find the files that `data` names. In a folder, the first of `names` that matches wins.
 
-    A folder that is a data set gives its `split`, or its only one.
+    A folder that is a data set gives its `split`, or else its only one.
     """
     if data.startswith("hf:"):
         return Source(data, dataset_files(data))
@@ -76,7 +77,9 @@ def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
     if path.is_file():
         return Source(data, (path,))
     if Path(names[0]).stem in (ANY_TABLE, path.stem) and is_data_set(path):
-        return Source(data, folder_files(path, None, split))
+        with suppress(InputError):
+            return Source(data, folder_files(path, None, split))
+        return Source(data, folder_files(path, None, None))
     for name in names:
         files = find_files(path, name)
         if name == ANY_TABLE:
