@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 from threading import Thread
 
-from pagella.models.served.recognition import _PROBES
+from pagella.models.served.recognition import PROBES
 
 DROP = object()  # close the connection without a reply
 
@@ -65,8 +65,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, body, headers=None):
         content = json.dumps(body).encode()
         self.send_response(status)
-        own = {"Content-Type": "application/json", "Content-Length": str(len(content))}
-        for name, value in (own | (headers or {})).items():
+        standard = {"Content-Type": "application/json", "Content-Length": str(len(content))}
+        for name, value in (standard | (headers or {})).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
@@ -80,14 +80,14 @@ def text_of(body):
 
 
 def is_probe(body):
-    return text_of(body) in _PROBES
+    return text_of(body) in PROBES
 
 
 def written(body, content, finish_reason="stop", window=10**9, **message):
     """A reply to either route, from a server that takes three characters for a token."""
-    own = {"message": {"role": "assistant", "content": content, **message}}
+    chat_fields = {"message": {"role": "assistant", "content": content, **message}}
     choice = {"index": 0, "finish_reason": finish_reason}
-    choice |= own if "messages" in body else {"text": content, "logprobs": None}
+    choice |= chat_fields if "messages" in body else {"text": content, "logprobs": None}
     usage = {"prompt_tokens": min(len(text_of(body)) // 3 + 9, window), "completion_tokens": 7}
     return {"choices": [choice], "usage": usage}
 
@@ -117,13 +117,16 @@ def echoing(model, tokenizer, dialect="vllm", keep=slice(None)):
         with torch.no_grad():
             table = model(torch.tensor([read])).logits[0].log_softmax(-1)
         ids = [*read, table[-1].argmax().item()]
-        tokens = [tokenizer.decode(each) for each in ids]
+        tokens = [tokenizer.decode(token_id) for token_id in ids]
         if dialect == "vllm" and body.get("return_tokens_as_token_ids"):
-            tokens = [f"token_id:{each}" for each in ids]
+            tokens = [f"token_id:{token_id}" for token_id in ids]
         offsets = [0, *accumulate(map(len, tokens[:-1]))]
         logprobs = {
             "tokens": tokens,
-            "token_logprobs": [None, *(table[i, each].item() for i, each in enumerate(ids[1:]))],
+            "token_logprobs": [
+                None,
+                *(table[i, token_id].item() for i, token_id in enumerate(ids[1:])),
+            ],
             "text_offset": offsets if dialect == "vllm" else [-1] * len(ids),
         }
         text = body["prompt"] + tokenizer.decode(ids[-1])

@@ -12,7 +12,7 @@ import pagella
 from pagella.core.requests import Capabilities, Generated
 
 
-def thought_of(prompt):
+def thought_length(prompt):
     """From 400 to 1,600 tokens."""
     return 400 + int(re.search(r"quesito (\d+)", prompt)[1]) % 4 * 400
 
@@ -23,7 +23,7 @@ def thinker(shown=True, window=10**6):
             return written(body, "Ciao")
         if body["max_tokens"] > window:
             return Fault(400, f"The maximum context length is {window} tokens")
-        needed = thought_of(text_of(body))
+        needed = thought_length(text_of(body))
         ending = ("A", "stop") if body["max_tokens"] > needed else (None, "length")
         thought = {"reasoning_content": "Dunque"} if shown else {}
         details = {"reasoning_tokens": min(needed, body["max_tokens"])}
@@ -46,7 +46,7 @@ def served(tmp_path):
 
 
 def opened_by_the_template(body):
-    is_done = is_probe(body) or body["max_tokens"] > thought_of(text_of(body))
+    is_done = is_probe(body) or body["max_tokens"] > thought_length(text_of(body))
     return written(body, *(("Forse B</think>A", "stop") if is_done else ("Forse B", "length")))
 
 
@@ -62,7 +62,7 @@ def test_a_served_model_that_turns_out_to_think_gets_room(served, script):
 
 
 def counted_in_the_total(body):
-    needed = 0 if is_probe(body) else thought_of(text_of(body))
+    needed = 0 if is_probe(body) else thought_length(text_of(body))
     reply = written(body, *(("A", "stop") if body["max_tokens"] > needed else ("La", "length")))
     usage = reply["usage"]
     usage["total_tokens"] = sum(usage.values()) + min(needed, body["max_tokens"])
@@ -110,7 +110,7 @@ class Local(Scripted):
         return Capabilities(self.verbs, window=8192)
 
 
-def limits(tmp_path, text):
+def token_limits(tmp_path, text):
     """Of a model that never ends its reply."""
     model = Local(lambda request: Generated("", text, cut_off=True))
     job("exam", exam_file(tmp_path / "exam.csv", [1]), model, method="written").carry_out(
@@ -120,10 +120,10 @@ def limits(tmp_path, text):
 
 
 def test_room_grows_only_as_far_as_the_window_leaves_the_prompt_whole(tmp_path):
-    first, second, last = limits(tmp_path, "<think>Dunque")
+    first, second, last = token_limits(tmp_path, "<think>Dunque")
     assert (first, second) == (768, 768 + 4096) and 7000 < last < 8192 - 100
 
 
 @pytest.mark.parametrize("text", ["Dunque, vediamo", "<think>Sì.</think>" + "Dunque " * 400])
 def test_an_answer_that_goes_on_and_on_gets_no_more(tmp_path, text):
-    assert limits(tmp_path, text) == [768]
+    assert token_limits(tmp_path, text) == [768]

@@ -24,8 +24,8 @@ from samples import TREEBANK
 from pagella import InputError, PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.cluster import connection
-from pagella.models.cluster.chunks import in_chunks
-from pagella.models.cluster.launching import launched, shares
+from pagella.models.cluster.chunks import split_into_chunks
+from pagella.models.cluster.launching import divide_hardware, launch
 from pagella.models.opening import open_model
 from pagella.models.settings import ModelSettings
 
@@ -60,7 +60,7 @@ def causal(tmp_path_factory):
 def scheduler(loopback, tmp_path_factory):
     """Someone else's cluster: two workers, one of them Dask's own program with three threads."""
     cache = {"PAGELLA_CACHE": str(tmp_path_factory.mktemp("cache"))}
-    with launched([cache]) as address:
+    with launch([cache]) as address:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads", "3"]
         command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
         command += ["--no-nanny", "--local-directory", cache["PAGELLA_CACHE"]]
@@ -80,12 +80,12 @@ def on_workers(address, code):
         return list(client.run(eval, f"(lambda worker: {code})({module})", {}).values())
 
 
-def questions(passages, each=5):
+def questions(passages, per_passage=5):
     return {
         f"{passage}.{number}": ScoreRequest(
             Prompt(f"{passage} {tiny.CORPUS[2]} Domanda {number}?"), (" vero", " falso")
         )
-        for number in range(each)
+        for number in range(per_passage)
         for passage in range(passages)
     }
 
@@ -97,9 +97,9 @@ def records(run):
 
 def close_to(value):
     if isinstance(value, dict):
-        return {name: close_to(each) for name, each in value.items()}
+        return {name: close_to(entry) for name, entry in value.items()}
     if isinstance(value, list):
-        return [close_to(each) for each in value]
+        return [close_to(entry) for entry in value]
     return pytest.approx(value, abs=1e-4) if isinstance(value, float) else value
 
 
@@ -107,10 +107,12 @@ def scores(done):
     return [score | {"run": None} for score in done.json["scores"]]
 
 
-def serving(parent):
+def cluster_processes(parent):
     """The scheduler, then the workers."""
-    found = [each for each in parent.children() if "cluster.serving" in " ".join(each.cmdline())]
-    return sorted(found, key=lambda process: len(process.cmdline()))
+    children = [
+        child for child in parent.children() if "cluster.serving" in " ".join(child.cmdline())
+    ]
+    return sorted(children, key=lambda process: len(process.cmdline()))
 
 
 @pytest.mark.parametrize(
@@ -121,8 +123,8 @@ def test_every_suite_scores_as_in_one_process(tmp_path, scheduler, causal, task,
     model = causal if kind == "causal" else tiny.save(tmp_path / "masked", *tiny.masked())
     alone, shared = tmp_path / "alone", tmp_path / "shared"
     expected = pagella("run", *task, "-m", model, "--json", "--out", alone)
-    found = pagella("run", *task, "-m", model, "--json", "--out", shared, "--scheduler", scheduler)
-    assert scores(found) == close_to(scores(expected))
+    actual = pagella("run", *task, "-m", model, "--json", "--out", shared, "--scheduler", scheduler)
+    assert scores(actual) == close_to(scores(expected))
     items = pagella("show", alone, "--items").lines
     assert [item | {"run": None} for item in pagella("show", shared, "--items").lines] == close_to(
         [item | {"run": None} for item in items]
@@ -134,7 +136,7 @@ def test_every_suite_scores_as_in_one_process(tmp_path, scheduler, causal, task,
 
 
 def test_a_worker_loads_once_and_is_left_without_the_model(scheduler, causal):
-    held = "[id(model.loaded) for model in worker._held.values()]"
+    held = "[id(model.loaded) for model in worker._models.values()]"
     with closing(open_model(causal, {"scheduler": scheduler})) as cluster:
         cluster.prepare()
         before = on_workers(scheduler, held)
@@ -160,27 +162,29 @@ def test_other_weights_on_a_worker_are_refused(tmp_path, scheduler):
 
 def test_a_workers_input_error_arrives_as_itself(tmp_path, scheduler, causal):
     arguments = "run", *EXAM, "-m", causal, "--limit", 1, "--max-length", 8, "--out", tmp_path
-    expected, found = pagella(*arguments), pagella(*arguments, "--scheduler", scheduler)
-    assert found.status == expected.status == 2
-    assert found.err.splitlines()[-1] == expected.err.splitlines()[-1]
+    expected, actual = pagella(*arguments), pagella(*arguments, "--scheduler", scheduler)
+    assert actual.status == expected.status == 2
+    assert actual.err.splitlines()[-1] == expected.err.splitlines()[-1]
 
 
 def test_killed_workers(causal):
     """With one left nothing is lost or counted twice, and with none there is a message."""
     requests, parent = questions(300), psutil.Process()
     expected = dict(open_model(causal, {}).answer(requests))
-    others = serving(parent)
+    others = cluster_processes(parent)
     with closing(open_model(causal, {"workers": 2})) as cluster:
         outputs = cluster.answer(requests)
-        found = [next(outputs)]
-        processes = _, first, second = [each for each in serving(parent) if each not in others]
+        answers = [next(outputs)]
+        processes = _, first, second = [
+            child for child in cluster_processes(parent) if child not in others
+        ]
         for process in processes:  # one port each, so none for HTTP
-            ports = [each for each in process.net_connections() if each.status == "LISTEN"]
+            ports = [port for port in process.net_connections() if port.status == "LISTEN"]
             assert [port.laddr.ip for port in ports] == ["127.0.0.1"]
         first.kill()
-        found += outputs
-        assert sorted(key for key, _ in found) == sorted(requests)
-        for key, output in found:
+        answers += outputs
+        assert sorted(key for key, _ in answers) == sorted(requests)
+        for key, output in answers:
             assert output.logprobs == pytest.approx(expected[key].logprobs, abs=1e-4)
 
         outputs = cluster.answer(requests)
@@ -200,7 +204,7 @@ def test_ctrl_c_leaves_no_process_and_one_process_resumes(tmp_path, causal):
         while not any(path.stat().st_size for path in run.rglob("records/*.jsonl")):
             assert client.poll() is None, client.stderr.read()
             time.sleep(0.01)
-        processes = serving(psutil.Process(client.pid))
+        processes = cluster_processes(psutil.Process(client.pid))
         os.killpg(client.pid, signal.SIGINT)
         _, err = client.communicate()
     assert (client.returncode, len(processes)) == (130, 2)
@@ -213,8 +217,8 @@ def test_ctrl_c_leaves_no_process_and_one_process_resumes(tmp_path, causal):
 
 def test_a_script_needs_no_main_guard_and_kill_9_leaves_no_process(tmp_path):
     (tmp_path / "script.py").write_text(
-        "from pagella.models.cluster.launching import launched\n"
-        "with launched([{}]):\n"
+        "from pagella.models.cluster.launching import launch\n"
+        "with launch([{}]):\n"
         "    input('started\\n')\n"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -223,7 +227,7 @@ def test_a_script_needs_no_main_guard_and_kill_9_leaves_no_process(tmp_path):
         [sys.executable, tmp_path / "script.py"], env=environment, **pipes
     ) as script:
         assert script.stdout.readline() == b"started\n"
-        processes = serving(psutil.Process(script.pid))
+        processes = cluster_processes(psutil.Process(script.pid))
         script.kill()
     assert len(processes) == 2
     _, left = psutil.wait_procs(processes, timeout=5)
@@ -248,19 +252,21 @@ def test_a_scheduler_that_is_absent_idle_or_lost(tmp_path, causal, monkeypatch):
     status, message = failure("127.0.0.1")
     assert (status, "tcp://HOST:PORT" in message) == (2, True)
 
-    others = serving(psutil.Process())
-    with launched([]) as address:
+    others = cluster_processes(psutil.Process())
+    with launch([]) as address:
         status, message = failure(address)
         assert (status, "has had no workers" in message) == (1, True)
         with Client(address, timeout=2, set_as_default=False) as client:
-            [process] = [each for each in serving(psutil.Process()) if each not in others]
+            [process] = [
+                child for child in cluster_processes(psutil.Process()) if child not in others
+            ]
             process.kill()
             with pytest.raises(PagellaError, match="no longer answers"):
                 connection.Connection(client, address, patience=60).workers()
 
 
 def test_fetch_dry_run_and_a_finished_run_start_nothing(tmp_path, causal, monkeypatch):
-    monkeypatch.delattr("pagella.models.cluster.launched")
+    monkeypatch.delattr("pagella.models.cluster.launch")
     arguments = *EXAM, "-m", causal, "--limit", 2
     assert pagella("run", *arguments, "--out", tmp_path).status == 0
     assert pagella("run", *arguments, "--out", tmp_path, "--workers", 2).status == 0
@@ -284,9 +290,11 @@ def test_four_gpus_and_eight_cores_are_shared_out(monkeypatch, visible, options,
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    found = shares(ModelSettings(**options))
-    assert [each["CUDA_VISIBLE_DEVICES"] for each in found] == expected
-    assert {each["OMP_NUM_THREADS"] for each in found} == {str(8 // len(expected))}
+    environments = divide_hardware(ModelSettings(**options))
+    assert [environment["CUDA_VISIBLE_DEVICES"] for environment in environments] == expected
+    assert {environment["OMP_NUM_THREADS"] for environment in environments} == {
+        str(8 // len(expected))
+    }
 
 
 @pytest.mark.parametrize(
@@ -307,9 +315,9 @@ def test_options_that_cannot_be_met(causal, monkeypatch, options, words):
 
 
 @given(st.integers(1, 80), st.integers(1, 23), st.integers(1, 8))
-def test_a_passages_questions_share_a_chunk(passages, each, workers):
-    requests = questions(passages, each)
-    chunks = list(in_chunks(requests, workers))
+def test_a_passages_questions_share_a_chunk(passages, per_passage, workers):
+    requests = questions(passages, per_passage)
+    chunks = list(split_into_chunks(requests, workers))
     assert sorted(key for chunk in chunks for key in chunk) == sorted(requests)
     assert sum(len({key.split(".")[0] for key in chunk}) for chunk in chunks) == passages
     assert max(map(len, chunks)) <= max(32, len(requests) // (2 * workers))
@@ -317,6 +325,6 @@ def test_a_passages_questions_share_a_chunk(passages, each, workers):
 
 def test_the_samples_of_one_prompt_are_spread():
     requests = {str(n): GenerateRequest(Prompt("Scrivi."), Decoding(8), n) for n in range(5000)}
-    sizes = [len(chunk) for chunk in in_chunks(requests, workers=2)]
+    sizes = [len(chunk) for chunk in split_into_chunks(requests, workers=2)]
     assert (sum(sizes), max(sizes)) == (5000, 64)
     assert sizes[-1] <= 32

@@ -28,7 +28,7 @@ def file_digest(path: Path) -> str:
 
 
 def draw(seed: int, *purpose: object) -> int:
-    """A number below 2^31, which every server accepts as a seed."""
+    """Draw a number below 2^31, which every server accepts as a seed."""
     return int(digest(seed, *purpose)[:8], 16) >> 1
 
 
@@ -38,7 +38,7 @@ def shuffled(values: Sequence[T], seed: int, *purpose: object) -> list[T]:
 
 
 def sample(values: Sequence[T], limit: int | None, seed: int) -> list[T]:
-    """`limit` of the values, in their order. A larger limit includes a smaller one."""
+    """Sample `limit` values, and keep their order. A larger limit includes a smaller one."""
     if limit is None:
         return list(values)
     chosen = shuffled(range(len(values)), seed, "limit")[:limit]

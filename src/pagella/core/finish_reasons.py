@@ -14,22 +14,22 @@ _FAILURE = re.compile("abort|error|fail|resource|overload|timeout|cancel|interru
 
 
 def is_blocked(reason: str) -> bool:
-    return bool(_BLOCKED.match(_letters(reason)))
+    return bool(_BLOCKED.match(_normalise(reason)))
 
 
 def is_failure(reason: str) -> bool:
-    return bool(_FAILURE.search(_letters(reason)))
+    return bool(_FAILURE.search(_normalise(reason)))
 
 
 def is_at_the_limit(reason: str) -> bool:
-    return bool(_AT_THE_LIMIT.search(_letters(reason)))
+    return bool(_AT_THE_LIMIT.search(_normalise(reason)))
 
 
 def is_finished(reason: str) -> bool:
     """There are many words for a reply that was cut off, so only known endings count."""
-    return _letters(reason) in _FINISHED
+    return _normalise(reason) in _FINISHED
 
 
-def _letters(reason: str) -> str:
-    """`FinishReason.MAX_TOKENS` is `maxtokens`."""
+def _normalise(reason: str) -> str:
+    """Keep only the letters: `FinishReason.MAX_TOKENS` becomes `maxtokens`."""
     return re.sub(r"[^a-z]", "", reason.lower()).removeprefix("finishreason")

@@ -1,4 +1,4 @@
-"""A thought has a budget of its own: a task's limit on tokens is for the answer.
+"""Giving reasoning models extra tokens to think, since a task's limit is for the answer.
 
 Whether a model thinks shows only in its replies. So one that was cut off in thought is asked for
 again with more room, as another request with a record of its own.
@@ -14,40 +14,39 @@ from pagella.core.workload import CHARACTERS_A_TOKEN
 Requests = Mapping[str, GenerateRequest]
 ROOMS = (4096, 16384, 32768)  # tokens for a thought, at each further attempt
 PILOT_SIZE = 16  # replies that show whether a model needs room for most items
-_FEWEST_CHARACTERS_A_TOKEN = 2
+_MIN_CHARACTERS_A_TOKEN = 2
 
 
 def with_room_to_think(
     requests: Requests, stored: Callable[[Requests], Mapping[str, Generated]], model: Capabilities
 ) -> dict[str, GenerateRequest]:
-    """Each request with the room that the `stored` replies show it to need."""
-    found, asked, window = dict(requests), requests, model.window
+    """Give each request the room that the `stored` replies show it to need."""
+    planned, attempt, window = dict(requests), requests, model.window
     # A server's template may open the thought, which then shows only where a reply closes it.
     replies = stored(requests)
-    is_opened = any(map(_closes_an_unopened_thought, replies.values()))
-    endless = [
-        n for n in replies if _is_endless(replies[n]) and requests[n].prompt.chat is not False
-    ]
-    if model.served and not is_opened and 2 * len(endless) > len(replies):
-        trial = {endless[0]: _widened(requests[endless[0]], ROOMS[0], window)}
+    is_preopened = any(map(_closes_an_unopened_thought, replies.values()))
+    in_chats = (key for key in replies if requests[key].prompt.chat is not False)
+    endless = [key for key in in_chats if _is_plain_and_cut(replies[key])]
+    if model.served and not is_preopened and 2 * len(endless) > len(replies):
+        trial = {endless[0]: _with_room(requests[endless[0]], ROOMS[0], window)}
         if not (longer := stored(trial)):
-            return found | trial
-        is_opened = any(map(_closes_an_unopened_thought, longer.values()))
+            return planned | trial
+        is_preopened = any(map(_closes_an_unopened_thought, longer.values()))
     for room in ROOMS:
-        replies = replies if asked is requests else stored(asked)
-        cut = {n for n, reply in replies.items() if _lacked_room(reply, requests[n], is_opened)}
-        if asked is requests and len(replies) >= PILOT_SIZE and 2 * len(cut) > len(replies):
+        replies = replies if attempt is requests else stored(attempt)
+        cut = {key for key in replies if _lacked_room(replies[key], requests[key], is_preopened)}
+        if attempt is requests and len(replies) >= PILOT_SIZE and 2 * len(cut) > len(replies):
             cut |= requests.keys() - replies.keys()  # their first attempt would be wasted
-        roomier = {name: _widened(requests[name], room, window) for name in cut}
-        asked = {name: request for name, request in roomier.items() if request != found[name]}
-        if not asked:
+        roomier = {key: _with_room(requests[key], room, window) for key in cut}
+        attempt = {key: request for key, request in roomier.items() if request != planned[key]}
+        if not attempt:
             break
-        found |= asked
-    return found
+        planned |= attempt
+    return planned
 
 
-def _is_endless(reply: Generated) -> bool:
-    """It reached the limit with no sign of a thought."""
+def _is_plain_and_cut(reply: Generated) -> bool:
+    """Whether the reply reached the token limit with no sign of a thought."""
     is_plain = reply.text.strip() and not (reply.hidden_tokens or has_thought(reply))
     return bool(is_plain) and (reply.cut_off or reply.overran)
 
@@ -57,8 +56,8 @@ def _closes_an_unopened_thought(reply: Generated) -> bool:
     return is_plain and not reply.text.startswith(spoken(reply)) and has_thought(reply)
 
 
-def _lacked_room(reply: Generated, request: GenerateRequest, is_opened: bool) -> bool:
-    if is_opened and _is_endless(reply):
+def _lacked_room(reply: Generated, request: GenerateRequest, is_preopened: bool) -> bool:
+    if is_preopened and _is_plain_and_cut(reply):
         return True
     if not reply.text.strip():  # all its tokens, if any, went to a thought that is not shown
         return reply.cut_off or (bool(reply.prompt_tokens) and not reply.tokens)
@@ -69,10 +68,10 @@ def _lacked_room(reply: Generated, request: GenerateRequest, is_opened: bool) ->
     return (reply.cut_off or is_spent) and thought and has_room_left
 
 
-def _widened(request: GenerateRequest, room: int, window: int | None) -> GenerateRequest:
-    """Never at the prompt's cost, which would be cut to make way."""
+def _with_room(request: GenerateRequest, room: int, window: int | None) -> GenerateRequest:
+    """Add room to the token limit, but never so much that the prompt would be cut."""
     limit = request.decoding.max_tokens
     if window:
-        prompt = len(request.prompt.plain()) // _FEWEST_CHARACTERS_A_TOKEN
+        prompt = len(request.prompt.plain()) // _MIN_CHARACTERS_A_TOKEN
         room = max(min(room, window * 7 // 8 - prompt - limit), 0)
     return replace(request, decoding=replace(request.decoding, max_tokens=limit + room, room=room))

@@ -1,4 +1,4 @@
-"""How much work requests are, judged before any model has seen them."""
+"""Estimating the work that requests take, before any model has seen them."""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _TOKENS_A_PICTURE = 1000
 
 
 def in_reading_order(requests: Mapping[str, Request]) -> list[str]:
-    """As their texts would sort, without a copy of each."""
+    """Sort the keys as their requests' texts would sort, without building those texts."""
 
     def order(key: str) -> tuple[Any, ...]:
         if isinstance(request := requests[key], FillRequest | ParseRequest):
@@ -37,23 +37,33 @@ def text_of(request: Request) -> str:
 
 
 def shared_length(first: str, second: str) -> int:
-    """Of their common prefix, in steps that are worth sharing."""
+    """Measure two texts' common prefix, rounded down to steps that are worth sharing."""
     ends = range(_WORTH_SHARING, len(first) + _WORTH_SHARING, _WORTH_SHARING)
     same = bisect_left(ends, True, key=lambda end: first[:end] != second[:end])
     return min(same * _WORTH_SHARING, len(first))
 
 
+def estimate_tokens(request: Request, server_calls: int = 0) -> tuple[float, int]:
+    """Estimate the tokens that a request reads, and the most that it writes.
+
+    A server reads the prompt again at each call, and writes a token even to score.
+    """
+    characters = max(server_calls, 1) * len(text_of(request))
+    if isinstance(request, ScoreRequest):
+        characters += sum(map(len, request.continuations))
+    written = request.decoding.max_tokens if isinstance(request, GenerateRequest) else server_calls
+    return characters / CHARACTERS_A_TOKEN, written
+
+
 def tokens_of(requests: Mapping[str, Request]) -> dict[str, int]:
-    """About how many each adds to those before it. A passage counts once, a reply at its limit."""
-    found, before, seen = {}, "", set[str]()
+    """Estimate each request's share of the work. A shared passage or picture counts once."""
+    tokens, previous, pictures = {}, "", set[str]()
     for key in in_reading_order(requests):
         text = text_of(request := requests[key])
-        characters, tokens = len(text), _TOKENS_A_PICTURE * len({*pictures_of(request)} - seen)
-        if isinstance(request, ScoreRequest):
-            characters += sum(map(len, request.continuations)) - shared_length(text, before)
-        elif isinstance(request, GenerateRequest):
-            characters -= shared_length(text, before)
-            tokens += request.decoding.max_tokens
-        found[key], before = 1 + tokens + characters // CHARACTERS_A_TOKEN, text
-        seen.update(pictures_of(request))
-    return found
+        shared = shared_length(text, previous) if request.verb in ("score", "generate") else 0
+        new_pictures = set(pictures_of(request)) - pictures
+        read, written = estimate_tokens(request)
+        read += _TOKENS_A_PICTURE * len(new_pictures) - shared / CHARACTERS_A_TOKEN
+        tokens[key], previous = 1 + int(read) + written, text
+        pictures |= new_pictures
+    return tokens

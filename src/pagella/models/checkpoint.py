@@ -2,12 +2,10 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -72,20 +70,14 @@ class Checkpoint(ModelFiles):
         return _FLOATS[max(_FLOATS, key=lambda name: counts.get(name, 0))]
 
     def _weights_by_type(self) -> Mapping[Any, int]:
-        from huggingface_hub import get_safetensors_metadata
-        from safetensors import safe_open
+        from huggingface_hub import get_local_safetensors_metadata, get_safetensors_metadata
 
-        if self.commit and self.missing():  # the headers are enough, and a dry run fetches no more
-            try:
-                return get_safetensors_metadata(self.name, revision=self.commit).parameter_count
-            except hub_failures() as error:
-                raise self.download_error(error) from error
-        counts: Counter[str] = Counter()
-        for name in self.weights:
-            with safe_open(self.folder / name, "numpy") as file:
-                for tensor in map(file.get_slice, file.keys()):
-                    counts[tensor.get_dtype()] += prod(tensor.get_shape())
-        return counts
+        if not self.missing():
+            return get_local_safetensors_metadata(self.folder).parameter_count
+        try:  # the headers are enough, and a dry run fetches no more
+            return get_safetensors_metadata(self.name, revision=self.commit).parameter_count
+        except hub_failures() as error:
+            raise self.download_error(error) from error
 
     @property
     def weights(self) -> list[str]:

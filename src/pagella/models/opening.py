@@ -1,4 +1,4 @@
-"""From what the user named to the model that answers."""
+"""Choosing the backend for the model that the user named."""
 
 from collections.abc import Mapping
 from os import PathLike, fspath
@@ -7,19 +7,19 @@ from typing import Any
 from pagella.core.errors import require_extra
 from pagella.core.requests import Backend
 from pagella.models.local.model import LocalModel, ModelInMemory
-from pagella.models.served.llama import GgufModel, names_gguf
+from pagella.models.served import Endpoint
+from pagella.models.served.llama import GgufModel
+from pagella.models.served.llama.files import names_gguf
 from pagella.models.settings import ModelSettings
 
 
 def open_model(model: Any, options: Mapping[str, Any], is_typed: bool = True) -> Backend:
-    """`model` is a Hub id, a folder, a GGUF file, a served name or a transformers model."""
+    """Open a Hub id, a folder, a GGUF file, a served name or a transformers model."""
     if not isinstance(model, str | PathLike):
         settings = ModelSettings.of("a model", {**options, "tokenizer": None})
         return ModelInMemory(model, options.get("tokenizer"), settings)
     name, settings = fspath(model), ModelSettings.of("a model", options)
     if settings.endpoint:
-        from pagella.models.served import Endpoint
-
         return Endpoint(name, settings, is_typed)
     settings.refuse(["concurrency"], "without --endpoint")
     if names_gguf(name):

@@ -1,4 +1,4 @@
-"""An answerer that replays outputs made elsewhere."""
+"""Backends that replay outputs made elsewhere."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from pagella.core.requests import Backend, Identity, Output, Request, Verb
 
 @dataclass
 class Replay(Backend):
+    """The outputs in a file of predictions."""
+
     path: Path
     outputs: Mapping[str, Output]
     verbs: frozenset[Verb] = frozenset(get_args(Verb))

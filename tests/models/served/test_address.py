@@ -16,7 +16,7 @@ KEY = "sk-4f9Qx7Lm2Zr8Tb6Vn1Hc"
 
 
 @pytest.mark.parametrize(
-    "given",
+    "url",
     [
         "http://localhost:8000",
         "http://localhost:8000/v1/",
@@ -25,8 +25,8 @@ KEY = "sk-4f9Qx7Lm2Zr8Tb6Vn1Hc"
         "http://anna:segreto@localhost:8000/v1?key=segreto",
     ],
 )
-def test_spellings_of_one_address_are_one_model(given):
-    assert parse_address(given).url == "http://localhost:8000/v1"
+def test_spellings_of_one_address_are_one_model(url):
+    assert parse_address(url).url == "http://localhost:8000/v1"
 
 
 def test_a_served_model_is_known_by_its_name_and_address(serve):
@@ -37,11 +37,12 @@ def test_a_served_model_is_known_by_its_name_and_address(serve):
         "label": "Tiny",
         "origin": f"org/Tiny at {server.url}",
         "endpoint": server.url,
+        "replies": 2,
     }
 
 
 @pytest.mark.parametrize(
-    "given",
+    "url",
     [
         "localhost:8000",
         "ftp://localhost",
@@ -54,9 +55,9 @@ def test_a_served_model_is_known_by_its_name_and_address(serve):
         "http://anna:12#segreto@localhost",
     ],
 )
-def test_a_malformed_address_is_refused_and_not_repeated(given):
+def test_a_malformed_address_is_refused_and_not_repeated(url):
     with pytest.raises(api.InputError, match="--endpoint is not a URL") as refusal:
-        parse_address(given)
+        parse_address(url)
     assert "segreto" not in str(refusal.value)
 
 
@@ -81,7 +82,8 @@ def test_any_encoded_password_stays_out_of_the_stored_address(password):
 def test_which_hosts_would_get_openais_key(monkeypatch, url, gets_it):
     """Addresses are only parsed here: nothing is sent."""
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    assert find_credentials(parse_address(url)).authorization == f"Bearer {KEY}" * gets_it
+    expected = f"Bearer {KEY}" if gets_it else ""
+    assert find_credentials(parse_address(url)).authorization == expected
     monkeypatch.setenv("PAGELLA_API_KEY", "own-key\n")
     assert find_credentials(parse_address(url)).authorization == "Bearer own-key"
 
@@ -98,15 +100,15 @@ def test_the_library_adds_no_credentials_of_its_own(serve, exam, monkeypatch):
     assert "Authorization" not in server.requests[-1].headers
 
 
-@pytest.mark.parametrize("place", ["environment", "login", "query"])
-def test_a_secret_is_sent_and_never_stored_or_printed(serve, exam, tmp_path, monkeypatch, place):
+@pytest.mark.parametrize("source", ["environment", "login", "query"])
+def test_a_secret_is_sent_and_never_stored_or_printed(serve, exam, tmp_path, monkeypatch, source):
     echo = f"Bad key '{KEY}', {KEY[:12]}... or {KEY[:5]}*****{KEY[-4:]}."
     server = serve(lambda _: Fault(401, echo))
     url = {
         "login": server.url.replace("//", f"//anna:{KEY}@"),
         "query": f"{server.url}?key={KEY}",
-    }.get(place, server.url)
-    if place == "environment":
+    }.get(source, server.url)
+    if source == "environment":
         monkeypatch.setenv("PAGELLA_API_KEY", KEY)
     command = [*exam, "-m", "tiny", "--method", "written", "--endpoint", url]
     refused = pagella(*command)
@@ -118,8 +120,8 @@ def test_a_secret_is_sent_and_never_stored_or_printed(serve, exam, tmp_path, mon
     sent = server.requests[-1]
     basic = b64encode(f"anna:{KEY}".encode()).decode()
     expected = {"environment": f"Bearer {KEY}", "login": f"Basic {basic}"}
-    assert sent.headers["Authorization"] == expected.get(place)
-    assert sent.path.endswith(f"?key={KEY}") == (place == "query")
+    assert sent.headers["Authorization"] == expected.get(source)
+    assert sent.path.endswith(f"?key={KEY}") == (source == "query")
     assert (refused.status, finished.status) == (1, 0)
     assert "Bad key" in refused.err
     files = [path.read_text() for path in (tmp_path / "run").rglob("*") if path.is_file()]

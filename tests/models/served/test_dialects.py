@@ -48,8 +48,8 @@ def test_a_content_filter_blocks_one_item_and_not_the_others(serve, ask, refusal
     assert (blocked.blocked, blocked.text, other.blocked, other.text) == (True, "", False, "B")
     assert (other.prompt_tokens, other.tokens) == (len("Quanto fa?") // 3 + 9, 7)
 
-    asked = [ScoreRequest(request(text).prompt, ("A", "B"), True) for text in ("odio", "amore")]
-    blocked, other = ask(server, *asked)
+    requests = [ScoreRequest(request(text).prompt, ("A", "B"), True) for text in ("odio", "amore")]
+    blocked, other = ask(server, *requests)
     assert (blocked.blocked, blocked.logprobs, other.blocked) == (True, (0, 0), False)
 
 
@@ -85,10 +85,10 @@ def test_plain_text_is_refused_where_ollama_would_wrap_it(serve, ask):
 
 def test_ollama_gets_raw_text_and_its_own_switch_for_thinking(serve, ask):
     def script(body):
-        said = {"response": "B"} if "prompt" in body else {"message": {"content": "B"}}
+        reply = {"response": "B"} if "prompt" in body else {"message": {"content": "B"}}
         if "messages" in body and body.get("think") is not False:
-            said["message"]["thinking"] = "Dunque"
-        return said | {"done": True, "done_reason": "stop"}
+            reply["message"]["thinking"] = "Dunque"
+        return reply | {"done": True, "done_reason": "stop"}
 
     server = serve(script)
     server.pages["/api/version"] = {"version": "0.24.0"}

@@ -8,8 +8,7 @@ from standin import DROP, Fault, is_probe, text_of, written
 
 from pagella import PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
-from pagella.models.served.pool import as_completed
-from pagella.models.served.throttle import Throttle
+from pagella.models.served.concurrency import Throttle, answer_concurrently
 
 REQUEST = GenerateRequest(Prompt("Quanto fa?", chat=None), Decoding(100))
 
@@ -18,21 +17,21 @@ def answering(body):
     return written(body, "Risposta: B")
 
 
-def failing(*faults):
+def failing_first(*faults):
     waiting = list(faults)
     return lambda body: waiting.pop(0) if waiting else answering(body)
 
 
-def writing(exam, server):
+def run_command(exam, server):
     return [*exam, "-m", "tiny", "--method", "written", "--endpoint", server.url]
 
 
-def stored(tmp_path):
+def count_records(tmp_path):
     return sum(len(path.read_text().splitlines()) for path in tmp_path.glob("run/records/*.jsonl"))
 
 
 def test_passing_faults_are_retried(serve, ask, quick_retries):
-    server = serve(failing(Fault(429), Fault(500), DROP, Fault(503)))
+    server = serve(failing_first(Fault(429), Fault(500), DROP, Fault(503)))
     assert ask(server, REQUEST)[0].text == "Risposta: B"
     assert len(server.bodies) == 5
 
@@ -40,7 +39,7 @@ def test_passing_faults_are_retried(serve, ask, quick_retries):
 def test_the_wait_is_as_long_as_retry_after_says(serve, ask, monkeypatch):
     waits = []
     monkeypatch.setattr("time.sleep", waits.append)
-    ask(serve(failing(Fault(429, headers={"Retry-After": "37"}))), REQUEST)
+    ask(serve(failing_first(Fault(429, headers={"Retry-After": "37"}))), REQUEST)
     assert waits == [pytest.approx(37, abs=1)]
 
 
@@ -84,14 +83,14 @@ def test_requests_run_side_by_side(serve, ask):
 
 def test_no_job_starts_until_an_earlier_one_is_taken():
     started = []
-    results = as_completed(started.append, range(1000), at_once=3)
+    results = answer_concurrently(started.append, {n: n for n in range(1000)}, 3)
     next(results)
     assert len(started) <= 4
     assert len(list(results)) == 999
 
 
 def test_answers_under_way_at_a_failure_are_still_given():
-    failed, given = Event(), []
+    failed, results = Event(), []
 
     def work(job):
         if job == 0:
@@ -101,26 +100,26 @@ def test_answers_under_way_at_a_failure_are_still_given():
         return job
 
     with pytest.raises(PagellaError, match="lost"):
-        for result in as_completed(work, range(3), at_once=3):
-            given.append(result)
-    assert sorted(given) == [1, 2]
+        for _, result in answer_concurrently(work, {n: n for n in range(3)}, 3):
+            results.append(result)
+    assert sorted(results) == [1, 2]
 
 
 def test_a_server_that_dies_mid_run_loses_no_answer(serve, exam, tmp_path, quick_retries):
-    lives, answered = Semaphore(5), []
+    answers_left, answered = Semaphore(5), []
 
     def dying(body):
         if is_probe(body):
             return answering(body)
-        if not lives.acquire(blocking=False):
+        if not answers_left.acquire(blocking=False):
             return DROP
         answered.append(text_of(body))
         return answering(body)
 
     first = serve(dying)
-    command = writing(exam, first)
+    command = run_command(exam, first)
     broken = pagella(*command)
-    assert (broken.status, stored(tmp_path)) == (1, 5)
+    assert (broken.status, count_records(tmp_path)) == (1, 5)
     assert "the same command resumes" in broken.err
 
     first.stop()
@@ -136,16 +135,16 @@ def test_a_server_that_dies_mid_run_loses_no_answer(serve, exam, tmp_path, quick
 
 
 def test_ctrl_c_does_not_wait_for_the_server(serve, exam, tmp_path):
-    lives, stuck, release = Semaphore(3), Semaphore(0), Event()
+    answers_left, stuck, release = Semaphore(3), Semaphore(0), Event()
 
     def hanging(body):
-        if is_probe(body) or lives.acquire(blocking=False):
+        if is_probe(body) or answers_left.acquire(blocking=False):
             return answering(body)
         stuck.release()
         release.wait()
         return DROP
 
-    process = start(*writing(exam, serve(hanging)), "--concurrency", "2")
+    process = start(*run_command(exam, serve(hanging)), "--concurrency", "2")
     try:
         assert stuck.acquire(timeout=60) and stuck.acquire(timeout=60)
         process.send_signal(signal.SIGINT)
@@ -155,12 +154,12 @@ def test_ctrl_c_does_not_wait_for_the_server(serve, exam, tmp_path):
         process.kill()
     assert process.returncode == 130
     assert "Traceback" not in errors
-    assert stored(tmp_path) >= 2  # the third may have been in flight
+    assert count_records(tmp_path) >= 2  # the third may have been in flight
 
 
 def test_a_prompt_read_in_part_is_a_warning_beside_the_score(serve, exam):
     server = serve(lambda body: written(body, "Risposta: B", window=20))
-    warnings = pagella(*writing(exam, server)).json["warnings"]
+    warnings = pagella(*run_command(exam, server)).json["warnings"]
     assert any("12 rows too long for the model" in warning for warning in warnings)
 
 
@@ -178,19 +177,19 @@ def test_a_prompt_read_in_part_is_a_warning_beside_the_score(serve, exam):
 def test_what_is_no_answer_is_retried_and_asked_again_on_resuming(
     serve, exam, tmp_path, monkeypatch, content, reason, tokens
 ):
-    monkeypatch.setattr("pagella.models.served.server._PAUSES", (0, 0))
+    monkeypatch.setattr("pagella.models.served.openai.api._PAUSES", (0, 0))
     failures = {"Domanda 3?": 2, "Domanda 6?": 3}
 
     def script(body):
-        for question, left in failures.items():
-            if question in text_of(body) and left:
+        for question, remaining in failures.items():
+            if question in text_of(body) and remaining:
                 failures[question] -= 1
                 return written(body, content, reason) | {"usage": {"completion_tokens": tokens}}
         return answering(body)
 
-    command = writing(exam, serve(script))
+    command = run_command(exam, serve(script))
     broken = pagella(*command)
-    assert (broken.status, stored(tmp_path)) == (1, 11) and "Item 6" in broken.err
+    assert (broken.status, count_records(tmp_path)) == (1, 11) and "Item 6" in broken.err
     assert pagella(*command).json["scores"][0]["value"] == pytest.approx(4 / 12)
 
 
@@ -198,8 +197,8 @@ def test_a_run_stops_when_the_replies_come_from_another_model(serve, exam, tmp_p
     def script(body):
         return answering(body) | {"model": "nuovo" if "Domanda 5?" in text_of(body) else "vecchio"}
 
-    stopped = pagella(*writing(exam, serve(script)), "--concurrency", 1)
-    assert (stopped.status, stored(tmp_path)) == (1, 4)
+    stopped = pagella(*run_command(exam, serve(script)), "--concurrency", 1)
+    assert (stopped.status, count_records(tmp_path)) == (1, 4)
     assert "as vecchio, and now as nuovo" in stopped.err
 
 
@@ -214,13 +213,13 @@ def test_fewer_requests_are_in_flight_after_too_many():
     throttle, entered = Throttle(), Event()
 
     def fifth():
-        with throttle.turn():
+        with throttle.slot():
             entered.set()
 
     with ExitStack() as running:
         for _ in range(4):
-            running.enter_context(throttle.turn())
-        throttle.note(429)
+            running.enter_context(throttle.slot())
+        throttle.update(429)
         Thread(target=fifth, daemon=True).start()
         assert not entered.wait(0.05)
     assert entered.wait(30)

@@ -11,7 +11,7 @@ def request(*continuations, text="Quale?", chat=None):
     return ScoreRequest(Prompt(text, chat=chat), continuations, first_token=True)
 
 
-def lists(probabilities):
+def listing_script(probabilities):
     return lambda body: listing(body, probabilities)
 
 
@@ -19,7 +19,9 @@ def lists(probabilities):
     ("chat", "path"), [(None, "/v1/chat/completions"), (False, "/v1/completions")]
 )
 def test_an_answer_has_the_tokens_that_begin_it(serve, ask, chat, path):
-    server = serve(lists({"B": 0.3, "A": 0.25, " A": 0.15, "Bene": 0.1, "\n": 0.05, "b": 0.01}))
+    server = serve(
+        listing_script({"B": 0.3, "A": 0.25, " A": 0.15, "Bene": 0.1, "\n": 0.05, "b": 0.01})
+    )
     [scored] = ask(server, request("A", "B", "C", chat=chat))
     assert list(map(math.exp, scored.logprobs[:2])) == pytest.approx([0.4, 0.3])
     assert -math.inf < scored.logprobs[2] < math.log(0.01)
@@ -40,7 +42,7 @@ def test_an_answer_has_the_tokens_that_begin_it(serve, ask, chat, path):
     ],
 )
 def test_a_list_that_cannot_settle_the_winner_is_undecided(serve, ask, probabilities, undecided):
-    [scored] = ask(serve(lists(probabilities)), request("positivo", "negativo", "neutro"))
+    [scored] = ask(serve(listing_script(probabilities)), request("positivo", "negativo", "neutro"))
     assert scored.undecided == undecided
     assert all(map(math.isfinite, scored.logprobs))
 
@@ -65,17 +67,19 @@ def test_labels_that_start_alike_are_refused_before_any_request(serve, ask, labe
 
 def test_labels_that_the_model_spells_alike_are_refused(serve, ask):
     with pytest.raises(InputError, match="'ironico' and 'ironia' share their first token"):
-        ask(serve(lists({"iron": 0.8, "No": 0.1})), request("ironico", "ironia", "No"))
+        ask(serve(listing_script({"iron": 0.8, "No": 0.1})), request("ironico", "ironia", "No"))
 
 
 @pytest.mark.parametrize(
     "script",
     [
         lambda body: written(body, "B"),
-        lists({"B": 1.0}),
+        listing_script({"B": 1.0}),
         lambda body: Fault(400, "logprobs is unknown") if "logprobs" in body else written(body, ""),
         lambda body: (
-            written(body, "B") if "Quale" in text_of(body) else lists({"1": 0.5, "2": 0.1})(body)
+            written(body, "B")
+            if "Quale" in text_of(body)
+            else listing_script({"1": 0.5, "2": 0.1})(body)
         ),
     ],
 )
@@ -101,4 +105,4 @@ def test_thinking_is_turned_off_or_the_method_refused(serve, ask):
 
     assert ask(serve(script), request("A", "B"))[0].logprobs[1] == pytest.approx(math.log(0.7))
     with pytest.raises(InputError, match="always thinks first"):
-        ask(serve(lists({"<think>Dunque": 0.99, "A": 0.001})), request("A", "B"))
+        ask(serve(listing_script({"<think>Dunque": 0.99, "A": 0.001})), request("A", "B"))

@@ -30,7 +30,7 @@ def model():
 @pytest.mark.parametrize("dialect", ["vllm", "sglang"])
 def test_scores_equal_the_local_engines(serve, ask, model, dialect, wrap):
     tokenizer = tiny.tokenizer(wrap, chat_template=None)  # from which a local run infers a BOS
-    requests = [each for each in REQUESTS if "<s>" in wrap or each.prompt.text != "Rispo"]
+    requests = [case for case in REQUESTS if "<s>" in wrap or case.prompt.text != "Rispo"]
     local = dict(CausalModel(model, tokenizer).score(dict(enumerate(requests))))
     served = ask(serve(echoing(model, tokenizer, dialect)), *requests)
     for position, scored in enumerate(served):
@@ -55,7 +55,7 @@ def test_an_exam_gets_the_local_models_answers(serve, model, exam, tmp_path):
     served = logprobs(tmp_path / "served", "-m", "tiny", "--endpoint", server.url)
     local = logprobs(tmp_path / "local", "-m", tiny.save(tmp_path / "tiny", model))
     assert len(served) == 12
-    assert served == [pytest.approx(each, abs=1e-4) for each in local]
+    assert served == [pytest.approx(row, abs=1e-4) for row in local]
 
 
 def only_the_written_token(body):

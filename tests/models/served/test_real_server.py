@@ -50,8 +50,8 @@ def served(folder, model, vocabulary=None, port=0):
         yield SimpleNamespace(url=f"http://127.0.0.1:{port}/v1", name=name, model=model, port=port)
     finally:
         with suppress(psutil.NoSuchProcess):
-            for each in [*process.children(recursive=True), process]:
-                each.kill()
+            for member in [*process.children(recursive=True), process]:
+                member.kill()
         process.wait()
 
 
@@ -106,10 +106,10 @@ def test_a_model_that_reads_only_text_is_not_scored_on_pictures(server, tmp_path
 def test_pictures_get_the_replies_of_a_local_run(tmp_path):
     options = {"data": draw_exam(tmp_path, 3, 1), "method": "written", "max_tokens": 6, "cue": ""}
     with served(tmp_path, *tiny_vision.seeing("smolvlm")) as server:
-        there = run("exam", server.name, endpoint=server.url, out=tmp_path / "there", **options)
-    here = run("exam", server.name, device="cpu", out=tmp_path / "here", **options)
-    assert list(there.items.response.str.strip()) == list(here.items.response.str.strip())
-    assert here.items.response.nunique() > 1
+        remote = run("exam", server.name, endpoint=server.url, out=tmp_path / "there", **options)
+    local = run("exam", server.name, device="cpu", out=tmp_path / "here", **options)
+    assert list(remote.items.response.str.strip()) == list(local.items.response.str.strip())
+    assert local.items.response.nunique() > 1
 
 
 def test_new_weights_behind_one_name_are_asked_again_and_a_restart_is_not(exam, tmp_path):

@@ -6,25 +6,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from pagella.core.errors import InputError, listing
 from pagella.core.requests import Output, Request, pictures_of
 from pagella.data.pictures import cached
 from pagella.models.cluster import worker
-from pagella.models.cluster.chunks import in_chunks
-from pagella.models.cluster.launching import launched, shares
+from pagella.models.cluster.chunks import split_into_chunks
+from pagella.models.cluster.connection import Connection, connect
+from pagella.models.cluster.launching import divide_hardware, launch
 from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
 
-if TYPE_CHECKING:
-    from pagella.models.cluster.connection import Connection
-
 
 class Cluster(LocalModel):
-    """It has the identity of the same model in one process, so each resumes the other's runs."""
+    """A local model on workers. Its identity is the same, so either resumes the other's runs."""
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         if settings.scheduler:
@@ -46,64 +43,62 @@ class Cluster(LocalModel):
                 raise InputError("--device cuda needs a GPU: raise --gpus-per-worker.")
             settings = settings.model_copy(update={"device": "cpu"})
         super().__init__(name, settings)
-        self._opened = ExitStack()
-        self._session: tuple[Connection, str] | None = None
+        self._cleanup = ExitStack()
 
     @cached_property
     def dtype(self) -> str:
         if self.settings.dtype != "auto":
             return self.settings.dtype
         if not self.settings.scheduler:
-            shares(self.settings)  # too few GPUs must not be recorded as a wish for the CPU's type
+            divide_hardware(
+                self.settings
+            )  # too few GPUs must not be recorded as a wish for the CPU's type
             return super().dtype
-        from pagella.models.cluster.connection import connected
-
         # The client may be a login node, whose hardware says nothing of the workers'.
-        with connected(self.settings.scheduler) as connection:
-            chosen = set(connection.on_each(partial(worker.choose_dtype, self._model)))
-        if len(chosen) > 1:
+        with connect(self.settings.scheduler) as connection:
+            dtypes = set(connection.run_on_all(partial(worker.choose_dtype, self._model)))
+        if len(dtypes) > 1:
             raise InputError(
-                f"The workers would choose different types ({listing(sorted(chosen))}): "
+                f"The workers would choose different types ({listing(sorted(dtypes))}): "
                 "pass --dtype."
             )
-        return chosen.pop()
+        return dtypes.pop()
 
     def prepare(self) -> None:
-        self._open()
+        _ = self._session
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         refuse_first_token(requests.values())
-        connection, session = self._open()
-        model = self._typed_model()
-        chunks = in_chunks(requests, len(connection.workers()))
+        connection, session = self._session
+        model = self._model_with_dtype()
+        chunks = split_into_chunks(requests, len(connection.workers()))
         jobs = (partial(worker.answer, model, session, chunk, _pictures(chunk)) for chunk in chunks)
-        for outputs in connection.share(jobs):
+        for outputs in connection.distribute(jobs):
             yield from outputs
 
     def close(self) -> None:
-        self._session = None
-        self._opened.close()
+        vars(self).pop("_session", None)
+        self._cleanup.close()
 
-    def _open(self) -> "tuple[Connection, str]":
-        if self._session is None:
-            from pagella.models.cluster.connection import connected
-
-            model, session = self._typed_model(), uuid4().hex
-            with ExitStack() as stack:
-                if self.settings.scheduler:
-                    connection = stack.enter_context(connected(self.settings.scheduler))
-                    stack.callback(connection.tell_all, worker.release, session)
-                else:
-                    address = stack.enter_context(launched(shares(self.settings)))
-                    connection = stack.enter_context(connected(address, own=True))
-                self.download()  # once, and by the machine that is likeliest to have a network
-                connection.on_each(partial(worker.load, model, session))
-                self._opened, self._session = stack.pop_all(), (connection, session)
-        return self._session
+    @cached_property
+    def _session(self) -> tuple[Connection, str]:
+        """Connect, and load the model on every worker. Return the connection and a session id."""
+        model, session = self._model_with_dtype(), uuid4().hex
+        with ExitStack() as stack:
+            if self.settings.scheduler:
+                connection = stack.enter_context(connect(self.settings.scheduler))
+                stack.callback(connection.clean_up, worker.release, session)
+            else:
+                address = stack.enter_context(launch(divide_hardware(self.settings)))
+                connection = stack.enter_context(connect(address, wait_for_workers=False))
+            self.download()  # once, and by the machine that is likeliest to have a network
+            connection.run_on_all(partial(worker.load, model, session))
+            self._cleanup.push(stack.pop_all())
+        return connection, session
 
     @cached_property
     def _model(self) -> worker.Model:
-        """Named so that it is the same from any working folder, and if the Hub's branch moves."""
+        """Pin the model by absolute path or commit, so that every worker finds the same."""
         checkpoint, tokenizer = self.checkpoint, self.settings.tokenizer
         if tokenizer and Path(tokenizer).expanduser().is_dir():
             tokenizer = str(self.vocabulary.folder)
@@ -115,7 +110,7 @@ class Cluster(LocalModel):
             worker.fingerprints(self),
         )
 
-    def _typed_model(self) -> worker.Model:
+    def _model_with_dtype(self) -> worker.Model:
         settings = self._model.settings.model_copy(update={"dtype": self.dtype})
         return replace(self._model, settings=settings)
 

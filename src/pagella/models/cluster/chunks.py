@@ -11,7 +11,9 @@ _SMALLEST = 16
 _LARGEST = {"score": 256, "fill": 256, "generate": 64}
 
 
-def in_chunks(requests: Mapping[str, Request], workers: int) -> Iterator[dict[str, Request]]:
+def split_into_chunks(
+    requests: Mapping[str, Request], workers: int
+) -> Iterator[dict[str, Request]]:
     """Chunks shrink as the work runs out, so that the workers finish together."""
     keys = in_reading_order(requests)
 
@@ -21,9 +23,9 @@ def in_chunks(requests: Mapping[str, Request], workers: int) -> Iterator[dict[st
         return shared_length(text_of(requests[keys[cut - 1]]), text_of(requests[keys[cut]]))
 
     start = 0
-    while left := len(keys) - start:
-        size = min(max(left // (4 * workers), _SMALLEST), _LARGEST[requests[keys[start]].verb])
-        cuts = range(min(size // 2, left), min(2 * size, left) + 1)
+    while remaining := len(keys) - start:
+        size = min(max(remaining // (4 * workers), _SMALLEST), _LARGEST[requests[keys[start]].verb])
+        cuts = range(min(size // 2, remaining), min(2 * size, remaining) + 1)
         *_, length = min((shared_at(start + cut), abs(cut - size), cut) for cut in cuts)
         yield {key: requests[key] for key in keys[start : start + length]}
         start += length

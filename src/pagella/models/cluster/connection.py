@@ -29,8 +29,8 @@ class _Client(Client):
 
 
 @contextmanager
-def connected(address: str, own: bool = False) -> Iterator["Connection"]:
-    """`own`: the cluster is this process's, so no worker will come but those that are there."""
+def connect(address: str, wait_for_workers: bool = True) -> Iterator["Connection"]:
+    """Connect to a scheduler. Only on a cluster that others started can more workers join."""
     try:
         client = _Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
@@ -42,7 +42,7 @@ def connected(address: str, own: bool = False) -> Iterator["Connection"]:
             f"No Dask scheduler answers at {address}: check the address, and that it is running."
         ) from error
     try:
-        connection = Connection(client, address, 0 if own else WORKER_SECONDS)
+        connection = Connection(client, address, WORKER_SECONDS if wait_for_workers else 0)
         connection.check_versions()
         yield connection
     finally:
@@ -56,9 +56,9 @@ class Connection:
         self._had_workers = not patience
 
     def workers(self) -> list[str]:
-        """Their addresses, once there is at least one."""
+        """Wait for at least one worker, and return their addresses."""
         deadline = time.monotonic() + self._patience
-        while not (found := self._ask(self._client.nthreads)):
+        while not (workers := self._call(self._client.nthreads)):
             if time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
             elif self._had_workers:
@@ -72,21 +72,21 @@ class Connection:
                     f"{self._patience:g} seconds: start some, or wait until their jobs run."
                 )
         self._had_workers = True
-        return list(found)
+        return list(workers)
 
     def check_versions(self) -> None:
-        """Asked through the standard library, since a worker may have no Pagella at all."""
+        """Compare versions through the standard library, since a worker may have no Pagella."""
         self.workers()
-        own = version("pagella")
-        found = self._ask(self._client.run, version, "pagella", on_error="return")
-        for worker, theirs in found.items():
-            if isinstance(theirs, str | PackageNotFoundError) and theirs != own:
+        ours = version("pagella")
+        versions = self._call(self._client.run, version, "pagella", on_error="return")
+        for worker, theirs in versions.items():
+            if isinstance(theirs, str | PackageNotFoundError) and theirs != ours:
                 raise InputError(
-                    f"The worker at {worker} does not have Pagella {own}: "
+                    f"The worker at {worker} does not have Pagella {ours}: "
                     "start the workers from the client's environment."
                 )
 
-    def on_each(self, job: Callable[[], T]) -> list[T]:
+    def run_on_all(self, job: Callable[[], T]) -> list[T]:
         """Run a job on every worker. One that dies leaves its turn to another."""
         running = [
             self._submit(job, workers=[worker], allow_other_workers=True)
@@ -94,14 +94,14 @@ class Connection:
         ]
         return list(self._results(running, iter(())))
 
-    def share(self, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
-        """Each job's result, once. Dask runs a dead worker's jobs again on the others."""
+    def distribute(self, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+        """Spread jobs over the workers. Dask runs a dead worker's jobs again on the others."""
         return self._results([], iter(jobs))
 
-    def tell_all(self, function: Callable[..., object], *arguments: object) -> None:
-        """For tidying up, which must not hide the failure that led to it."""
+    def clean_up(self, function: Callable[..., object], *arguments: object) -> None:
+        """Tidy up on every worker, without hiding the failure that led to it."""
         with suppress(PagellaError):
-            self._ask(self._client.run, function, *arguments, on_error="ignore")
+            self._call(self._client.run, function, *arguments, on_error="ignore")
 
     def _results(self, running: list[Future[Any]], jobs: Iterator[Callable[[], T]]) -> Iterator[T]:
         upcoming = next(jobs, None)
@@ -113,9 +113,12 @@ class Connection:
                 upcoming = next(jobs, None)
             done = [future for future in running if future.done()]
             for future in sorted(done, key=lambda future: future.status != "finished"):
-                for result in self._fetched(future):
-                    running.remove(future)
-                    yield result
+                try:
+                    result = self._fetch(future)
+                except TimeoutError:
+                    continue  # its worker died with it, so Dask computes it again
+                running.remove(future)
+                yield result
             if not done:
                 time.sleep(_POLL_SECONDS)
 
@@ -126,14 +129,13 @@ class Connection:
             )
         return future
 
-    def _fetched(self, future: Future[Any]) -> list[Any]:
-        """The result, or nothing if its worker died with it and it has to be computed again."""
+    def _fetch(self, future: Future[Any]) -> Any:
         try:
-            return [future.result(timeout=REPLY_SECONDS)]
+            return future.result(timeout=REPLY_SECONDS)
         except PagellaError:
             raise
         except CancelledError as error:
-            raise self._lost() from error
+            raise self._lost_error() from error
         except KilledWorker as error:
             raise PagellaError(
                 "Several workers died on the same work, as happens when memory runs out: "
@@ -141,27 +143,27 @@ class Connection:
             ) from error
         except Exception as error:
             if isinstance(error, TimeoutError) and future.status != "error":
-                return []
+                raise
             reason = str(error).strip().partition("\n")[0]
             raise PagellaError(
                 f"The cluster failed with {type(error).__name__} ({reason}): check that the "
                 "scheduler and the workers have the client's environment, or see --debug."
             ) from error
 
-    def _ask(self, question: Callable[..., Any], *arguments: object, **options: object) -> Any:
+    def _call(self, method: Callable[..., Any], *arguments: object, **options: object) -> Any:
         with self._still_connected():
-            return question(*arguments, callback_timeout=REPLY_SECONDS, **options)
+            return method(*arguments, callback_timeout=REPLY_SECONDS, **options)
 
     @contextmanager
     def _still_connected(self) -> Iterator[None]:
         if self._client.status != "running":
-            raise self._lost()
+            raise self._lost_error()
         try:
             yield
         except (OSError, CancelledError, RuntimeError) as error:
-            raise self._lost() from error
+            raise self._lost_error() from error
 
-    def _lost(self) -> PagellaError:
+    def _lost_error(self) -> PagellaError:
         return PagellaError(
             f"The scheduler at {self._address} no longer answers: "
             "what was finished is kept, and the same command resumes."

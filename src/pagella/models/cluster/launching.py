@@ -15,24 +15,24 @@ from pagella.core.errors import InputError, PagellaError
 from pagella.models.settings import ModelSettings
 
 
-def shares(settings: ModelSettings) -> list[dict[str, str]]:
-    """Each worker's GPUs and cores, as environment variables."""
+def divide_hardware(settings: ModelSettings) -> list[dict[str, str]]:
+    """Divide the GPUs and cores among the workers, as environment variables."""
     import torch
 
     workers = settings.workers or 1
     count = torch.cuda.device_count() if settings.device in ("auto", "cuda") else 0
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = (chosen.split(",") if chosen else [str(number) for number in range(count)])[:count]
-    each = settings.gpus_per_worker or (max(count // workers, 1) if count else 0)
-    if each * workers > count:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = (visible.split(",") if visible else [str(number) for number in range(count)])[:count]
+    per_worker = settings.gpus_per_worker or (max(count // workers, 1) if count else 0)
+    if per_worker * workers > count:
         raise InputError(
-            f"--workers {workers} needs {each * workers} GPUs at {each} each, and PyTorch sees "
-            f"{count}: ask for fewer, or use the CPU with --gpus-per-worker 0."
+            f"--workers {workers} needs {per_worker * workers} GPUs at {per_worker} each, and "
+            f"PyTorch sees {count}: ask for fewer, or use the CPU with --gpus-per-worker 0."
         )
     threads = str(max(torch.get_num_threads() // workers, 1))
     return [
         {
-            "CUDA_VISIBLE_DEVICES": ",".join(gpus[number * each : (number + 1) * each]),
+            "CUDA_VISIBLE_DEVICES": ",".join(gpus[number * per_worker : (number + 1) * per_worker]),
             "OMP_NUM_THREADS": threads,
             "MKL_NUM_THREADS": threads,
         }
@@ -41,8 +41,8 @@ def shares(settings: ModelSettings) -> list[dict[str, str]]:
 
 
 @contextmanager
-def launched(environments: Sequence[Mapping[str, str]]) -> Iterator[str]:
-    """The address of a scheduler that has one worker for each environment."""
+def launch(environments: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    """Start a scheduler with one worker for each environment, and yield its address."""
     with ExitStack() as stack:
         common = {
             **os.environ,
@@ -64,13 +64,13 @@ def launched(environments: Sequence[Mapping[str, str]]) -> Iterator[str]:
             stack.callback(process.kill)  # it has nothing to save
             return process
 
-        address = _address_of(start({}), "scheduler")
+        address = _read_address(start({}), "scheduler")
         for worker in [start(environment, address) for environment in environments]:
-            _address_of(worker, "worker")
+            _read_address(worker, "worker")
         yield address
 
 
-def _address_of(process: "subprocess.Popen[str]", role: str) -> str:
+def _read_address(process: "subprocess.Popen[str]", role: str) -> str:
     for line in process.stdout or ():
         if line.startswith(("tcp://", "tls://")):
             return line.strip()

@@ -16,16 +16,16 @@ from pagella.models.settings import ModelSettings
 
 @dataclass(frozen=True)
 class Model:
-    """How a worker finds the client's model, and knows that it has."""
+    """What a worker needs to find the client's model, and to verify its files."""
 
     name: str
     settings: ModelSettings
     fingerprints: tuple[str, ...]
 
 
-_turn = threading.Lock()
-_held: dict[Model, LocalModel] = {}
-_ended: set[str] = set()  # sessions whose late chunks must not load the model again
+_lock = threading.RLock()
+_models: dict[Model, LocalModel] = {}
+_ended_sessions: set[str] = set()  # sessions whose late chunks must not load the model again
 
 
 def fingerprints(model: LocalModel) -> tuple[str, ...]:
@@ -34,78 +34,74 @@ def fingerprints(model: LocalModel) -> tuple[str, ...]:
 
 
 def choose_dtype(model: Model) -> str:
-    with _turn:
-        return _find(model).dtype
+    with _lock:
+        return _locate(model).dtype
 
 
 def load(model: Model, session: str) -> None:
-    with _turn:
-        _loaded(model, session)
+    with _lock:
+        _load_once(model, session)
 
 
 def answer(
     model: Model, session: str, chunk: Mapping[str, Request], pictures: Sequence[bytes] = ()
 ) -> list[tuple[str, Output]]:
-    """The chunk's `pictures` come with it, since the client's cache may be on another machine."""
+    """Answer a chunk. Its `pictures` come along, since the client's cache may be out of reach."""
     for content in pictures:
         taken_in(content)
     outputs = []
-    with _turn:
-        for output in _loaded(model, session).answer(chunk):
-            _check_wanted(session)
+    with _lock:
+        for output in _load_once(model, session).answer(chunk):
+            _check_session(session)
             outputs.append(output)
     return outputs
 
 
 async def release(session: str) -> None:
-    """Runs in the worker's event loop, which must not wait for the model's turn."""
-
-    def drop() -> None:
-        with _turn:
-            _drop()
-
-    _ended.add(session)
-    await asyncio.to_thread(drop)
+    """Unload the model. This runs in the worker's event loop, which must not wait for the lock."""
+    _ended_sessions.add(session)
+    await asyncio.to_thread(_unload)
 
 
-def _loaded(model: Model, session: str) -> LocalModel:
+def _load_once(model: Model, session: str) -> LocalModel:
     import torch
     from distributed import get_worker
 
-    _check_wanted(session)
+    _check_session(session)
     # Dask keeps each of its threads to one core, and here one of them works for all.
     torch.set_num_threads(max(torch.get_num_threads(), get_worker().state.nthreads))
-    if model not in _held:
-        _drop()
-        found = _find(model)
-        found.prepare()
-        _held[model] = found
-    return _held[model]
+    if model not in _models:
+        _unload()
+        local = _locate(model)
+        local.prepare()
+        _models[model] = local
+    return _models[model]
 
 
-def _find(model: Model) -> LocalModel:
+def _locate(model: Model) -> LocalModel:
     host = socket.gethostname()
     try:
-        found = LocalModel(model.name, model.settings)
+        local = LocalModel(model.name, model.settings)
     except PagellaError as error:
         raise type(error)(f"A worker on {host} cannot find the model. {error}") from error
-    if fingerprints(found) != model.fingerprints:
+    if fingerprints(local) != model.fingerprints:
         raise InputError(
             f"{model.name} has other files on {host} than on the client: copy the model there "
             "again, or wait until it has been saved."
         )
-    return found
+    return local
 
 
-def _check_wanted(session: str) -> None:
-    if session in _ended:
+def _check_session(session: str) -> None:
+    if session in _ended_sessions:
         raise PagellaError("The client has stopped this run.")
 
 
-def _drop() -> None:
-    if _held:
-        import torch
+def _unload() -> None:
+    with _lock:
+        if _models:
+            import torch
 
-        _held.clear()
-        gc.collect()
-        torch.cuda.empty_cache()
+            _models.clear()
+            gc.collect()
+            torch.cuda.empty_cache()

@@ -1,4 +1,4 @@
-"""Where a server is, and the secrets that go to it and nowhere else."""
+"""A server's address, and the credentials that may be sent to it."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pagella.core.errors import InputError
 
 _HIDDEN = "[hidden]"
 _SECRET = re.compile(r"(?i)(key|token|secret|signature|password)$|^(sig|code|auth\w*)$")  # names
-_TELLING = 8  # characters of a secret that are too many to show
+_REVEALING = 8  # characters of a secret that are too many to show
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,19 @@ class Address:
     is_typed: bool = True  # by the user, and not named by a file that may be a stranger's
 
     @property
-    def choices(self) -> list[tuple[str, str]]:
-        """The parts of its query that may choose a model."""
+    def public_query(self) -> list[tuple[str, str]]:
+        """The parts of the query that are no secrets, and may choose a model."""
         return sorted(pair for pair in self.query.items() if not _SECRET.search(pair[0]))
 
     @property
     def key_variables(self) -> list[str]:
-        """Those that may hold its key, in order. A key is often set for good."""
-        own = "PAGELLA_API_KEY_" + re.sub(r"\W", "_", self.host.upper())
-        variables = {own: True, "PAGELLA_API_KEY": self.is_typed, "OPENAI_API_KEY": self.is_openai}
+        """The environment variables whose key may go to this server, in order."""
+        for_host = "PAGELLA_API_KEY_" + re.sub(r"\W", "_", self.host.upper())
+        variables = {
+            for_host: True,
+            "PAGELLA_API_KEY": self.is_typed,
+            "OPENAI_API_KEY": self.is_openai,
+        }
         return [name for name, applies in variables.items() if applies]
 
     @property
@@ -56,40 +60,40 @@ class Credentials:
     secrets: tuple[str, ...] = field(repr=False)
 
     def hide(self, text: str) -> str:
-        """Servers echo a key that they refuse: whole, cut short, or starred in the middle."""
+        """Blot out secrets, which servers echo whole, cut short, or starred in the middle."""
         for secret in self.secrets:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", _HIDDEN, text)
         # A placeholder such as "x" must not blot out every word that has an x.
-        long = [secret for secret in self.secrets if len(secret) >= _TELLING]
-        ends = [end for secret in long for end in (secret[:_TELLING], secret[-_TELLING:])]
+        long = [secret for secret in self.secrets if len(secret) >= _REVEALING]
+        ends = [end for secret in long for end in (secret[:_REVEALING], secret[-_REVEALING:])]
         return " ".join(
-            _HIDDEN if any(telling in word for telling in ("***", *ends)) else word
+            _HIDDEN if any(fragment in word for fragment in ("***", *ends)) else word
             for word in text.split()
         )
 
 
-def parse_address(given: str, is_typed: bool = True) -> Address:
+def parse_address(text: str, is_typed: bool = True) -> Address:
     try:
-        parts = urlsplit(given.strip())
-        sound = parts.scheme in ("http", "https") and parts.port != 0
-        sound = sound and re.fullmatch(r"[\w.:-]+", parts.hostname or "") is not None
+        parts = urlsplit(text.strip())
+        is_valid = parts.scheme in ("http", "https") and parts.port != 0
+        is_valid = is_valid and re.fullmatch(r"[\w.:-]+", parts.hostname or "") is not None
     except ValueError:
-        sound = False
+        is_valid = False
     # An unescaped / ? or # in a password would leave its rest where it is stored or shown.
-    if not sound or "@" in parts.fragment + parts.query or re.search(r"[^/]@|\s", parts.path):
+    if not is_valid or "@" in parts.fragment + parts.query or re.search(r"[^/]@|\s", parts.path):
         # The URL is not repeated, since it may hold a password.
         raise InputError(
             "--endpoint is not a URL such as http://127.0.0.1:8000/v1: mend it, "
             "and percent-encode any password in it."
         )
-    login, _, place = parts.netloc.rpartition("@")
+    login, _, host_and_port = parts.netloc.rpartition("@")
     path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/")) or "/v1"
-    url = f"{parts.scheme}://{place.lower()}{path}"
+    url = f"{parts.scheme}://{host_and_port.lower()}{path}"
     return Address(url, unquote(login), dict(parse_qsl(parts.query)), is_typed)
 
 
 def find_credentials(address: Address) -> Credentials:
-    in_query = [value for value in address.query.values() if len(value) >= _TELLING]
+    in_query = [value for value in address.query.values() if len(value) >= _REVEALING]
     if address.login:
         user, _, password = address.login.partition(":")
         basic = b64encode(f"{user}:{password}".encode()).decode()

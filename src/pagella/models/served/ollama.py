@@ -1,4 +1,4 @@
-"""Ollama through its own routes.
+"""Ollama, through its own routes, with requests and replies translated from and to OpenAI's.
 
 Its OpenAI routes wrap plain text in the chat template, leave some sampling to the model's
 defaults, and drop the start of a long prompt in silence.
@@ -7,13 +7,12 @@ defaults, and drop the start of a long prompt in silence.
 import re
 from typing import Any
 
-from pydantic import ValidationError
-
 from pagella.core.errors import InputError
-from pagella.models.served.protocol import Reply
-from pagella.models.served.server import CHAT, FailureError, Fields, RefusalError, Server
+from pagella.models.served.openai.api import CHAT, OpenAIApi
+from pagella.models.served.openai.protocol import Reply
+from pagella.models.served.server import Fields, InternalServerError, RefusalError
 
-_NEUTRAL = {
+_NEUTRAL_SAMPLING = {
     "top_k": 0,
     "min_p": 0.0,
     "typical_p": 1.0,
@@ -21,71 +20,62 @@ _NEUTRAL = {
     "frequency_penalty": 0.0,
     "repeat_penalty": 1.0,  # no other is passed on, since it would cover only the last tokens
 }
-_OPTIONS = {
-    "max_tokens": "num_predict",
-    "temperature": "temperature",
-    "top_p": "top_p",
-    "seed": "seed",
-}
 
 
-class Ollama(Server):
-    def ask(self, path: str, fields: Fields, optional: Fields, is_probe: bool = False) -> Reply:
-        given = {**optional, **fields}
-        if given.get("echo"):
+class OllamaApi(OpenAIApi):
+    def complete(self, route: str, fields: Fields, optional: Fields, probe: bool = False) -> Reply:
+        if fields.get("echo"):
             raise RefusalError(self.url, 400, "Ollama does not echo a prompt")
-        route = "chat" if path == CHAT else "generate"
+        url = f"{self.server.root}/api/{'chat' if route == CHAT else 'generate'}"
         try:
-            sent = self.call(f"{self.root}/api/{route}", _request(given))
-        except (RefusalError, FailureError) as error:
+            reply = self.server.call(url, _translate_request({**optional, **fields}))
+        except (RefusalError, InternalServerError) as error:
             if not re.search("exceeds the context|longer than the context", str(error)):
                 raise
             reason = "the prompt is longer than Ollama's window"
             remedy = "start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
             raise RefusalError(self.url, 400, reason, remedy) from None
-        if not isinstance(sent, dict) or not sent.get("done"):
-            raise self.nonsense(sent)
-        if sent.get("done_reason") == "load":
+        if not isinstance(reply, dict) or not reply.get("done"):
+            raise self.server.unexpected(reply)
+        if reply.get("done_reason") == "load":
             raise InputError("Ollama cannot go on from an empty prompt: use the GGUF file itself.")
-        try:
-            return Reply.model_validate(_reply(sent))
-        except ValidationError:
-            raise self.nonsense(sent) from None
+        return self.server.parse(Reply, _translate_reply(reply))
 
 
-def _request(given: Fields) -> Fields:
-    options = {own: given[name] for name, own in _OPTIONS.items() if name in given}
-    body: dict[str, Any] = {"options": _NEUTRAL | options, "stream": False}
+def _translate_request(fields: Fields) -> Fields:
+    options = {name: fields[name] for name in ("temperature", "top_p", "seed") if name in fields}
+    options["num_predict"] = fields["max_tokens"]
+    body: dict[str, Any] = {"options": _NEUTRAL_SAMPLING | options, "stream": False}
     body |= {"truncate": False, "shift": False}
-    if "messages" in given:
-        body["messages"] = list(map(_turn, given["messages"]))
+    if "messages" in fields:
+        body["messages"] = list(map(_translate_turn, fields["messages"]))
     else:
-        body |= {"prompt": given["prompt"], "raw": True}
-    if switch := given.get("chat_template_kwargs"):
+        body |= {"prompt": fields["prompt"], "raw": True}
+    if switch := fields.get("chat_template_kwargs"):
         body["think"] = switch["enable_thinking"]
-    if given.get("logprobs"):
-        body |= {"logprobs": True, "top_logprobs": given.get("top_logprobs", given["logprobs"])}
+    if fields.get("logprobs"):
+        body |= {"logprobs": True, "top_logprobs": fields.get("top_logprobs", fields["logprobs"])}
     return body
 
 
-def _turn(turn: Fields) -> Fields:
+def _translate_turn(turn: Fields) -> Fields:
     """Ollama takes a turn's pictures beside its text, as bare Base64."""
     if isinstance(parts := turn["content"], str):
         return turn
-    addresses = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+    urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
     return {
         "role": turn["role"],
         "content": "".join(part.get("text", "") for part in parts),
-        "images": [address.partition(",")[2] for address in addresses],
+        "images": [url.partition(",")[2] for url in urls],
     }
 
 
-def _reply(sent: Fields) -> Fields:
-    message = sent.get("message") or {"content": sent.get("response"), **sent}
+def _translate_reply(reply: Fields) -> Fields:
+    message = reply.get("message") or {"content": reply.get("response"), **reply}
     choice = {
         "message": {"content": message.get("content"), "reasoning": message.get("thinking")},
-        "finish_reason": sent.get("done_reason"),
-        "logprobs": {"content": sent.get("logprobs")},
+        "finish_reason": reply.get("done_reason"),
+        "logprobs": {"content": reply.get("logprobs")},
     }
-    read, written = sent.get("prompt_eval_count"), sent.get("eval_count")
+    read, written = reply.get("prompt_eval_count"), reply.get("eval_count")
     return {"choices": [choice], "usage": {"prompt_tokens": read, "completion_tokens": written}}

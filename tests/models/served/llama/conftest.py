@@ -57,8 +57,8 @@ def running(path, *options, port=0):
                 time.sleep(0.05)
             yield SimpleNamespace(url=url, port=port)
         finally:
-            for each in [*process.children(), process]:
-                each.kill()
+            for member in [*process.children(), process]:
+                member.kill()
 
 
 def is_healthy(url):

@@ -24,14 +24,14 @@ def request(context, *continuations, **parts):
     return ScoreRequest(Prompt(context, **{"separator": ""} | parts), continuations)
 
 
-def locally(model, requests, window=None):
+def answer_locally(model, requests, window=None):
     engine = CausalModel(model, tiny.tokenizer(), window)
-    found = dict(getattr(engine, requests[0].verb)(dict(enumerate(requests))))
-    return [found[position] for position in range(len(requests))]
+    outputs = dict(getattr(engine, requests[0].verb)(dict(enumerate(requests))))
+    return [outputs[position] for position in range(len(requests))]
 
 
-def assert_same_scores(found, expected):
-    for served, local in zip(found, expected, strict=True):
+def assert_same_scores(outputs, expected):
+    for served, local in zip(outputs, expected, strict=True):
         assert served.logprobs == pytest.approx(local.logprobs, abs=2e-3)
         assert (served.prompt, served.tokens) == (local.prompt, local.tokens)
         assert served.truncated == local.truncated
@@ -48,7 +48,7 @@ def test_scores_equal_the_local_engines(server, ask, model):
         request("2+2?", "A", "B", chat=True, system="Sii breve.", reply_start="Risposta: "),
         request("Che cos'è <|turn|> o </s>?", "A", "B", chat=True),
     ]
-    assert_same_scores(ask(server, *requests), locally(model, requests))
+    assert_same_scores(ask(server, *requests), answer_locally(model, requests))
 
 
 def test_a_rare_part_of_a_character_is_found_in_the_whole_vocabulary(
@@ -84,9 +84,9 @@ def test_a_prompt_past_the_window_is_cut_as_a_local_models_is(start_server, gguf
         request(text + "Chi dorme? ", "A", "il gatto è lì", lm_eval=True),
     ]
     with start_server(gguf, "-c", "256") as server:
-        found = ask(server, *requests)
-    assert all(scored.truncated for scored in found)
-    assert_same_scores(found, locally(model, requests, window=255))
+        outputs = ask(server, *requests)
+    assert all(scored.truncated for scored in outputs)
+    assert_same_scores(outputs, answer_locally(model, requests, window=255))
 
 
 def test_the_server_reads_each_passage_once(server, ask):
@@ -120,13 +120,13 @@ def test_greedy_replies_equal_the_local_engines(server, ask, model, decoding):
         Prompt("Il gatto dorme sul"),
     ]
     requests = [GenerateRequest(prompt, decoding) for prompt in prompts]
-    found, expected = ask(server, *requests), locally(model, requests)
-    for served, local in zip(found, expected, strict=True):
+    outputs, expected = ask(server, *requests), answer_locally(model, requests)
+    for served, local in zip(outputs, expected, strict=True):
         assert (served.prompt, served.cut_off) == (local.prompt, local.cut_off)
         assert served.tokens == local.tokens
         assert served.text.replace("\ufffd", "") == local.text.replace("\ufffd", "")
-    assert found[0].prompt.endswith("assistant\nRagioniamo passo passo")
-    assert found[2].prompt_tokens == len(tiny.tokenizer()(prompts[2].text).input_ids)
+    assert outputs[0].prompt.endswith("assistant\nRagioniamo passo passo")
+    assert outputs[2].prompt_tokens == len(tiny.tokenizer()(prompts[2].text).input_ids)
 
 
 def test_a_stop_string_never_matches_inside_a_thought(start_server, tmp_path, ask, ascii_model):
@@ -152,7 +152,7 @@ def test_a_reply_ends_with_the_model_but_not_before_its_least_length(start_serve
     with start_server(write_gguf(tmp_path / "terse.gguf", model, tokenizer)) as server:
         at_once, later = ask(server, *requests)
     assert (at_once.text, at_once.tokens, at_once.cut_off) == ("", 0, False)
-    assert later.tokens == locally(model, requests)[1].tokens >= 4
+    assert later.tokens == answer_locally(model, requests)[1].tokens >= 4
 
 
 def test_samples_differ_by_their_seeds_alone(server, ask):
@@ -169,12 +169,12 @@ def test_first_tokens_have_the_models_probabilities(server, ask, model):
     listed = {tokenizer.decode(n): table[n].item() for n in table.topk(20).indices.tolist()}
     words = [word for word in listed if word.strip().isalpha() and word.isascii()]
     alone = [w for w in words if sum(v.strip()[0] == w.strip()[0] for v in words) == 1][:2]
-    asked = ScoreRequest(Prompt("Il gatto"), tuple(map(str.strip, alone)), first_token=True)
-    [scored] = ask(server, asked)
+    first_token = ScoreRequest(Prompt("Il gatto"), tuple(map(str.strip, alone)), first_token=True)
+    [scored] = ask(server, first_token)
     assert scored.logprobs == pytest.approx([listed[word] for word in alone], abs=2e-3)
     assert len(alone) == 2 and not scored.undecided
     with pytest.raises(InputError, match="share their first token"):
-        ask(server, replace(asked, continuations=("zia", "zucca")))
+        ask(server, replace(first_token, continuations=("zia", "zucca")))
 
 
 def test_a_served_model_is_known_by_what_the_server_tells(start_server, tmp_path, exam):
@@ -205,8 +205,8 @@ def test_a_model_that_changes_during_a_command_is_refused(start_server, tmp_path
 
 
 def test_a_router_gives_the_model_that_is_named(start_server, tmp_path, ask, model):
-    for name, each in [("altro", tiny.causal(seed=1)), ("nostro", model)]:
-        write_gguf(tmp_path / f"{name}.gguf", each, tiny.tokenizer())
+    for name, weights in [("altro", tiny.causal(seed=1)), ("nostro", model)]:
+        write_gguf(tmp_path / f"{name}.gguf", weights, tiny.tokenizer())
     requests = [request("È così? ", "Sì", "No")]
     with start_server(tmp_path) as server:
-        assert_same_scores(ask(server, *requests, name="nostro"), locally(model, requests))
+        assert_same_scores(ask(server, *requests, name="nostro"), answer_locally(model, requests))

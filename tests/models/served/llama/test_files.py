@@ -23,11 +23,13 @@ from pagella.models.served.llama.files import _files_for_tag
 
 def servers_of(process):
     """Those that Pagella started, under a keeper. A test's own are the process's children."""
-    found = []
+    servers = []
     for child in process.children():
         with suppress(psutil.NoSuchProcess):  # as `llama-server --version` ends in a moment
-            found += [each for each in child.children() if each.name() == "llama-server"]
-    return found
+            servers += [
+                grandchild for grandchild in child.children() if grandchild.name() == "llama-server"
+            ]
+    return servers
 
 
 def has_ended(process):
@@ -73,12 +75,10 @@ def test_an_exam_gets_the_local_models_scores(
 
     local = tiny.save(tmp_path / "tiny", model)
     assert pagella(*exam[:4], "-m", local, *command[-2:], "--out", tmp_path / "local").status == 0
-    expected = [pytest.approx(each, abs=0.02) for each in logprobs(tmp_path / "local")]
+    expected = [pytest.approx(row, abs=0.02) for row in logprobs(tmp_path / "local")]
     assert logprobs(tmp_path / "run") == expected
 
-    monkeypatch.setattr(
-        "pagella.models.served.llama.launched", None
-    )  # a finished run starts nothing
+    monkeypatch.setattr("pagella.models.served.llama.launch", None)  # a finished run starts nothing
     assert pagella(*command).json["scores"][0]["signature"] == signature
 
 
@@ -111,7 +111,7 @@ def test_no_server_outlives_pagella(llama_server, gguf, long_exam, tmp_path, end
         wait_until(lambda: process.poll() is not None or servers_of(psutil.Process(process.pid)))
         [server] = servers_of(psutil.Process(process.pid))
         wait_until(lambda: server.net_connections())
-        assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
+        assert {connection.laddr.ip for connection in server.net_connections()} == {"127.0.0.1"}
         process.send_signal(ending)
         _, errors = process.communicate(timeout=60)
     finally:
@@ -157,10 +157,10 @@ def test_impossible_options_are_refused(gguf, options, message):
 
 
 def test_models_with_exact_likelihood_refuse_the_first_token(gguf, model, tmp_path):
-    asked = {"1": ScoreRequest(Prompt("Ciao"), ("A", "B"), first_token=True)}
+    requests = {"1": ScoreRequest(Prompt("Ciao"), ("A", "B"), first_token=True)}
     for name in (gguf, tiny.save(tmp_path, model)):
         with pytest.raises(InputError, match="--method likelihood"):
-            list(open_model(name, {}).answer(asked))
+            list(open_model(name, {}).answer(requests))
 
 
 def test_a_file_on_the_hub_is_fetched_alone_and_runs_offline(llama_server, model, exam, tmp_path):

@@ -53,8 +53,8 @@ def pagella(tmp_path_factory, ascii_model):
     (home / "Modelfile").write_text(MODELFILE.format(gguf))
     variables = {name: value for name, value in os.environ.items() if "OLLAMA" not in name}
     variables |= {"HOME": str(home), "PAGELLA_CACHE": str(home), "OLLAMA_CONTEXT_LENGTH": "512"}
-    places = [Path(__file__).parents[3], Path(__file__).parents[4] / "src"]
-    variables["PYTHONPATH"] = os.pathsep.join(map(str, places))
+    folders = [Path(__file__).parents[3], Path(__file__).parents[4] / "src"]
+    variables["PYTHONPATH"] = os.pathsep.join(map(str, folders))
     command = [*ISOLATED, "sh", "-c", START, "sh", sys.executable, "-c", COMMANDS]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=home, env=variables, text=True, **pipes) as process:

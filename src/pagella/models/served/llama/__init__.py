@@ -1,68 +1,71 @@
-"""A GGUF file, run by a llama-server that is started only when there is work."""
+"""llama.cpp: `engine` asks any llama-server, and `GgufModel` starts one for a GGUF file."""
 
+import os
+import re
+import shutil
+import subprocess
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from pagella.core.errors import InputError, PagellaError
 from pagella.core.requests import Backend, Capabilities, Identity, Output, Request
 from pagella.models.first_token import refuse_first_token
-from pagella.models.local.model import TokenizerTraits
-from pagella.models.served.llama.files import find_gguf, names_gguf
-from pagella.models.served.llama.process import Process, build, launched
-from pagella.models.served.llama.template import habits_of, treatment_of
+from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.engine import Engine
+from pagella.models.served.llama.files import find_gguf
+from pagella.models.served.llama.template import template_identity, template_traits
+from pagella.models.served.process import Process, launch
+from pagella.models.served.server import check_servable
 from pagella.models.settings import ModelSettings
 
-if TYPE_CHECKING:
-    from pagella.models.served.llama.engine import Engine
-
-__all__ = ["GgufModel", "names_gguf"]
-
-_OWN_OPTIONS = ("revision", "device", "max_length", "bos")
+_OPTIONS = ("revision", "device", "max_length", "bos")
 # llama.cpp reserves memory for the whole window: 16 GB for the 131,072 tokens of an 8B Llama.
-_USUAL_WINDOW = 8192
+_DEFAULT_WINDOW = 8192
+# llama-server takes any option from a variable. Only those that choose hardware are passed on,
+# since the others would change the scores and leave the signature as it was.
+_HARDWARE_VARIABLE = re.compile(
+    r"LLAMA_ARG_(THREADS|DEVICE|N_GPU_LAYERS|MAIN_GPU|SPLIT_MODE|TENSOR_SPLIT|(N_)?CPU_MOE|NUMA)"
+)
 
 
 class GgufModel(Backend):
+    """A GGUF file, run by a llama-server that is started only when there is work."""
+
     verbs = frozenset({"score", "generate"})
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
-        others = [option for option in ModelSettings.model_fields if option not in _OWN_OPTIONS]
+        others = [option for option in ModelSettings.model_fields if option not in _OPTIONS]
         settings.refuse(others, "on a GGUF file")
         if settings.device not in ("auto", "cpu"):
             raise InputError(
                 "llama.cpp finds its own GPU: leave out --device, or pass --device cpu."
             )
         self.settings, self.file = settings, find_gguf(name, settings.revision)
-        self._opened = ExitStack()
+        self._cleanup = ExitStack()
 
     @cached_property
     def window(self) -> int:
-        stated, wanted = self.file.header.window, self.settings.max_length
-        if wanted and wanted > stated:
-            raise InputError(f"--max-length cannot exceed this model's {stated:,} positions.")
-        return wanted or min(stated, _USUAL_WINDOW)
-
-    @cached_property
-    def traits(self) -> TokenizerTraits:
-        header = self.file.header
-        return habits_of(header.chat_template, header.bos_token, header.eos_token)
+        limit, requested = self.file.header.window, self.settings.max_length
+        if requested and requested > limit:
+            raise InputError(f"--max-length cannot exceed this model's {limit:,} positions.")
+        return requested or min(limit, _DEFAULT_WINDOW)
 
     @cached_property
     def identity(self) -> Identity:
-        treatment = {"bos": self.settings.bos} | treatment_of(self.traits, self.file.header.endings)
         return {
             **self.file.names,
             "revision": self.file.checksum,
-            "llama.cpp": build(),
+            "llama.cpp": _version(),
             "window": self.window,
-            **{name: value for name, value in treatment.items() if value is not None},
+            **({} if self.settings.bos is None else {"bos": self.settings.bos}),
+            **template_identity(template_traits(self.file.header), self.file.header.endings),
         }
 
     @property
     def capabilities(self) -> Capabilities:
-        return self.traits.capabilities(self.verbs, self.window)
+        return template_traits(self.file.header).capabilities(self.verbs, self.window)
 
     def missing_bytes(self) -> int:
         return self.file.missing_bytes()
@@ -75,28 +78,68 @@ class GgufModel(Backend):
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         refuse_first_token(requests.values())
+        check_servable(requests.values())
         process, engine = self._running
         try:
-            yield from engine.answer(requests, at_once=1)
+            yield from engine.answer(requests, concurrency=1)
         except PagellaError:
-            if ending := process.ending():
-                raise PagellaError(
-                    f"{ending}. Finished answers are kept, and the same command resumes."
-                ) from None
+            if message := process.exit_message():
+                remedy = "Finished answers are kept, and the same command resumes."
+                raise PagellaError(f"{message}. {remedy}") from None
             raise
 
     def close(self) -> None:
-        self._opened.close()
+        self._cleanup.close()
         vars(self).pop("_running", None)
 
     @cached_property
-    def _running(self) -> "tuple[Process, Engine]":
-        from pagella.models.served.llama.engine import Engine
-
-        path, on_cpu = self.file.download(), self.settings.device == "cpu"
+    def _running(self) -> tuple[Process, Engine]:
+        path = self.file.download()
+        command = [_program(), "--model", str(path), "--no-webui", "--offline"]
+        command += ["--ctx-size", str(self.window + 1)]  # the server keeps one place free
+        # Requests come in the order of their prompts, so one slot's cache is all that they need.
+        command += ["--parallel", "1", "--cache-ram", "0"]
+        # Pagella applies the chat template, so one that llama.cpp cannot parse must not stop it.
+        command += ["--chat-template", "chatml"]
+        if self.settings.device == "cpu":
+            command += ["--device", "none"]
         with ExitStack() as stack:
-            process = stack.enter_context(launched(path, self.window, on_cpu))
-            template = self.file.header.chat_template  # the server would make one up
-            engine = Engine(process.client, template, self.window, self.settings.bos)
-            self._opened.push(stack.pop_all())
+            launcher = launch(command, _environment(), "LLAMA_API_KEY", path.name)
+            process = stack.enter_context(launcher)
+            client = Client(process.server)
+            while not client.is_ready():
+                if message := process.exit_message():
+                    remedy = "check the file, lower --max-length, or update llama.cpp"
+                    raise PagellaError(f"{message} as it loaded {path.name}: {remedy}.")
+                time.sleep(0.05)
+            engine = Engine(client, self.file.header.chat_template, self.window, self.settings.bos)
+            self._cleanup.push(stack.pop_all())
         return process, engine
+
+
+def _program() -> str:
+    if path := shutil.which("llama-server"):
+        return path
+    raise InputError(
+        "A GGUF file needs llama-server on the PATH: install llama.cpp, with "
+        "conda install -c conda-forge llama.cpp or brew install llama.cpp."
+    )
+
+
+def _version() -> str:
+    command = [_program(), "--version"]
+    output = subprocess.run(command, capture_output=True, errors="replace", env=_environment())
+    if match := re.search(r"^version: (.+)", output.stderr + output.stdout, re.MULTILINE):
+        return "-".join(re.findall(r"[\w.]+", match[1]))
+    raise InputError(
+        f"{_program()} does not tell its version ({output.stderr.strip()[-200:]}): "
+        "install llama.cpp again."
+    )
+
+
+def _environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("LLAMA_") or _HARDWARE_VARIABLE.fullmatch(name)
+    }

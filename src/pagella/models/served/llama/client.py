@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
-from pydantic import AliasPath, BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field
 
 from pagella.core.errors import PagellaError
 from pagella.models.served.server import Fields, Server, ServerUnavailable
 
-Shape = TypeVar("Shape", bound=BaseModel)
-
+PATH = "llama.cpp"  # how an output was computed
 # A server that is gone for longer may come back with another model.
 _RETRIES = 1
-_PUSH = 1000  # added to a logit, it makes that token the one written
+_FORCING_BIAS = 1000  # added to a logit, it makes that token the one written
 # All that the server's own command line could otherwise set.
-_NEUTRAL = {
+_NEUTRAL_OPTIONS = {
     "samplers": ["penalties", "temperature", "top_p"],  # in the order of a local model's
     "temperature": 0,
     "top_p": 1,
@@ -47,14 +46,17 @@ class Properties(BaseModel):
     eos_token: str = ""
 
 
+class ModelEntry(BaseModel):
+    id: str
+    size: int | None = Field(None, validation_alias=AliasPath("meta", "size"))
+    vocabulary_size: int = Field(validation_alias=AliasPath("meta", "n_vocab"))
+
+
 class Candidate(BaseModel):
     id: int
-    spelling: list[int] = Field(alias="bytes")
+    utf8: list[int] = Field(alias="bytes")
     logprob: float
-
-
-class Step(Candidate):
-    top_logprobs: list[Candidate]
+    top_logprobs: "list[Candidate]" = []
 
 
 class Completion(BaseModel):
@@ -62,24 +64,7 @@ class Completion(BaseModel):
     stop_type: str
     id_slot: int
     tokens_evaluated: int
-    completion_probabilities: list[Step] = []
-
-
-class Tokens(BaseModel):
-    tokens: list[int]
-
-
-class Piece(BaseModel):
-    id: int
-    piece: str | list[int]  # bytes, where it is part of a character
-
-
-class Pieces(BaseModel):
-    tokens: list[Piece]
-
-
-class Text(BaseModel):
-    content: str
+    completion_probabilities: list[Candidate] = []
 
 
 class Client:
@@ -96,29 +81,33 @@ class Client:
 
     @cached_property
     def properties(self) -> Properties:
-        return self._call(Properties, f"props?model={quote(self.server.model)}", None)
+        return self.server.parse(Properties, self._call(f"props?model={quote(self.server.model)}"))
 
     @cached_property
-    def vocabulary_size(self) -> int:
-        models = self.server.call("/models", retries=_RETRIES)["data"]
-        own = next((each for each in models if each["id"] == self.server.model), models[0])
-        return int(own["meta"]["n_vocab"])
+    def model(self) -> ModelEntry:
+        models = self._call("v1/models", field="data")
+        named = (model for model in models if model["id"] == self.server.model)
+        return self.server.parse(ModelEntry, next(named, models[0]))
 
     def tokenize(self, text: str, add_special: bool = False, special: bool = False) -> list[int]:
-        """Unless `special`, a string such as </s> is ordinary text."""
+        """Split text into tokens. Unless `special`, a string such as </s> is ordinary text."""
         body = {"content": text, "add_special": add_special, "parse_special": special}
-        return self._call(Tokens, "tokenize", body).tokens
+        return list(self._call("tokenize", body, "tokens"))
 
-    def pieces(self, text: str) -> list[Piece]:
-        """The tokens of a text, special ones included, with their spellings."""
-        return self._call(Pieces, "tokenize", {"content": text, "with_pieces": True}).tokens
+    def spellings(self, text: str) -> dict[int, str | list[int]]:
+        """Map a text's tokens, special ones too, to their text, or to bytes if that is no UTF-8."""
+        tokens = self._call("tokenize", {"content": text, "with_pieces": True}, "tokens")
+        return {token["id"]: token["piece"] for token in tokens}
 
     def detokenize(self, tokens: Sequence[int]) -> str:
-        return self._call(Text, "detokenize", {"tokens": tokens}).content
+        return str(self._call("detokenize", {"tokens": tokens}, "content"))
 
     def complete(self, prompt: Sequence[int], **fields: Any) -> Completion:
-        body = _NEUTRAL | {"prompt": prompt, "response_fields": list(Completion.model_fields)}
-        completion = self._call(Completion, "completion", body | fields)
+        body = _NEUTRAL_OPTIONS | {
+            "prompt": prompt,
+            "response_fields": list(Completion.model_fields),
+        }
+        completion = self.server.parse(Completion, self._call("completion", body | fields))
         if completion.tokens_evaluated != len(prompt):
             raise PagellaError(
                 f"{self.server.url} read {completion.tokens_evaluated:,} tokens of a prompt of "
@@ -129,7 +118,7 @@ class Client:
     def next_tokens(
         self, prompt: Sequence[int], count: int, also: int | None = None, cached: bool = True
     ) -> list[Candidate]:
-        """The likeliest tokens after the prompt, and `also`, which must be whole characters.
+        """List the likeliest tokens after the prompt, and `also`, which must be whole characters.
 
         The server gives no probabilities for a place where it wrote part of a character. So it
         is always made to write a token that is whole, which leaves them as they are.
@@ -138,23 +127,23 @@ class Client:
             prompt,
             n_predict=1,
             n_probs=count,
-            logit_bias=[[self._letter if also is None else also, _PUSH]],
+            logit_bias=[[self._letter_token if also is None else also, _FORCING_BIAS]],
             id_slot=self._slot,
             cache_prompt=cached,
         )
         self._slot = completion.id_slot
         if not completion.completion_probabilities:
-            raise self.server.nonsense(completion)
+            raise self.server.unexpected(completion)
         step = completion.completion_probabilities[0]
         return step.top_logprobs if also is None else [step, *step.top_logprobs]
 
     @cached_property
-    def _letter(self) -> int:
+    def _letter_token(self) -> int:
         return self.tokenize("a")[-1]
 
-    def _call(self, shape: type[Shape], route: str, body: Fields | None) -> Shape:
-        sent = self.server.call(f"{self.server.root}/{route}", body, _RETRIES)
-        try:
-            return shape.model_validate(sent)
-        except ValidationError:
-            raise self.server.nonsense(sent) from None
+    def _call(self, route: str, body: Fields | None = None, field: str | None = None) -> Any:
+        """Call a route, and return its reply or one `field` of it."""
+        reply = self.server.call(f"{self.server.root}/{route}", body, _RETRIES)
+        if field and not (isinstance(reply, dict) and field in reply):
+            raise self.server.unexpected(reply)
+        return reply[field] if field else reply

@@ -1,4 +1,4 @@
-"""What the start of a GGUF file says of its model.
+"""Reading the metadata at the start of a GGUF file.
 
 The `gguf` package maps the whole file, and so cannot read the start of one that is on the Hub.
 """
@@ -12,11 +12,11 @@ from pagella.core.errors import InputError
 
 # The types of values, by their numbers: github.com/ggml-org/ggml/blob/master/docs/gguf.md
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
-_STRING, _ARRAY = 8, 9
-_LONGEST = 2**27  # bytes or entries of a value; a damaged length must not fill the memory
+_UINT32, _STRING, _ARRAY, _UINT64 = 4, 8, 9, 10
+_MAX_LENGTH = 2**27  # bytes or entries of a value; a damaged length must not fill the memory
 # The BPE vocabularies, which llama.cpp splits by the rule that the file names. Gemma 4's has its
 # own rule, and SentencePiece and the others need none.
-_SPLIT_BY_RULE = ("gpt2", "hybriddna", "whitespace")
+_BPE_MODELS = ("gpt2", "hybriddna", "whitespace")
 HEADER_VERSION = 2  # raised when `read_header` comes to find or refuse more
 
 
@@ -31,7 +31,7 @@ class Header:
 
 def read_header(read: Callable[[int], bytes], name: str) -> Header:
     try:
-        fields = _Reader(read).fields()
+        fields = _read_fields(read)
     except (struct.error, KeyError, ValueError):
         raise InputError(f"{name} is not a GGUF file, or is damaged: download it again.") from None
     family, tokens = fields.get("general.architecture"), fields.get("tokenizer.ggml.tokens")
@@ -42,9 +42,8 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
             f"{name} does not hold a whole causal language model: pass the model's main file, "
             "not an adapter, a projector or an encoder."
         )
-    if fields.get("tokenizer.ggml.model") in _SPLIT_BY_RULE and not fields.get(
-        "tokenizer.ggml.pre"
-    ):
+    is_bpe = fields.get("tokenizer.ggml.model") in _BPE_MODELS
+    if is_bpe and not fields.get("tokenizer.ggml.pre"):
         raise InputError(
             f"{name} does not name its pre-tokenizer (tokenizer.ggml.pre), so llama.cpp would "
             "split text wrongly and degrade every score: download a newer file, convert the model "
@@ -59,35 +58,26 @@ def read_header(read: Callable[[int], bytes], name: str) -> Header:
     return Header(window, template, token("bos"), token("eos"), [token("eot"), token("eom")])
 
 
-class _Reader:
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read = read
+def _read_fields(read: Callable[[int], bytes]) -> dict[str, Any]:
+    def unpack(layout: str) -> tuple[Any, ...]:
+        return struct.unpack(f"<{layout}", read(struct.calcsize(f"<{layout}")))
 
-    def fields(self) -> dict[str, Any]:
-        magic, version, _, count = struct.unpack("<4sIQQ", self._read(24))
-        if magic != b"GGUF" or version not in (2, 3):
-            raise ValueError(magic)
-        return {self._value(_STRING): self._value(self._number("I")) for _ in range(count)}
+    def length() -> int:
+        if (count := int(value(_UINT64))) > _MAX_LENGTH:
+            raise ValueError(count)
+        return count
 
-    def _value(self, kind: int) -> Any:
-        if kind == _STRING:
-            [text] = self._numbers(self._length(), "s")
-            return text.decode(errors="replace")
-        if kind != _ARRAY:
-            return self._number(_NUMBERS[kind])
-        inner, count = self._number("I"), self._length()
-        if inner in _NUMBERS:
-            return self._numbers(count, _NUMBERS[inner])
-        return [self._value(inner) for _ in range(count)]
+    def value(value_type: int) -> Any:
+        if value_type == _STRING:
+            return unpack(f"{length()}s")[0].decode(errors="replace")
+        if value_type != _ARRAY:
+            return unpack(_NUMBERS[value_type])[0]
+        entry_type, count = value(_UINT32), length()
+        if entry_type in _NUMBERS:
+            return unpack(f"{count}{_NUMBERS[entry_type]}")
+        return [value(entry_type) for _ in range(count)]
 
-    def _length(self) -> int:
-        if (length := int(self._number("Q"))) > _LONGEST:
-            raise ValueError(length)
-        return length
-
-    def _number(self, code: str) -> Any:
-        return self._numbers(1, code)[0]
-
-    def _numbers(self, count: int, code: str) -> tuple[Any, ...]:
-        layout = f"<{count}{code}"
-        return struct.unpack(layout, self._read(struct.calcsize(layout)))
+    magic, version, _, count = unpack("4sIQQ")
+    if magic != b"GGUF" or version not in (2, 3):
+        raise ValueError(magic)
+    return {value(_STRING): value(value(_UINT32)) for _ in range(count)}

@@ -11,6 +11,8 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.requests import Identity
 from pagella.models.local.model import HABITS_VERSION, TokenizerTraits
+from pagella.models.served.llama.client import Properties
+from pagella.models.served.llama.header import Header
 
 # llama.cpp ends a reply at a token with one of these names, whatever the file lists.
 _KNOWN_ENDINGS = {
@@ -20,7 +22,7 @@ _KNOWN_ENDINGS = {
 
 
 class Template:
-    """As much of a tokenizer as `ChatTemplate` asks for."""
+    """The part of a transformers tokenizer that `ChatTemplate` needs."""
 
     def __init__(self, source: str, bos_token: str, eos_token: str) -> None:
         self.chat_template, self.bos_token, self.eos_token = source, bos_token, eos_token
@@ -48,18 +50,18 @@ class Template:
         )
 
 
-def habits_of(source: str, bos_token: str, eos_token: str) -> TokenizerTraits:
-    """Remembered, so that a finished run returns without importing transformers."""
-    known = f"the template {digest(source, bos_token, eos_token)} in {version('transformers')}"
-    question = f"habits {HABITS_VERSION} of {known}"
-    if cache.get(question) is None:
+def template_traits(model: Header | Properties) -> TokenizerTraits:
+    """Analyse a chat template. It is cached, so that a finished run imports no transformers."""
+    parts = model.chat_template, model.bos_token, model.eos_token
+    key = f"habits {HABITS_VERSION} of the template {digest(*parts)} in {version('transformers')}"
+    if cache.get(key) is None:
         from pagella.models.chat import ChatTemplate
 
-        traits = TokenizerTraits.of_template(ChatTemplate(Template(source, bos_token, eos_token)))
-        cache.put(question, asdict(traits))
-    return TokenizerTraits(**cache.get(question))
+        traits = TokenizerTraits.of_template(ChatTemplate(Template(*parts)))
+        cache.put(key, asdict(traits))
+    return TokenizerTraits(**cache.get(key))
 
 
-def treatment_of(traits: TokenizerTraits, endings: Collection[str] = ()) -> Identity:
-    """The template's part in the identity of a model in llama.cpp, whose file lists `endings`."""
+def template_identity(traits: TokenizerTraits, endings: Collection[str] = ()) -> Identity:
+    """The template's part in the identity of a model whose file lists `endings`."""
     return traits.treatment(traits.end_of_turn in {*_KNOWN_ENDINGS, *endings})

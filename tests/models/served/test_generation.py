@@ -13,12 +13,12 @@ def request(text="Quanto fa?", chat=None, thinking=None, seed=0, **decoding):
     return GenerateRequest(prompt, Decoding(100, **decoding), seed)
 
 
-def saying(content, finish_reason="stop", **rest):
+def replying(content, finish_reason="stop", **rest):
     return lambda body: written(body, content, finish_reason, **rest)
 
 
 def test_a_chat_has_the_started_reply_at_the_end_of_the_user_turn(serve, ask):
-    server = serve(saying("B"))
+    server = serve(replying("B"))
     prompt = Prompt("2+2?", (("1+1?", "2"),), "Sii breve.", "Ragioniamo", chat=None)
     [reply] = ask(server, GenerateRequest(prompt, Decoding(100)))
     assert server.requests[-1].path == "/v1/chat/completions"
@@ -33,7 +33,7 @@ def test_a_chat_has_the_started_reply_at_the_end_of_the_user_turn(serve, ask):
 
 
 def test_without_chat_the_plain_prompt_is_completed(serve, ask):
-    server = serve(saying(" quattro"))
+    server = serve(replying(" quattro"))
     [reply] = ask(server, request("Due più due fa", chat=False))
     assert server.requests[-1].path == "/v1/completions"
     assert server.bodies[0]["prompt"] == reply.prompt == "Due più due fa"
@@ -41,7 +41,7 @@ def test_without_chat_the_plain_prompt_is_completed(serve, ask):
 
 
 def test_greedy_decoding_leaves_nothing_to_the_servers_defaults(serve, ask):
-    server = serve(saying("B"))
+    server = serve(replying("B"))
     ask(server, request())
     wanted = {"temperature": 0, "top_p": 1, "repetition_penalty": 1, "max_tokens": 100}
     assert wanted.items() <= server.bodies[0].items()
@@ -59,9 +59,9 @@ def test_each_sample_has_its_own_seed(serve, ask):
 @pytest.mark.parametrize(
     "script",
     [
-        saying("<think>a\n\nb</think>Risposta: C\n\nAltro", "length"),
-        saying("Risposta: C\n\nAltro", "length", reasoning_content="a\n\nb"),
-        saying("Risposta: C\n\nAltro", "length", reasoning="a\n\nb"),
+        replying("<think>a\n\nb</think>Risposta: C\n\nAltro", "length"),
+        replying("Risposta: C\n\nAltro", "length", reasoning_content="a\n\nb"),
+        replying("Risposta: C\n\nAltro", "length", reasoning="a\n\nb"),
     ],
 )
 def test_a_stop_string_never_matches_inside_a_think_block(serve, ask, script):
@@ -72,7 +72,7 @@ def test_a_stop_string_never_matches_inside_a_think_block(serve, ask, script):
 
 
 def test_reasoning_without_content_is_an_empty_answer_and_not_retried(serve, ask):
-    server = serve(saying(None, "length", reasoning_content="forse B"))
+    server = serve(replying(None, "length", reasoning_content="forse B"))
     [reply] = ask(server, request())
     assert (spoken(reply), reply.cut_off, len(server.bodies)) == ("", True, 1)
     assert "forse B" in reply.text
@@ -80,19 +80,19 @@ def test_reasoning_without_content_is_an_empty_answer_and_not_retried(serve, ask
 
 @pytest.mark.parametrize("thinking", [True, False])
 def test_thinking_is_passed_to_the_chat_template(serve, ask, thinking):
-    server = serve(saying("<think>\n\n</think>B"))
+    server = serve(replying("<think>\n\n</think>B"))
     ask(server, request(thinking=thinking))
     assert server.bodies[-1]["chat_template_kwargs"] == {"enable_thinking": thinking}
 
 
-@pytest.mark.parametrize("script", [saying("391", reasoning="Dunque"), saying("<think>Dunque")])
+@pytest.mark.parametrize("script", [replying("391", reasoning="Dunque"), replying("<think>Dunque")])
 def test_a_model_that_thinks_when_told_not_to_is_refused(serve, ask, script):
     with pytest.raises(InputError, match="in spite of --no-thinking"):
         ask(serve(script), request(thinking=False))
 
 
 def test_beams_are_refused_before_any_request(serve, ask):
-    server = serve(saying("B"))
+    server = serve(replying("B"))
     with pytest.raises(InputError, match="--beams 1"):
         ask(server, request(beams=3))
     assert not server.bodies
@@ -107,7 +107,7 @@ def test_a_setting_outside_the_protocol_needs_a_server_that_knows_it(serve, ask,
     ask(server, request(**{name: value}))
     assert server.bodies[-1][name] == value
     with pytest.raises(InputError, match=f"ignores {name}"):
-        ask(serve(saying("B")), request(**{name: value}))
+        ask(serve(replying("B")), request(**{name: value}))
 
 
 def hosted(body):
@@ -146,7 +146,7 @@ def test_a_recorded_setting_is_never_dropped(serve, ask, options, field):
 def test_a_prompt_read_in_part_is_found_from_the_token_count(serve, ask, window):
     fitting = "abc" * (2046 - 9 if window > 2000 else 100)  # its count is as round as a window
     lengths = ["abc" * 50, fitting, "abc" * 2100, "abc" * 9000]
-    replies = ask(serve(saying("B", window=window)), *map(request, lengths))
+    replies = ask(serve(replying("B", window=window)), *map(request, lengths))
     assert [reply.truncated for reply in replies] == [False, False, True, True]
 
 
