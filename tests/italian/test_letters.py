@@ -6,7 +6,7 @@ import pytest
 
 from pagella.italian import read_choice, read_letter
 
-UNKNOWN = dict.fromkeys("ABCDE", "")
+NO_TEXTS = dict.fromkeys("ABCDE", "")
 MONTHS = {"A": "ottobre", "B": "dicembre", "C": "novembre", "D": "a fine anno"}
 
 
@@ -33,10 +33,17 @@ MONTHS = {"A": "ottobre", "B": "dicembre", "C": "novembre", "D": "a fine anno"}
         ("Risposta: F", None),
         ("Risposta:\r\n\r\nC\r\n", "C"),
         ("", None),
+        ("<answer>B", "B"),
+        ("Secondo i dati B è corretta.", "B"),
+        ("Si arriva al punto B.", None),
+        ("A o B.\nRisposta: B", "B"),
+        ("[x] A [x] B [ ] C", None),
+        ('{"risposta_finale": "B", "risposta": "A"}', "B"),
+        ("Non lo so.\n\nDOMANDA: Dove?\nRISPOSTA: C", None),
     ],
 )
 def test_letters(reply, letter):
-    assert read_letter(reply, UNKNOWN).answer == letter
+    assert read_letter(reply, NO_TEXTS).answer == letter
 
 
 @pytest.mark.parametrize(
@@ -73,6 +80,32 @@ def test_an_option_is_named_by_its_text(reply, letter):
 )
 def test_part_of_a_number_names_no_option(reply):
     assert read_letter(reply, {"A": "5", "B": "2", "C": "Nessuno di questi"}).answer is None
+
+
+@pytest.mark.parametrize(
+    ("explanation", "letter"),
+    [
+        ("Chi somma i due numeri ottiene 7 (risposta C).", "B"),
+        ("Chi somma i due numeri, invece, ottiene 7, cioè la risposta C.", "C"),
+        ("Sommando si otterrebbe 7, risposta C.", "C"),
+        ("La somma invece è 7 (risposta C).", "C"),
+        ("Per errore si può sommare, e quindi si ottiene 7 (C).", "C"),
+    ],
+)
+def test_explaining_a_wrong_option_never_picks_it_for_sure(explanation, letter):
+    reading = read_letter(f"2·5 = 10. {explanation}", {"A": "3", "B": "10", "C": "7"})
+    assert reading.doubtful
+    assert reading.answer in ("B", letter)
+
+
+def test_a_label_in_brackets_is_sure_where_it_has_no_rival():
+    reading = read_letter("2·5 = 10 (risposta B).", {"A": "3", "B": "10", "C": "7"})
+    assert (reading.answer, reading.doubtful) == ("B", False)
+
+
+def test_a_letter_that_is_the_text_of_another_option_is_doubtful():
+    reading = read_letter("Risposta: a", {"A": "ha", "B": "a"})
+    assert (reading.answer, reading.doubtful) == ("B", True)
 
 
 def test_a_text_shared_by_two_options_names_neither():
@@ -142,12 +175,12 @@ def test_real_replies_are_all_read(magistral):
 
 def test_real_replies_without_their_last_line(magistral):
     outcomes = Counter()
-    unflagged = 0
+    sure_but_wrong = 0
     for row in magistral:
         reading = read_letter(row["response"].strip().rpartition("\n")[0], row["options"])
         if reading.answer:
             outcomes["agrees" if reading.answer == row["final"] else "differs"] += 1
-            unflagged += reading.answer != row["final"] and not reading.doubtful
+            sure_but_wrong += reading.answer != row["final"] and not reading.doubtful
     assert outcomes.total() >= 0.70 * len(magistral)
     assert outcomes["agrees"] / outcomes.total() >= 0.97
-    assert unflagged <= 1  # one reply concludes with option B and then writes D on its last line
+    assert sure_but_wrong <= 1  # one reply concludes with B and then writes D on its last line

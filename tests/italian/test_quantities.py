@@ -28,9 +28,34 @@ from pagella.italian import ambiguous_number, final_answer, plain_number, read_n
         ("Risposta: 250g", "250"),
         ("Passo 3: 15 mele", "15"),
         ("Risposta: 10^999999999", None),
+        ("Risposta: twenty-one", "21"),
+        ("Risposta: 12. Aspetta, ricontrollo: 12 : 4 = 3. Torna.", "12"),
+        ("Dati: 3 mele e 4 pere.\nDomanda: quante sono?\n3 + 4 = 7", "7"),
+        ("1. Sommo 3 e 4.\n2. Ho finito.\nRisposta:\n7. Infatti torna.", "7"),
+        ("Con 3 amici, come detto, spende 12 euro.", "12"),
+        ("The house is worth more.\nA: 90,000", "90000"),
     ],
 )
 def test_numbers(reply, answer):
+    assert read_number(reply).answer == answer
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Il saldo è $- 8$", "-8"),
+        ("Il saldo è $ - 8 $.", "-8"),
+        (r"Il saldo è \(-\,8\) euro.", "-8"),
+        ("Il saldo è\n$$\n- 8\n$$", "-8"),
+        (r"\boxed{- 8}", "-8"),
+        (r"Il saldo è $\frac{- 1}{2}$.", "-0,5"),
+        ("Risposta:\n- 8 mele", "8"),
+        ("$$x$$\n- 8 mele\n$$y$$", "8"),
+        ("Il saldo è $10 - 8$.", None),
+        ("Restano 10$ - 3$ = 7$", "7"),
+    ],
+)
+def test_a_dash_that_opens_a_formula_is_a_sign(reply, answer):
     assert read_number(reply).answer == answer
 
 
@@ -118,6 +143,7 @@ def test_the_canonical_text_keeps_the_value(value):
         ("Risposta: 10/3 ≈ 3,33", "10/3", ("3,33",)),
         ("Risposta: 3/4 (75%)", "0,75", ("75%",)),
         ("Risposta: 3 m (30 cm)", "3", ()),
+        ("Risposta: 3,14 m (3,1 kg)", "3,14", ()),
         ("Risposta: 12 (7 rosse)", "12", ()),
         ("Risposta: 12 (non 13)", "12", ()),
         ("Risposta: 3 m (300 cm). Anzi no. Risposta: 4 m", "4", ()),

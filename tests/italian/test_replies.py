@@ -14,8 +14,8 @@ LABELLED = [json.loads(line) for line in LINES]
 
 
 def read(kind, reply, options=None, choices=None):
-    extra = [given for given in (options, choices) if given is not None]
-    return getattr(italian, f"read_{kind}")(reply, *extra)
+    arguments = [argument for argument in (options, choices) if argument is not None]
+    return getattr(italian, f"read_{kind}")(reply, *arguments)
 
 
 def read_labelled(row, reply):
@@ -39,7 +39,7 @@ def test_the_figure_in_the_docs_on_replies_that_the_rules_were_not_made_for():
     readings = [(read_labelled(row, row["reply"]), row) for row in map(json.loads, lines)]
     misses = [reading for reading, row in readings if not agrees(reading, row)]
     assert (len(readings), len(misses)) == (100, 9)
-    assert sum(reading.doubtful for reading, _ in readings) == 30
+    assert sum(reading.doubtful for reading, _ in readings) == 31
     assert sum(not reading.doubtful for reading in misses) == 1
 
 

@@ -1,4 +1,4 @@
-"""Reading a model's final answer from its reply, and comparing it with the gold.
+"""Read a model's final answer from its reply, and compare it with the gold.
 
 The `read_*` functions never see the gold, and prefer no answer to a guess.
 """
@@ -6,6 +6,7 @@ The `read_*` functions never see the gold, and prefer no answer to a guess.
 from pagella.italian.choices import read_choice
 from pagella.italian.claims import Reading
 from pagella.italian.letters import read_letter
+from pagella.italian.matching import same_words
 from pagella.italian.quantities import (
     ambiguous_number,
     final_answer,
@@ -14,7 +15,7 @@ from pagella.italian.quantities import (
     same_number,
 )
 from pagella.italian.truth import read_truth
-from pagella.italian.words import read_words, same_words
+from pagella.italian.words import read_words
 
 __all__ = [
     "Reading",

@@ -1,25 +1,12 @@
-"""From the options that a reply names to the ones that it picks."""
+"""Decide how firmly a reply picks each of the options that it mentions."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 from pagella.italian import prose
-from pagella.italian.claims import Claim, Firmness
-
-
-@dataclass(frozen=True)
-class Mention:
-    answer: str
-    start: int
-    end: int
-    doubtful: bool = False
-
-    def claim(self, firmness: Firmness) -> Claim:
-        return Claim(self.answer, self.start, self.end, firmness, self.doubtful)
-
+from pagella.italian.claims import Claim, Firmness, starting_in
 
 _INTRODUCTION = re.compile(
     r"(?:[\s\"'(\[:-]|\b(?:è|la|il|lo|l|che|quella|opzione|lettera|alternativa|risposta|casella"
@@ -31,182 +18,164 @@ _ALTERNATIVE = re.compile(
     r"(?:[\s\"'(]|\b(?:la|l|forse|anche|magari|maybe|also)\b)*",
     re.I,
 )
-_LEFT_OVER = re.compile(
+_CONCLUSION = re.compile(
     rf"{prose.CONCLUSION.pattern}|\b(?:rimane|resta|anzi|bensì|per esclusione|leaves)\b", re.I
 )
-_ASSERTION = re.compile(
+_OPENING_WORDS = re.compile(
     r"\W*(?:(?:certo|sì|ok|secondo me|per me|a mio (?:avviso|parere)|a parer mio"
-    r"|(?:penso|credo|ritengo)"
-    r"(?: che)?|i think|sure|è|sia|sono|si tratta di|it's|it is|sicuramente|ovviamente"
-    r"|chiaramente|senza dubbio|assolutamente|decisamente|la|il|lo|l|un[oa]?|the|opzione|option"
-    r"|lettera)\b\W*)*",
+    r"|(?:penso|credo|ritengo)(?: che)?|i think|sure|è|sia|sono|si tratta di|it's|it is"
+    r"|sicuramente|ovviamente|chiaramente|senza dubbio|assolutamente|decisamente"
+    r"|la|il|lo|l|un[oa]?|the|opzione|option|lettera)\b\W*)*",
     re.I,
 )
 _CONCESSION = re.compile(r"\b(?:anche|pure|forse|ma|però|tuttavia|also|maybe|but|however)\b", re.I)
-_COMPARISON = re.compile(r"\b(?:a differenza|mentre|rispetto a|unlike|while|whereas)", re.I)
-_TURN = re.compile(r"\b(?:ma|però|oggi|ora|qui|but|now)\b", re.I)
-_ASSERTING = re.compile(
+_REASON = re.compile(rf"{prose.EXPLANATION.pattern}|a differenza|rispetto a|unlike|while", re.I)
+_MISTAKE = re.compile(r"^\W*chi\b|\b(?:(?:per|un) errore|erron|sbagliando|distratt|confond)", re.I)
+_ASSERTION = re.compile(
     r"(?:\b(?:è|e'|sono|penso|credo|era|fu|sia|sembra|(?:deve|può che) essere|(?:to|must) be"
-    r"|funziona da|fa da"
-    r"|ha valore di|scegliere|ma|bensì|invece|no|anzi|si tratta di|ci vuole|serve|is|it's|but|pare"
-    r"|rispondere|metterei)|[:.!?])"
+    r"|funziona da|fa da|ha valore di|scegliere|ma|bensì|invece|no|anzi|si tratta di|ci vuole"
+    r"|serve|is|it's|but|pare|rispondere|metterei)|[:.!?])"
     r"(?:[ ,:\"'(]|\b(?:la|il|lo|l|un[oa]?|the|opzione|option|\w+mente|proprio|senz'altro"
     r"|tutto)\b){0,9}\Z",
     re.I,
 )
-_ON_THE_SIDE = re.compile(r"\b(?:mentre|(?:le|gli) altr[ei]|while|whereas)\b", re.I)
 _BULLET = re.compile(r"[ (•.:0-9-]*(?:opzione |option |risposta )?", re.I)
 _NEXT_ENTRY = re.compile(r"[ .,;\")]*\n[\s\"(•.0-9)-]*")
 _LINE_ENDS = re.compile(r"[ .,;\")]{0,9}(?:\n|\Z)")
 
 
-def picks(text: str, statements: list[prose.Statement], mentions: Sequence[Mention]) -> list[Claim]:
-    """Every claim that the ordered `mentions` make."""
-    listed = copied_out(text, mentions)
-    meant = [mention for mention in mentions if mention not in listed]
-    claims = _announced(text, statements, meant) + _unannounced(text, meant)
-    claims += unrivalled(mentions, Firmness.MENTIONED)
-    if pause := prose.last_second_thought(text):
-        claims += unrivalled(within(meant, pause, len(text)), Firmness.MENTIONED)
-    if meant and _is_conceded(text, meant[-1]):
-        return [replace(c, doubtful=c.doubtful or c.answer != meant[-1].answer) for c in claims]
-    return claims
+def option_claims(reply: prose.Reply, mentions: Sequence[Claim]) -> list[Claim]:
+    """Return every claim that the `mentions` make. They must be in the order of the text."""
+    text = reply.text
+    copied = copied_options(text, mentions)
+    candidates = [mention for mention in mentions if mention not in copied]
+    claims = _announced_claims(reply, candidates) + _implied_claims(reply, candidates)
+    claims += claim_if_unanimous(mentions)
+    if reply.reconsiders_at:
+        claims += claim_if_unanimous(starting_in(candidates, reply.reconsiders_at, len(text)))
+    # `Chi somma i due numeri arriva alla C` explains a wrong option.
+    mistakes = {c for c in claims if _MISTAKE.search(prose.sentence_before(text, c.start))}
+    conceded = {mention.answer for mention in candidates[-1:] if _is_conceded(text, mention)}
+    return [
+        replace(claim, doubtful=True) if claim in mistakes or conceded - {claim.answer} else claim
+        for claim in claims
+    ]
 
 
-def _is_conceded(text: str, mention: Mention) -> bool:
-    """`Anche la C può andare`, or any other way to leave a second option standing."""
-    before = prose.sentence_before(text, mention.start)
-    if prose.EXPLANATION.search(before) or _COMPARISON.search(before):
-        return False
-    return bool(_CONCESSION.search(before)) or _stands_apart(text, mention)
+def claim_if_unanimous(
+    mentions: Sequence[Claim], firmness: Firmness = Firmness.MENTIONED
+) -> list[Claim]:
+    """Return the last of `mentions` as a claim, if they all name the same answer."""
+    return [mentions[-1].with_firmness(firmness)] if _count_answers(mentions) == 1 else []
 
 
-def is_mid_line(text: str, mention: Mention) -> bool:
+def announced_mentions(reply: prose.Reply, mentions: Sequence[Claim]) -> set[Claim]:
+    """Return the mentions that come straight after a `La risposta è`."""
+    return {
+        mention
+        for announcement in reply.announcements
+        for mention in starting_in(mentions, announcement.start, announcement.end)
+        if _INTRODUCTION.fullmatch(reply.text, announcement.start, mention.start)
+    }
+
+
+def copied_options(text: str, mentions: Sequence[Claim]) -> set[Claim]:
+    """Find bare options that are listed one to a line. One that is named again is a pick."""
+    copied: set[Claim] = set()
+    answers: set[str | None] = set()
+    for entry, following in pairwise(mentions):
+        answers = {*answers, entry.answer} if entry in copied else {entry.answer}
+        is_next_entry = _NEXT_ENTRY.fullmatch(text, entry.end, following.start)
+        is_bare = not is_mid_line(text, entry) and _LINE_ENDS.match(text, following.end)
+        if is_next_entry and is_bare and following.answer not in answers:
+            copied |= {entry, following}
+    return copied
+
+
+def is_mid_line(text: str, mention: Claim) -> bool:
     """Whether words, and not just a bullet, come before `mention` on its line."""
     return not _BULLET.fullmatch(prose.line_before(text, mention.start))
 
 
-def within(mentions: Sequence[Mention], start: int, end: int) -> Sequence[Mention]:
-    """Those of the ordered `mentions` that start in `start:end`."""
-    first, last = (bisect_left(mentions, edge, key=lambda m: m.start) for edge in (start, end))
-    return mentions[first:last]
-
-
-def opening(
-    text: str, statements: list[prose.Statement], mentions: Sequence[Mention]
-) -> set[Mention]:
-    """The mentions that come straight after a `La risposta è`."""
-    return {
-        mention
-        for statement in statements
-        for mention in within(mentions, statement.start, statement.end)
-        if _INTRODUCTION.fullmatch(text, statement.start, mention.start)
-    }
-
-
-def copied_out(text: str, mentions: Sequence[Mention]) -> set[Mention]:
-    """Bare options, one to a line and in any order. One that is named again is a pick."""
-    listed: set[Mention] = set()
-    answers: set[str] = set()
-    for entry, following in pairwise(mentions):
-        answers = {*answers, entry.answer} if entry in listed else {entry.answer}
-        if (
-            following.answer not in answers
-            and not is_mid_line(text, entry)
-            and _NEXT_ENTRY.fullmatch(text, entry.end, following.start)
-            and _LINE_ENDS.match(text, following.end)
-        ):
-            listed |= {entry, following}
-    return listed
-
-
-def _announced(
-    text: str, statements: list[prose.Statement], mentions: Sequence[Mention]
-) -> list[Claim]:
-    """What each `La risposta è ...` picks."""
+def _announced_claims(reply: prose.Reply, mentions: Sequence[Claim]) -> list[Claim]:
+    """Return what each `La risposta è ...` picks."""
     claims = []
-    for statement in statements:
-        named = within(mentions, statement.start, statement.end)
-        if not named:
+    names_several = _count_answers(mentions) > 1
+    for announcement in reply.announcements:
+        if not (named := starting_in(mentions, announcement.start, announcement.end)):
             continue
-        first = named[0]
-        rival = next((mention for mention in named if mention.answer != first.answer), None)
-        if rival and _ALTERNATIVE.fullmatch(text, first.end, rival.start):
-            claims.append(Claim(None, first.start, rival.end, Firmness.STATED))
-        elif opening(text, [statement], [first]) or (statement.final and not rival):
-            is_contested = rival and not prose.EXPLANATION.search(text, first.end, rival.start)
-            doubtful = first.doubtful or bool(is_contested)
-            claims.append(replace(first, doubtful=doubtful).claim(Firmness.STATED))
-        elif not rival:
-            claims.append(first.claim(Firmness.IMPLIED))
+        first = _first_pick(reply.text, named)
+        if not first.answer or _INTRODUCTION.fullmatch(reply.text, announcement.start, first.start):
+            reason = prose.EXPLANATION.search(reply.text, first.end, announcement.end)
+            rivals = _count_answers(starting_in(named, 0, reason.start()) if reason else named) > 1
+            doubtful = first.doubtful or rivals or (announcement.in_passing and names_several)
+            claims.append(replace(first, firmness=Firmness.ANNOUNCED, doubtful=doubtful))
+        else:
+            firmness = Firmness.ANNOUNCED if announcement.final else Firmness.IMPLIED
+            claims += claim_if_unanimous(named, firmness)
     return claims
 
 
-def _unannounced(text: str, mentions: Sequence[Mention]) -> list[Claim]:
-    """What a reply picks by a line of its own, or by a conclusion."""
-    spans = prose.sentences(text)
+def _implied_claims(reply: prose.Reply, mentions: Sequence[Claim]) -> list[Claim]:
+    """Return what a reply picks by its first words, a conclusion, or its last line or sentence."""
+    text = reply.text
     last_word_end = len(text.rstrip(' \n.!)"'))
-    pause = prose.last_second_thought(text)
-    answers = {mention.answer for mention in within(mentions, pause, len(text))}
+    reconsidered = starting_in(mentions, reply.reconsiders_at, len(text))
     claims: list[Claim] = []
-    for start, end in spans:
-        named = within(mentions, start, end)
-        if not named:
+    for index, (start, end) in enumerate(reply.sentences):
+        if not (named := starting_in(mentions, start, end)):
             continue
         first = named[0]
-        is_first_word = start == spans[0][0] and _ASSERTION.fullmatch(text, start, first.start)
-        if first.end >= last_word_end and _opens_line(text, first):
-            is_runner_up = prose.AFTERWORD.match(text, start)
-            claims.append(first.claim(Firmness.IMPLIED if is_runner_up else Firmness.STATED))
-        elif is_first_word and _stands_apart(text, first):
-            claims.append(_first_word(text, first, named))
-        elif conclusion := _LEFT_OVER.search(text, start, end):
+        opens_line = _INTRODUCTION.fullmatch(prose.line_before(text, first.start).lstrip(" .,"))
+        opens_reply = index == 0 and _OPENING_WORDS.fullmatch(text, start, first.start)
+        if opens_line and first.end >= last_word_end:
+            is_aside = prose.POSTSCRIPT.match(text, start)  # `alternativa: A`
+            claims.append(first.with_firmness(Firmness.IMPLIED if is_aside else Firmness.ANNOUNCED))
+        elif opens_reply and ends_clause(text, first):
+            claims.append(_first_pick(text, named).as_opening())
+        elif conclusion := _CONCLUSION.search(text, start, end):
             reason = prose.EXPLANATION.search(text, conclusion.end(), end)
-            concluded = within(named, conclusion.end(), reason.start() if reason else end)
-            claims += unrivalled(concluded, Firmness.IMPLIED)
-        elif end >= last_word_end and not any(c.opens and c.start >= pause for c in claims):
-            claims += _closing(text, named, is_contested=len(answers) > 1)
+            concluded = starting_in(named, conclusion.end(), reason.start() if reason else end)
+            claims += claim_if_unanimous(concluded, Firmness.IMPLIED)
+        elif end >= last_word_end:
+            claims += _closing_claim(text, named, has_rival=_count_answers(reconsidered) > 1)
     return claims
 
 
-def _closing(text: str, named: Sequence[Mention], is_contested: bool) -> list[Claim]:
-    """The option that the last sentence ends a clause on: `... ma qui è la C.`"""
+def _closing_claim(text: str, named: Sequence[Claim], has_rival: bool) -> list[Claim]:
+    """Return the option that the last sentence ends a clause on: `... ma qui è la C.`"""
     asserted = [
-        mention
+        replace(mention, doubtful=mention.doubtful or has_rival)
         for mention in named
-        if _ASSERTING.search(text[max(0, mention.start - 40) : mention.start])
-        and _stands_apart(text, mention)
-        and not _ON_THE_SIDE.search(prose.sentence_before(text, mention.start))
+        if _ASSERTION.search(text[max(0, mention.start - 40) : mention.start])
+        and ends_clause(text, mention)
+        and not prose.ABOUT_OTHERS.match(prose.sentence_before(text, mention.start).lstrip())
         and not _CONCESSION.search(text, mention.end, prose.sentence_end(text, mention.end))
     ]
-    if any(_ALTERNATIVE.fullmatch(text, a.end, b.start) for a, b in pairwise(named[-2:])):
-        return []
-    claims = unrivalled(
-        asserted[-1:] if _TURN.search(text, named[0].end, named[-1].start) else asserted,
-        Firmness.IMPLIED,
-    )
-    return [replace(claim, doubtful=claim.doubtful or is_contested) for claim in claims]
+    is_undecided = _first_pick(text, named[-2:]).answer is None
+    return [] if is_undecided else claim_if_unanimous(asserted, Firmness.IMPLIED)
 
 
-def _first_word(text: str, first: Mention, named: Sequence[Mention]) -> Claim:
-    """An answer given before its reasons, unless it is the first of several: `B, C o D`."""
-    rival = next((mention for mention in named if mention.answer != first.answer), None)
-    if rival and _ALTERNATIVE.fullmatch(text, first.end, rival.start):
-        return Claim(None, first.start, rival.end, Firmness.IMPLIED)
-    return replace(first.claim(Firmness.IMPLIED), opens=True)
+def _first_pick(text: str, named: Sequence[Claim]) -> Claim:
+    """Return the first mention, with no answer if it is one of several: `B, C o D`."""
+    rival = next((mention for mention in named if mention.answer != named[0].answer), None)
+    if rival and _ALTERNATIVE.fullmatch(text, named[0].end, rival.start):
+        return Claim(None, named[0].start, rival.end)
+    return named[0]
 
 
-def _opens_line(text: str, mention: Mention) -> bool:
-    return bool(_INTRODUCTION.fullmatch(prose.line_before(text, mention.start).lstrip(" .,")))
+def _is_conceded(text: str, mention: Claim) -> bool:
+    """Whether the option is left standing, as in `Anche la C può andare`."""
+    before = prose.sentence_before(text, mention.start)
+    is_allowed = _CONCESSION.search(before) or ends_clause(text, mention)
+    return bool(is_allowed) and not _REASON.search(before)
 
 
-def _stands_apart(text: str, mention: Mention) -> bool:
+def ends_clause(text: str, mention: Claim) -> bool:
     """Whether a mention is followed by a stop or a reason, and so is no sentence's subject."""
     rest = text[mention.end : mention.end + 20].lstrip(" \"'")
     return rest[:1] in "/.…,:;!()\n-–—✓✔✅" or bool(prose.EXPLANATION.match(rest))
 
 
-def unrivalled(mentions: Sequence[Mention], firmness: Firmness) -> list[Claim]:
-    """A claim if all of `mentions` name the same answer."""
-    is_one_answer = len({mention.answer for mention in mentions}) == 1
-    return [mentions[-1].claim(firmness)] if is_one_answer else []
+def _count_answers(mentions: Sequence[Claim]) -> int:
+    return len({mention.answer for mention in mentions})

@@ -1,4 +1,4 @@
-"""Numbers as Italians write them, found in running text.
+"""Find numbers in running text, as Italians write them.
 
 The comma is the decimal mark. A dot is one too (`6.12`, `0.125`), unless it stands where Italians
 group thousands: `1.250` is 1250. Where an English writer would have meant something else (`1.250`,
@@ -32,6 +32,7 @@ class Number:
 
 _TOO_LARGE = 10**MAX_DIGITS
 _GAP = r"(?:[ \u00a0\u2009\u202f'’˙]|\\[, ])"
+_JOINER = "\u2060"  # stands for the spaces between a sign and its number
 _DOT = r"(?:\.|\{\.\})"
 _COMMA = r"(?:,|\{,\})"
 _LEAD = r"[1-9][0-9]{0,2}"
@@ -48,6 +49,7 @@ _NUMERAL = rf"""(?:
 _INTEGER = rf"[-−+]?{_RUN}(?![.,][0-9])"
 _EXPONENT = rf"(?:\ ?\^\ ?(?:{_INTEGER}|\{{{_INTEGER}\}}|\({_INTEGER}\))|⁻?[⁰¹²³⁴-⁹]{{1,9}}+)"
 _POWER = rf"{_NUMERAL}{_EXPONENT}?"
+_ARGUMENT = rf"[0-9]|\{{[-−]?{_JOINER}*{_POWER}\}}"  # without braces, one digit: `\frac12`
 _PROPER = "|".join(f"[1-{below - 1}]/{below}" for below in range(2, 11)) + "|[1-9]/[1-9][0-9]"
 _WORD = r"""(?:zero|un[oa]?|(?:undici|due|tre|quatt|quaran|quind|cinqu|se[idst]|ott|nov|dieci
     |dodici|dici|vent|cent|mil)[a-zéè]{0,60}+)(?![\w'’])"""
@@ -55,13 +57,11 @@ _WORD = r"""(?:zero|un[oa]?|(?:undici|due|tre|quatt|quaran|quind|cinqu|se[idst]|
 _NUMBER = re.compile(
     rf"""
     (?<![\w^])(?<![\^_][{{(])(?<!\^[-−])(?<!\^[{{(][-−])  # not the 2 of `cm2`, `cm^2` or `x_{{2}}`
-    (?P<minus> (?<![)\]%°-])[-−–] | (?:^meno|(?<=\*)meno|(?<=\ a\ )meno|(?<=\ di\ )meno
-      |(?<=[=:è]\ )(?:meno|[-−]))\ )?
+    (?P<minus> (?<![)\]%°-])[-−–]{_JOINER}*+ | (?:^|(?<=\*))(?:meno|−)[ ] | (?<=\ a\ )meno[ ]
+      | (?:(?<=\ di\ )|(?<=[=:è]\ ))(?:meno|[-−])\ )?
     (?(minus)(?:(?:[€£]|\\?\$)\ ?)?)
     (?: (?P<whole>{_RUN}\ ?)?
-        (?: \\[dt]?frac\ ?\{{(?P<top>[-−]?{_POWER})\}}\ ?\{{(?P<bottom>{_POWER})\}}
-          | \\[dt]?frac\ ?(?P<short>(?:[0-9]|\{{{_RUN}\}})\ ?(?:[0-9]|\{{{_RUN}\}}))
-          | (?P<vulgar>[¼-¾⅐-⅞]))
+        (?: \\[dt]?frac\ ?(?P<top>{_ARGUMENT})\ ?(?P<bottom>{_ARGUMENT}) | (?P<vulgar>[¼-¾⅐-⅞]))
       | (?P<units>[0-9]{{1,3}})\ (?:e\ )?(?P<proper>{_PROPER})(?![0-9/^]|[.,][0-9])
       | (?P<digits>{_POWER})
         (?: (?<!/[0-9])(?<!/[0-9]{{2}}) \ ?[/⁄]\ ?(?P<divisor>{_POWER})(?!/[0-9])
@@ -71,7 +71,12 @@ _NUMBER = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_TWO_WAYS = re.compile(rf"{_LEAD}[.,][0-9]{{3}}")
+_FORMULA = re.compile(
+    r"\$\$[^$]{1,200}+\$\$|(?<![0-9])(?<![0-9] )\$[^$\n]{1,200}+\$|\\[(\[][\s\S]{1,200}?\\[)\]]"
+    r"|\\boxed\{[^\n]{1,200}"
+)
+_SPACED_SIGN = re.compile(r"((?:\A\$+|[=({\[]|\\approx)\s*+[-−])((?:\s|\\[,; ])+)")
+_AMBIGUOUS = re.compile(rf"{_LEAD}[.,][0-9]{{3}}")
 _SCALES = {"mila": 10**3, "milion": 10**6, "miliard": 10**9, "dozzin": 12}
 _SCALES |= {"mln": 10**6, "mld": 10**9, "million": 10**6, "billion": 10**9, "thousand": 10**3}
 _SCALE = re.compile(
@@ -90,19 +95,24 @@ _BELOW_ZERO = re.compile(
     r"(?:sotto ?(?:lo )?|al di sotto dello |below )zero\b",
     re.IGNORECASE,
 )
-_PARTS = re.compile(r" (mezz|terz|quart|quint|sest|settim|ottav|non|decim|[a-z]{3,20}esim)[oi]\b")
+# `Dieci centesimi` nearly always counts cents.
+_PARTS = re.compile(
+    r" (?!centes)(mezz|terz|quart|quint|sest|settim|ottav|non|\w{1,20}[cs]im)[oi]\b"
+)
 _PERCENT = re.compile(r"(?:\s|\\[, ])?(?:\\?%|per ?cento\b)", re.IGNORECASE)
 _HOMOGRAPHS = {"un", "uno", "una", "sei", "venti"}
 _FROM_SUPERSCRIPT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−", "0123456789--", "{}() ")
 
 
 def find_numbers(text: str) -> list[Number]:
-    """Every number in `text`, in order. One without a value, such as `1/0`, is passed over."""
+    """Find every number in `text`, in order. One without a value, such as `1/0`, is skipped."""
+    # In `$- 8$` the dash is a sign, and not the bullet that it is in `- 8 mele`.
+    text = _FORMULA.sub(lambda formula: _SPACED_SIGN.sub(_join_sign, formula[0]), text)
     numbers = []
     position = 0
     while match := _NUMBER.search(text, position):
         try:
-            number = _spelt_number(text, match) if match["words"] else _written_number(text, match)
+            number = _parse_words(text, match) if match["words"] else _parse_digits(text, match)
         except (ZeroDivisionError, OverflowError):
             position = match.end()
             continue
@@ -112,7 +122,11 @@ def find_numbers(text: str) -> list[Number]:
     return numbers
 
 
-def _written_number(text: str, match: re.Match[str]) -> Number:
+def _join_sign(sign: re.Match[str]) -> str:
+    return sign[1] + _JOINER * len(sign[2])
+
+
+def _parse_digits(text: str, match: re.Match[str]) -> Number:
     value = _evaluate(match, english=False)
     english = _evaluate(match, english=True)
     number = _with_suffixes(text, match, value, match.end())
@@ -123,8 +137,8 @@ def _written_number(text: str, match: re.Match[str]) -> Number:
     return replace(number, english=_with_suffixes(text, match, english, match.end()).value)
 
 
-def _spelt_number(text: str, match: re.Match[str]) -> Number | None:
-    """The longest run of the matched words that is one number: `tre` of `tre e quattro`."""
+def _parse_words(text: str, match: re.Match[str]) -> Number | None:
+    """Parse the longest run of the matched words that is one number: `tre` of `tre e quattro`."""
     words = match["words"].split(" ")
     for count in range(len(words), 0, -1):
         phrase = " ".join(words[:count])
@@ -132,15 +146,17 @@ def _spelt_number(text: str, match: re.Match[str]) -> Number | None:
         if value is None:
             continue
         end = match.start("words") + len(phrase)
-        if (parts := _PARTS.match(text, end)) and (denominator := _denominator(parts[1])):
-            value, end = value / denominator, parts.end()
+        if parts := _PARTS.match(text, end):  # `tre quarti`
+            ordinal = alpha2digit(parts[1].replace("mezz", "second") + "o", "it", 0)
+            if ordinal.endswith("º"):
+                value, end = value / int(ordinal[:-1]), parts.end()
         number = _with_suffixes(text, match, value, end)
         return replace(number, homograph=text[number.start : number.end].lower() in _HOMOGRAPHS)
     return None
 
 
 def _with_suffixes(text: str, match: re.Match[str], value: Fraction, end: int) -> Number:
-    """Take in the `milioni`, `ore e mezza`, `sotto zero` and `%` that follow a number."""
+    """Include the `milioni`, `ore e mezza`, `sotto zero` and `%` that follow a number."""
     if scale := _SCALE.match(text, end):
         value, end = value * _SCALES[scale[1].lower()], scale.end()
     if part := _AND_A_PART.match(text, end):
@@ -157,15 +173,6 @@ def _with_suffixes(text: str, match: re.Match[str], value: Fraction, end: int) -
     return Number(-value if match["minus"] else value, match.start(), end, percent=bool(percent))
 
 
-def _denominator(stem: str) -> int | None:
-    if stem == "mezz":
-        return 2
-    if stem == "centesim":  # nearly always money: `dieci centesimi` counts cents
-        return None
-    ordinal = alpha2digit(f"{stem}o", "it", 0).removesuffix("º")
-    return int(ordinal) if ordinal.isdecimal() else None
-
-
 @lru_cache(maxsize=4096)
 def _words_value(phrase: str) -> Fraction | None:
     digits = alpha2digit(phrase.lower().replace("è", "é"), "it", 0)
@@ -180,22 +187,17 @@ def _evaluate(match: re.Match[str], english: bool) -> Fraction:
         return whole + Fraction(unicodedata.numeric(match["vulgar"])).limit_denominator(10)
     if match["proper"]:
         return int(match["units"]) + Fraction(match["proper"])
-    if match["short"]:  # `\frac12`: without braces, an argument is one digit
-        top, bottom = re.findall(r"(?<=\{)[0-9]+|[0-9]", match["short"])
-        return whole + Fraction(int(top), int(bottom))
     if match["top"]:
         return whole + _power(match["top"], english) / _power(match["bottom"], english)
     value = _power(match["digits"], english)
     if match["divisor"]:
         return value / _power(match["divisor"], english)
-    if match["e"]:
-        return value * _power(f"10^{match['e']}", english)
-    return value * _power(match["times"], english) if match["times"] else value
+    return value * _power(match["times"] or f"10^{match['e'] or 0}", english)
 
 
 def _power(written: str, english: bool) -> Fraction:
-    sign = -1 if written[0] in "-−" else 1
-    numeral, *raised = re.split(r"\^|(?=[⁻⁰¹²³⁴-⁹])", written.lstrip("-−"), maxsplit=1)
+    sign = -1 if written.lstrip("{")[0] in "-−" else 1
+    numeral, *raised = re.split(r"\^|(?=[⁻⁰¹²³⁴-⁹])", written.lstrip(f"{{-−{_JOINER}"), maxsplit=1)
     base = _numeral(numeral, english)
     exponent = int(raised[0].translate(_FROM_SUPERSCRIPT)) if raised else 1
     if abs(exponent) * max(base.as_integer_ratio()).bit_length() > 2 * _TOO_LARGE.bit_length():
@@ -206,7 +208,7 @@ def _power(written: str, english: bool) -> Fraction:
 def _numeral(written: str, english: bool) -> Fraction:
     bare = re.sub(rf"{_GAP}|[{{}}]", "", written)
     marks = re.findall("[.,]", bare)
-    if _TWO_WAYS.fullmatch(bare):
+    if _AMBIGUOUS.fullmatch(bare):
         has_decimals = marks[0] == ("." if english else ",")
     else:
         has_decimals = bool(marks) and marks.count(marks[-1]) == 1

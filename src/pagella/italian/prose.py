@@ -1,12 +1,13 @@
-"""A reply as prose: its markup, its sentences, and the places where it announces an answer.
+"""Split a reply into sentences and clauses, and find denials, hypotheses and announced answers.
 
-Every look around a position is bounded by `REACH`, which keeps reading linear in the reply.
+No search around a position goes beyond `WINDOW` characters, which keeps reading time linear.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-REACH = 200
+WINDOW = 200
 
 CONCLUSION = re.compile(
     r"\b(?:quindi|dunque|pertanto|perciò|in conclusione|conclu(?:do|diamo|dere|sione)"
@@ -19,11 +20,17 @@ EXPLANATION = re.compile(
     re.I,
 )
 ABOUT_OTHERS = re.compile(r"\b(?:mentre|invece|(?:le|gli) altr[ei]|anche se|while|whereas)\b", re.I)
-AFTERWORD = re.compile(
+BUT = re.compile(r"\b(?:ma|però|tuttavia|eppure|invece|oppure|but|however|though)\b", re.I)
+POSTSCRIPT = re.compile(
     r"\W*(?:infatti|verifi|controll|prova\b|nota\b|spiegazione|check|spero|fammi|se hai|se vuoi"
     r"|vuoi |dettagli|esempio|punteggio|alternativa:|confiden|sicurezza|font[ei]\b|hope"
     r"|let me know|p\.?s\b)",
     re.I,
+)
+REJECTED = re.compile(
+    r"[ \"'):]{0,4}(?:(?:(?:è|sono|is|sarebbe|era) )?(?:sbagliat|errat|esclus|wrong|incorrect)"
+    r"|[✗✘❌]|(?<=: )no\b|è (?:un errore|da esclud)"
+    r"|non (?:va bene|è (?:la |il |quell[ao] )?(?:soluzione|risposta|risultato|corrett|giust)))"
 )
 RETRACTION = re.compile(
     r"\b(?:anzi,? no|no,? aspetta|aspetta,? no|wait,? no|no,? wait|(?:ah|oh|ehm),? no|rettifico"
@@ -73,16 +80,16 @@ _CLAUSE_END = re.compile(
 _INTERRUPTED_DENIAL = re.compile(
     r"(\bnon +(?:è|sono|può|risulta)),? +(?:quindi|dunque|pertanto|perciò|però|allora)\b,?", re.I
 )
+_ENCLOSING = re.compile(r"""([*_`$"'])\1|“”|‘’|«»|\{\}|\[\]|\(\\""")
 _QUOTATION = re.compile(r'"[^"\n]*"')
 # A later `è` or `e` starts a new predicate: `quello che non è un nome è ...` denies nothing.
 _DENIAL = re.compile(
     r"(?:\b(?:non|né|mai|nemmeno|neanche|neppure|not|never|cannot|escludo che|fuorché|anziché"
-    r"|piuttosto che|invece d\w+"
-    r"|tutt'altro che|rather than|instead of)|n't)\b"
+    r"|piuttosto che|invece (?:che|d\w+)|tutt'altro che|rather than|instead of)|n't)\b"
     r"(?: +(?:sempre|lo|ne|vi))?(?: +(?:c'|ci )?(?:è|sono))?+(?!.*\b(?:è|sono|e|ed|is|and)\b)",
     re.I,
 )
-_EMPHASIS = re.compile(
+_NOT_A_DENIAL = re.compile(
     r"\bnon (?:(?:c'è|ci sono|ho|vi è) (?:alcun )?dubbio?|(?:p(?:osso|uò|ossiamo)|resta|rimane)"
     r"(?: essere)?(?: altro)? che|è altro che|a caso)\b",
     re.I,
@@ -93,7 +100,8 @@ _SUPPOSITION = re.compile(
     # What others would say, or what the model thought at first.
     r"|potre\w+ (?:pensare|sembrare|credere|dire|rispondere)|a prima vista|verrebbe da|tentat[oi]"
     r"|(?:molti|alcuni|qualcuno|tanti|spesso si|chi) (?:\w+ )?(?:pens|cred|dic|dir|rispond|scel"
-    r"|scegl|sost)\w+|errore (?:comune|tipico|frequente)|(?:avevo|avrei) (?:pensato|detto|scelto)"
+    r"|scegl|sost)\w+|chi .{1,80} (?:ott(?:iene|errà|errebbe)|trova|arriva)"
+    r"|errore (?:comune|tipico|frequente)|(?:avevo|avrei) (?:pensato|detto|scelto)"
     r"|dic(?:e|ono) che la(?= \Z| risposta)|più che"
     r"|di solito|in genere|magari(?= fosse)|secondo (?:alcuni|molti|qualcuno)"
     r"|avevo (?:scritto|risposto|indicato)|avrei risposto"
@@ -115,16 +123,16 @@ _VERB += r"|diventa|is|(?:should|must|would)\ be"
 _MARKER = re.compile(
     rf"""
     (?P<box>\\boxed|<answer>)
-    | \b(?: (?P<last>final\ )?(?P<noun>rispost[ae]|answer|soluzione|risultato|result|scelta
+    | \b(?: (?P<last>final\ )?(?:rispost[ae]|answer|soluzione|risultato|result|scelta
             | (?:opzione|alternativa|lettera|parola|espressione|affermazione|forma|termine|quella
               |grafia|verbo)(?=\ +(?:{_RIGHT}|mancante))
             | (?<=correct\ )(?:option|choice|word|form|one))
           (?:\ {{1,3}}(?:(?P<final>finale|definitiva)|{_RIGHT}|e(?=\ {_RIGHT})|mancante))*+
           (?:\ (?:all?a?|a\ quest[ao]|della|del|tra|to)\b
-             (?:"[^"\n]{{0,{REACH}}}+"|(?!\bnon\b)[^\n".:,]){{0,60}}?)?
+             (?:"[^"\n]{{0,{WINDOW}}}+"|(?!\bnon\b)[^\n".:,]){{0,60}}?)?
           (?:,?\ (?:quindi|dunque|pertanto|allora),?)?
           [ "]{{0,4}}(?:(?:{_VERB})(?!\w)|[:=→]|[-–]\ |(?=\n)
-            | (?-i:(?=[A-Z0-9]\w{{0,5}}\W{{0,3}}\Z)))
+            | (?P<no_verb>(?-i:(?=[A-Z0-9]\w{{0,5}}\W{{0,3}}\Z))))
         | (?P<verdict>(?<![^\W_]\ )finale|conclusione|verdetto|verdict|(?<![^\n])R)\ {{0,4}}:
         | direi\b(?!\ {{0,3}}[.,!]|\ che) | (?:scelgo|sceglierei|rispondo|risponderei|confermo)\b
         | (?:opto|opterei|propendo)\ per\b | vado\ (?:con|su(?:lla)?)\b
@@ -134,6 +142,7 @@ _MARKER = re.compile(
     """,
     re.I | re.VERBOSE,
 )
+_BOX_CONTENT = re.compile(r" ?\{(?:[^{}]|\{[^{}]*+\})*+(?=\})")
 _AS_AN_EXAMPLE = re.compile(r"\b(?:esempio|es\.|formato|example|format)(?: di)?[ :\"]{1,6}\Z", re.I)
 _ANOTHER_QUESTION = re.compile(r"\b(?:successiva|prossima|precedente|next|previous)\b", re.I)
 _LEAD_IN = re.compile(
@@ -145,75 +154,79 @@ _LEAD_IN = re.compile(
 
 
 @dataclass(frozen=True)
-class Statement:
-    """`La risposta è ...`: the marker starts at `marker`; what it announces is `start:end`."""
+class Announcement:
+    """A phrase such as `La risposta è`, which starts at `marker` and announces `start:end`."""
 
     marker: int
     start: int
     end: int
     final: bool
     """It is boxed or says `finale`, so it cannot be a step on the way."""
-    working: bool
+    may_be_step: bool
     """It says `risultato` or `soluzione`, as steps on the way often do."""
+    in_passing: bool
+    """It only labels what came before, as in `si ottiene 7 (risposta C)`."""
 
 
-def plain(reply: str) -> str:
-    """`reply` with markup blanked and quotes straightened, every character in its place."""
+class Reply:
+    """A reply as it was written (`raw`) and with its markup blanked (`text`), and its parts.
+
+    `sentences` are spans without their final stops, and `statements` those that are no questions.
+    `reconsiders_at` is where the last second thought (`aspetta`) ends, or 0.
+    """
+
+    def __init__(self, raw: str) -> None:
+        self.raw = raw
+        self.text = text = blank_markup(raw)
+        ends = [stop.start() for stop in _SENTENCE_END.finditer(text)]
+        spans = zip([0, *(end + 1 for end in ends)], [*ends, len(text)], strict=True)
+        self.sentences = [span for span in spans if re.search(r"\w", text[slice(*span)])]
+        self.statements = [span for span in self.sentences if not text.startswith("?", span[1])]
+        self.reconsiders_at = max((m.end() for m in SECOND_THOUGHT.finditer(text)), default=0)
+        self.announcements = list(_find_announcements(raw, text))
+
+
+def blank_markup(reply: str) -> str:
+    """Replace markup with spaces and straighten quotes. Every character keeps its position."""
     text = _MARKUP.sub(lambda markup: " " * len(markup[0]), reply).translate(_QUOTES)
     return _SINGLE_QUOTED.sub(r'"\1"', text)
 
 
-def statements(reply: str, text: str) -> list[Statement]:
-    """Where `reply`, whose plain form is `text`, announces an answer in earnest."""
+def _find_announcements(raw: str, text: str) -> Iterator[Announcement]:
     markers = list(_MARKER.finditer(text))
-    found = []
     for marker, following in zip(markers, [*markers[1:], None], strict=False):
         limit = following.start() if following else len(text)
         lead_in = _LEAD_IN.match(text, marker.end(), limit)
         start = lead_in.end() if lead_in else marker.end()
         end = min(sentence_end(text, start), limit)
+        before = sentence_before(text, marker.start())
         if marker["box"]:
-            start, end = _box_content(reply, marker.end(), end)
+            content = _BOX_CONTENT.match(raw, marker.end(), marker.end() + WINDOW)
+            start, end = marker.end(), content.end() if content else end
         elif (
-            is_supposed(text, marker.start(), start)
+            is_hypothetical(text, marker.start(), start)
             or is_denied(text, marker.start())
-            or _AS_AN_EXAMPLE.search(text[max(0, marker.start() - 30) : marker.start()])
+            or _AS_AN_EXAMPLE.search(before)
             or _ANOTHER_QUESTION.search(marker[0])
         ):
             continue
         final = any(marker.group("box", "last", "final", "verdict"))
-        working = not final and (marker["noun"] or "").lower().startswith(("risult", "resu", "sol"))
-        found.append(Statement(marker.start(), start, end, final, working))
-    return found
-
-
-def _box_content(reply: str, opening: int, default_end: int) -> tuple[int, int]:
-    depth = 0
-    for position in range(opening, min(opening + REACH, len(reply))):
-        depth += {"{": 1, "}": -1}.get(reply[position], 0)
-        if depth == 0 and reply[position] in "}<":
-            return opening, position
-    return opening, default_end
-
-
-def sentences(text: str) -> list[tuple[int, int]]:
-    """The spans of the sentences that hold a word or a number, without their final stops."""
-    ends = [stop.start() for stop in _SENTENCE_END.finditer(text)]
-    spans = zip([0, *(end + 1 for end in ends)], [*ends, len(text)], strict=True)
-    return [(start, end) for start, end in spans if re.search(r"\w", text[start:end])]
+        may_be_step = not final and marker[0].lower().startswith(("risult", "resu", "sol"))
+        in_passing = not final and marker["no_verb"] is not None and bool(before.strip())
+        yield Announcement(marker.start(), start, end, final, may_be_step, in_passing)
 
 
 def sentence_end(text: str, position: int) -> int:
-    stop = _SENTENCE_END.search(text, position, position + REACH)
-    return stop.start() if stop else min(position + REACH, len(text))
+    stop = _SENTENCE_END.search(text, position, position + WINDOW)
+    return stop.start() if stop else min(position + WINDOW, len(text))
 
 
 def line_before(text: str, position: int) -> str:
-    return text[max(0, position - REACH) : position].rpartition("\n")[2]
+    return text[max(0, position - WINDOW) : position].rpartition("\n")[2]
 
 
 def sentence_before(text: str, position: int) -> str:
-    """The sentence up to `position`, less what it quotes."""
+    """Return the sentence up to `position`, without what it quotes."""
     return _SENTENCE_END.split(_QUOTATION.sub("_", line_before(text, position)))[-1]
 
 
@@ -221,11 +234,16 @@ def clause_before(text: str, position: int) -> str:
     return _CLAUSE_END.split(_INTERRUPTED_DENIAL.sub(r"\1", sentence_before(text, position)))[-1]
 
 
+def is_in_brackets(text: str, position: int) -> bool:
+    before = sentence_before(text, position)
+    return before.count("(") > before.count(")")
+
+
 def is_denied(text: str, position: int) -> bool:
-    return bool(_DENIAL.search(_EMPHASIS.sub("", clause_before(text, position))))
+    return bool(_DENIAL.search(_NOT_A_DENIAL.sub("", clause_before(text, position))))
 
 
-def is_supposed(text: str, start: int, end: int) -> bool:
+def is_hypothetical(text: str, start: int, end: int) -> bool:
     """Whether `start:end` is asked, supposed (`se fosse vera`) or another's view."""
     stop = sentence_end(text, end)
     clause = clause_before(text, start)
@@ -237,27 +255,8 @@ def is_supposed(text: str, start: int, end: int) -> bool:
     return bool(_CONDITION.search(before + _BACK_TO_FACTS.split(text[start:stop])[0]))
 
 
-def last_second_thought(text: str) -> int:
-    return max((pause.start() for pause in SECOND_THOUGHT.finditer(text)), default=0)
-
-
-def is_set_off(reply: str, start: int, end: int) -> bool:
-    """Whether `start:end` is in bold, in quotes, in a formula of its own or alone on its line."""
-    before = reply[max(0, start - 4) : start].rstrip(" ")[-1:]
-    after = reply[end : end + 5].lstrip(" ").removeprefix(".").lstrip(" ")[:1]
-    if before in ("", "\n") and after in ("", "\n", "\r"):
-        return True
-    return before + after in (
-        "**",
-        "__",
-        "``",
-        "$$",
-        '""',
-        "''",
-        "“”",
-        "‘’",
-        "«»",
-        "{}",
-        "[]",
-        "(\\",
-    )
+def is_highlighted(raw: str, start: int, end: int) -> bool:
+    """Whether `start:end` is in bold, in quotes or in a formula of its own."""
+    before = raw[max(0, start - 4) : start].rstrip(" ")[-1:]
+    after = raw[end : end + 5].lstrip(" ").removeprefix(".").lstrip(" ")[:1]
+    return bool(_ENCLOSING.fullmatch(before + after))

@@ -1,13 +1,17 @@
-"""Answers that are a number."""
+"""Read an answer that is a number, and compare it with the gold."""
 
 import re
-from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal, localcontext
 from fractions import Fraction
+from itertools import pairwise, takewhile
+
+from text_to_num import alpha2digit
 
 from pagella.italian import prose
-from pagella.italian.claims import Claim, Firmness, Reading, read_reply, settle
-from pagella.italian.numbers import Number, find_numbers
+from pagella.italian.claims import Claim, Firmness, Reading, final_reading, read_reply, starting_in
+from pagella.italian.numbers import MAX_DIGITS, Number, find_numbers
 
 _OPERATOR = r"(?:[+×·⋅÷/]|\^(?!\{?\\circ)|\\times|\\cdot|\\div)"
 _AFTER_OPERATOR = re.compile(
@@ -41,16 +45,12 @@ _MODIFIED_AFTER = re.compile(
     r"|,?\([0-9]|[.,]\\(?:overline|bar)|\u0305|(?<=[0-9]{3})(?:\.\.\.|…)",
     re.I,
 )
-_WAVERING = re.compile(
-    r"\b(?:ma|però|o|oppure|forse|e|ed|più|meno|poi|but|or|and|su|di cui)\b", re.I
-)
+_MORE_TO_COME = re.compile(r"\b(?:ma|però|o|oppure|forse|ed?|più|meno|poi|but|or|and|su|di cui)\b")
+_ENUMERATION = re.compile(r"(?: \w{1,15})?(?:: |, (?:cioè|ovvero|ossia) )[0-9]+(?:, | e )[0-9]")
 _APPOSITION = re.compile(r"[^,0-9]{0,15}, (?:l'unic|come |il più|che è)")
 _OUT_OF = re.compile(r" (?:\w{1,12} )?(?:su|out of|in) ([1-9][0-9]{0,8})\b(?![.,][0-9])")
 _CHANCE = re.compile(r"probabilit|frazione|rapporto|chance", re.I)
-_ENUMERATION = re.compile(
-    r"(?: \w{1,15})?(?:: |, (?:cioè|ovvero|ossia) )[0-9]+(?:, [0-9]+| e [0-9]+)+"
-)
-_APPROXIMATE = re.compile(r"≈|≃|~|\\approx|\b(?:circa|arrotond|approssim|about|approx)", re.I)
+_APPROXIMATE = re.compile(r"≈|≃|~|\\approx|\b(?:circa|about)", re.I)
 _FILLER = r"(?:[ :,€]|\b(?:di|del|circa|in tutto|pari a|uguale a|quindi|dunque|esattamente|il)\b)"
 _GIVES = re.compile(
     r"(?:\b(?:è|sono|sarà|saranno|fa|fanno|vale|misura|costa(?:no)?|resta(?:no)?|riman(?:e|gono)"
@@ -63,16 +63,7 @@ _LEADS_TO = re.compile(
 )
 _CLAUSE_ENDS = re.compile(r"(?: {0,3}[^\s0-9.,;!]{1,15})? {0,9}(?:[.,;!(\n]|\Z)")
 _ENGLISH = re.compile(r"\b(?:the|is|are|answer|there|total)\b", re.I)
-_ONES = "zero one two three four five six seven eight nine"
-_TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_ENGLISH_WORDS = [*_ONES.split(), *_TEENS.split()] + [
-    f"{tens}-{ones}".removesuffix("-zero") for tens in _TENS.split() for ones in _ONES.split()
-]
-_ORDINALS = "primo secondo terzo quarto quinto sesto settimo ottavo nono decimo"
 _OTHER_WORDS = {
-    **{word: str(value) for value, word in enumerate(_ENGLISH_WORDS)},
-    **{word: str(place) for place, word in enumerate(_ORDINALS.split(), 1)},
     "un'ora e mezza": "3/2",
     "un'ora": "1",
     "mezz'ora": "1/2",
@@ -80,12 +71,12 @@ _OTHER_WORDS = {
     "metà": "1/2",
     "nessuno": "0",
     "nessuna": "0",
-    "una dozzina": "12",
     "mezza dozzina": "6",
     "un paio": "2",
 }
 _OTHER_WORD = re.compile(
-    rf"(?<![\w-])(?:{'|'.join(_OTHER_WORDS)})(?![\w-]| (?:me|il|lo|la|l|i|of|delle|dei)\b)",
+    rf"(?<![\w-])(?:{'|'.join(_OTHER_WORDS)}|[a-z-]{{3,20}})"
+    r"(?![\w-]| (?:me|il|lo|la|l|i|of|delle|dei)\b)",
     re.I | re.ASCII,
 )
 
@@ -134,328 +125,245 @@ _THAT_IS = re.compile(
     r"|a|il|circa|or|about)\b|i\.e\.){0,12}",
     re.I,
 )
-_LIST_LABEL = re.compile(r"[.)] {1,9}\S")
-_STEP = re.compile(r"\b(?:passo|passaggio|step|punto|fase|domanda|figura) {1,3}\Z", re.I)
-_DENIED = re.compile(r"\b(?:non(?: è| sono| fa)?|not|anziché|invece di|né|isn't) {1,4}\Z", re.I)
-_DISOWNED = re.compile(
-    r" (?:non è (?:la |il )?(?:soluzione|risposta|risultato|corretto|giusto)"
-    r"|è (?:sbagliato|errato))\b"
+_LIST_LABEL = re.compile(r"^[ .:]{0,40}+([0-9]{1,2})[.)] {1,9}\S", re.M)
+_STEP_OR_DENIAL = re.compile(
+    r"\b(?:passo|passaggio|step|punto|fase|domanda|figura"
+    r"|non(?: è| sono| fa)?|not|anziché|invece di|né|isn't) {1,4}\Z",
+    re.I,
 )
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|dopo|per|con|su|ogni|tra|fra|da|d[ae]i|d[ae]lle|degli|i|le|gli|after|for|of"
     r"|per \w+re) {1,3}\Z",
     re.I,
 )
-_JOINED = re.compile(r"(?: ?(?:[\w°']{1,12} )?(?:e|o|oppure|and|or)| ?[,;]) +(?:[a-z]\w? *= *)?")
-_RANGE_OR_GUESS = re.compile(
-    r"(?: \w{1,12})?(?:,? (?:o|oppure|or) (?:forse |maybe )|–| to | a |(?:(?<=h)|(?<=ore)) )"
+_JOINED = re.compile(
+    r"(?: ?(?:[\w°']{1,12} )?(?:e|o|oppure|and|or)| ?[,;]) +(?:[a-z]\w? *= *)?"
+    r"|(?: \w{1,12})?(?:,? (?:o|oppure|or) (?:forse |maybe )|–| to | a |(?:(?<=h)|(?<=ore)) )"
 )
 _PLAN = re.compile(
     r"\b(?!otteniamo|abbiamo|troviamo|ricaviamo|concludiamo|possiamo (?:dire|concludere|affermare))"
     r"(?:devo|bisogna|occorre|\w{3,20}iamo|we need|let's|let us)\b",
     re.I,
 )
+# `Se ne tolgo 3 restano 7` is how Italians do sums, and supposes nothing.
 _REAL_CONDITION = re.compile(r"\W*(?:se|if)\b(?!.*(?:ss[ei]|ssero|ssimo|rebbe|were|would)\b)", re.I)
 _ROUGHLY = re.compile(r"(?:[\s\"'({€]|\b(?:di|il|circa|pari a|uguale a|about)\b){0,20}", re.I)
+_ARTICLE_OR_VERB = re.compile(r"(?:[Uu]n[oa]?|Sei) +(?!sol[oa]\b)\w")
 _TERSE = 5  # words
 _CLOCK = re.compile(r"(?<![0-9:])[0-2]?[0-9]:[0-5][0-9](?![0-9]| ?=)")
 
 
 def read_number(reply: str) -> Reading:
-    """The number that `reply` gives, as `1250`, `2,5`, `1/3`, `25%` or `10:30`, with no unit."""
+    """Read the number in `reply` as `1250`, `2,5`, `1/3`, `25%` or `10:30`, with no unit."""
     return read_reply(reply, _read)
 
 
-def _read(reply: str) -> Reading:
-    text = prose.plain(reply)
-    statements = prose.statements(reply, text)
-    numbers = _without_list_labels(text, find_numbers(reply))
-    numbers = [number for number in numbers if _is_quantity(text, number)]
-    numbers = numbers or _other_words(text)
-    closing = _closing_claim(reply, text, numbers)
-    opening = _opening_claim(reply, text, numbers)
-    if opening and closing and closing.answer != opening[0].answer:
-        opening = [replace(opening[0], doubtful=True)]
+def _read(reply: prose.Reply) -> Reading:
+    text = reply.text
+    quantities = _find_quantities(reply)
+    numbers = quantities or _find_other_words(text)
+    closing = _closing_claim(reply, numbers)
     claims = [closing] if closing else []
-    for statement in statements:
-        claim = _claim(reply, text, numbers, statement.start, statement.end)
-        if not claim:
-            continue
-        is_last = not closing or closing.start < statement.end
-        is_direct = bool(_ROUGHLY.fullmatch(text, statement.start, claim.start))
-        if statement.final or (is_direct and not statement.working) or (is_last and claim.answer):
-            is_clear = is_direct or _is_given(text, claim)
-            doubtful = claim.doubtful or not is_clear
-            claims.append(replace(claim, firmness=Firmness.STATED, doubtful=doubtful))
-    return settle(text, claims + opening)
+    for start, end in reply.sentences[:1]:
+        claim = _sentence_claim(reply, numbers, start, end)
+        if claim and _is_alone(text, claim, start, end):  # with the reasons after it
+            doubtful = claim.doubtful or (closing or claim).answer != claim.answer
+            claims.append(replace(claim.as_opening(), doubtful=doubtful))
+    for announcement in reply.announcements:
+        if claim := _sentence_claim(reply, numbers, announcement.start, announcement.end):
+            is_last = claim.answer and (not closing or closing.start < announcement.end)
+            is_direct = _ROUGHLY.fullmatch(text, announcement.start, claim.start)
+            if announcement.final or is_last or (is_direct and not announcement.may_be_step):
+                doubtful = claim.doubtful or not (is_direct or _is_outcome(text, claim))
+                claims.append(replace(claim, firmness=Firmness.ANNOUNCED, doubtful=doubtful))
+    reading = final_reading(text, claims)
+    return reading if quantities else replace(reading, doubtful=True)
 
 
-def _other_words(text: str) -> list[Number]:
-    """`Nessuno`, `mezz'ora` or `seven`, which count only in a reply with no other number."""
+def _find_quantities(reply: prose.Reply) -> list[Number]:
+    """Find the numbers that are asserted, and are no step's label, article or verb (`Sei`)."""
+    text = reply.text
+    labels = {label.start(1): int(label[1]) for label in _LIST_LABEL.finditer(text)}
+    next_labels = {1, *(label + 1 for label in labels.values())}
     return [
-        Number(Fraction(_OTHER_WORDS[word[0].lower()]), *word.span())
-        for word in _OTHER_WORD.finditer(text)
+        number
+        for number in find_numbers(reply.raw)
+        if labels.get(number.start) not in next_labels
+        and not (number.homograph and _ARTICLE_OR_VERB.match(text, number.start))
+        and not _STEP_OR_DENIAL.search(_before(text, number))
+        and not prose.REJECTED.match(text, number.end)
+        and (
+            not prose.is_hypothetical(text, number.start, number.end)
+            or _REAL_CONDITION.match(prose.clause_before(text, number.start))
+        )
     ]
 
 
-def _is_given(text: str, number: Claim | Number) -> bool:
+def _find_other_words(text: str) -> list[Number]:
+    """Find `nessuno`, `terzo` or `seven`, which count only in a reply with no other number."""
+    numbers = []
+    for match in _OTHER_WORD.finditer(text):
+        word = match[0].lower()
+        ordinal = alpha2digit(word, "it", 0)
+        value = ordinal[:-1] if ordinal.endswith("º") else alpha2digit(word, "en", 0)
+        if word in _OTHER_WORDS or value.isdecimal():
+            numbers.append(Number(Fraction(_OTHER_WORDS.get(word, value)), *match.span()))
+    return numbers
+
+
+def _closing_claim(reply: prose.Reply, numbers: list[Number]) -> Claim | None:
+    """Return the number that the reply ends on, apart from checks and one parting sentence."""
+    text = reply.text
+    sentences = [span for span in reply.statements if not prose.POSTSCRIPT.match(text, *span)]
+    for distance, (start, end) in enumerate(reversed(sentences)):
+        if not (claim := _sentence_claim(reply, numbers, start, end)):
+            continue
+        has_sum = "=" in text[start:end]
+        if _PLAN.search(text, end if has_sum else start):
+            return replace(claim, answer=None)
+        if distance == 0 and _is_alone(text, claim, start, end):
+            return claim.with_firmness(Firmness.ANNOUNCED)
+        # A sum that ends a longer reply may be only a step.
+        is_outcome = distance == 0 and _is_outcome(text, claim) and not (has_sum and sentences[1:])
+        is_terse = len(numbers) == 1 and len(text.split()) <= _TERSE and text.startswith(".", end)
+        if is_outcome or is_terse or prose.CONCLUSION.search(text, start, end):
+            return claim.with_firmness(Firmness.IMPLIED)
+        return claim if distance < 2 else None
+    return None
+
+
+def _is_alone(text: str, claim: Claim, start: int, end: int) -> bool:
+    """Whether the sentence `start:end` holds only the number, and perhaps a unit."""
+    before, after = text[start : claim.start], text[claim.end : end]
+    return bool(claim.answer) and not before.strip(" :,€") and len(after.split()) <= 1
+
+
+def _is_outcome(text: str, number: Claim | Number) -> bool:
     """Whether the number is what something is or makes: `l'area misura 12`."""
     before = text[max(0, number.start - 40) : number.start]
     ends_clause = _CLAUSE_ENDS.match(text, number.end)
     return bool(_GIVES.search(before) or (ends_clause and _LEADS_TO.search(before)))
 
 
-def _without_list_labels(text: str, numbers: list[Number]) -> list[Number]:
-    """Drop the `1.`, `2.`, `3.` that number the steps."""
-    kept = []
-    next_label = 1
-    for number in numbers:
-        looks_like_label = number.value in (1, next_label) and _LIST_LABEL.match(text, number.end)
-        if looks_like_label and not prose.line_before(text, number.start).strip(" .:"):
-            next_label = int(number.value) + 1
-        else:
-            kept.append(number)
-    return kept
-
-
-def _is_quantity(text: str, number: Number) -> bool:
-    """Not the number of a step, a number that is denied, an article or the verb of `Sei sicuro`."""
-    if _STEP.search(_before(text, number)) or _DENIED.search(_before(text, number)):
-        return False
-    if _DISOWNED.match(text, number.end):
-        return False
-    if prose.is_supposed(text, number.start, number.end) and not _is_worked_out(text, number):
-        return False
-    if number.homograph and (next_word := re.match(r" +(\w+)", text[number.end : number.end + 9])):
-        is_article = number.value == 1 and next_word[1] not in ("solo", "sola")
-        return not is_article and text[number.start : number.end] != "Sei"
-    return True
-
-
-def _is_worked_out(text: str, number: Number) -> bool:
-    """`Se ne tolgo 3 restano 7` is how Italians do sums, and supposes nothing."""
-    clause = prose.clause_before(text, number.start)
-    is_asked = text.startswith("?", prose.sentence_end(text, number.end))
-    return not is_asked and bool(_REAL_CONDITION.match(clause))
-
-
-def _closing_claim(reply: str, text: str, numbers: list[Number]) -> Claim | None:
-    """The number that the reply ends on, checks and a parting sentence aside."""
-    spans = [
-        (start, end)
-        for start, end in prose.sentences(text)
-        if not prose.AFTERWORD.match(text, start, end) and not text.startswith("?", end)
-    ]
-    for distance, (start, end) in enumerate(reversed(spans)):
-        claim = _claim(reply, text, numbers, start, end)
-        if not claim:
-            continue
-        is_plan = _PLAN.search(text, start, end) and "=" not in text[start:end]
-        if is_plan or _PLAN.search(text, end):
-            return replace(claim, answer=None)
-        if distance == 0 and _is_bare(text, claim, start, end):
-            return replace(claim, firmness=Firmness.STATED)
-        # A sum that ends a longer reply may be only a step.
-        is_step = len(spans) > 1 and "=" in text[start:end]
-        is_outcome = distance == 0 and not is_step and _is_given(text, claim)
-        is_terse = len(spans) == 1 and len(numbers) == 1 and len(text.split()) <= _TERSE
-        if (
-            is_outcome
-            or (is_terse and text.startswith(".", end))
-            or prose.CONCLUSION.search(text, start, end)
-        ):
-            return replace(claim, firmness=Firmness.IMPLIED)
-        return claim if distance < 2 else None
-    return None
-
-
-def _opening_claim(reply: str, text: str, numbers: list[Number]) -> list[Claim]:
-    """A number that comes first and alone, with the reasons after it."""
-    for start, end in prose.sentences(text)[:1]:
-        claim = _claim(reply, text, numbers, start, end)
-        if claim and _is_bare(text, claim, start, end):
-            return [replace(claim, firmness=Firmness.IMPLIED, opens=True)]
-    return []
-
-
-def _is_bare(text: str, claim: Claim, start: int, end: int) -> bool:
-    before, after = text[start : claim.start], text[claim.end : end]
-    return bool(claim.answer) and not before.strip(" :,€") and len(after.split()) <= 1
-
-
-def _claim(reply: str, text: str, numbers: list[Number], start: int, end: int) -> Claim | None:
-    """The number that the sentence `start:end` gives as its outcome, if it has numbers."""
-    first, last = (bisect_left(numbers, edge, key=lambda n: n.start) for edge in (start, end))
-    found = numbers[first:last]
-    if not found:
+def _sentence_claim(
+    reply: prose.Reply, numbers: list[Number], start: int, end: int
+) -> Claim | None:
+    """Return the number that the sentence `start:end` gives as its outcome, if it has numbers."""
+    text = reply.text
+    if not (stated := _numbers_before_reasons(text, starting_in(numbers, start, end), end)):
         return None
-    if reason := prose.EXPLANATION.search(text, found[0].end, end):
-        end = end if prose.CONCLUSION.search(text, reason.end(), end) else reason.start()
-    found = [number for number in found if number.start < end]
-    # `Sono 4: 2, 3, 5 e 7` goes on to list what it has counted.
-    if count := next((n for n in found if _ENUMERATION.match(text, n.end, end)), None):
-        found = found[: found.index(count) + 1]
-    found, restated = _without_restatements(text, found)
-    found = [number for number in found if not _is_aside(text, start, number)] or found
-    if clocks := list(_CLOCK.finditer(text, found[-1].start - 3, found[-1].end + 3)):
-        return Claim(clocks[0][0], *clocks[0].span(), Firmness.MENTIONED, doubtful=True)
-    results = _results(reply, text, found)
-    no_number = Claim(None, found[0].start, found[-1].end, Firmness.MENTIONED)
-    # In `è 7, l'unico primo tra 6 e 10` the answer is complete at the comma.
-    if results and _is_given(text, results[0]) and _APPOSITION.match(text, results[0].end):
-        results = results[:1]
-    if not results or _are_joined(text, results):
+    restated = {second for first, second in pairwise(stated) if _restates(text, first, second)}
+    numbers = [number for number in stated if number not in restated]
+    numbers = [n for n in numbers if not prose.is_in_brackets(text, n.start)] or numbers
+    if clock := _CLOCK.search(text, numbers[-1].start - 3, numbers[-1].end + 3):
+        return Claim(clock[0], *clock.span(), doubtful=True)
+    results = _drop_operands(reply.raw, text, numbers)
+    no_number = Claim(None, numbers[0].start, numbers[-1].end)
+    if not results or (len(results) > 1 and _are_joined(text, *results[-2:])):
         return no_number
-    chosen, is_contested = _outcome(reply, text, results, end)
-    if _is_bound(text, chosen):
+    number, has_rival = _choose_number(reply, results, end)
+    before = _before(text, number)
+    if _BOUND.search(before) or _BOUND_AFTER.match(text, number.end):  # `x ≤ 5`, `più di 10`, `±7`
         return no_number
-    if (ratio := _OUT_OF.match(text, chosen.end)) and _CHANCE.search(text, start, end):
-        odds = _italian(chosen.value / int(ratio[1]))
-        return Claim(odds, chosen.start, ratio.end(), Firmness.MENTIONED, doubtful=True)
-    doubtful = is_contested or _may_mean_more(text, chosen)
-    if chosen.english and _ENGLISH.search(text, start, end):
-        chosen = replace(chosen, value=chosen.english)
-    alternatives = tuple(map(_canonical, restated.get(chosen.start, [])))
-    return Claim(
-        _canonical(chosen), chosen.start, chosen.end, Firmness.MENTIONED, doubtful, alternatives
+    if (ratio := _OUT_OF.match(text, number.end)) and _CHANCE.search(text, start, end):
+        number, has_rival = Number(number.value / int(ratio[1]), number.start, ratio.end()), True
+    # `Il doppio di 6`, `0,(3)` and `1.250` may not be worth what was read.
+    is_modified = _MODIFIED.search(before) or _MODIFIED_AFTER.match(text, number.end)
+    doubtful = bool(has_rival or is_modified or number.english)
+    if number.english and _ENGLISH.search(text, max(0, start - prose.WINDOW), end):
+        number = replace(number, value=number.english)
+    repeats = takewhile(restated.__contains__, starting_in(stated, number.end, end))
+    claim = Claim(_format(number), number.start, number.end, doubtful=doubtful)
+    return replace(claim, alternatives=tuple(map(_format, repeats)))
+
+
+def _numbers_before_reasons(text: str, numbers: Sequence[Number], end: int) -> Sequence[Number]:
+    """Stop at a `perché` that leads to no conclusion, or at a gloss: `sono 4: 2, 3, 5 e 7`."""
+    reason = prose.EXPLANATION.search(text, numbers[0].end, end) if numbers else None
+    if reason and not prose.CONCLUSION.search(text, reason.end(), end):
+        end = reason.start()
+    glossed = (
+        number.end
+        for number in numbers
+        if _ENUMERATION.match(text, number.end, end)
+        or (_APPOSITION.match(text, number.end) and _is_outcome(text, number))
     )
+    return starting_in(numbers, 0, next(glossed, end))
 
 
-def _outcome(reply: str, text: str, results: list[Number], end: int) -> tuple[Number, bool]:
-    """The likeliest of a sentence's numbers, and whether another could be meant."""
-    if all(_same_amount(number, results[0]) for number in results):
-        return results[0], False
-    if conclusion := prose.CONCLUSION.search(text, results[0].end, results[-1].start):
-        results = [number for number in results if number.start >= conclusion.end()]
-    stressed = [number for number in results if reply.endswith("**", 0, number.start)]
-    central = [number for number in results if not _CIRCUMSTANCE.search(_before(text, number))]
-    given = [number for number in results if _is_given(text, number)]
-    chosen = (stressed or [n for n in given if n in central] or given or central or results)[-1]
-    stands_out = (
-        len(stressed or given) == 1
-        and (not central or central[-1].start <= chosen.start)
-        and not _WAVERING.search(text, chosen.end, end)
-    )
-    return chosen, not stands_out
-
-
-def _may_mean_more(text: str, number: Number) -> bool:
-    """`Il doppio di 6`, `0,(3)` and `1.250` may not be worth what was read."""
-    return bool(
-        number.english
-        or _MODIFIED.search(_before(text, number))
-        or _MODIFIED_AFTER.match(text, number.end)
-        or text[number.start : number.end].lower() in _OTHER_WORDS
-    )
-
-
-def _is_bound(text: str, number: Number) -> bool:
-    """`x ≤ 5`, `più di 10` and `±7` give no one number."""
-    # The minus of `+/-7` was taken for the number's own.
-    before = _before(text, number) + (
-        "-" if text.endswith(("+", "+/"), 0, number.start) and number.value < 0 else ""
-    )
-    return bool(_BOUND.search(before) or _BOUND_AFTER.match(text, number.end))
-
-
-def _without_restatements(
-    text: str, numbers: list[Number]
-) -> tuple[list[Number], dict[int, list[Number]]]:
-    """Set apart the 300 of `3 m (300 cm)`, under the start of the number that it repeats."""
-    kept: list[Number] = []
-    restated: dict[int, list[Number]] = {}
-    for previous, number in zip([None, *numbers], numbers, strict=False):
-        if previous and _restates(text, previous, number):
-            restated.setdefault(kept[-1].start, []).append(number)
-        else:
-            kept.append(number)
-    return kept, restated
+def _choose_number(reply: prose.Reply, numbers: Sequence[Number], end: int) -> tuple[Number, bool]:
+    """Return the likeliest of a sentence's numbers, and whether another could be meant."""
+    text = reply.text
+    if all(_same_amount(number, numbers[0]) for number in numbers):
+        return numbers[0], False
+    if conclusion := prose.CONCLUSION.search(text, numbers[0].end, numbers[-1].start):
+        numbers = starting_in(numbers, conclusion.end(), end)
+    central = [n for n in numbers if not _CIRCUMSTANCE.search(_before(text, n))] or numbers
+    stressed = [n for n in numbers if reply.raw.endswith("**", 0, n.start)]
+    stressed = stressed or [n for n in central if _is_outcome(text, n)]
+    chosen = (stressed or central)[-1]
+    return chosen, stressed != [central[-1]] or bool(_MORE_TO_COME.search(text, chosen.end, end))
 
 
 def _restates(text: str, first: Number, second: Number) -> bool:
-    """The two must really be equal, or `12 (7 rosse)` would be two tries at the answer."""
+    """Whether `second` converts or rounds `first`. The 7 of `12 (7 rosse)` does neither."""
     gap = text[first.end : second.start]
-    if len(gap) > 60 or not _THAT_IS.fullmatch(gap) or _BEFORE_OPERATOR.match(text, second.end):
+    if first.value == second.value or not _THAT_IS.fullmatch(gap):
         return False
-    if _AFTER_OPERATOR.search(_before(text, first)) or first.value == second.value:
+    (dimension, size), (other_dimension, other_size) = _unit(text, first), _unit(text, second)
+    if dimension and other_dimension and dimension != other_dimension:
         return False
-    (kind, size), (other_kind, other_size) = _unit(text, first), _unit(text, second)
-    if kind and other_kind:
-        if kind != other_kind:
-            return False
-        converted = first.value * size / other_size
-    else:
-        converted = first.value * (size if first.percent else 1)
-        converted /= other_size if second.percent else 1
-    places = len(_italian(second.value).partition(",")[2])
-    may_round = places > 0 or bool(_APPROXIMATE.search(gap))
-    return converted == second.value or (may_round and round(converted, places) == second.value)
+    converted = first.value * (size / other_size if dimension == other_dimension else 1)
+    places = len(_format(second).rstrip("%").partition(",")[2])
+    may_round = places > 0 or _APPROXIMATE.search(gap)
+    return second.value == (round(converted, places) if may_round else converted)
 
 
 def _unit(text: str, number: Number) -> tuple[str | None, Fraction]:
-    """What the number measures, if that is known, and the size of its unit."""
-    if number.percent:
-        return None, Fraction(1, 100)
+    """Return what the number measures, if that is known, and the size of its unit."""
     inside = text.find(" ", number.start, number.end)  # `2 ore e mezza`
     if unit := _UNIT.match(text, number.end) or (inside > 0 and _UNIT.match(text, inside)):
         power = 2 if unit["square"] else 3 if unit["cube"] else 1
-        for kind, sizes in _UNITS.items():
+        for dimension, sizes in _UNITS.items():
             for names, size in sizes.items():
                 if re.fullmatch(names, unit["name"], re.I):
-                    return f"{kind} {power}", Fraction(size**power)
-    return None, Fraction(1)
+                    return f"{dimension} {power}", Fraction(size**power)
+    return None, Fraction(1, 100 if number.percent else 1)
 
 
 def _before(text: str, number: Number) -> str:
     return text[max(0, number.start - 24) : number.start]
 
 
-def _is_aside(text: str, start: int, number: Number) -> bool:
-    before = text[max(start, number.start - prose.REACH) : number.start]
-    return before.count("(") > before.count(")")
-
-
-def _results(reply: str, text: str, numbers: list[Number]) -> list[Number]:
-    """What remains of a sentence's numbers once its sums are done: `7` of `3 + 4 = 7`."""
+def _drop_operands(raw: str, text: str, numbers: Sequence[Number]) -> list[Number]:
+    """Keep what remains of a sentence's numbers once its sums are done: `7` of `3 + 4 = 7`."""
     results: list[Number] = []
     for number in numbers:
-        is_operand = _AFTER_OPERATOR.search(_before(reply, number))
-        if is_operand or _BEFORE_OPERATOR.match(reply, number.end):
+        # `x = 2 e x = 5` gives two solutions, where `2x = 8 e x = 4` works towards one.
+        follows_solution = results and _AFTER_UNKNOWN.search(_before(text, results[-1]))
+        is_rival = follows_solution and _are_joined(text, results[-1], number)
+        if _AFTER_OPERATOR.search(_before(raw, number)) or _BEFORE_OPERATOR.match(raw, number.end):
             results = []
-        elif _AFTER_EQUALS.search(_before(text, number)) and not _is_rival(text, results, number):
+        elif _AFTER_EQUALS.search(_before(text, number)) and not is_rival:
             results = [number]
         else:
             results.append(number)
     return results
 
 
-def _is_rival(text: str, results: list[Number], number: Number) -> bool:
-    """`x = 2 e x = 5` gives two solutions, where `2x = 8 e x = 4` works towards one."""
-    follows_solution = results and _AFTER_UNKNOWN.search(_before(text, results[-1]))
-    return bool(follows_solution) and _are_joined(text, [results[-1], number])
+def _are_joined(text: str, first: Number, second: Number) -> bool:
+    """Whether two numbers make one answer together: `5 o 6`, `2 ore e 30 minuti`."""
+    gap = text[first.end : second.start]
+    return not _same_amount(first, second) and bool(_JOINED.fullmatch(gap))
 
 
-def _are_joined(text: str, numbers: list[Number]) -> bool:
-    """`5 o 6`, `2 ore e 30 minuti`: the answer is not one number."""
-    if len(numbers) < 2 or _same_amount(numbers[-2], numbers[-1]):
-        return False
-    gap = text[numbers[-2].end : numbers[-1].start]
-    return bool(_JOINED.fullmatch(gap) or _RANGE_OR_GUESS.fullmatch(gap))
-
-
-def _canonical(number: Number) -> str:
-    return _italian(number.value) + ("%" if number.percent else "")
-
-
-def _italian(value: Fraction) -> str:
-    """Decimals where they end within a few places, and a fraction where they do not."""
-    if value.denominator == 1:
-        return str(value)
-    for places in range(1, 21):
-        if 10**places % value.denominator == 0:
-            whole, decimals = divmod(int(abs(value) * 10**places), 10**places)
-            return f"{'-' if value < 0 else ''}{whole},{decimals:0{places}}"
-    return str(value)
+def _format(number: Number) -> str:
+    """Write decimals where they end within 20 places, and a fraction where they do not."""
+    value = number.value
+    with localcontext(prec=2 * MAX_DIGITS):
+        decimal = f"{Decimal(value.numerator) / value.denominator:f}".replace(".", ",")
+    written = decimal if 10**20 % value.denominator == 0 else str(value)
+    return f"{written}%" if number.percent else written
 
 
 def same_number(answer: str, gold: str) -> bool:
@@ -463,17 +371,17 @@ def same_number(answer: str, gold: str) -> bool:
 
     A gold such as `1.250` is matched by both 1250 and 1,25; see `ambiguous_number`.
     """
-    given, wanted = find_numbers(answer), find_numbers(gold)
-    if not wanted or len(given) != len(wanted) or _is_formula(gold, wanted):
+    numbers, gold_numbers = find_numbers(answer), find_numbers(gold)
+    if not gold_numbers or len(numbers) != len(gold_numbers) or _is_formula(gold, gold_numbers):
         return False
     return all(
-        any(_same_amount(number, reading) for reading in _readings(gold, expected))
-        for number, expected in zip(given, wanted, strict=True)
+        any(_same_amount(number, value) for value in _values(gold, gold_number))
+        for number, gold_number in zip(numbers, gold_numbers, strict=True)
     )
 
 
 def plain_number(gold: str) -> str | None:
-    """The number of a gold such as `12 cm`, `€ 3,50` or `25%`, and None for `5 maggio`.
+    """Return the number of a gold such as `12 cm`, `€ 3,50` or `25%`, and None for `5 maggio`.
 
     It is returned as written, so that `1.250` keeps both its readings.
     """
@@ -489,7 +397,7 @@ def plain_number(gold: str) -> str | None:
 
 
 def final_answer(gold: str) -> str:
-    """What follows the `####` that ends a worked gold, as in GSM8K; otherwise the gold itself."""
+    """Return what follows the `####` that ends a worked gold, as in GSM8K, or else the gold."""
     _, mark, last = gold.rpartition("####")
     answer = last.strip()
     return answer if mark and answer and "\n" not in answer else gold
@@ -498,22 +406,22 @@ def final_answer(gold: str) -> str:
 def ambiguous_number(gold: str) -> bool:
     """Whether a person should check grades against `gold`: `1.250`, or not one plain number."""
     numbers = find_numbers(gold)
-    return len(numbers) != 1 or _is_formula(gold, numbers) or len(_readings(gold, numbers[0])) > 1
+    return len(numbers) != 1 or _is_formula(gold, numbers) or len(_values(gold, numbers[0])) > 1
 
 
 def _is_formula(gold: str, numbers: list[Number]) -> bool:
-    return not _CLOCK.search(gold) and not _results(gold, gold, numbers)
+    return not _CLOCK.search(gold) and not _drop_operands(gold, gold, numbers)
 
 
-def _readings(gold: str, number: Number) -> list[Number]:
-    """Golds come with decimal points or decimal commas, so only a dot can be read in two ways."""
+def _values(gold: str, number: Number) -> list[Number]:
+    """Return what a gold's number may mean. Only a dot can be read in two ways."""
     if number.english is None or "." not in gold[number.start : number.end]:
         return [number]
     return [number, replace(number, value=number.english)]
 
 
 def _same_amount(one: Number, other: Number) -> bool:
-    """`25%` is both 25 and 0,25, since a question may or may not print the sign."""
+    """Compare two values. `25%` is both 25 and 0,25, since the question may print the sign."""
     if one.percent == other.percent:
         return one.value == other.value
     percentage, bare = (one, other) if one.percent else (other, one)
