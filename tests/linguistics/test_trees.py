@@ -57,11 +57,12 @@ def test_however_the_file_was_saved(tmp_path, saved):
     ("old", "new", "message"),
     [
         ("4\til\til", "4 il il", "line 6.*10 tab-separated columns, not 8"),
-        ("4\til", "7\til", "line 6.*ID is '7': expected 4"),
+        ("4\til", "7\til", "line 6.*ID is 7: expected 4"),
         ("4\til", "1\til", "line 6.*blank line between sentences"),
         ("DET", "RD", "line 6.*UPOS is 'RD'"),
-        ("5\tdet", "_\tdet", "line 6.*HEAD is '_'"),
-        ("5\tdet", "-1\tdet", "line 6.*HEAD is '-1'"),
+        ("5\tdet", "_\tdet", "line 6.*HEAD is _"),
+        ("5\tdet", "-1\tdet", "line 6.*HEAD is -1"),
+        ("5\tdet", "x\tdet", "line 6.*HEAD must be numbers"),
         ("5\tdet", "9\tdet", "line 6.*ends at word 6"),
         ("5\tdet", "5\t_", "line 6.*DEPREL"),
         ("5\tdet", "0\tdet", "line 6.*second word has HEAD 0"),
@@ -90,14 +91,3 @@ def test_a_damaged_file_gives_trees_or_a_line_number(start, length, insert):
         assert ", line " in str(error)
     else:
         assert all(sorted(tree.top_down()) == list(tree.words) for tree in trees)
-
-
-def test_the_conllu_library_reads_the_same(reference):
-    conllu = pytest.importorskip("conllu")
-    path = reference / "data/ud/PoSTWITA/it_postwita-ud-test.conllu"
-    expected = [
-        [(w["id"], w["upos"], w["head"], w["deprel"]) for w in words if isinstance(w["id"], int)]
-        for words in conllu.parse(path.read_text("utf-8"))
-    ]
-    found = [[(w.id, w.upos, w.head, w.relation) for w in tree.words] for tree in read_conllu(path)]
-    assert found == expected

@@ -1,11 +1,12 @@
 """Dependency trees, and reading them from CoNLL-U."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
+
+from conllu import Token, parser
+from conllu.exceptions import ParseException
 
 from pagella.core.errors import InputError
 from pagella.data.text import read_text
@@ -14,8 +15,8 @@ UPOS = (
     *("ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM"),
     *("PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X"),
 )
-_NUMBER = re.compile(r"[0-9]{1,9}")
-_RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]{1,9}([-.])([0-9]{1,9})")
+# The other fields stay text, which takes less memory than a dictionary for each word.
+_FIELD_PARSERS = {name: parser.DEFAULT_FIELD_PARSERS[name] for name in ("id", "head")}
 
 
 class Word(NamedTuple):
@@ -30,8 +31,7 @@ class Word(NamedTuple):
     relation: str
 
     def feature(self, name: str) -> str | None:
-        pairs = (pair.partition("=") for pair in self.feats.split("|"))
-        return next((value for key, _, value in pairs if key == name), None)
+        return (parser.parse_dict_value(self.feats) or {}).get(name)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Tree:
         return next(word for word in self.words if word.head == 0)
 
     def top_down(self) -> list[Word]:
-        """The words that the root reaches, each after its head."""
+        """List the words that the root reaches, each after its head."""
         children: list[list[Word]] = [[] for _ in range(len(self.words) + 1)]
         for word in self.words:
             children[word.head].append(word)
@@ -55,7 +55,7 @@ class Tree:
 
 
 class _MalformedError(Exception):
-    """Its arguments are a line's number and what is wrong there."""
+    """Raised with a line's number and what is wrong there."""
 
 
 def read_conllu(path: Path) -> list[Tree]:
@@ -66,66 +66,69 @@ def read_conllu(path: Path) -> list[Tree]:
 
 
 def parse_conllu(text: str, source: str) -> list[Tree]:
-    try:
-        return list(_trees(text))
-    except _MalformedError as error:
-        line, problem = error.args
-        raise InputError(f"{source}, line {line:,}, is not valid CoNLL-U: {problem}.") from None
-
-
-def _trees(text: str) -> Iterator[Tree]:
+    """Parse a line at a time, since `conllu.parse` does not say on which line it failed."""
+    trees: list[Tree] = []
+    tokens: dict[int, Token] = {}  # by line number
+    comments: dict[str, str | None] = {}
     # Not splitlines(), which also breaks at characters that a word may hold.
-    lines = enumerate((line.strip(" \t\ufeff") for line in text.split("\n")), 1)
-    comments: dict[str, str] = {}
-    for filled, block in groupby(lines, key=lambda numbered: bool(numbered[1])):
-        rows = []
-        for number, line in block if filled else ():
+    lines = [line.strip(" \t\ufeff") for line in text.split("\n")]
+    try:
+        for number, line in enumerate([*lines, ""], 1):
             if line.startswith("#"):
-                name, _, value = line[1:].partition("=")
-                comments[name.strip()] = value.strip()
-            else:
-                rows.append((number, line.split("\t")))
-        if rows:
-            yield _tree(rows, comments)
-            comments = {}
+                comments.update(parser.parse_comment_line(line))
+            elif line:
+                tokens[number] = _parse_token(number, line)
+            elif tokens:
+                trees.append(_build_tree(tokens, comments))
+                tokens, comments = {}, {}
+    except _MalformedError as error:
+        number, problem = error.args
+        raise InputError(f"{source}, line {number:,}, is not valid CoNLL-U: {problem}.") from None
+    return trees
 
 
-def _tree(rows: Sequence[tuple[int, list[str]]], comments: dict[str, str]) -> Tree:
-    words: list[Word] = []
-    lines, surface, spelt_up_to = [], [], 0
-    for line, cells in rows:
-        if len(cells) != 10:
-            raise _MalformedError(line, f"a word needs 10 tab-separated columns, not {len(cells)}")
-        spelling = cells[1] + ("" if "SpaceAfter=No" in cells[9] else " ")
-        if other := _RANGE_OR_EMPTY_NODE.fullmatch(cells[0]):
-            if other[1] == "-":
-                surface.append(spelling)
-                spelt_up_to = int(other[2])
-            continue
-        words.append(_word(line, cells, len(words) + 1))
-        lines.append(line)
-        if len(words) > spelt_up_to:
-            surface.append(spelling)
-    if not words or spelt_up_to > len(words):
-        raise _MalformedError(rows[-1][0], "the sentence ends before its words do: add them")
-    text = comments.get("text") or "".join(surface).strip()
-    tree = Tree(tuple(words), text, comments.get("sent_id", ""))
-    _check_heads(tree, lines)
+def _parse_token(number: int, line: str) -> Token:
+    if (columns := line.count("\t") + 1) != 10:
+        raise _MalformedError(number, f"a word needs 10 tab-separated columns, not {columns}")
+    try:
+        return parser.parse_line(line, parser.DEFAULT_FIELDS, _FIELD_PARSERS)
+    except (ParseException, ValueError):
+        raise _MalformedError(number, "ID and HEAD must be numbers, as in 3, or 3-4") from None
+
+
+def _build_tree(tokens: Mapping[int, Token], comments: Mapping[str, str | None]) -> Tree:
+    """A range such as 3-4 gives the text of its words. An empty node such as 4.1 is skipped."""
+    words: dict[int, Word] = {}  # by line number
+    text, range_end = "", 0
+    for line, token in tokens.items():
+        surface = token["form"] + ("" if "SpaceAfter=No" in token["misc"] else " ")
+        if not isinstance(token["id"], tuple):
+            words[line] = _build_word(line, token, len(words) + 1)
+            text += surface if len(words) > range_end else ""
+        elif token["id"][1] == "-":
+            text, range_end = text + surface, token["id"][2]
+    if not words or range_end > len(words):
+        raise _MalformedError(max(tokens), "the sentence ends before its words do: add them")
+    text = comments.get("text") or text.strip()
+    tree = Tree(tuple(words.values()), text, comments.get("sent_id") or "")
+    _check_heads(tree, list(words))
     return tree
 
 
-def _word(line: int, cells: Sequence[str], position: int) -> Word:
-    number, form, lemma, upos, _, feats, head, relation, *_ = cells
-    if number != str(position):
-        remedy = "put a blank line between sentences" if number == "1" else f"expected {position}"
-        raise _MalformedError(line, f"ID is {number[:20]!r}: {remedy}")
-    if upos.upper() not in UPOS:
+def _build_word(line: int, token: Token, position: int) -> Word:
+    upos, head, relation = token["upos"].upper(), token["head"], token["deprel"].lower()
+    if token["id"] != position:
+        remedy = (
+            "put a blank line between sentences" if token["id"] == 1 else f"expected {position}"
+        )
+        raise _MalformedError(line, f"ID is {token['id'] or '_'}: {remedy}")
+    if upos not in UPOS:
         raise _MalformedError(line, f"UPOS is {upos[:20]!r}: use one of {', '.join(UPOS)}")
-    if not _NUMBER.fullmatch(head):
-        raise _MalformedError(line, f"HEAD is {head[:20]!r}: give a word's ID, or 0 for the root")
+    if head is None or head < 0:
+        raise _MalformedError(line, f"HEAD is {head or '_'}: give a word's ID, or 0 for the root")
     if relation in ("", "_"):
         raise _MalformedError(line, "DEPREL is empty: give the word's relation to its head")
-    return Word(position, form, lemma, upos.upper(), feats, int(head), relation.lower())
+    return Word(position, token["form"], token["lemma"], upos, token["feats"], head, relation)
 
 
 def _check_heads(tree: Tree, lines: Sequence[int]) -> None:
