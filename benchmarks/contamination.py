@@ -71,13 +71,13 @@ def experiment(folder, others=()):
         "trained on another shuffle": trained_on(reshuffled),
         **{name: {"model": name} for name in others},
     }
-    found = {}
+    p_values = {}
     for number, (name, model) in enumerate(models.items()):
         out = folder / f"run-{number}"
         scores = pagella.audit("contamination", "exam", data=sealed, out=out, **model).scores
         values = dict(zip(scores.metric, scores.value, strict=True))
-        found[name] = values["contamination_p"]
-    return found | {"zlib": values["zlib_control_p"]}
+        p_values[name] = values["contamination_p"]
+    return p_values | {"zlib": values["zlib_control_p"]}
 
 
 if __name__ == "__main__":

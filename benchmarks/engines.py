@@ -82,11 +82,11 @@ def _by_llama_cpp(client: Client, slots: int, model: Any, requests: list[Any]) -
         body = {"prompt": encoded[0].tokens, "n_cmpl": len(requests), "return_tokens": True}
         body |= _sampling(requests[0].decoding) | {"samplers": ["temperature", "top_p"]}
         written = client.server.call(f"{client.server.root}/completion", body)
-        return [each["tokens"] for each in written]
+        return [reply["tokens"] for reply in written]
     order = sorted(range(len(requests)), key=lambda index: encoded[index].tokens)
     with ThreadPoolExecutor(slots) as pool:
-        found = dict(zip(order, pool.map(answer, order), strict=True))
-    return [found[index] for index in range(len(requests))]
+        results = dict(zip(order, pool.map(answer, order), strict=True))
+    return [results[index] for index in range(len(requests))]
 
 
 def _sampling(decoding: Any) -> dict[str, Any]:
@@ -118,20 +118,26 @@ def openvino(model: Any) -> Iterator[Any]:
         if isinstance(request, ScoreRequest):
             return genai.GenerationConfig(max_new_tokens=1)
         decoding = request.decoding
-        own = {"max_new_tokens": decoding.max_tokens, "min_new_tokens": decoding.min_tokens}
-        own |= {"stop_strings": {*decoding.stop}}
-        own |= {"stop_token_ids": {model.encoder.tokenizer.eos_token_id}}
+        options = {"max_new_tokens": decoding.max_tokens, "min_new_tokens": decoding.min_tokens}
+        options |= {"stop_strings": {*decoding.stop}}
+        options |= {"stop_token_ids": {model.encoder.tokenizer.eos_token_id}}
         if decoding.temperature:
-            own |= {"do_sample": True, "temperature": decoding.temperature, "top_p": decoding.top_p}
-        return genai.GenerationConfig(num_return_sequences=samples, **own)
+            options |= {
+                "do_sample": True,
+                "temperature": decoding.temperature,
+                "top_p": decoding.top_p,
+            }
+        return genai.GenerationConfig(num_return_sequences=samples, **options)
 
     def run(requests: list[Any]) -> None:
         by_prompt: dict[Any, list[Any]] = {}
         for request in requests:
             by_prompt.setdefault(request.prompt, []).append(request)
-        prompts = sorted((_encoded(model, own[0]).tokens, own) for own in by_prompt.values())
+        prompts = sorted(
+            (_encoded(model, samples[0]).tokens, samples) for samples in by_prompt.values()
+        )
         inputs = [openvino.Tensor(np.array([tokens])) for tokens, _ in prompts]
-        configs = [settings(own[0], len(own)) for _, own in prompts]
+        configs = [settings(samples[0], len(samples)) for _, samples in prompts]
         # Prompts that are read together cannot yet find each other in its cache.
         step = 1 if isinstance(requests[0], ScoreRequest) else len(inputs)
         for start in range(0, len(inputs), step):

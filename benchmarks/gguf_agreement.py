@@ -28,7 +28,7 @@ QUESTIONS = {
 def scorings() -> dict[str, list[ScoreRequest]]:
     groups: dict[str, list[ScoreRequest]] = {"letters": [], "Sì and No": [], "accents": []}
     for question, options in QUESTIONS.items():
-        lettered = "".join(f"\n{n}. {each}" for n, each in zip("ABC", options, strict=True))
+        lettered = "".join(f"\n{n}. {option}" for n, option in zip("ABC", options, strict=True))
         for chat in (False, True):
             for group, text, continuations in [
                 ("letters", question + lettered, ("A", "B", "C")),
@@ -50,8 +50,8 @@ def writings() -> list[GenerateRequest]:
 
 
 def outputs(model, requests):
-    found = dict(model.answer({str(n): request for n, request in enumerate(requests)}))
-    return [found[str(n)] for n in range(len(requests))]
+    by_key = dict(model.answer({str(n): request for n, request in enumerate(requests)}))
+    return [by_key[str(n)] for n in range(len(requests))]
 
 
 def compare(local, others):
@@ -95,9 +95,9 @@ def reuse(local, served, url, exam, options):
                 node = node.setdefault(token, {})
     served.prepare()
     before = evaluated(url)
-    found = outputs(served, requests)
+    actual = outputs(served, requests)
     read = evaluated(url) - before
-    pairs = zip(outputs(local, requests), found, strict=True)
+    pairs = zip(outputs(local, requests), actual, strict=True)
     gap = max(abs(x - y) for a, b in pairs for x, y in zip(a.logprobs, b.logprobs, strict=True))
     print(
         f"{len(requests)} questions of {total:,} tokens, {distinct:,} distinct: the server "
@@ -112,19 +112,25 @@ def main() -> None:
     parser.add_argument("--endpoint")
     parser.add_argument("--exam", help="count the endpoint's work on this exam instead")
     parser.add_argument("--choices", help="as for pagella run")
-    given = parser.parse_args()
-    local = open_model(given.model, {"dtype": "float32", "device": "cpu"})
-    if not given.file.exists():
+    arguments = parser.parse_args()
+    local = open_model(arguments.model, {"dtype": "float32", "device": "cpu"})
+    if not arguments.file.exists():
         sys.path.append(str(Path(__file__).parents[1] / "tests"))
         from models.converting import write_gguf
 
-        write_gguf(given.file, *local.load(), splitting="smollm")
-    others = {"file": open_model(given.file, {})}
-    if given.endpoint:
-        others["endpoint"] = open_model(given.file.name, {"endpoint": given.endpoint})
+        write_gguf(arguments.file, *local.load(), splitting="smollm")
+    others = {"file": open_model(arguments.file, {})}
+    if arguments.endpoint:
+        others["endpoint"] = open_model(arguments.file.name, {"endpoint": arguments.endpoint})
     try:
-        if given.exam:
-            reuse(local, others["endpoint"], given.endpoint, given.exam, {"choices": given.choices})
+        if arguments.exam:
+            reuse(
+                local,
+                others["endpoint"],
+                arguments.endpoint,
+                arguments.exam,
+                {"choices": arguments.choices},
+            )
         else:
             compare(local, others)
     finally:

@@ -40,11 +40,11 @@ def questions() -> tuple[str, list[dict]]:
         ]
     with SAMPLES["exam"].open(encoding="utf-8", newline="") as sample:
         rows = [row for row in csv.DictReader(sample) if row["tipo"] == "multipla"]
-    found = []
+    items = []
     for row in rows:
         text, *options = re.split(r"\n[A-E]\. ", row["domanda"])
-        found.append(question(f"{row['testo']} {text}".strip(), options, row["risposta"]))
-    return "the bundled sample (PAGELLA_REFERENCE_DIR is not set)", found
+        items.append(question(f"{row['testo']} {text}".strip(), options, row["risposta"]))
+    return "the bundled sample (PAGELLA_REFERENCE_DIR is not set)", items
 
 
 def question(text: str, options: list[str], letter: str) -> dict:
@@ -115,11 +115,11 @@ def main() -> None:
             config = task(Path(folder), rows[len(test) :], test[:1], sampler) | {"num_fewshot": 0}
             timed(engine, config)  # imports, which would otherwise count against the first
             config = task(Path(folder), rows[len(test) :], test, sampler)
-            (fast, ours, found), (slow, theirs, expected) = (
+            (fast, ours, actual), (slow, theirs, expected) = (
                 timed(engine, config),
                 timed(peer, config),
             )
-        gap = max(abs(a - b) for a, b in zip(found, expected, strict=True))
+        gap = max(abs(a - b) for a, b in zip(actual, expected, strict=True))
         print(
             f"{sampler:8} lm-eval {slow:.1f} s, Pagella {fast:.1f} s: {slow / fast:.1f}x; "
             f"accuracy {theirs:.3f} and {ours:.3f}; log-probabilities within {gap:.0e}"

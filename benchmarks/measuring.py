@@ -45,11 +45,11 @@ def profiled(work: Callable[[], Any]) -> str:
         watched = timed(work)[1]
     events = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
     spent = {
-        kind: sum(seconds for name, seconds in events.items() if re.fullmatch(names, name))
-        for kind, names in _OPERATIONS.items()
+        category: sum(seconds for name, seconds in events.items() if re.fullmatch(names, name))
+        for category, names in _OPERATIONS.items()
     }
-    told = ", ".join(f"{kind} {seconds:.1f} s" for kind, seconds in spent.items())
-    return f"of a profiled run of {watched:.1f} s, {told}."
+    summary = ", ".join(f"{category} {seconds:.1f} s" for category, seconds in spent.items())
+    return f"of a profiled run of {watched:.1f} s, {summary}."
 
 
 @dataclass
@@ -62,8 +62,8 @@ class Arithmetic:
 def arithmetic(module: Any) -> Iterator[Arithmetic]:
     """Count what the job needs: no padding, no masked attention, logits only where read."""
     config, head, total = module.config, module.get_output_embeddings(), Arithmetic()
-    linears = (each for each in module.modules() if isinstance(each, torch.nn.Linear))
-    weights = sum(each.weight.numel() for each in linears if each is not head)
+    linears = (layer for layer in module.modules() if isinstance(layer, torch.nn.Linear))
+    weights = sum(layer.weight.numel() for layer in linears if layer is not head)
 
     def count_pass(_: object, __: object, inputs: dict[str, Any]) -> None:
         if "position_ids" in inputs:

@@ -23,16 +23,18 @@ def main() -> None:
     parser.add_argument("shape", choices=[*SHAPES, "bert"])
     parser.add_argument("folder")
     parser.add_argument("--tokenizer", required=True)
-    given = parser.parse_args()
+    arguments = parser.parse_args()
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(given.tokenizer)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.tokenizer)
     torch.manual_seed(0)
     with choose_device("auto"):
-        if given.shape == "bert":
+        if arguments.shape == "bert":
             config = transformers.BertConfig(vocab_size=len(tokenizer))
             module = transformers.AutoModelForMaskedLM.from_config(config)
         else:
-            model_type, layers, width, inner, heads, keys, vocabulary, rest = SHAPES[given.shape]
+            model_type, layers, width, inner, heads, keys, vocabulary, rest = SHAPES[
+                arguments.shape
+            ]
             config = transformers.AutoConfig.for_model(
                 model_type,
                 num_hidden_layers=layers,
@@ -46,8 +48,8 @@ def main() -> None:
                 **rest,
             )
             module = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    module.save_pretrained(given.folder)
-    tokenizer.save_pretrained(given.folder)
+    module.save_pretrained(arguments.folder)
+    tokenizer.save_pretrained(arguments.folder)
 
 
 if __name__ == "__main__":

@@ -14,47 +14,53 @@ from workloads import CAUSAL, DTYPE, REFERENCE, WORKLOADS, Peer, Workload, loade
 _HEADER = "Workload|Pagella's s|Tokens/s|Of matrix rate|Peer|Peer's s|Ratio|Results"
 
 
-def at_its_best(peer: Peer, workload: Workload) -> tuple[str, Any, float]:
-    """The setting, the results and the seconds. Starting it is not counted."""
+def run_peer(peer: Peer, workload: Workload) -> tuple[str, Any, float]:
+    """Run a peer in its best setting. Return that, the results and the seconds after start-up."""
 
     def run(setting: str, jobs: list[Any]) -> tuple[Any, float]:
         with peer.settings[setting]() as work:
             return timed(partial(work, jobs))
 
-    trials = {each: run(each, workload.trial) for each in peer.settings if len(peer.settings) > 1}
-    best = min(trials, key=lambda each: trials[each][1], default=next(iter(peer.settings)))
+    trials = {
+        setting: run(setting, workload.trial) for setting in peer.settings if len(peer.settings) > 1
+    }
+    best = min(trials, key=lambda setting: trials[setting][1], default=next(iter(peer.settings)))
     is_timed = trials and workload.trial is workload.jobs
     return best, *(trials[best] if is_timed else run(best, workload.jobs))
 
 
-def against(figure: str, value: float, target: float | None, form: str) -> str:
-    return f"{figure} (target {target:{form}}{', missed' * (value < target)})" if target else figure
+def with_target(figure: str, value: float, target: float | None, form: str) -> str:
+    if not target:
+        return figure
+    return f"{figure} (target {target:{form}}{', missed' if value < target else ''})"
 
 
 def measure(name: str, workload: Workload) -> Iterator[list[str]]:
-    """A line of the table for each peer."""
+    """Time a workload, and yield a line of the table for each peer."""
     module = workload.module
     workload.ours(workload.warming or workload.jobs[:1])  # neither side pays for its first call
     before = matrix_rate(module) if module else 0
     with arithmetic(module) if module else nullcontext(Arithmetic()) as job:
         ours, seconds = timed(lambda: workload.ours(workload.jobs))
-    own = [name, f"{seconds:.1f}", "", ""]
+    cells = [name, f"{seconds:.1f}", "", ""]
     if module:
         rate = (before + matrix_rate(module)) / 2
         share = job.operations / seconds / rate
-        told = against(
+        rate_cell = with_target(
             f"{share:.0%} of {rate / 1e9:.0f} GFLOP/s", share, workload.share_of_rate, ".0%"
         )
-        own[2:4] = f"{job.tokens / seconds:,.0f}", told
+        cells[2:4] = f"{job.tokens / seconds:,.0f}", rate_cell
     if not workload.peers:
-        yield [*own, "", "", "", ""]
+        yield [*cells, "", "", "", ""]
     for peer in workload.peers:
-        setting, theirs, peer_seconds = at_its_best(peer, workload)
+        setting, theirs, peer_seconds = run_peer(peer, workload)
         agreed, how = peer.agreement(ours, theirs)
-        ratio = against(f"{peer_seconds / seconds:.1f}x", peer_seconds / seconds, peer.target, "g")
+        ratio = with_target(
+            f"{peer_seconds / seconds:.1f}x", peer_seconds / seconds, peer.target, "g"
+        )
         label = ", ".join(filter(None, [peer.name, setting]))
-        yield [*own, label, f"{peer_seconds:.1f}", ratio, how if agreed else f"DIFFER: {how}"]
-        own = [""] * len(own)
+        yield [*cells, label, f"{peer_seconds:.1f}", ratio, how if agreed else f"DIFFER: {how}"]
+        cells = [""] * len(cells)
 
 
 def main(names: list[str]) -> None:

@@ -66,8 +66,8 @@ def guessed_runs(folder, models, questions):
             for _ in range(10):
                 options = [words(5) for _ in range(4)]
                 table.writerow([passage, words(15), *options, draw.choice("ABCD"), grade])
-    [(found, dataset)], _ = read_tasks("exam", path, {})
-    task = plan(found.task, dataset, found.settings, Capabilities(Guesser.verbs))
+    [(entry, dataset)], _ = read_tasks("exam", path, {})
+    task = plan(entry.task, dataset, entry.settings, Capabilities(Guesser.verbs))
     runs = [folder / f"model-{number}" for number in range(models)]
     for run in runs:
         Job([task], {"model": Guesser(run.name)}).carry_out(run)
@@ -132,7 +132,7 @@ def browse(path):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         _, opening = timed(lambda: (page.goto(path.as_uri()), page.wait_for_selector(".item")))
-        slowest = max(page.evaluate(change, each) for each in changes)
+        slowest = max(page.evaluate(change, setting) for setting in changes)
     print(f"  it opens in {opening:.1f} s, and the slowest filter takes {slowest:.2f} s")
 
 
@@ -157,7 +157,7 @@ def growth(folder):
             table = csv.DictWriter(file, list(rows[0]))
             table.writeheader()
             for copy in range(copies):
-                ending = f" ({copy})" * bool(copy)
+                ending = f" ({copy})" if copy else ""
                 table.writerows(row | {"domanda": row["domanda"] + ending} for row in rows)
         options = ["-m", CAUSAL, "--data", path, "--out", folder / str(copies)]
         seconds, memory = pagella("run", "exam", *options)
@@ -165,7 +165,8 @@ def growth(folder):
 
 
 MEASURES = {
-    each.__name__: each for each in (startup, one_question, show, report, rank, order, growth)
+    measure.__name__: measure
+    for measure in (startup, one_question, show, report, rank, order, growth)
 }
 
 if __name__ == "__main__":

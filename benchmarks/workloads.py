@@ -31,7 +31,7 @@ from pagella.task.plan import plan
 
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 MASKED = os.environ.get("MASKED", "google-bert/bert-base-multilingual-uncased")
-SEEING = "HuggingFaceTB/SmolVLM-256M-Instruct"
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DTYPE = os.environ.get("DTYPE", "float32")
 EXACT = DTYPE == "float32"
@@ -77,15 +77,16 @@ def by_batch(run: Callable[..., Any], sizes: Iterable[int]) -> dict[str, Any]:
 
 def other_engines(model: Any, agreement: Agreement, slots: Iterable[int] = (1,)) -> list[Peer]:
     served = {
-        f"{count} slot{'s' * (count > 1)}": partial(engines.llama_cpp, model, count)
+        f"{count} slot{'s' if count > 1 else ''}": partial(engines.llama_cpp, model, count)
         for count in slots
     }
     unread = lambda *_: (True, "not read")  # noqa: E731
-    found = [Peer("llama.cpp", served, agreement, 1.3)] * engines.HAS_LLAMA_CPP
-    found += [
-        Peer("OpenVINO", {"": partial(engines.openvino, model)}, unread, 1.3)
-    ] * engines.HAS_OPENVINO
-    return found if on_a_cpu() and EXACT else []
+    peers = []
+    if engines.HAS_LLAMA_CPP:
+        peers.append(Peer("llama.cpp", served, agreement, 1.3))
+    if engines.HAS_OPENVINO:
+        peers.append(Peer("OpenVINO", {"": partial(engines.openvino, model)}, unread, 1.3))
+    return peers if on_a_cpu() and EXACT else []
 
 
 def on_a_cpu() -> bool:
@@ -97,9 +98,9 @@ def data(path: str, sample: Path) -> Path:
 
 
 def requests_of(task: str, file: Path, verb: str, **options: Any) -> list[Any]:
-    [(found, dataset)], _ = read_tasks(task, file, options)
+    [(entry, dataset)], _ = read_tasks(task, file, options)
     stage = plan(
-        found.task, dataset, found.settings, Capabilities(frozenset({verb}), vision=True)
+        entry.task, dataset, entry.settings, Capabilities(frozenset({verb}), vision=True)
     ).stages[0]
     return list(stage.requests(None).values())
 
@@ -124,7 +125,7 @@ def lm_eval(model: Any, batch: int, requests: list[Any]) -> list[float]:
     from lm_eval.models.huggingface import HFLM
 
     peer = HFLM(model.network.module, tokenizer=model.encoder.tokenizer, batch_size=batch)
-    pairs = [(r.prompt.plain()[:-1], " " + each) for r in requests for each in r.continuations]
+    pairs = [(r.prompt.plain()[:-1], " " + option) for r in requests for option in r.continuations]
     instances = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
     return [logprob for logprob, _ in peer.loglikelihood(instances, disable_tqdm=True)]
 
@@ -134,7 +135,7 @@ def scoring(
 ) -> Workload:
     model = loaded(name)
     peers = [Peer("lm-eval", by_batch(partial(lm_eval, model), batches), close, target)]
-    peers = peers * bool(batches) + other_engines(model, partial(close, exact=False))
+    peers = (peers if batches else []) + other_engines(model, partial(close, exact=False))
     return Workload(model.network.module, requests, in_order(model.score, "logprobs"), peers, trial)
 
 
@@ -155,8 +156,8 @@ def passages_large() -> Workload:
     families = defaultdict(list)
     for request in requests_of("exam", passages_file(), "score"):
         families[request.prompt.text[:200]].append(request)
-    shared = (own for own in families.values() if len(own) > 2)
-    alike = min(shared, key=lambda own: len(own[0].prompt.text))
+    shared = (group for group in families.values() if len(group) > 2)
+    alike = min(shared, key=lambda group: len(group[0].prompt.text))
     workload = scoring(alike, [], [], 0, LARGE)
     workload.peers[:] = [peer for peer in workload.peers if peer.name != "OpenVINO"]
     return replace(
@@ -206,8 +207,8 @@ def masks() -> Workload:
 
     def peer(batch: int, requests: list[Any]) -> list[float]:
         texts = [" ".join([*r.pieces[: r.mask], "[MASK]", *r.pieces[r.mask :]]) for r in requests]
-        found = pipeline(texts, targets=words, batch_size=batch)
-        scores = [{each["token_str"]: each["score"] for each in text} for text in found]
+        filled = pipeline(texts, targets=words, batch_size=batch)
+        scores = [{word["token_str"]: word["score"] for word in text} for text in filled]
         return [np.log(score[words[0]] / score[words[1]]) for score in scores]
 
     def ours(requests: list[Any]) -> list[float]:
@@ -314,23 +315,23 @@ def entities() -> Workload | None:
 
 def pictures() -> Workload:
     """Three questions of four options on one picture."""
-    model = LocalModel(SEEING, ModelSettings(dtype=DTYPE, bos=False))
+    model = LocalModel(VISION, ModelSettings(dtype=DTYPE, bos=False))
     requests = requests_of("exam", draw_exam(Path(mkdtemp()), 2), "score", chat=False)
     warming, requests = requests[-1:], requests[:3]  # or the first picture would be remembered
     network, processor = model.loaded.network, model.load_processor()
 
     @torch.inference_mode()
     def plain(requests: list[Any]) -> list[float]:
-        found = []
-        for prompt, choice in ((r.prompt, each) for r in requests for each in r.continuations):
+        logprobs = []
+        for prompt, choice in ((r.prompt, option) for r in requests for option in r.continuations):
             text = processor.image_token.join(prompt.parted(prompt.plain())[::2]) + choice
             images = [opened(cached(name)) for name in prompt.pictures]
             inputs = processor(text=text, images=images, return_tensors="pt").to(network.device)
             logits = network.module(**inputs, logits_to_keep=2).logits[0, 0].float()
-            found.append(logits.log_softmax(-1)[inputs.input_ids[0, -1]].item())
-        return found
+            logprobs.append(logits.log_softmax(-1)[inputs.input_ids[0, -1]].item())
+        return logprobs
 
-    ours = in_order(model.seeing.score, "logprobs")
+    ours = in_order(partial(model.vision_model.answer, "score"), "logprobs")
     peer = Peer("one pass for each option", {"": partial(nullcontext, plain)}, close, 8)
     return Workload(None, requests, ours, [peer], [], warming=warming)
 

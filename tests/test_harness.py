@@ -34,11 +34,11 @@ def no_download_counter(monkeypatch):
 
 def both(family="llama", **options):
     model = tiny.causal(family)
-    return [kind(model, tokenizer=tiny.tokenizer(), **options) for kind in (PagellaLM, HFLM)]
+    return [backend(model, tokenizer=tiny.tokenizer(), **options) for backend in (PagellaLM, HFLM)]
 
 
-def instances(kind, arguments):
-    return [Instance(kind, {}, each, index) for index, each in enumerate(arguments)]
+def instances(request_type, arguments):
+    return [Instance(request_type, {}, pair, index) for index, pair in enumerate(arguments)]
 
 
 def task(folder):
@@ -79,12 +79,12 @@ def evaluated(model, config, **options):
 @pytest.mark.parametrize("family", ["llama", "gemma2", "bloom", "mamba"])
 @pytest.mark.parametrize("max_length", [None, 24])
 def test_likelihoods_are_lm_evals_own(family, max_length):
-    found, expected = (
+    actual, expected = (
         model.loglikelihood(instances("loglikelihood", PAIRS))
         for model in both(family, max_length=max_length)
     )
-    assert [value for value, _ in found] == pytest.approx([v for v, _ in expected], abs=1e-3)
-    assert [greedy for _, greedy in found] == [greedy for _, greedy in expected]
+    assert [value for value, _ in actual] == pytest.approx([v for v, _ in expected], abs=1e-3)
+    assert [greedy for _, greedy in actual] == [greedy for _, greedy in expected]
 
 
 def test_only_the_likeliest_tokens_are_greedy():
@@ -121,18 +121,18 @@ def test_a_shared_context_is_read_once():
 def test_lm_evals_cache_is_filled_as_results_arrive(tmp_path):
     ours, _ = both()
     cache = CachingLM(ours, str(tmp_path / "cache.db"))
-    found = ours.loglikelihood(instances("loglikelihood", PAIRS[:3]))
-    assert sorted(cache.dbdict.values()) == sorted(found)
+    actual = ours.loglikelihood(instances("loglikelihood", PAIRS[:3]))
+    assert sorted(cache.dbdict.values()) == sorted(actual)
 
 
 @pytest.mark.parametrize("chat", [False, True])
 def test_a_five_shot_task_on_a_local_file(tmp_path, chat):
     folder = tiny.save(tmp_path / "model", tiny.causal())
     options = {"apply_chat_template": chat, "fewshot_as_multiturn": chat}
-    accuracy, found = evaluated(PagellaLM(folder), task(tmp_path), **options)
+    accuracy, actual = evaluated(PagellaLM(folder), task(tmp_path), **options)
     own_accuracy, expected = evaluated(HFLM(folder, device="cpu"), task(tmp_path), **options)
-    assert len(found) == 36
-    assert found == pytest.approx(expected, abs=1e-3)
+    assert len(actual) == 36
+    assert actual == pytest.approx(expected, abs=1e-3)
     assert accuracy == own_accuracy
 
 
@@ -166,8 +166,8 @@ def test_what_the_engine_cannot_do_is_refused():
 def test_weights_that_change_between_calls_are_the_ones_that_score():
     model, text = tiny.causal(), " ".join(tiny.CORPUS[:45])
     back_end = PagellaLM(model, tokenizer=tiny.tokenizer())
-    asked = [Instance("loglikelihood", {}, (f"{n} {text}", " gatto"), 0) for n in range(3)]
-    back_end.loglikelihood(asked)
+    requests = [Instance("loglikelihood", {}, (f"{n} {text}", " gatto"), 0) for n in range(3)]
+    back_end.loglikelihood(requests)
     model.model.layers[0].mlp.down_proj.weight.data *= 3
-    wanted = HFLM(model, tokenizer=tiny.tokenizer()).loglikelihood(asked)
-    assert back_end.loglikelihood(asked)[0][0] == pytest.approx(wanted[0][0], abs=1e-3)
+    expected = HFLM(model, tokenizer=tiny.tokenizer()).loglikelihood(requests)
+    assert back_end.loglikelihood(requests)[0][0] == pytest.approx(expected[0][0], abs=1e-3)

@@ -89,9 +89,9 @@ FAMILIES = {
 
 
 def causal(family="llama", seed=0, **changes):
-    model_type, own, _ = FAMILIES[family]
+    model_type, settings, _ = FAMILIES[family]
     torch.manual_seed(seed)
-    config = AutoConfig.for_model(model_type, **copy_of(_SIZES | own | changes))
+    config = AutoConfig.for_model(model_type, **copy_of(_SIZES | settings | changes))
     return AutoModelForCausalLM.from_config(config).eval().to(DEVICE)
 
 
@@ -141,12 +141,18 @@ def encoder_decoder(model_type="t5", seed=0):
     torch.manual_seed(seed)
     sizes = {"vocab_size": VOCABULARY, "d_model": 32, "eos_token_id": 1, "pad_token_id": 2}
     if model_type == "bart":
-        own = {"init_std": 0.2, "decoder_start_token_id": 1, "forced_eos_token_id": None}
+        settings = {"init_std": 0.2, "decoder_start_token_id": 1, "forced_eos_token_id": None}
         for side in ("encoder", "decoder"):
-            own |= {f"{side}_layers": 2, f"{side}_attention_heads": 4, f"{side}_ffn_dim": 48}
+            settings |= {f"{side}_layers": 2, f"{side}_attention_heads": 4, f"{side}_ffn_dim": 48}
     else:
-        own = {"d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 2}
-    model = AutoModelForSeq2SeqLM.from_config(AutoConfig.for_model(model_type, **sizes, **own))
+        settings = {
+            "d_kv": 8,
+            "d_ff": 48,
+            "num_layers": 2,
+            "num_heads": 4,
+            "decoder_start_token_id": 2,
+        }
+    model = AutoModelForSeq2SeqLM.from_config(AutoConfig.for_model(model_type, **sizes, **settings))
     return model.eval().to(DEVICE), tokenizer("$A </s>", None, pad_token="<|turn|>")
 
 

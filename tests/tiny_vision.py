@@ -49,10 +49,10 @@ def _smolvlm():
     sizes = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 32}}
     images = transformers.Idefics3ImageProcessorPil(**sizes)
     processor = transformers.Idefics3Processor(images, tokenizer, image_seq_len=4)
-    own = {"image_token_id": number("<image>"), "scale_factor": 2, "pad_token_id": 2}
+    settings = {"image_token_id": number("<image>"), "scale_factor": 2, "pad_token_id": 2}
     text = _TEXT | {"model_type": "llama"}
     return AutoConfig.for_model(
-        "idefics3", text_config=text, vision_config=_VISION, **own
+        "idefics3", text_config=text, vision_config=_VISION, **settings
     ), processor
 
 
@@ -60,10 +60,10 @@ def _gemma3():
     named = {"boi_token": "<boi>", "eoi_token": "<eoi>", "image_token": "<soft>"}
     tokenizer, number = _tokenizer("<boi>", **named)
     images = transformers.Gemma3ImageProcessorPil(size={"height": 32, "width": 32})
-    own = {f"{name}_index": number(token) for name, token in named.items()}
+    settings = {f"{name}_index": number(token) for name, token in named.items()}
     text = _TEXT | {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}
     config = AutoConfig.for_model(
-        "gemma3", text_config=text, vision_config=_VISION, mm_tokens_per_image=4, **own
+        "gemma3", text_config=text, vision_config=_VISION, mm_tokens_per_image=4, **settings
     )
     return config, transformers.Gemma3Processor(images, tokenizer, image_seq_length=4)
 
@@ -72,7 +72,7 @@ def _qwen(model_type, processor, **vision):
     names = {"vision_start": "vision_start", "image": "image_pad", "vision_end": "vision_end"}
     tokens = {name: f"<|{token}|>" for name, token in names.items()}
     tokenizer, number = _tokenizer("".join(tokens.values()), [*tokens.values(), "<|video_pad|>"])
-    own = {f"{name}_token_id": number(token) for name, token in tokens.items()}
+    settings = {f"{name}_token_id": number(token) for name, token in tokens.items()}
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [1, 1, 2]}
     sizes = {"hidden_size": 32, "intermediate_size": 48, "out_hidden_size": 32, "patch_size": 8}
     config = AutoConfig.for_model(
@@ -80,7 +80,7 @@ def _qwen(model_type, processor, **vision):
         text_config=_TEXT | {"rope_parameters": rope},
         vision_config=sizes | {"depth": 1, "num_heads": 2, "initializer_range": 0.2} | vision,
         video_token_id=number("<|video_pad|>"),
-        **own,
+        **settings,
     )
     size = {"shortest_edge": 32 * 32, "longest_edge": 64 * 64}
     images = transformers.Qwen2VLImageProcessorPil(patch_size=8, size=size)
@@ -100,8 +100,10 @@ def _mistral3():
     # Its module takes one function from another that needs torchvision, and Pillow's has it too.
     name = "transformers.models.pixtral.image_processing_pixtral"
     sys.modules.setdefault(name, import_module(name.replace("processing", "processing_pil")))
-    kind = import_module("transformers.models.pixtral.processing_pixtral").PixtralProcessor
-    return config, kind(images, tokenizer, 8, spatial_merge_size=2)
+    processor_class = import_module(
+        "transformers.models.pixtral.processing_pixtral"
+    ).PixtralProcessor
+    return config, processor_class(images, tokenizer, 8, spatial_merge_size=2)
 
 
 # name: (its configuration and processor, the path that its pictures must take)
@@ -141,4 +143,6 @@ def logprob(model, processor, prompt, images, continuation, **options):
     )
     start, tokens = before.input_ids.shape[1], whole.input_ids[0].tolist()
     logprobs = model(**whole.to(model.device)).logits[0].log_softmax(-1)
-    return sum(logprobs[place - 1, tokens[place]].item() for place in range(start, len(tokens)))
+    return sum(
+        logprobs[position - 1, tokens[position]].item() for position in range(start, len(tokens))
+    )

@@ -6,16 +6,17 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from pagella.core.errors import InputError, require_extra
-from pagella.models.local.engine.network import Network
-from pagella.models.local.engine.prefixes import pack
-from pagella.models.local.engine.routes import choose_route, fastest
-from pagella.models.local.engine.scoring import Target, tokens_in
-from pagella.models.local.hardware import choose_device
 
 try:
     from lm_eval.__main__ import cli_evaluate
     from lm_eval.api.registry import register_model
     from lm_eval.models.huggingface import HFLM, eval_logger
+
+    from pagella.models.local.engine.network import Network
+    from pagella.models.local.engine.prefixes import pack
+    from pagella.models.local.engine.routes import choose_route, fuse_if_worthwhile
+    from pagella.models.local.engine.scoring import Target, tokens_in
+    from pagella.models.local.hardware import choose_device
 except ModuleNotFoundError:
     require_extra("lm-eval", "lm_eval", "pagella.harness")
     raise
@@ -46,12 +47,12 @@ class PagellaLM(HFLM):  # type: ignore[misc]
     def _loglikelihood_tokens(
         self, requests: Sequence[_Request], disable_tqdm: bool = False, override_bs: Any = None
     ) -> list[tuple[float, bool]]:
-        """The engine sizes its own passes, so a batch size has no effect here."""
+        """Score on Pagella's engine. It sizes its passes itself, so a batch size has no effect."""
         targets = [self._target(*request) for request in requests]
         if cut := sum(len(ctx) + len(tokens) > self.max_length + 1 for _, ctx, tokens in requests):
             eval_logger.warning(f"{cut} requests lose their start to fit {self.max_length} tokens.")
         # Anew for each call, since fusing copies weights that the caller may go on training.
-        network, answers = fastest(self._network, self._route, tokens_in(targets)), {}
+        network, answers = fuse_if_worthwhile(self._network, self._route, tokens_in(targets)), {}
         for index, likelihood, _ in tqdm(
             self._route.score(network, targets),
             desc="Running loglikelihood requests",

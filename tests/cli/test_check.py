@@ -18,16 +18,16 @@ def folder(tmp_path):
 
 def failures(*arguments):
     finished = command("check", *arguments, "--json")
-    found = json.loads(finished.out)
-    assert finished.status == (0 if found["passed"] else 1)
-    return [each["what"] for each in found["comparisons"] if not each["passed"]]
+    report = json.loads(finished.out)
+    assert finished.status == (0 if report["passed"] else 1)
+    return [row["what"] for row in report["comparisons"] if not row["passed"]]
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2", "sinks", "qwen3.5", "mamba"])
 def test_a_right_model_passes_on_its_own_path(family):
-    found = pagella.check(tiny.causal(family), tokenizer=tiny.tokenizer())
-    assert found["passed"]
-    assert found["comparisons"][0]["path"] == tiny.FAMILIES[family][2]
+    report = pagella.check(tiny.causal(family), tokenizer=tiny.tokenizer())
+    assert report["passed"]
+    assert report["comparisons"][0]["path"] == tiny.FAMILIES[family][2]
 
 
 def test_every_kind_of_model_and_half_precision_pass(tmp_path, folder):
@@ -63,7 +63,7 @@ def test_attention_that_goes_wrong_past_the_short_check_fails(folder, monkeypatc
 
 def test_decoding_that_alone_goes_wrong_fails(folder, monkeypatch):
     right = rows.Rows.extend
-    monkeypatch.setattr(rows.Rows, "extend", lambda own: [min(n, 50) for n in right(own)])
+    monkeypatch.setattr(rows.Rows, "extend", lambda self: [min(n, 50) for n in right(self)])
     assert failures("-m", folder) == ["greedy decoding"]
 
 

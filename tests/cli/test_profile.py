@@ -85,9 +85,9 @@ def test_a_folder_of_plain_text_and_conllu(treebank, parser):
 
 
 def test_checking_a_parser(treebank, parser):
-    found = {row["property"]: row["accuracy"] for row in rows("--check", treebank)}
-    assert len(found) == 8
-    assert found == dict.fromkeys(found, 1.0) | {"NOUN": 0.5, "ADJ": 0.5}
+    accuracies = {row["property"]: row["accuracy"] for row in rows("--check", treebank)}
+    assert len(accuracies) == 8
+    assert accuracies == dict.fromkeys(accuracies, 1.0) | {"NOUN": 0.5, "ADJ": 0.5}
     assert "0.500" in run("--check", treebank)
     assert profiling.check_parser(treebank)["n"].tolist() == [2] * 8
 

@@ -20,7 +20,7 @@ def tree(rows):
 
 
 # Se piove, Anna gli ha detto che è felice di restare.
-SAID = tree("""
+SUBORDINATES = tree("""
     Se se SCONJ 2 mark
     piove piovere VERB 7 advcl Mood=Ind|Number=Sing|Person=3|Tense=Pres|VerbForm=Fin
     , , PUNCT 2 punct
@@ -168,14 +168,17 @@ EXPECTED = {
 
 
 def test_every_feature_of_a_document():
-    found = features([SAID, OPENED, EAT, WELL])
-    assert found == pytest.approx(dict.fromkeys(found, 0) | EXPECTED)
+    profile = features([SUBORDINATES, OPENED, EAT, WELL])
+    assert profile == pytest.approx(dict.fromkeys(profile, 0) | EXPECTED)
 
 
 def test_what_comes_first_and_what_is_principal():
-    found = features([SAID])
-    assert (found["subj_pre"], found["obj_pre"], found["obj_post"]) == (100, 100, 0)
-    assert (found["principal_proposition_dist"], found["subordinate_proposition_dist"]) == (25, 75)
+    profile = features([SUBORDINATES])
+    assert (profile["subj_pre"], profile["obj_pre"], profile["obj_post"]) == (100, 100, 0)
+    assert (profile["principal_proposition_dist"], profile["subordinate_proposition_dist"]) == (
+        25,
+        75,
+    )
 
 
 @pytest.mark.parametrize(
@@ -199,23 +202,23 @@ def test_which_clauses_are_subordinate(relation, as_verb, as_predicate):
 
 
 def test_a_complement_without_a_preposition_starts_no_chain():
-    found = features([tree("treno treno NOUN 0 root\nmerci merce NOUN 1 nmod")])
-    assert found["n_prepositional_chains"] == 0
+    profile = features([tree("treno treno NOUN 0 root\nmerci merce NOUN 1 nmod")])
+    assert profile["n_prepositional_chains"] == 0
 
 
 def test_type_token_ratios_keep_case_and_skip_punctuation():
     three = tree("Casa casa NOUN 0 root\ncasa casa NOUN 1 conj\n, , PUNCT 1 punct")
-    found = features([three] * 50 + [EAT] * 49)
-    assert (found["ttr_form_chunks_100"], found["ttr_lemma_chunks_100"]) == (0.02, 0.01)
-    assert found["ttr_form_chunks_200"] is None
-    found = features([three] * 50 + [EAT] * 50 + [WELL])
-    assert (found["ttr_form_chunks_200"], found["ttr_lemma_chunks_200"]) == (4 / 200, 3 / 200)
+    profile = features([three] * 50 + [EAT] * 49)
+    assert (profile["ttr_form_chunks_100"], profile["ttr_lemma_chunks_100"]) == (0.02, 0.01)
+    assert profile["ttr_form_chunks_200"] is None
+    profile = features([three] * 50 + [EAT] * 50 + [WELL])
+    assert (profile["ttr_form_chunks_200"], profile["ttr_lemma_chunks_200"]) == (4 / 200, 3 / 200)
 
 
 def test_a_zero_denominator_gives_zero():
-    found = {name: value for name, value in features([tree("! ! PUNCT 0 root")]).items() if value}
+    profile = {name: value for name, value in features([tree("! ! PUNCT 0 root")]).items() if value}
     ones = dict.fromkeys(["n_sentences", "n_tokens", "tokens_per_sent"], 1)
-    assert found == ones | {"upos_dist_PUNCT": 100, "dep_dist_root": 100}
+    assert profile == ones | {"upos_dist_PUNCT": 100, "dep_dist_root": 100}
 
 
 def test_all_texts_have_the_same_features():
@@ -228,8 +231,8 @@ def test_a_very_deep_sentence(tmp_path):
     size = 30_000
     lines = [f"{n}\tva\t_\tVERB\t_\t_\t{n - 1}\txcomp\t_\t_" for n in range(1, size + 1)]
     (tmp_path / "deep.conllu").write_text("\n".join(lines).replace("xcomp", "root", 1))
-    found = features(read_conllu(tmp_path / "deep.conllu"))
-    assert found["avg_max_depth"] == found["avg_subordinate_chain_len"] == size - 1
+    profile = features(read_conllu(tmp_path / "deep.conllu"))
+    assert profile["avg_max_depth"] == profile["avg_subordinate_chain_len"] == size - 1
 
 
 def test_the_values_that_profiling_ud_published(reference):

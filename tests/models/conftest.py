@@ -36,10 +36,10 @@ def ask():
         model = open_model(name, {"endpoint": server.url} | options)
         try:
             model.prepare()
-            found = dict(model.answer({str(i): request for i, request in enumerate(requests)}))
+            outputs = dict(model.answer({str(i): request for i, request in enumerate(requests)}))
         finally:
             model.close()
-        return [found[str(i)] for i in range(len(requests))]
+        return [outputs[str(i)] for i in range(len(requests))]
 
     return answers
 

@@ -42,7 +42,7 @@ def write_gguf(path, model, tokenizer, splitting="gpt-2", half=False, **options)
 
 
 def _add_pieces(writer, pieces):
-    def kind(number):
+    def token_type(number):
         tests = {"UNKNOWN": pieces.is_unknown, "CONTROL": pieces.is_control, "BYTE": pieces.is_byte}
         return gguf.TokenType[next((name for name in tests if tests[name](number)), "NORMAL")]
 
@@ -50,20 +50,20 @@ def _add_pieces(writer, pieces):
     writer.add_tokenizer_model("llama")
     writer.add_token_list(list(map(pieces.id_to_piece, numbers)))
     writer.add_token_scores(list(map(pieces.get_score, numbers)))
-    writer.add_token_types(list(map(kind, numbers)))
+    writer.add_token_types(list(map(token_type, numbers)))
 
 
 def _add_vocabulary(writer, tokenizer, size, splitting):
     stored = json.loads(tokenizer.backend_tokenizer.to_str())
-    spelling = {number: token for token, number in tokenizer.get_vocab().items()}
-    types = dict.fromkeys(spelling, gguf.TokenType.NORMAL)
+    tokens = {number: token for token, number in tokenizer.get_vocab().items()}
+    types = dict.fromkeys(tokens, gguf.TokenType.NORMAL)
     for added in stored["added_tokens"]:
         special = added["special"]
         types[added["id"]] = gguf.TokenType.CONTROL if special else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
     if splitting:
         writer.add_tokenizer_pre(splitting)
-    writer.add_token_list([spelling.get(number, f"[PAD{number}]") for number in range(size)])
+    writer.add_token_list([tokens.get(number, f"[PAD{number}]") for number in range(size)])
     writer.add_token_types([types.get(number, gguf.TokenType.UNUSED) for number in range(size)])
     writer.add_token_merges([" ".join(pair) for pair in stored["model"]["merges"]])
     writer.add_bos_token_id(tokenizer.bos_token_id)

@@ -9,7 +9,8 @@ import torch
 def ended_by(ending, is_token=True):
     """A tokenizer whose template ends its turns so."""
     tokenizer = tiny.tokenizer(chat_template=tiny.CHAT.replace("</s>", ending))
-    tokenizer.add_tokens([ending] * is_token, special_tokens=True)
+    if is_token:
+        tokenizer.add_tokens([ending], special_tokens=True)
     return tokenizer
 
 
@@ -23,7 +24,7 @@ def parrot(tokenizer, text):
         layer.self_attn.o_proj.weight.zero_()
         layer.mlp.down_proj.weight.zero_()
     model.lm_head.weight.zero_()
-    for place, (token, following) in enumerate(pairwise(tokens)):
-        model.model.embed_tokens.weight[token] = torch.eye(model.config.hidden_size)[place]
-        model.lm_head.weight[following, place] = 10
+    for index, (token, following) in enumerate(pairwise(tokens)):
+        model.model.embed_tokens.weight[token] = torch.eye(model.config.hidden_size)[index]
+        model.lm_head.weight[following, index] = 10
     return model

@@ -42,7 +42,7 @@ def trained(base, **options):
 
 
 def renamed(old, new):
-    return lambda tensors: {name.replace(old, new): each for name, each in tensors.items()}
+    return lambda tensors: {name.replace(old, new): tensor for name, tensor in tensors.items()}
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,10 @@ def model():
     return CausalModel(tiny.causal(), tiny.tokenizer())
 
 
-def score(model, *asked):
-    requests = {str(n): ScoreRequest(prompt, choices) for n, (prompt, choices) in enumerate(asked)}
+def score(model, *questions):
+    requests = {
+        str(n): ScoreRequest(prompt, choices) for n, (prompt, choices) in enumerate(questions)
+    }
     outputs = dict(model.score(requests))
     return [outputs[key] for key in requests]
 
@@ -60,9 +62,15 @@ def test_a_token_that_spans_the_join_scores_all_options_from_before_it(model):
 
 
 def test_a_score_does_not_depend_on_its_neighbours(model):
-    asked = [(Prompt("a b"), ("c d",)), (Prompt("a b c"), ("d",)), (Prompt("gatto " * 300), ("A",))]
-    alone = [score(model, each)[0].logprobs[0] for each in asked]
-    assert [each.logprobs[0] for each in score(model, *asked)] == pytest.approx(alone, abs=1e-4)
+    questions = [
+        (Prompt("a b"), ("c d",)),
+        (Prompt("a b c"), ("d",)),
+        (Prompt("gatto " * 300), ("A",)),
+    ]
+    alone = [score(model, question)[0].logprobs[0] for question in questions]
+    assert [scored.logprobs[0] for scored in score(model, *questions)] == pytest.approx(
+        alone, abs=1e-4
+    )
     assert alone[0] < alone[1]
 
 
@@ -113,12 +121,12 @@ def test_thinking_and_a_missing_template_are_refused():
         encode(Prompt("Ciao", chat=True), chat_template=None)
 
 
-@pytest.mark.parametrize(("chat", "own"), [(False, [BOS]), (True, [BOS, TURN, EOS, TURN])])
-def test_special_strings_in_an_item_stay_text(chat, own):
+@pytest.mark.parametrize(("chat", "special"), [(False, [BOS]), (True, [BOS, TURN, EOS, TURN])])
+def test_special_strings_in_an_item_stay_text(chat, special):
     words = "il </s> e <|turn|> con {x} e {{x}}"
     encoded = encode(Prompt(words, chat=chat), "<s>", "A")
     whole = encoded.tokens + encoded.continuations[0]
-    assert [token for token in whole if token <= TURN] == own
+    assert [token for token in whole if token <= TURN] == special
     assert words in text(whole)
     assert text(whole).endswith("<s>")
 
@@ -157,7 +165,7 @@ def test_real_log_probabilities_match_lm_eval(reference, tmp_path):
         lines = (reference / f"expected/{name}.lm-eval.jsonl").read_text().splitlines()
         expected = [json.loads(line) for line in lines]
         rows = pandas.read_csv(reference / f"data/exams/{name}.csv", dtype=str, na_filter=False)
-        rows.iloc[[each["row"] - 1 for each in expected]].to_csv(tmp_path / "rows.csv", index=False)
+        rows.iloc[[row["row"] - 1 for row in expected]].to_csv(tmp_path / "rows.csv", index=False)
         results = pagella.run(
             name.replace("_", "-"),
             "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -166,5 +174,5 @@ def test_real_log_probabilities_match_lm_eval(reference, tmp_path):
             dtype="float32",
         )
         assert list(results.items.logprobs) == [
-            pytest.approx(each["logprobs"], abs=1e-3) for each in expected
+            pytest.approx(row["logprobs"], abs=1e-3) for row in expected
         ]

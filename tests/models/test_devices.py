@@ -24,9 +24,11 @@ DECODINGS = [
     Decoding(4, temperature=1.0, top_p=0.5),
     Decoding(4, beams=2),
 ]
-ASKED = {
+REQUESTS = {
     "score": [ScoreRequest(prompt, ("A", "il cane")) for prompt in PROMPTS],
-    "generate": [GenerateRequest(prompt, each, 1) for prompt in PROMPTS for each in DECODINGS],
+    "generate": [
+        GenerateRequest(prompt, decoding, 1) for prompt in PROMPTS for decoding in DECODINGS
+    ],
     "fill": [FillRequest((p.text, "."), 1, 0, ("gattone",), n > 1) for n, p in enumerate(PROMPTS)],
 }
 MODELS = {
@@ -54,29 +56,29 @@ def answers(name, device):
         model = open_model(module.to(device), {"tokenizer": tokenizer})
         assert model.loaded.network.device == device
         model.loaded.network.pass_tokens, model.loaded.network.most_rows = 20, 3
-        asked = [dict(enumerate(ASKED[verb])) for verb in sorted(model.verbs)]
-        return [dict(model.answer(requests)) for requests in asked]
+        requests = [dict(enumerate(REQUESTS[verb])) for verb in sorted(model.verbs)]
+        return [dict(model.answer(requests)) for requests in requests]
 
 
 def rounded(outputs):
-    text = json.dumps([{key: vars(each[key]) for key in sorted(each)} for each in outputs])
+    text = json.dumps([{key: vars(by_key[key]) for key in sorted(by_key)} for by_key in outputs])
     return json.loads(text, parse_float=lambda number: pytest.approx(float(number), abs=1e-3))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_scores_masks_and_replies_are_those_of_the_cpu(name, monkeypatch):
-    if name == "bfloat16":  # whose rounding would show that a CPU has kernels of its own
+    if name == "bfloat16":  # whose rounding would show that a CPU has kernels of its by_key
         monkeypatch.setattr(attention, "_is_better_by_products", lambda *_: True)
         monkeypatch.setattr(matmul, "TYPES", (torch.float32,))
-    expected = [{key: vars(each[key]) for key in sorted(each)} for each in answers(name, GPU)]
+    expected = [{key: vars(by_key[key]) for key in sorted(by_key)} for by_key in answers(name, GPU)]
     assert json.loads(json.dumps(expected)) == rounded(answers(name, torch.device("cpu")))
 
 
 def tune(tmp_path, monkeypatch):
     load = loading.load_module
-    monkeypatch.setattr(loading, "load_module", lambda *given: load(*given).to(GPU))
+    monkeypatch.setattr(loading, "load_module", lambda *arguments: load(*arguments).to(GPU))
     monkeypatch.setattr(
-        training._OneProcess, "device", property(lambda own: own._setup_devices and GPU)
+        training._OneProcess, "device", property(lambda self: self._setup_devices and GPU)
     )
     monkeypatch.setattr("accelerate.Accelerator.device", GPU)
     monkeypatch.setattr("peft.PeftModel.save_pretrained", lambda *_, **__: None)  # native code
@@ -93,15 +95,15 @@ def test_tuning_lowers_the_loss(tmp_path, monkeypatch):
     assert outcome["held_out_loss_after"] < outcome["held_out_loss_before"]
 
 
-def forgetting(monkeypatch, owner, name):
+def leave_on_cpu(monkeypatch, owner, name):
     """The function's tensors stay on the CPU, as if `.to(device)` had been left out."""
     right = getattr(owner, name)
 
-    def wrong(*given):
-        found = right(*given)
-        if torch.is_tensor(found):
-            return found.cpu()
-        return tuple(each.cpu() if torch.is_tensor(each) else each for each in found)
+    def wrong(*arguments):
+        result = right(*arguments)
+        if torch.is_tensor(result):
+            return result.cpu()
+        return tuple(value.cpu() if torch.is_tensor(value) else value for value in result)
 
     monkeypatch.setattr(owner, name, wrong)
 
@@ -116,7 +118,7 @@ def forgetting(monkeypatch, owner, name):
     ],
 )
 def test_a_planted_mistake_is_caught(monkeypatch, name, owner, function):
-    forgetting(monkeypatch, owner, function)
+    leave_on_cpu(monkeypatch, owner, function)
     with pytest.raises(WrongDevice):
         answers(name, GPU)
 

@@ -24,10 +24,10 @@ def score(model):
 def test_scores_equal_the_models_own_loss(family):
     module, tokenizer = tiny.encoder_decoder(family)
     for text, scored in zip(TEXTS, score(EncoderDecoderModel(module, tokenizer)), strict=True):
-        labels = [tokenizer.encode(" " + each, add_special_tokens=False) for each in CHOICES]
+        labels = [tokenizer.encode(" " + option, add_special_tokens=False) for option in CHOICES]
         prompt = tiny.batch(tokenizer.encode(text))
-        losses = [module(prompt, labels=tiny.batch(each)).loss * len(each) for each in labels]
-        assert scored.logprobs == pytest.approx([-float(each) for each in losses], abs=2e-4)
+        losses = [module(prompt, labels=tiny.batch(option)).loss * len(option) for option in labels]
+        assert scored.logprobs == pytest.approx([-float(option) for option in losses], abs=2e-4)
 
 
 def test_a_prompt_is_encoded_once_for_all_its_options():

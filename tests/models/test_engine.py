@@ -27,9 +27,11 @@ def target(context, continuation):
 
 
 def scores(scorer, network, pairs):
-    found = list(scorer(network, [target(*pair) for pair in pairs]))
-    assert sorted(index for index, *_ in found) == list(range(len(pairs)))
-    return [likelihood.logprob for _, likelihood, *_ in sorted(found, key=lambda each: each[0])]
+    results = list(scorer(network, [target(*pair) for pair in pairs]))
+    assert sorted(index for index, *_ in results) == list(range(len(pairs)))
+    return [
+        likelihood.logprob for _, likelihood, *_ in sorted(results, key=lambda result: result[0])
+    ]
 
 
 def oracle(network, pairs):
@@ -148,8 +150,8 @@ def test_memory_follows_the_longest_path_not_the_trie():
 def test_greedy_says_whether_every_token_was_the_likeliest():
     network, _ = engine("llama")
     best = int(network.module(tiny.batch([4, 5])).logits[0, -1].argmax())
-    found = dict(by_tree(network, [target([4, 5], [best]), target([4, 5], [best + 1])]))
-    assert (found[0].greedy, found[1].greedy) == (True, False)
+    results = dict(by_tree(network, [target([4, 5], [best]), target([4, 5], [best + 1])]))
+    assert (results[0].greedy, results[1].greedy) == (True, False)
 
 
 @pytest.mark.parametrize("scorer", [by_tree, by_batches])
@@ -172,7 +174,7 @@ def test_a_model_in_training_is_left_as_it_was():
 @given(st.lists(words, min_size=1, max_size=12))
 def test_a_trie_has_one_node_for_each_distinct_prefix(sequences):
     sequences.sort()
-    trie = Trie.of([pack(each) for each in sequences], [len(each) for each in sequences])
+    trie = Trie.of([pack(ids) for ids in sequences], [len(ids) for ids in sequences])
     assert len(trie.tokens) == len({tuple(s[: n + 1]) for s in sequences for n in range(len(s))})
     for sequence, nodes in zip(sequences, trie.tails, strict=True):
         assert trie.tokens[nodes].tolist() == sequence
@@ -181,5 +183,9 @@ def test_a_trie_has_one_node_for_each_distinct_prefix(sequences):
 
 def test_cohorts_set_apart_the_runs_that_share_a_passage():
     sequences = [[1, 2], [1, 3], *([2] * 40 + [n] for n in range(3)), [3]]
-    found = cohorts([pack(each) for each in sequences], least_saving=80)
-    assert [(list(c.members), c.shared) for c in found] == [([0, 1], 1), ([2, 3, 4], 40), ([5], 1)]
+    results = cohorts([pack(ids) for ids in sequences], least_saving=80)
+    assert [(list(c.members), c.shared) for c in results] == [
+        ([0, 1], 1),
+        ([2, 3, 4], 40),
+        ([5], 1),
+    ]

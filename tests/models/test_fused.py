@@ -11,7 +11,7 @@ from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import fused, matmul
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.prefixes import pack
-from pagella.models.local.engine.routes import choose_route, fastest
+from pagella.models.local.engine.routes import choose_route, fuse_if_worthwhile
 from pagella.models.local.engine.scoring import Target, by_tree
 
 pytestmark = pytest.mark.skipif(
@@ -37,7 +37,7 @@ def uneven(family):
 
 def fused_twin(model):
     network = Network(model)
-    twin = fastest(network, choose_route(network))
+    twin = fuse_if_worthwhile(network, choose_route(network))
     return None if twin is network else twin
 
 
@@ -52,12 +52,12 @@ def branches(seed):
 @pytest.mark.parametrize(("pass_tokens", "by_mkl"), [(37, False), (37, True), (1024, True)])
 def test_likelihoods_are_those_of_a_plain_pass(family, pass_tokens, by_mkl, monkeypatch):
     monkeypatch.setattr(matmul, "_PACKS_BY_MKL", by_mkl and torch.backends.mkl.is_available())
-    model, asked = uneven(family), branches(pass_tokens)
+    model, pairs = uneven(family), branches(pass_tokens)
     network = fused_twin(model)
     network.pass_tokens = pass_tokens
-    targets = [Target(pack([*context, *tokens[:-1]]), tokens) for context, tokens in asked]
-    for index, found in by_tree(network, targets):
-        assert found.logprob == pytest.approx(tiny.logprob(model, *asked[index]), abs=1e-3)
+    targets = [Target(pack([*context, *tokens[:-1]]), tokens) for context, tokens in pairs]
+    for index, likelihood in by_tree(network, targets):
+        assert likelihood.logprob == pytest.approx(tiny.logprob(model, *pairs[index]), abs=1e-3)
     assert not any("forward" in vars(part) for part in model.modules())
 
 
@@ -75,14 +75,19 @@ def test_bfloat16_stays_as_close_to_float32_as_the_models_own_layers(monkeypatch
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         pytest.skip("oneDNN has no bfloat16 here")
     monkeypatch.setattr(matmul, "TYPES", (torch.float32, torch.bfloat16))
-    model, asked = uneven("qwen3").to(torch.bfloat16), branches(0)
-    exact = [tiny.logprob(uneven("qwen3").to(torch.bfloat16).float(), *each) for each in asked]
-    targets = [Target(pack([*context, *tokens[:-1]]), tokens) for context, tokens in asked]
-    ours, own = (
-        np.mean([abs(found.logprob - exact[index]) for index, found in by_tree(network, targets)])
+    model, pairs = uneven("qwen3").to(torch.bfloat16), branches(0)
+    exact = [tiny.logprob(uneven("qwen3").to(torch.bfloat16).float(), *pair) for pair in pairs]
+    targets = [Target(pack([*context, *tokens[:-1]]), tokens) for context, tokens in pairs]
+    ours, unfused = (
+        np.mean(
+            [
+                abs(likelihood.logprob - exact[index])
+                for index, likelihood in by_tree(network, targets)
+            ]
+        )
         for network in (fused_twin(model), Network(model))
     )
-    assert ours < 2 * own
+    assert ours < 2 * unfused
 
 
 def test_an_adapter_a_hook_or_another_family_keeps_its_own_layers():

@@ -50,7 +50,7 @@ def by_transformers(model, text, **options):
     return tokenizer.decode(tokens[: len(tokens) - ended]), len(tokens) - ended, not ended
 
 
-def told(replies):
+def summary(replies):
     return [(reply.text, reply.tokens, reply.cut_off) for reply in replies]
 
 
@@ -60,7 +60,7 @@ def test_greedy_equals_transformers(family, monkeypatch):
     expected = [by_transformers(model(family), text, max_new_tokens=10) for text in TEXTS]
     for least_saving in (1, 10**6):  # the passage is stored once, or copied to each row
         monkeypatch.setattr(continuous, "_LEAST_SAVING", least_saving)
-        assert told(write(model(family), Decoding(10))) == expected
+        assert summary(write(model(family), Decoding(10))) == expected
 
 
 def test_the_example_has_replies_that_end_and_replies_that_are_cut_off():
@@ -76,7 +76,7 @@ def test_penalty_minimum_and_beams_equal_transformers(family, beams):
     options = {"min_new_tokens": 8, "num_beams": beams, "repetition_penalty": 1.5}
     texts = TEXTS[1:5]
     expected = [by_transformers(model(family), t, max_new_tokens=12, **options) for t in texts]
-    assert told(write(model(family), decoding, texts)) == expected
+    assert summary(write(model(family), decoding, texts)) == expected
 
 
 @pytest.mark.parametrize(("family", "beams"), [("llama", 1), ("llama", 2), ("bloom", 1)])
@@ -97,13 +97,13 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(family):
 
 
 def test_each_distinct_prefix_is_computed_once():
-    own = model.__wrapped__()
-    assert own.writing_route.path == "tree" and own.network_for(10**6)  # its trials are over
+    fresh = model.__wrapped__()
+    assert fresh.writing_route.path == "tree" and fresh.network_for(10**6)  # its trials are over
     passes = []
-    embeddings = own.network.module.get_input_embeddings()
+    embeddings = fresh.network.module.get_input_embeddings()
     embeddings.register_forward_hook(lambda _, inputs, __: passes.append(inputs[0].numel()))
-    write(own, replace(SAMPLING, max_tokens=4, min_tokens=4), TEXTS * 3)
-    prompts = [own.encoder.tokenizer.encode(text) for text in TEXTS]
+    write(fresh, replace(SAMPLING, max_tokens=4, min_tokens=4), TEXTS * 3)
+    prompts = [fresh.encoder.tokenizer.encode(text) for text in TEXTS]
     prefixes = {tuple(tokens[: end + 1]) for tokens in prompts for end in range(len(tokens))}
     assert sum(passes) == len(prefixes) + 3 * len(TEXTS) * 3
 
@@ -128,11 +128,11 @@ def test_samples_follow_the_nucleus_distribution(temperature, top_p):
     assert [drawn[token] / len(replies) for token in range(7)] == pytest.approx(expected, abs=0.02)
 
 
-def dictated(own, text):
-    for token in own.tokenizer.encode(text, add_special_tokens=False):
-        if not own.finished:
-            own.add(token)
-    return own.output("tree")
+def dictated(reply, text):
+    for token in reply.tokenizer.encode(text, add_special_tokens=False):
+        if not reply.finished:
+            reply.add(token)
+    return reply.output("tree")
 
 
 def test_a_stop_string_does_not_match_inside_a_think_block():
@@ -143,8 +143,8 @@ def test_a_stop_string_does_not_match_inside_a_think_block():
 
 def test_a_template_may_open_the_think_block():
     template = tiny.CHAT.replace("assistant\n", "assistant\n<think>\n")
-    own = reply(Decoding(6, stop=("\n",)), prompt=Prompt("A", chat=True), template=template)
-    output = dictated(own, "forse\nB e poi C")
+    thinking = reply(Decoding(6, stop=("\n",)), prompt=Prompt("A", chat=True), template=template)
+    output = dictated(thinking, "forse\nB e poi C")
     assert (spoken(output), output.cut_off, output.starts_thinking) == ("", True, True)
 
 

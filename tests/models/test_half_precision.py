@@ -54,7 +54,7 @@ def by_pagella(module):
 def by_transformers(module):
     options = {"max_new_tokens": STEPS, "min_new_tokens": STEPS, "pad_token_id": 1}
     prompts = [tiny.batch(tiny.tokenizer().encode(text)) for text in TEXTS]
-    return [module.generate(each, **options)[0, -STEPS:].tolist() for each in prompts]
+    return [module.generate(prompt, **options)[0, -STEPS:].tolist() for prompt in prompts]
 
 
 @torch.no_grad()
@@ -71,9 +71,9 @@ def regret(exact, replies):
 def rounded(module, dtype):
     """The same weights in both types, with what transformers keeps in float32 left so."""
     half = copy.deepcopy(module)
-    for own, other in zip(module.parameters(), half.parameters(), strict=True):
-        other.data = own.data.to(dtype)
-        own.data = other.data.float()
+    for weight, rounded_weight in zip(module.parameters(), half.parameters(), strict=True):
+        rounded_weight.data = weight.data.to(dtype)
+        weight.data = rounded_weight.data.float()
     return half
 
 
@@ -126,5 +126,5 @@ def test_qwens_biases_turn_no_more_replies_than_in_transformers():
 def test_the_check_at_load_time_catches_rounded_products(monkeypatch):
     half = rounded(qwen_like(), torch.bfloat16)
     assert continuous.decoding_agrees(Network(half))
-    monkeypatch.setattr(rows, "unrounded", lambda left, right: (left @ right).float())
+    monkeypatch.setattr(rows, "float32_product", lambda left, right: (left @ right).float())
     assert by_pagella(half)[1] == {"plain"}

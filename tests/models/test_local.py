@@ -18,11 +18,11 @@ from pagella.models.local import hardware
 from pagella.models.opening import open_model
 from pagella.store.runs import run_folder
 
-ASKED = {"1": ScoreRequest(Prompt("Il gatto"), ("dorme",))}
+REQUESTS = {"1": ScoreRequest(Prompt("Il gatto"), ("dorme",))}
 
 
 def logprob(model):
-    return dict(model.answer(ASKED))["1"].logprobs[0]
+    return dict(model.answer(REQUESTS))["1"].logprobs[0]
 
 
 def oracle(module):
@@ -129,8 +129,8 @@ def test_cut_weights_and_remote_code_get_a_sentence(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"\x10\x00\x00")
     with pytest.raises(InputError, match="cannot be loaded"):
         open_model(folder, {}).prepare()
-    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
-    (tmp_path / "config.json").write_text(json.dumps(own))
+    custom = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(custom))
     with pytest.raises(InputError, match="--trust-remote-code"):
         open_model(folder, {}).prepare()
 
@@ -171,16 +171,16 @@ def test_only_a_model_that_would_crowd_one_gpu_is_spread(monkeypatch):
 
 VISION = {"hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "depth": 1}
 ROPE = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]}}
-SEEING = {
+VISION_MODELS = {
     "mistral3": ("mistral", {}, {"num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 8}),
     "qwen2_5_vl": (None, ROPE, {"out_hidden_size": 32}),
     "qwen3_vl": (None, ROPE, {"out_hidden_size": 32, "deepstack_visual_indexes": []}),
 }
 
 
-@pytest.mark.parametrize("model_type", SEEING)
+@pytest.mark.parametrize("model_type", VISION_MODELS)
 def test_a_model_that_also_sees_reads_text_alone(tmp_path, model_type):
-    inner, text, vision = SEEING[model_type]
+    inner, text, vision = VISION_MODELS[model_type]
     sizes = tiny.causal().config.to_diff_dict()
     text = {
         name: sizes[name] for name in sizes if name.endswith(("size", "s", "dim", "range"))
@@ -194,8 +194,8 @@ def test_a_model_that_also_sees_reads_text_alone(tmp_path, model_type):
     module = transformers.AutoModelForImageTextToText.from_config(config).eval().to(tiny.DEVICE)
     folder = tiny.save(tmp_path, module)
     assert logprob(open_model(folder, {})) == pytest.approx(oracle(module), abs=1e-4)
-    found = pagella.check(folder)
-    assert (found["passed"], {each["path"] for each in found["comparisons"]}) == (True, {"tree"})
+    report = pagella.check(folder)
+    assert (report["passed"], {row["path"] for row in report["comparisons"]}) == (True, {"tree"})
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])

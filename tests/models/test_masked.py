@@ -19,7 +19,7 @@ def request(text, words=WORDS, **options):
 
 
 def fill(model, requests):
-    outputs = dict(model.fill({str(n): each for n, each in enumerate(requests)}))
+    outputs = dict(model.fill({str(n): request for n, request in enumerate(requests)}))
     return [outputs[str(n)] for n in range(len(requests))]
 
 
@@ -45,12 +45,12 @@ def test_first_sub_tokens_equal_an_unpadded_forward_pass(model_type):
 def test_a_whole_word_is_filled_left_to_right():
     module, tokenizer = tiny.masked()
     [output] = fill(MaskedModel(module, tokenizer), [request("A", whole_word=True)])
-    spelling, before = ids(" gattone"), ids("A Questa frase è")
-    assert len(spelling) > 1
+    subtokens, before = ids(" gattone"), ids("A Questa frase è")
+    assert len(subtokens) > 1
     expected = 0
-    for known, token in enumerate(spelling):
-        after = [MASK] * (len(spelling) - known - 1) + ids(".")
-        expected += logits_at(module, before + spelling[:known], after).log_softmax(-1)[token]
+    for filled, token in enumerate(subtokens):
+        after = [MASK] * (len(subtokens) - filled - 1) + ids(".")
+        expected += logits_at(module, before + subtokens[:filled], after).log_softmax(-1)[token]
     assert output.logits[1] == pytest.approx(expected.item(), abs=1e-4)
 
 
@@ -105,7 +105,7 @@ def test_real_margins_match_the_reference(reference, tmp_path):
         dtype="float32",
     )
     expected = pandas.read_csv(reference / "expected/ironita.mbert.tsv", sep="\t", index_col="row")
-    margins = [each["ironica"] - each["normale"] for each in results.items.logprobs]
+    margins = [row["ironica"] - row["normale"] for row in results.items.logprobs]
     assert margins == pytest.approx(list(expected.margin[results.items.row]), abs=1e-3)
 
 
@@ -127,11 +127,11 @@ def classify(tmp_path):
 
 def test_words_that_share_their_first_sub_token_are_scored_whole(classify):
     words = "incoraggiante", "incomprensibile"
-    found, whole = classify(*words), classify(*words, out="whole", whole_word=True)
-    assert list(found.items.logprobs) == list(whole.items.logprobs)
-    assert all(len(set(each.values())) == 2 for each in found.items.logprobs)
-    assert "whole_word:yes" in found.scores.signature[0].split("|")
-    assert "always tie" not in repr(found)
+    results, whole = classify(*words), classify(*words, out="whole", whole_word=True)
+    assert list(results.items.logprobs) == list(whole.items.logprobs)
+    assert all(len(set(row.values())) == 2 for row in results.items.logprobs)
+    assert "whole_word:yes" in results.scores.signature[0].split("|")
+    assert "always tie" not in repr(results)
 
 
 def test_records_of_first_sub_tokens_that_tied_are_replaced(classify, monkeypatch, tmp_path):
@@ -141,14 +141,14 @@ def test_records_of_first_sub_tokens_that_tied_are_replaced(classify, monkeypatc
         assert "always tie" in repr(classify(*words))
     classify(*words)
     stored = pagella.load(tmp_path / "run")
-    assert [len(set(each.values())) for each in stored.items.logprobs] == [2, 2, 2]
+    assert [len(set(row.values())) for row in stored.items.logprobs] == [2, 2, 2]
 
 
 def test_words_that_start_differently_keep_their_first_sub_tokens(classify):
-    found = classify("incoraggiante", "noioso")
+    results = classify("incoraggiante", "noioso")
     whole = classify("incoraggiante", "noioso", out="whole", whole_word=True)
-    assert "whole_word" not in found.scores.signature[0]
-    assert list(found.items.logprobs) != list(whole.items.logprobs)
+    assert "whole_word" not in results.scores.signature[0]
+    assert list(results.items.logprobs) != list(whole.items.logprobs)
 
 
 def test_words_that_the_vocabulary_spells_alike_are_refused(classify):

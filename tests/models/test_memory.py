@@ -48,7 +48,7 @@ def logprobs(model):
 
 
 def texts(model, decoding):
-    requests = {str(n): GenerateRequest(each, decoding, n) for n, each in enumerate(PROMPTS)}
+    requests = {str(n): GenerateRequest(prompt, decoding, n) for n, prompt in enumerate(PROMPTS)}
     return {key: reply.text for key, reply in model.generate(requests)}
 
 
@@ -102,9 +102,9 @@ def test_no_pass_runs_beside_the_logits_of_another(work, monkeypatch):
 def test_masks_and_encoder_decoders_take_smaller_batches():
     model = MaskedModel(*tiny.masked())
     requests = {str(n): FillRequest(("Il gatto " * n, "."), 1, 0, ("vero",)) for n in range(1, 9)}
-    expected = {key: pytest.approx(each.logits, abs=1e-4) for key, each in model.fill(requests)}
+    expected = {key: pytest.approx(filled.logits, abs=1e-4) for key, filled in model.fill(requests)}
     with starved(model, 30):
-        assert {key: each.logits for key, each in model.fill(requests)} == expected
+        assert {key: filled.logits for key, filled in model.fill(requests)} == expected
 
     model = EncoderDecoderModel(*tiny.encoder_decoder())
     expected = logprobs(model)

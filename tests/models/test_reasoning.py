@@ -116,18 +116,18 @@ def test_imported_replies_are_read_after_their_thoughts(tmp_path):
 @pytest.mark.parametrize("family", TEMPLATES)
 def test_options_and_first_words_stand_where_the_answer_does(family):
     _, thinks, before = TEMPLATES[family]
-    own = encoder(family)
-    assert own.template.thinks == thinks
-    assert own.for_scoring(Prompt("Ciao", chat=True), ["A"]).context.text.endswith(before)
+    encoding = encoder(family)
+    assert encoding.template.thinks == thinks
+    assert encoding.for_scoring(Prompt("Ciao", chat=True), ["A"]).context.text.endswith(before)
     started = Prompt("Ciao", chat=True, thinking=False, reply_start="Dunque")
-    assert own.for_writing(started, 8).context.text.endswith(before + "Dunque")
+    assert encoding.for_writing(started, 8).context.text.endswith(before + "Dunque")
 
 
-@pytest.mark.parametrize("family", [name for name, each in TEMPLATES.items() if each[1]])
+@pytest.mark.parametrize("family", [name for name, case in TEMPLATES.items() if case[1]])
 def test_first_words_never_take_the_place_of_a_thought(family):
-    own = encoder(family)
-    context = own.for_writing(Prompt("Ciao", chat=True, reply_start="Dunque"), 8).context
-    assert context.text == own.template.apply(Prompt("Ciao\n\nDunque"))
+    encoding = encoder(family)
+    context = encoding.for_writing(Prompt("Ciao", chat=True, reply_start="Dunque"), 8).context
+    assert context.text == encoding.template.apply(Prompt("Ciao\n\nDunque"))
     assert context.starts_thinking == (family in ("qwen3.5", "r1", "command reasoning"))
 
 
@@ -141,8 +141,8 @@ def dictate(monkeypatch):
     """Every reply is this text, whatever the random weights would write."""
 
     def to_say(text):
-        def add(own, _):
-            own.tokens, own.ended = own.tokenizer.encode(text, add_special_tokens=False), True
+        def add(self, _):
+            self.tokens, self.ended = self.tokenizer.encode(text, add_special_tokens=False), True
 
         monkeypatch.setattr(reply.Reply, "add", add)
 
@@ -188,12 +188,12 @@ def test_a_thought_is_never_the_sentence(tmp_path, dictate):
 
 
 def test_a_stop_string_waits_for_the_final_channel():
-    own = encoder("gpt-oss")
+    encoding = encoder("gpt-oss")
     request = reply.GenerateRequest(Prompt("A", chat=True), Decoding(200, stop=("\n",)))
-    encoded = own.for_writing(request.prompt, 200)
-    written = reply.Reply("", request, encoded, own.tokenizer, frozenset(), encoded.tokens)
+    encoded = encoding.for_writing(request.prompt, 200)
+    written = reply.Reply("", request, encoded, encoding.tokenizer, frozenset(), encoded.tokens)
     text = f"{ANALYSIS}a\nb<|end|><|start|>assistant{FINAL}B\nAltro"
-    for token in own.tokenizer.encode(text, add_special_tokens=False):
+    for token in encoding.tokenizer.encode(text, add_special_tokens=False):
         if not written.finished:
             written.add(token)
     assert spoken(written.output("tree")) == "B"

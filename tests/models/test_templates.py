@@ -6,7 +6,7 @@ import tiny
 from pagella.core.replies import has_thought, spoken
 from pagella.core.requests import Generated, Prompt
 from pagella.models.encoding import Encoder
-from pagella.models.local.model import TokenizerTraits
+from pagella.models.traits import TokenizerTraits
 
 
 def chat(user, reply, header, opening=""):

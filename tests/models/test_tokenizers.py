@@ -19,12 +19,12 @@ from pagella.core.requests import FillRequest, Prompt, ScoreRequest
 from pagella.models.encoding import Encoder
 from pagella.models.opening import open_model
 
-ASKED = {"1": ScoreRequest(Prompt("Il gatto"), ("dorme",))}
+REQUESTS = {"1": ScoreRequest(Prompt("Il gatto"), ("dorme",))}
 BOS = 0
 
 
 def logprob(model):
-    return dict(model.answer(ASKED))["1"].logprobs[0]
+    return dict(model.answer(REQUESTS))["1"].logprobs[0]
 
 
 def ids(text):
@@ -49,7 +49,7 @@ def test_a_bos_that_only_the_template_has_opens_plain_text(
     assert logprob(open_model(folder, options)) == pytest.approx(expected, abs=1e-4)
     results = pagella.run("exam", folder, data=SAMPLE, limit=1, out=tmp_path / "run", **options)
     parts = [part for part in results.scores.signature[0].split("|") if part.startswith("bos:")]
-    assert parts == [signed] * bool(signed)
+    assert parts == ([signed] if signed else [])
 
 
 def test_a_bos_that_opens_every_turn_is_no_sign():
@@ -172,7 +172,7 @@ def test_a_folder_with_only_umbertos_tokenizer_file(tmp_path):
 def test_a_folder_with_only_t5s_tokenizer_file(tmp_path):
     tiny.encoder_decoder()[0].save_pretrained(tmp_path)
     pieces = sentencepiece_model(tmp_path / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
-    scored = dict(open_model(tmp_path, {}).answer(ASKED))["1"]
+    scored = dict(open_model(tmp_path, {}).answer(REQUESTS))["1"]
     assert scored.tokens == (len(pieces.encode("dorme")),)
 
 
@@ -180,24 +180,26 @@ def test_a_folder_with_only_tekken_beside_mistral_common(tmp_path):
     common = pytest.importorskip("mistral_common.tokens.tokenizers.tekken")
     module = tiny.causal("mistral")
     module.save_pretrained(tmp_path)
-    spellings = [*(bytes([n]) for n in range(256)), b"Il", b" d", b"or"]
+    tokens = [*(bytes([n]) for n in range(256)), b"Il", b" d", b"or"]
     tekken = {
         "config": {
             "pattern": r" ?\p{L}+|\p{N}|\s+|.",
-            "num_vocab_tokens": len(spellings),
-            "default_vocab_size": len(spellings) + 100,
+            "num_vocab_tokens": len(tokens),
+            "default_vocab_size": len(tokens) + 100,
             "default_num_special_tokens": 100,
             "version": "v3",
         },
         "vocab": [
-            {"rank": n, "token_bytes": base64.b64encode(each).decode(), "token_str": None}
-            for n, each in enumerate(spellings)
+            {"rank": n, "token_bytes": base64.b64encode(token).decode(), "token_str": None}
+            for n, token in enumerate(tokens)
         ],
     }
     (tmp_path / "tekken.json").write_text(json.dumps(tekken))
-    own = common.Tekkenizer.from_file(tmp_path / "tekken.json")
+    official = common.Tekkenizer.from_file(tmp_path / "tekken.json")
     expected = tiny.logprob(
-        module, own.encode("Il gatto", bos=True, eos=False), own.encode(" dorme", False, False)
+        module,
+        official.encode("Il gatto", bos=True, eos=False),
+        official.encode(" dorme", False, False),
     )
     assert logprob(open_model(tmp_path, {})) == pytest.approx(expected, abs=1e-4)
 

@@ -36,15 +36,15 @@ def images_of(folder, cell):
 def assert_as_transformers(results, model, processor, folder, shown=SHOWN, **options):
     for item, cell in zip(results.items.itertuples(), shown, strict=True):
         images = images_of(folder, cell)
-        for choice, found in item.logprobs.items():
-            wanted = tiny_vision.logprob(model, processor, item.prompt, images, choice, **options)
-            assert found == pytest.approx(wanted, abs=1e-3), item.row
+        for choice, actual in item.logprobs.items():
+            expected = tiny_vision.logprob(model, processor, item.prompt, images, choice, **options)
+            assert actual == pytest.approx(expected, abs=1e-3), item.row
 
 
 def paths(results):
     [records] = results.runs[0].glob("records/*.jsonl")
     outputs = [json.loads(line)["output"] for line in records.read_text().splitlines()]
-    return {each["path"] for each in outputs if "vedi 1?" not in each["prompt"]}
+    return {output["path"] for output in outputs if "vedi 1?" not in output["prompt"]}
 
 
 @families
@@ -57,7 +57,7 @@ def test_likelihoods_are_those_of_a_plain_pass(family, chat, tmp_path):
     assert_as_transformers(results, model, processor, tmp_path, add_special_tokens=not chat)
     assert paths(results) == {tiny_vision.FAMILIES[family][1]}
     assert all("Che cosa vedi" in prompt for prompt in results.items.prompt)
-    first, *_, fourth, _, _ = (max(each.values()) for each in results.items.logprobs)
+    first, *_, fourth, _, _ = (max(row.values()) for row in results.items.logprobs)
     assert abs(first - fourth) > 0.01
 
 
@@ -78,7 +78,9 @@ def test_written_replies_are_those_of_generate(family, decoding, tmp_path):
             num_beams=decoding.get("beams", 1),
             repetition_penalty=decoding.get("repetition_penalty", 1.0),
         )[0, inputs.input_ids.shape[1] :].tolist()
-        assert item.response == processor.tokenizer.decode([each for each in tokens if each != 1])
+        assert item.response == processor.tokenizer.decode(
+            [token for token in tokens if token != 1]
+        )
 
 
 @families
@@ -129,7 +131,7 @@ def test_a_question_that_spells_the_picture_token_is_text(chat, tmp_path):
     model, processor = tiny_vision.seeing("smolvlm")
     data, read = exam(tmp_path, ["a.png"], "<image> </s> Che cosa vedi"), []
     with model.get_input_embeddings().register_forward_pre_hook(
-        lambda _, given: read.append(given[0])
+        lambda _, inputs: read.append(inputs[0])
     ):
         pagella.run("exam", model, tokenizer=processor, data=data, chat=chat, out=tmp_path / "run")
     text = processor.tokenizer.decode(read[-1][0], skip_special_tokens=True)

@@ -1,17 +1,17 @@
-"""Proving Pagella on one model and machine."""
+"""`pagella.check`: comparing Pagella with plain transformers, on one model and machine."""
 
 import platform
-from dataclasses import asdict
 from typing import Any
 
 from pagella.core.errors import InputError
 from pagella.core.replies import MARKS
-from pagella.models.local.model import Loadable, TokenizerTraits
+from pagella.models.local.backend import TransformersBackend
 from pagella.models.opening import open_model
 from pagella.models.settings import ModelSettings
+from pagella.models.traits import TokenizerTraits
 from pagella.store.runs import library_versions
 
-_ELSEWHERE = ("endpoint", "workers", "scheduler")
+_REMOTE_OPTIONS = ("endpoint", "workers", "scheduler")
 _SHOWN = 8  # tokens at each end of a prompt
 
 
@@ -21,35 +21,35 @@ def check(model: Any, **options: Any) -> dict[str, Any]:
     `model` and the options for loading it are as for `run`. Returns the object that `--json`
     prints, in which `passed` says whether everything agreed.
     """
-    from pagella.models.local.checking import agreements, sample_tokens
+    remote = ModelSettings.of("a check", {name: options.get(name) for name in _REMOTE_OPTIONS})
+    remote.refuse(_REMOTE_OPTIONS, "on a check, which loads the model in this process")
+    backend = open_model(model, options)
+    if not isinstance(backend, TransformersBackend):
+        raise InputError("Only a model that transformers loads can be checked against it.")
+    from pagella.models.local.checking import compare_with_transformers, sample_tokens
     from pagella.models.local.hardware import device_name, if_memory_runs_out
 
-    elsewhere = ModelSettings.of("a check", {name: options.get(name) for name in _ELSEWHERE})
-    elsewhere.refuse(_ELSEWHERE, "on a check, which loads the model in this process")
-    opened = open_model(model, options)
-    if not isinstance(opened, Loadable):
-        raise InputError("Only a model that transformers loads can be checked against it.")
-    loaded = opened.loaded
+    loaded = backend.loaded
     with if_memory_runs_out("A plain pass of transformers does not fit: lower --max-length."):
-        found = list(agreements(loaded))
+        comparisons = list(compare_with_transformers(loaded))
     return {
-        "passed": all(each.passed for each in found),
-        "model": {name: value for name, value in opened.identity.items() if name != "origin"},
-        "kind": opened.kind,
+        "passed": all(comparison["passed"] for comparison in comparisons),
+        "model": {name: value for name, value in backend.identity.items() if name != "origin"},
+        "kind": backend.kind,
         "architecture": type(loaded.network.module).__name__,
         "device": device_name(loaded.network.device),
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "libraries": library_versions(),
-        "comparisons": [asdict(each) | {"passed": each.passed} for each in found],
+        "comparisons": comparisons,
         "tokens": {
             form: {"count": len(tokens), "first": tokens[:_SHOWN], "last": tokens[-_SHOWN:]}
             for form, tokens in sample_tokens(loaded).items()
         },
-        "reasoning": None if opened.kind == "masked" else _reasoning(opened.traits),
+        "reasoning": None if backend.kind == "masked" else _describe_reasoning(backend.traits),
     }
 
 
-def _reasoning(traits: TokenizerTraits) -> str:
+def _describe_reasoning(traits: TokenizerTraits) -> str:
     if traits.reasoning:
         marks = MARKS[traits.reasoning]
         when = "by default" if traits.thinks else "only with --thinking"

@@ -30,7 +30,7 @@ _CONLLU_LINE = re.compile(r"^(?:1(?:\t[^\t\n]*){5}|# (?:sent_id|text) =)", re.MU
 def profile(
     path: str | Path, *, parser: str | Path | None = None, per_sentence: bool = False
 ) -> "pandas.DataFrame":
-    """The Profiling-UD features of plain text or CoNLL-U: a row for each document or sentence.
+    """Compute the Profiling-UD features of plain text or CoNLL-U, by document or by sentence.
 
     `path` is a file, or a folder or archive of them. Plain text is parsed by Stanza, with its
     official Italian models or those in the folder `parser`.
@@ -42,14 +42,14 @@ def profile(
 
 
 def check_parser(treebank: str | Path, *, parser: str | Path | None = None) -> "pandas.DataFrame":
-    """For each property, the share of a treebank's sentences that the parser counts exactly."""
+    """Measure, for each property, the share of a treebank's sentences that are counted exactly."""
     import pandas
 
     return pandas.DataFrame(check_rows(treebank, parser))
 
 
 def profile_rows(path: str | Path, parser: str | Path | None, per_sentence: bool) -> Rows:
-    documents = _documents(path, parser).items()
+    documents = _read_documents(path, parser).items()
     if per_sentence:
         labelled = [
             ({"document": name, "sentence": number, "sent_id": tree.id, "text": tree.text}, [tree])
@@ -63,23 +63,25 @@ def profile_rows(path: str | Path, parser: str | Path | None, per_sentence: bool
 
 
 def check_rows(treebank: str | Path, parser: str | Path | None) -> Rows:
-    files = _files(treebank, _TREEBANK_SUFFIXES).values()
+    files = _list_files(treebank, _TREEBANK_SUFFIXES).values()
     gold = [tree for file in files for tree in read_conllu(file)]
-    parses = _parse([tree.text for tree in gold], _parser(parser, splits=False))
+    parses = _parse([tree.text for tree in gold], parser, splits=False)
     rows = []
-    for name, each in PROPERTIES.items():
+    for name, counter in PROPERTIES.items():
         pairs = zip(gold, parses, strict=True)
-        estimate = asdict(proportion([each.count(a) == each.count(*b) for a, b in pairs]))
+        estimate = asdict(
+            proportion([counter.count(tree) == counter.count(*parse) for tree, parse in pairs])
+        )
         interval = {field: estimate[field] for field in ("n", "low", "high")}
         rows.append({"property": name, "accuracy": estimate["value"], **interval})
     return rows
 
 
-def _documents(path: str | Path, parser: str | Path | None) -> dict[str, list[Tree]]:
-    """Each file is one document, as in Profiling-UD."""
+def _read_documents(path: str | Path, parser: str | Path | None) -> dict[str, list[Tree]]:
+    """Read each file as one document, as Profiling-UD does, and parse it if it is plain text."""
     trees: dict[str, list[Tree]] = {}
     paragraphs: list[tuple[str, str]] = []
-    for name, file in _files(path, (*_TREEBANK_SUFFIXES, ".txt")).items():
+    for name, file in _list_files(path, (*_TREEBANK_SUFFIXES, ".txt")).items():
         if file.suffix.lower() in _OTHER_FORMATS:
             raise InputError(f"{file} is not plain text or CoNLL-U: save its text as a .txt file.")
         text = read_text(file)
@@ -90,10 +92,10 @@ def _documents(path: str | Path, parser: str | Path | None) -> dict[str, list[Tr
             paragraphs += [(name, part) for part in re.split(r"\n[^\S\n]*\n", text) if part.strip()]
 
     if paragraphs:
-        parses = _parse([text for _, text in paragraphs], _parser(parser, splits=True))
+        parses = _parse([text for _, text in paragraphs], parser, splits=True)
         for (name, _), parsed in zip(paragraphs, parses, strict=True):
             trees[name] += [Tree(tree.words, tree.text) for tree in parsed]
-    if empty := [name for name, found in trees.items() if not found]:
+    if empty := [name for name, sentences in trees.items() if not sentences]:
         raise InputError(f"{empty[0]} has no sentences: there is nothing to profile in it.")
     if parser is not None and not paragraphs:
         raise InputError(
@@ -102,23 +104,20 @@ def _documents(path: str | Path, parser: str | Path | None) -> dict[str, list[Tr
     return trees
 
 
-def _files(path: str | Path, suffixes: Sequence[str]) -> dict[str, Path]:
-    place = unpacked(str(path))
-    if place.is_file():
-        return {place.name: place}
-    files = sorted(file for suffix in suffixes for file in find_files(place, f"*{suffix}"))
+def _list_files(path: str | Path, suffixes: Sequence[str]) -> dict[str, Path]:
+    location = unpacked(str(path))
+    if location.is_file():
+        return {location.name: location}
+    files = sorted(file for suffix in suffixes for file in find_files(location, f"*{suffix}"))
     if not files:
         raise InputError(f"{path} has no file that ends in {' or '.join(suffixes)}: pass a file.")
-    return {file.relative_to(place).as_posix(): file for file in files}
+    return {file.relative_to(location).as_posix(): file for file in files}
 
 
-def _parser(folder: str | Path | None, splits: bool) -> Parser:
+def _parse(texts: Sequence[str], folder: str | Path | None, splits: bool) -> list[list[Tree]]:
     if str(folder).lower() == NO_PARSER and folder is not None:
         raise InputError("This takes a parser: give --parser a folder, or leave it out.")
-    return Parser(None if folder is None else str(folder), splits)
-
-
-def _parse(texts: Sequence[str], parser: Parser) -> list[list[Tree]]:
+    parser = Parser(None if folder is None else str(folder), splits)
     parser.prepare()
     requests = {str(number): ParseRequest(text) for number, text in enumerate(texts)}
     parses = {}

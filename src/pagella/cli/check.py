@@ -23,38 +23,38 @@ def check(
     """
     from pagella.report.formatting import printable
 
-    found = pagella.check(model, **options)
+    report = pagella.check(model, **options)
     if as_json:
-        print_json(found)
+        print_json(report)
     else:
-        print(printable("\n".join(["```", *_block(found), "```"])))
-        if found["passed"]:
+        print(printable("\n".join(["```", *_report_lines(report), "```"])))
+        if report["passed"]:
             print("Pagella agrees with transformers on this model and machine.")
         else:
             print(
                 "Pagella DISAGREES with transformers here, so do not publish its scores for this "
                 "model. Please paste the block above in a bug report."
             )
-    if not found["passed"]:
+    if not report["passed"]:
         raise typer.Exit(1)
 
 
-def _block(found: dict[str, Any]) -> Iterator[str]:
-    model = {name: value for name, value in found["model"].items() if value is not None}
-    yield f"model      {model.pop('name')} ({found['architecture']}, {found['kind']})"
+def _report_lines(report: dict[str, Any]) -> Iterator[str]:
+    model = {name: value for name, value in report["model"].items() if value is not None}
+    yield f"model      {model.pop('name')} ({report['architecture']}, {report['kind']})"
     yield "settings   " + ", ".join(f"{n} {value}" for n, value in model.items() if n != "label")
-    yield f"machine    {found['device']}; {found['system']}"
-    yield "libraries  " + ", ".join(f"{n} {version}" for n, version in found["libraries"].items())
-    for form, tokens in found["tokens"].items():
+    yield f"machine    {report['device']}; {report['system']}"
+    yield "libraries  " + ", ".join(f"{n} {version}" for n, version in report["libraries"].items())
+    for form, tokens in report["tokens"].items():
         first, last = tokens["first"], tokens["last"]
-        unseen = tokens["count"] - len(first)
-        shown = [*first, "…", *last] if unseen > len(last) else first + last[len(last) - unseen :]
+        rest = tokens["count"] - len(first)
+        shown = [*first, "…", *last] if rest > len(last) else first + last[len(last) - rest :]
         yield f"{form:<10} " + " ".join(token.replace("\n", r"\n") for token in shown)
-    if found["reasoning"]:
-        yield f"reasoning  {found['reasoning']}"
+    if report["reasoning"]:
+        yield f"reasoning  {report['reasoning']}"
     yield ""
-    for each in found["comparisons"]:
+    for row in report["comparisons"]:
         yield (
-            f"{'ok' if each['passed'] else 'FAILED':<7}{each['what']}: {each['path']} path, "
-            f"off by {each['largest_difference']:.1e} at most ({each['tolerance']:g} allowed)"
+            f"{'ok' if row['passed'] else 'FAILED':<7}{row['what']}: {row['path']} path, "
+            f"off by {row['largest_difference']:.1e} at most ({row['tolerance']:g} allowed)"
         )

@@ -28,7 +28,7 @@ RECIPE: Group = (
 )
 LOADING: Group = (
     MODEL[0],
-    {name: each for name, each in MODEL[1].items() if name not in {*RECIPE[1], "bos"}},
+    {name: option for name, option in MODEL[1].items() if name not in {*RECIPE[1], "bos"}},
 )
 
 

@@ -28,12 +28,12 @@ class InapplicableError(InputError):
         return str(self.args[1])
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest one or else all of them."""
-    names = list(known)
+def unknown(noun: str, name: str, choices: Iterable[str]) -> InputError:
+    """Make the error for a misspelt name. It suggests the nearest choice, or lists them all."""
+    names = list(choices)
     nearest = get_close_matches(name.lower(), names, n=1)
     remedy = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}."
-    return InputError(f"There is no {kind} called {name!r}: {remedy}")
+    return InputError(f"There is no {noun} called {name!r}: {remedy}")
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:
@@ -43,13 +43,21 @@ def require_extra(extra: str, module: str, purpose: str) -> None:
         )
 
 
+def require_full_install(module: str, purpose: str) -> None:
+    """Explain a dependency that the install without PyTorch leaves out."""
+    if find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs {module}: in your clone of Pagella, run pip install . to add it."
+        )
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
-    """Rows or ids for a message: the first few, and how many more there are."""
+    """Join the first few rows or ids for a message, and say how many more there are."""
     shown = [str(name) for name in names]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
 
 
-def rows_warning(what: str, rows: Sequence[int]) -> str:
+def rows_warning(problem: str, rows: Sequence[int]) -> str:
     noun = "row" if len(rows) == 1 else "rows"
-    return f"{len(rows):,} {noun} {what} ({noun} {listing(rows)})."
+    return f"{len(rows):,} {noun} {problem} ({noun} {listing(rows)})."

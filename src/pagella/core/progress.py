@@ -13,16 +13,15 @@ _LOG_SECONDS = 30.0
 def progress(
     label: str, total: int, done: int = 0, work: int | None = None
 ) -> Iterator[Callable[..., None]]:
-    """Call what it gives as each of `total` things is finished.
+    """Show a progress bar, and yield a function to call as each of `total` items is finished.
 
-    Where they are unlike, the bar and the time follow the `work` that is left, and each call says
-    how much of that it was.
+    Where items differ in size, pass the `work` that is left, and give each call its item's share.
+    The bar and the remaining time then follow the work.
     """
     from tqdm.auto import tqdm
 
     interval = 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else _LOG_SECONDS
-    # Results come in bursts. So the clock draws the bar, where the first of a burst would count the
-    # whole pass as its own, and only the overall rate predicts the end.
+    # Results come in bursts, so a clock draws the bar and the overall rate predicts the end.
     bar = tqdm(
         desc=label,
         total=total - done if work is None else work,
@@ -40,22 +39,15 @@ def progress(
         bar.unit = f"{done}/{total}"
         bar.update(amount)
 
-    with bar, _every(interval, bar.refresh):
-        yield advance
+    def redraw() -> None:
+        while not ended.wait(interval):
+            bar.refresh()
 
-
-@contextmanager
-def _every(seconds: float, action: Callable[[], object]) -> Iterator[None]:
-    ended = threading.Event()
-
-    def repeat() -> None:
-        while not ended.wait(seconds):
-            action()
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+    ended, clock = threading.Event(), threading.Thread(target=redraw, daemon=True)
+    with bar:
+        clock.start()
+        try:
+            yield advance
+        finally:
+            ended.set()
+            clock.join()

@@ -1,4 +1,4 @@
-"""Telling what a model said from what it thought."""
+"""Separating a reasoning model's answer from its thoughts."""
 
 import re
 from collections.abc import Iterable
@@ -9,13 +9,13 @@ from pagella.core.requests import Generated
 
 @dataclass(frozen=True)
 class Marks:
-    """How a family of models sets its reasoning apart, as its prompts spell it."""
+    """The strings with which a family of models marks its reasoning."""
 
     opening: str
     closing: str
     answer: str = ""  # stands before the answer, whether or not a thought came first
     ending: str = ""  # stands after the answer, before the turn ends
-    sign: str = ""  # a pattern that finds its templates, where opening and closing would not do
+    pattern: str = ""  # a pattern that finds its templates, where opening and closing would not do
     always: bool = False  # it thinks without being asked to
     channels: bool = False  # a thought is a message, and other messages may precede the answer
 
@@ -29,7 +29,7 @@ MARKS = {
         "<|end|><|start|>assistant",
         "<|channel|>final<|message|>",
         ending="<|end|>",
-        sign=r"<\|channel\|>(analysis|final)|<\|end\|><\|start\|>assistant",
+        pattern=r"<\|channel\|>(analysis|final)|<\|end\|><\|start\|>assistant",
         always=True,
         channels=True,
     ),
@@ -37,7 +37,7 @@ MARKS = {
         " to=self<|message|>",
         "<|eom|><|start|>assistant",
         " to=user<|message|>",
-        sign=r"to=self<\|message\|>",
+        pattern=r"to=self<\|message\|>",
         always=True,
         channels=True,
     ),
@@ -46,7 +46,7 @@ MARKS = {
         "<|end|><|begin|>assistant",
         "<|content|>",
         ending="<|end|>",
-        sign=r"<\|begin\|>assistant<\|think\|>",
+        pattern=r"<\|begin\|>assistant<\|think\|>",
         always=True,
         channels=True,
     ),
@@ -55,7 +55,7 @@ MARKS = {
         "<|end_message|><|message_model|>",
         "<|content_text|>",
         ending="<|end_message|>",
-        sign=r"<\|content_thinking\|>",
+        pattern=r"<\|content_thinking\|>",
         always=True,
         channels=True,
     ),
@@ -64,7 +64,7 @@ MARKS = {
         "<|close|>think<|sep|>",
         "<|open|>response<|sep|>",
         ending="<|close|>response<|sep|>",
-        sign=r"<\|open\|>(think|response)<\|sep\|>",
+        pattern=r"<\|open\|>(think|response)<\|sep\|>",
     ),
     "apriel": Marks(
         "Here are my reasoning steps:\n",
@@ -72,11 +72,11 @@ MARKS = {
         ending="[END FINAL RESPONSE]",
         always=True,
     ),
-    "seed": Marks("<seed:think>", "</seed:think>", sign="<seed:", always=True),
+    "seed": Marks("<seed:think>", "</seed:think>", pattern="<seed:", always=True),
     "command": Marks(
-        *_COMMAND, "<|START_RESPONSE|>", "<|END_RESPONSE|>", sign=r"<\|START_RESPONSE\|>"
+        *_COMMAND, "<|START_RESPONSE|>", "<|END_RESPONSE|>", pattern=r"<\|START_RESPONSE\|>"
     ),
-    "command-text": Marks(*_COMMAND, "<|START_TEXT|>", "<|END_TEXT|>", sign=r"<\|START_TEXT\|>"),
+    "command-text": Marks(*_COMMAND, "<|START_TEXT|>", "<|END_TEXT|>", pattern=r"<\|START_TEXT\|>"),
     "gemma": Marks("<|channel>thought\n", "<channel|>"),
     "apertus": Marks("<|inner_prefix|>", "<|inner_suffix|>"),
     "mistral": Marks("[THINK]", "[/THINK]"),
@@ -85,18 +85,18 @@ MARKS = {
     "hunyuan": Marks("<think:opensource>", "</think:opensource>"),
     "k2": Marks("<ifm|think>\n", "</ifm|think>"),
     # Of DeepSeek's templates that know of thoughts, only R1's leave the model to open one.
-    "r1": Marks(*_THINK, sign=r"(?s)</think>.*<\uff5cAssistant\uff5c>\Z", always=True),
+    "r1": Marks(*_THINK, pattern=r"(?s)</think>.*<\uff5cAssistant\uff5c>\Z", always=True),
     "think": Marks(*_THINK),
 }
 
 
-def first_mark(spelling: str) -> str:
-    """The token that a spelling starts with, which is all that a reply is sure to have of it."""
-    return re.split(r"(?<=[>\]])", spelling.strip())[0]
+def first_mark(marker: str) -> str:
+    """Return a marker's first token, which is all that a reply is sure to have of it."""
+    return re.split(r"(?<=[>\]])", marker.strip())[0]
 
 
-def _any_of(spellings: Iterable[str]) -> str:
-    return "|".join(re.escape(each.strip()) for each in dict.fromkeys(spellings) if each)
+def _any_of(markers: Iterable[str]) -> str:
+    return "|".join(re.escape(marker.strip()) for marker in dict.fromkeys(markers) if marker)
 
 
 # Apriel opens a thought in plain words, which any other model might write in an answer.
@@ -118,7 +118,7 @@ _WRAPPED = re.compile(r"\s*<response>(.*?)(?:</response>|\Z)", re.DOTALL)  # aft
 
 
 def answer_span(text: str, starts_thinking: bool = False) -> tuple[int, int]:
-    """Where the reply proper lies: after the last thought, and before one left open."""
+    """Find the answer in a reply: after the last thought, and before one that is left open."""
     start, opened = 0, 0 if starts_thinking else None
     for mark in _MARK.finditer(text):
         if mark["closing"]:
@@ -138,17 +138,18 @@ def reading_version(replies: Iterable[Generated]) -> int:
 
 
 def spoken(reply: Generated) -> str:
+    """Return the reply without its thoughts."""
     start, end = answer_span(reply.text, reply.starts_thinking)
     return reply.text[start:end]
 
 
 def has_thought(reply: Generated) -> bool:
-    """Whether there are words, and not only marks, outside the reply proper."""
+    """Whether there are words, and not only marks, outside the answer."""
     start, end = answer_span(reply.text, reply.starts_thinking)
     outside = reply.text[:start] + reply.text[end:]
     for marks in MARKS.values():
-        for spelling in (marks.opening, marks.answer, marks.closing):
-            outside = outside.replace(spelling.strip(), "")
+        for marker in (marks.opening, marks.answer, marks.closing):
+            outside = outside.replace(marker.strip(), "")
     return bool(_ANSWER_END.sub("", outside).strip())
 
 
@@ -166,9 +167,9 @@ def thinking_notes(replies: Iterable[Generated], max_tokens: int | None) -> list
 def stop_position(
     text: str, stop: tuple[str, ...], starts_thinking: bool = False, end_of_turn: str | None = None
 ) -> int | None:
-    """Where the turn ends, or a stop string stands. White space before the answer is no stop."""
+    """Find the end of turn or first stop string. White space before the answer is no stop."""
     turn, ended, _ = text.partition(end_of_turn) if end_of_turn else (text, "", "")
     start, end = answer_span(turn, starts_thinking)
     start = end - len(turn[start:end].lstrip())
-    found = [position for string in stop if (position := turn.find(string, start, end)) >= 0]
-    return min(found, default=len(turn) if ended else None)
+    stops = [position for string in stop if (position := turn.find(string, start, end)) >= 0]
+    return min(stops, default=len(turn) if ended else None)

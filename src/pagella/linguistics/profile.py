@@ -23,32 +23,32 @@ _PERSONS = [f"{number}+{person}" for number in ("Plur", "Sing") for person in (1
 
 
 def profiles(texts: Sequence[Trees]) -> list[Features]:
-    """Each text's features, under the same names: a label that only others have is 0 in it."""
-    found = [features(trees) for trees in texts]
+    """Profile several texts under the same feature names. A label that a text lacks is 0 in it."""
+    rows = [features(trees) for trees in texts]
     families: dict[str, set[str]] = {}
-    for name in dict.fromkeys(name for each in found for name in each):
+    for name in dict.fromkeys(name for row in rows for name in row):
         families.setdefault(name.partition("_dist_")[0], set()).add(name)
     names = [name for family in families.values() for name in sorted(family)]
-    return [{name: each.get(name, 0.0) for name in names} for each in found]
+    return [{name: row.get(name, 0.0) for name in names} for row in rows]
 
 
 def features(trees: Trees) -> Features:
-    """Of a document, or of one sentence."""
+    """Compute every feature of a document, or of one sentence."""
     words = [word for tree in trees for word in tree.words]
     return {
         "n_sentences": len(trees),
-        **{name: each.count(*trees) for name, each in PROPERTIES.items()},
+        **{name: counter.count(*trees) for name, counter in PROPERTIES.items()},
         "tokens_per_sent": _ratio(len(words), len(trees)),
         **_vocabulary([word for word in words if word.upos != "PUNCT"]),
-        **_labels("upos_dist", [word.upos for word in words], UPOS),
+        **_label_distribution("upos_dist", [word.upos for word in words], UPOS),
         **_inflection("verbs", [word for word in words if word.upos == "VERB"]),
         **_inflection("aux", [word for word in words if word.upos == "AUX"]),
         **_predicates(trees),
-        **_shape(trees),
+        **_tree_shape(trees),
         **_prepositional_chains(trees),
         **_word_order(trees, "subj"),
         **_word_order(trees, "obj"),
-        **_labels("dep_dist", [word.relation for word in words], _RELATIONS.split()),
+        **_label_distribution("dep_dist", [word.relation for word in words], _RELATIONS.split()),
         **_subordination(trees),
     }
 
@@ -65,15 +65,15 @@ def _vocabulary(words: Sequence[Word]) -> Features:
 
 def _inflection(prefix: str, verbs: Sequence[Word]) -> Features:
     features: Features = {}
-    for name, feature, usual in _INFLECTIONS:
+    for name, feature, standard in _INFLECTIONS:
         values = [value for verb in verbs if (value := verb.feature(feature))]
-        features |= _labels(f"{prefix}_{name}_dist", values, usual)
+        features |= _label_distribution(f"{prefix}_{name}_dist", values, standard)
     persons = [
         f"{verb.feature('Number') or ''}+{verb.feature('Person') or ''}"
         for verb in verbs
         if verb.feature("VerbForm") == "Fin"
     ]
-    return features | _labels(f"{prefix}_num_pers_dist", persons, _PERSONS)
+    return features | _label_distribution(f"{prefix}_num_pers_dist", persons, _PERSONS)
 
 
 def _predicates(trees: Trees) -> Features:
@@ -87,11 +87,11 @@ def _predicates(trees: Trees) -> Features:
         "verbal_root_perc": _percentage([_has_principal_clause(tree) for tree in trees]),
         "avg_token_per_clause": _ratio(sum(len(tree.words) for tree in trees), heads),
         "avg_verb_edges": _mean(edges),
-        **_sizes("verb_edges_dist", edges, range(7)),
+        **_size_distribution("verb_edges_dist", edges, range(7)),
     }
 
 
-def _shape(trees: Trees) -> Features:
+def _tree_shape(trees: Trees) -> Features:
     links = [
         [abs(word.id - word.head) for word in tree.words if word.head and word.upos != "PUNCT"]
         for tree in trees
@@ -117,11 +117,11 @@ def _prepositional_chains(trees: Trees) -> Features:
         with_case = {word.head for word in tree.words if word.relation == "case"}
         return [word for word in tree.words if word.relation == "nmod" and word.id in with_case]
 
-    chains = _chains(trees, complements)
+    chains = _chain_lengths(trees, complements)
     return {
         "n_prepositional_chains": len(chains),
         "avg_prepositional_chain_len": _mean(chains),
-        **_sizes("prep_dist", chains, range(1, 6)),
+        **_size_distribution("prep_dist", chains, range(1, 6)),
     }
 
 
@@ -139,14 +139,14 @@ def _subordination(trees: Trees) -> Features:
         root = tree.root()
         offsets += [word.id - root.id for word in subordinates(tree)]
     principals = sum(map(_has_principal_clause, trees))
-    chains = _chains(trees, subordinates)
+    chains = _chain_lengths(trees, subordinates)
     return {
         "principal_proposition_dist": _ratio(100 * principals, principals + len(offsets)),
         "subordinate_proposition_dist": _ratio(100 * len(offsets), principals + len(offsets)),
         "subordinate_pre": _percentage([offset < 0 for offset in offsets]),
         "subordinate_post": _percentage([offset > 0 for offset in offsets]),
         "avg_subordinate_chain_len": _mean(chains),
-        **_sizes("subordinate_dist", chains, range(1, 6)),
+        **_size_distribution("subordinate_dist", chains, range(1, 6)),
     }
 
 
@@ -155,8 +155,8 @@ def _has_principal_clause(tree: Tree) -> bool:
     return root.upos == "AUX" or root in clause_heads(tree)
 
 
-def _chains(trees: Trees, find_members: Callable[[Tree], Iterable[Word]]) -> list[int]:
-    """The length of each path from a topmost member down to a lowest, through members alone."""
+def _chain_lengths(trees: Trees, find_members: Callable[[Tree], Iterable[Word]]) -> list[int]:
+    """Measure each path from a topmost member down to a lowest one, through members alone."""
     chains = []
     for tree in trees:
         members = set(find_members(tree))
@@ -169,15 +169,16 @@ def _chains(trees: Trees, find_members: Callable[[Tree], Iterable[Word]]) -> lis
     return chains
 
 
-def _labels(family: str, labels: Sequence[str], usual: Collection[str]) -> Features:
-    """The percentage of each usual label, and of any other that occurs."""
+def _label_distribution(family: str, labels: Sequence[str], standard: Collection[str]) -> Features:
+    """Give the percentage of each standard label, and of any other that occurs."""
     counts = Counter(labels)
     return {
-        f"{family}_{label}": _ratio(100 * counts[label], len(labels)) for label in (*usual, *counts)
+        f"{family}_{label}": _ratio(100 * counts[label], len(labels))
+        for label in (*standard, *counts)
     }
 
 
-def _sizes(family: str, sizes: Sequence[int], reported: range) -> Features:
+def _size_distribution(family: str, sizes: Sequence[int], reported: range) -> Features:
     return {f"{family}_{size}": _ratio(100 * sizes.count(size), len(sizes)) for size in reported}
 
 

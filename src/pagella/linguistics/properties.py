@@ -11,12 +11,12 @@ def tagged(upos: str) -> Callable[[Tree], list[Word]]:
 
 
 def attached(relation: str) -> Callable[[Tree], list[Word]]:
-    """Any relation that contains this one: `nsubj:pass` is a subject, and `iobj` an object."""
+    """Find words whose relation contains this: `nsubj:pass` is a subject, `iobj` an object."""
     return lambda tree: [word for word in tree.words if relation in word.relation]
 
 
 def clause_heads(tree: Tree) -> list[Word]:
-    """Verbs and copular predicates."""
+    """Find the verbs and the copular predicates."""
     with_copula = {word.head for word in tree.words if word.relation == "cop"}
     return [
         word

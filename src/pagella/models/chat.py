@@ -1,4 +1,4 @@
-"""A model's own chat template, and what it gives away about the model."""
+"""Applying a model's chat template, and probing it for how the model ends turns and thinks."""
 
 import re
 from dataclasses import replace
@@ -33,11 +33,11 @@ _LOOKS_LIKE_A_TOKEN = r"<[^<>\s]+>|\[[^][\s]+[][]"
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Any, processors: object = None) -> None:
+    def __init__(self, tokenizer: Any, processor_template: object = None) -> None:
         """A vision-language model's processor may have a template that its tokenizer lacks."""
         self.tokenizer = tokenizer
-        self._other = processors if isinstance(processors, str) else None
-        self.source = self._other or str(tokenizer.chat_template or "")
+        self._override = processor_template if isinstance(processor_template, str) else None
+        self.source = self._override or str(tokenizer.chat_template or "")
 
     @property
     def checksum(self) -> str:
@@ -49,7 +49,7 @@ class ChatTemplate:
         return prompt.chat is not False and bool(self.source)
 
     def apply(self, prompt: Prompt, **options: Any) -> Any:
-        """Up to the header of the model's turn, as text or, given `options`, as tokens."""
+        """Render up to the header of the model's turn: as text or, with `options`, as tokens."""
         if prompt.thinking and self.thinks_by_effort:
             options[_EFFORT] = "high"
         return self._render(prompt, **options)
@@ -57,16 +57,16 @@ class ChatTemplate:
     def _render(self, prompt: Prompt, last_turn: bool = True, **options: Any) -> Any:
         if prompt.thinking is not None:
             options |= dict.fromkeys(_SWITCHES, prompt.thinking)
-        usual = {"tokenize": False, "add_generation_prompt": last_turn}
-        if self.is_dated or self._other:
-            source = self._other or self.tokenizer.get_chat_template()
-            options["chat_template"] = _FIXED_CLOCK * self.is_dated + source
+        defaults = {"tokenize": False, "add_generation_prompt": last_turn}
+        if self.is_dated or self._override:
+            source = self._override or self.tokenizer.get_chat_template()
+            options["chat_template"] = _FIXED_CLOCK + source if self.is_dated else source
         turns: list[dict[str, Any]] = prompt.messages()
         if prompt.pictures or self.takes_only_parts:
             turns = prompt.messages_in_parts(lambda _: {"type": "image"})
         turns = turns if last_turn else turns[:-1]
         try:
-            return self.tokenizer.apply_chat_template(turns, **usual | options)
+            return self.tokenizer.apply_chat_template(turns, **defaults | options)
         except (TemplateError, TypeError) as error:
             if not prompt.system:
                 raise InputError(
@@ -76,46 +76,46 @@ class ChatTemplate:
 
     @cached_property
     def takes_only_parts(self) -> bool:
-        """Some vision-language models' templates drop a turn that is plain text, in silence."""
+        """Whether it drops a turn of plain text, as some vision-language models' templates do."""
         if "image" not in self.source:
             return False
         turn = {"role": "user", "content": "Ciao"}
         try:
-            said = self.tokenizer.apply_chat_template(
-                [turn], chat_template=self._other, tokenize=False
+            rendered = self.tokenizer.apply_chat_template(
+                [turn], chat_template=self._override, tokenize=False
             )
         except (TemplateError, ValueError, TypeError):
             return True
-        return "Ciao" not in said
+        return "Ciao" not in rendered
 
     @property
-    def spaces_its_replies(self) -> bool:
-        """As after "Assistant:" or "[/INST]": the header stops short of the space that follows."""
-        return self._leads[None].endswith(" ")
+    def has_space_before_reply(self) -> bool:
+        """Whether a space stands between header and reply, as after "Assistant:" or "[/INST]"."""
+        return self._gaps[None].endswith(" ")
 
     @property
-    def leads_its_replies(self) -> bool:
+    def has_text_before_reply(self) -> bool:
         """Whether more stands before a reply than its family's marks or a space."""
-        ways = [False] if self.thinks else [False, None]
-        headers = {asked: self._header(asked) for asked in ways}
+        switches = [False] if self.thinks else [False, None]
+        headers = {thinking: self._header(thinking) for thinking in switches}
         return any(
-            self._past_thinking(header + self._leads[asked].rstrip(" "))
-            != self._past_thinking(header)
-            for asked, header in headers.items()
+            self._close_thought(header + self._gaps[thinking].rstrip(" "))
+            != self._close_thought(header)
+            for thinking, header in headers.items()
         )
 
     @cached_property
     def end_of_turn(self) -> str | None:
-        """The first token after a reply, or what is spelt like one, that no thought also has."""
-        added = (each for each in self.tokenizer.get_added_vocab() if not _is_plain(each))
+        """The first token, or text like one, that follows a reply and is no mark of a thought."""
+        added = (token for token in self.tokenizer.get_added_vocab() if not _is_plain(token))
         tokens = [*map(re.escape, sorted(added, key=len, reverse=True)), _LOOKS_LIKE_A_TOKEN]
-        after = self._answered(None).partition(_REPLY)[2].partition(_NEXT_QUESTION)[0]
+        after = self._render_with_reply(None).partition(_REPLY)[2].partition(_NEXT_QUESTION)[0]
         # gpt-oss ends an earlier reply as it does a thought, and the last one otherwise.
-        after += self._answered(None, last_turn=False).partition(_REPLY)[2]
+        after += self._render_with_reply(None, last_turn=False).partition(_REPLY)[2]
         marks = MARKS[self.family] if self.family else Marks("", "")
-        within = marks.opening + marks.closing + marks.answer + marks.ending
-        found: list[str] = re.findall("|".join(tokens), after)
-        return next((token for token in found if token not in within), None)
+        thought_marks = marks.opening + marks.closing + marks.answer + marks.ending
+        candidates: list[str] = re.findall("|".join(tokens), after)
+        return next((token for token in candidates if token not in thought_marks), None)
 
     @property
     def is_dated(self) -> bool:
@@ -123,17 +123,17 @@ class ChatTemplate:
 
     @property
     def opens_with_bos(self) -> bool:
-        """SmolLM2's and Seed's BOS opens every turn, and so is no sign of a text's start."""
+        """Whether BOS opens the chat, and not every turn, as it does in SmolLM2 and Seed."""
         bos, header = self.tokenizer.bos_token, self._header(None).lstrip()
         return bool(bos) and header.startswith(bos) and header.count(bos) == 1
 
     @cached_property
     def family(self) -> str | None:
-        """Whose marks of reasoning the template has."""
-        known = self.source + self._header(None)
+        """The family in `MARKS` whose marks of reasoning the template has."""
+        text = self.source + self._header(None)
         for name, marks in MARKS.items():
-            usual = (re.escape(first_mark(each)) for each in (marks.opening, marks.closing))
-            if re.search(marks.sign or "|".join(usual), known):
+            patterns = (re.escape(first_mark(mark)) for mark in (marks.opening, marks.closing))
+            if re.search(marks.pattern or "|".join(patterns), text):
                 return name
         return None
 
@@ -147,7 +147,7 @@ class ChatTemplate:
             return False
         marks = MARKS[self.family]
         # The template opens a thought, its system prompt asks for one, or every reply closes one.
-        invited = first_mark(marks.opening) in header or marks.closing.strip() in self._leads[None]
+        invited = first_mark(marks.opening) in header or marks.closing.strip() in self._gaps[None]
         return (marks.always or invited) and not _is_past_thinking(header, marks)
 
     @cached_property
@@ -155,57 +155,59 @@ class ChatTemplate:
         """Whether it takes an effort, and not the usual switches, to make the model think."""
         if self.family is None or self.thinks:
             return False
-        usual, with_effort = self._header(None), self._header(True, **{_EFFORT: "high"})
-        return self._header(True) == usual and with_effort not in ("", usual)
+        default, with_effort = self._header(None), self._header(True, **{_EFFORT: "high"})
+        return self._header(True) == default and with_effort not in ("", default)
 
     def opens_a_thought(self, header: str) -> bool:
         return self.family is not None and _ends_with(header, MARKS[self.family].opening)
 
-    def up_to_the_answer(self, header: str, prompt: Prompt) -> tuple[str, str]:
-        """The header with all that precedes the answer, and any space that its first word takes."""
-        lead = self._leads[prompt.thinking].rstrip(" ")
-        led = header if prompt.lm_eval and lead.isspace() else header + lead
-        opened = self._past_thinking(led)
-        return opened, " " * (self.spaces_its_replies and opened == led and not prompt.lm_eval)
+    def extend_to_answer(self, header: str, prompt: Prompt) -> tuple[str, str]:
+        """Extend the header to where the answer starts. Also return any space before the answer."""
+        gap = self._gaps[prompt.thinking].rstrip(" ")
+        extended = header if prompt.lm_eval and gap.isspace() else header + gap
+        opened = self._close_thought(extended)
+        needs_space = self.has_space_before_reply and opened == extended and not prompt.lm_eval
+        return opened, " " if needs_space else ""
 
-    def _past_thinking(self, header: str) -> str:
+    def _close_thought(self, header: str) -> str:
         if self.family is None:
             return header
         marks = MARKS[self.family]
         if self.opens_a_thought(header):
             header += marks.closing
-        elif self._insists and not marks.answer and not _is_past_thinking(header, marks):
+        elif self._always_thinks and not marks.answer and not _is_past_thinking(header, marks):
             header += marks.opening + marks.closing
         return header if _ends_with(header, marks.answer) else header + marks.answer
 
     @cached_property
-    def _insists(self) -> bool:
-        """The model thinks, and its template has no switch for that."""
+    def _always_thinks(self) -> bool:
+        """Whether the model thinks, and its template has no switch to stop that."""
         return self.thinks and self._header(False) == self._header(None)
 
     @cached_property
-    def _leads(self) -> dict[bool | None, str]:
+    def _gaps(self) -> dict[bool | None, str]:
         """What the template writes between its header and an earlier reply, by `thinking`."""
         mark = MARKS[self.family].answer if self.family else ""
 
-        def lead(thinking: bool | None) -> str:
-            _, asked, header = self._header(thinking).rpartition(_QUESTION)
-            before, replied, _ = self._answered(thinking).partition(_QUESTION)[2].partition(_REPLY)
-            is_shown = asked and replied and before.startswith(header) and _ends_with(before, mark)
+        def gap(thinking: bool | None) -> str:
+            _, question, header = self._header(thinking).rpartition(_QUESTION)
+            chat = self._render_with_reply(thinking)
+            before, reply, _ = chat.partition(_QUESTION)[2].partition(_REPLY)
+            is_shown = question and reply and before.startswith(header) and _ends_with(before, mark)
             return before.removeprefix(header) if is_shown else ""
 
-        return {thinking: lead(thinking) for thinking in (None, False)}
+        return {thinking: gap(thinking) for thinking in (None, False)}
 
     def _header(self, thinking: bool | None, **options: Any) -> str:
-        return self._tried(Prompt(_QUESTION, thinking=thinking), **options)
+        return self._try_render(Prompt(_QUESTION, thinking=thinking), **options)
 
-    def _answered(self, thinking: bool | None, last_turn: bool = True) -> str:
-        """As an example, a reply stands where the model's own would."""
+    def _render_with_reply(self, thinking: bool | None, last_turn: bool = True) -> str:
+        """Render a trial conversation that already holds one reply."""
         prompt = Prompt(_NEXT_QUESTION, ((_QUESTION, _REPLY),), thinking=thinking)
-        return self._tried(prompt, last_turn=last_turn)
+        return self._try_render(prompt, last_turn=last_turn)
 
-    def _tried(self, prompt: Prompt, **options: Any) -> str:
-        """A template that fails here fails with its reason where a chat is asked for."""
+    def _try_render(self, prompt: Prompt, **options: Any) -> str:
+        """Render, or return nothing. A broken template is reported once a chat is asked for."""
         try:
             return str(self._render(prompt, **options)) if self.source else ""
         except (InputError, ValueError):
@@ -213,12 +215,12 @@ class ChatTemplate:
 
 
 def without_system_turn(prompt: Prompt) -> Prompt:
-    """For templates that have none: the system's words open the first user turn."""
+    """Move the system message into the first user turn, for templates with no system turn."""
     opening = prompt.system + "\n\n"
     if not prompt.examples:
         return replace(prompt, system="", text=opening + prompt.text)
-    (question, answer), *others = prompt.examples
-    return replace(prompt, system="", examples=((opening + question, answer), *others))
+    (question, answer), *later_examples = prompt.examples
+    return replace(prompt, system="", examples=((opening + question, answer), *later_examples))
 
 
 def _is_past_thinking(header: str, marks: Marks) -> bool:
@@ -227,9 +229,9 @@ def _is_past_thinking(header: str, marks: Marks) -> bool:
 
 
 def _is_plain(token: str) -> bool:
-    """Vocabularies also add words and runs of white space, which any reply may hold."""
+    """Whether an added token is only a word or white space, which any reply may hold."""
     return not token.strip() or token.strip().isalnum()
 
 
-def _ends_with(header: str, spelling: str) -> bool:
-    return header.rstrip().endswith(spelling.strip())
+def _ends_with(header: str, marker: str) -> bool:
+    return header.rstrip().endswith(marker.strip())

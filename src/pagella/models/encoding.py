@@ -33,13 +33,13 @@ class Encoded:
     tokens: list[int]
     continuations: Sequence[list[int]] = ()
     truncated: bool = False
-    apart: bool = False  # an encoder reads the prompt, and a decoder what follows
+    is_seq2seq: bool = False  # an encoder reads the prompt, and a decoder what follows
     window: int | None = None  # each continuation, with its prompt, is cut to this from the left
 
     @property
     def span(self) -> int:
-        """The positions it takes. A continuation's last token is predicted, never read."""
-        following = 1 if self.apart else max(map(len, self.continuations), default=1)
+        """Its length in positions. A continuation's last token is predicted, never read."""
+        following = 1 if self.is_seq2seq else max(map(len, self.continuations), default=1)
         return len(self.tokens) + following - 1
 
 
@@ -49,22 +49,20 @@ class Encoder:
     ) -> None:
         """`embedded` is how many tokens the model has embeddings for."""
         self.tokenizer, self.window, self.template = tokenizer, window, ChatTemplate(tokenizer)
-        own_opening, self.closing = _wrapping(tokenizer)
+        prefix, self.closing = _special_affixes(tokenizer)
         # Gemma 4 leaves BOS to its chat template, and is lost in a plain text without it.
-        self.supplies_bos = not own_opening and (
-            self.template.opens_with_bos if bos is None else bos
-        )
+        self.supplies_bos = not prefix and (self.template.opens_with_bos if bos is None else bos)
         if self.supplies_bos and tokenizer.bos_token_id is None:
             raise InputError("This tokenizer has no BOS token: leave out --bos.")
-        usual = [] if bos is False else own_opening
-        self.opening: list[int] = [tokenizer.bos_token_id] if self.supplies_bos else usual
+        opening = [] if bos is False else prefix
+        self.opening: list[int] = [tokenizer.bos_token_id] if self.supplies_bos else opening
         added = [re.escape(token) for token in tokenizer.get_added_vocab() if token.strip()]
         self._unembedded = frozenset(range(embedded, len(tokenizer)) if embedded else ())
         self._added_token = re.compile("|".join(added) or "(?!)")
 
     @property
     def end_of_turn_id(self) -> int | None:
-        """None also where the vocabulary spells the template's end of turn in pieces."""
+        """The id of the template's end of turn, or None if that is not a single token."""
         token: int | None = self.tokenizer.get_added_vocab().get(self.template.end_of_turn)
         return token
 
@@ -73,25 +71,26 @@ class Encoder:
             raise InputError("--thinking needs a written reply: use it with --method written.")
 
         def encode(prompt: Prompt) -> Encoded:
-            return self._split(self._context(replace(prompt, thinking=False)), continuations)
+            context = self._context(replace(prompt, thinking=False))
+            return self._encode_options(context, continuations)
 
-        return self._fitted(prompt, encode, self.window)
+        return self._fit(prompt, encode, self.window)
 
     def for_writing(self, prompt: Prompt, max_tokens: int) -> Encoded:
         def encode(prompt: Prompt) -> Encoded:
             context = self._context(prompt)
             # A space belongs to the word after it, which the model is to choose.
-            return self._unsplit(replace(context, rest=context.rest.rstrip(" ")))
+            return self._encode_prompt(replace(context, rest=context.rest.rstrip(" ")))
 
-        return self._fitted(prompt, encode, self._room_before(max_tokens))
+        return self._fit(prompt, encode, self._prompt_budget(max_tokens))
 
     def scored(self, encoded: Encoded, logprobs: Sequence[float], path: str) -> Scored:
         lengths = tuple(map(len, encoded.continuations))
-        unspelt = any(self.tokenizer.unk_token_id in each for each in encoded.continuations)
+        has_unknown = any(self.tokenizer.unk_token_id in ids for ids in encoded.continuations)
         text = encoded.context.text
-        return Scored(text, tuple(logprobs), lengths, encoded.truncated, path, unspelt)
+        return Scored(text, tuple(logprobs), lengths, encoded.truncated, path, has_unknown)
 
-    def _room_before(self, max_tokens: int) -> int:
+    def _prompt_budget(self, max_tokens: int) -> int:
         if max_tokens >= self.window:
             raise InputError(
                 f"A reply of {max_tokens:,} tokens leaves no room for the prompt in the model's "
@@ -107,43 +106,45 @@ class Encoder:
         if prompt.system.strip() not in header:  # some templates drop a system turn in silence
             return self._context(without_system_turn(prompt))
         if not (template.thinks if prompt.thinking is None else prompt.thinking):
-            opened, gap = template.up_to_the_answer(header, prompt)
+            opened, gap = template.extend_to_answer(header, prompt)
             return Context(prompt, opened, gap + prompt.reply_start.removeprefix(gap))
         if prompt.reply_start:  # a started reply would take the place of the thought
             text = f"{prompt.text}\n\n{prompt.reply_start}"
             return self._context(replace(prompt, text=text, reply_start=""))
         return Context(prompt, header, "", starts_thinking=template.opens_a_thought(header))
 
-    def _unsplit(self, context: Context) -> Encoded:
-        return Encoded(context, self._encode(context, [context.text])[0] or self._nothing())
+    def _encode_prompt(self, context: Context) -> Encoded:
+        return Encoded(context, self._encode(context, [context.text])[0] or self._empty_context())
 
-    def _split(self, context: Context, continuations: Sequence[str]) -> Encoded:
-        """White space that ends the context is scored with the continuation."""
-        texts = [context.text.rstrip(), *(context.text + each for each in continuations)]
-        own, *joined = self._encode(context, texts)
+    def _encode_options(self, context: Context, continuations: Sequence[str]) -> Encoded:
+        """Tokenise the options. White space that ends the context is scored with them."""
+        texts = [context.text.rstrip(), *(context.text + option for option in continuations)]
+        alone, *joined = self._encode(context, texts)
         # Where a token spans the join, all options are scored from before it. lm-eval drops it.
-        common = [len(own) if context.prompt.lm_eval else _common_length(own, t) for t in joined]
+        is_lm_eval = context.prompt.lm_eval
+        common = [len(alone) if is_lm_eval else _common_length(alone, ids) for ids in joined]
         shared = min(*common, *(len(tokens) - 1 for tokens in joined))
         if shared < 0:
             raise InputError("An empty text after an empty prompt cannot be scored.")
-        return Encoded(context, own[:shared] or self._nothing(), [ids[shared:] for ids in joined])
+        options = [ids[shared:] for ids in joined]
+        return Encoded(context, alone[:shared] or self._empty_context(), options)
 
     def _encode(self, context: Context, texts: list[str]) -> list[list[int]]:
-        """The tokens of texts that all start with the context's header, white space aside."""
+        """Tokenise texts that all start with the context's header, white space aside."""
         if not context.header:
             return [self.opening + tokens for tokens in self._tokens(texts)]
-        prompt, start = context.prompt, len(context.header)
-        written = [turn["content"] for turn in prompt.messages()] + [text[start:] for text in texts]
-        if any(map(self._added_token.search, written)):
-            header = self._guarded_header(context)
-            encoded = [header + tokens for tokens in self._tokens([t[start:] for t in texts])]
+        turns = [turn["content"] for turn in context.prompt.messages()]
+        endings = [text[len(context.header) :] for text in texts]
+        if any(map(self._added_token.search, turns + endings)):
+            header = self._sanitized_header(context)
+            encoded = [header + tokens for tokens in self._tokens(endings)]
         else:
             encoded = self._tokens(texts, special=True)
         opened = encoded[0][: len(self.opening)] == self.opening
         return encoded if opened else [self.opening + tokens for tokens in encoded]
 
-    def _guarded_header(self, context: Context) -> list[int]:
-        """Only the template's own special tokens count: those in an item's text stay text."""
+    def _sanitized_header(self, context: Context) -> list[int]:
+        """Tokenise the header so that special tokens in an item's text stay ordinary text."""
         tokens: list[int] = self.template.apply(
             context.prompt, tokenize=True, return_dict=False, sanitize_control_tokens=True
         )
@@ -153,21 +154,21 @@ class Encoder:
     def _tokens(self, texts: list[str], special: bool = False) -> list[list[int]]:
         return text_tokens(self.tokenizer, texts, special)
 
-    def _nothing(self) -> list[int]:
-        """What stands for an empty context."""
+    def _empty_context(self) -> list[int]:
+        """Return the token that stands for an empty context."""
         for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id):
             if token is not None:
                 return [token]
         raise InputError("This tokenizer has no BOS or EOS token to stand for an empty prompt.")
 
-    def _fitted(self, prompt: Prompt, encode: Callable[[Prompt], Encoded], room: int) -> Encoded:
-        """Give up the earliest examples, then the start of the passage, and nothing else."""
+    def _fit(self, prompt: Prompt, encode: Callable[[Prompt], Encoded], room: int) -> Encoded:
+        """Encode within `room` tokens: drop the earliest examples, then the passage's start."""
         encoded = encode(prompt)
         self._check_embedded(encoded)
         if encoded.span <= room:
             return encoded
         if prompt.lm_eval:
-            return self._cut_from_the_left(encoded, room)
+            return self._truncate_left(encoded, room)
         while prompt.examples and encoded.span > room:
             prompt = replace(prompt, examples=prompt.examples[1:])
             encoded = encode(prompt)
@@ -185,7 +186,7 @@ class Encoder:
         return replace(encoded, truncated=True)
 
     def _check_embedded(self, encoded: Encoded) -> None:
-        """A token that was added to the tokenizer alone does no harm until a prompt has it."""
+        """Refuse a prompt with a token that was added to the tokenizer but not to the model."""
         tokens = chain(encoded.tokens, *encoded.continuations) if self._unembedded else ()
         if lacking := sorted(self._unembedded.intersection(tokens)):
             raise InputError(
@@ -194,9 +195,9 @@ class Encoder:
                 "save_embedding_layers=True), or name the model's own with --tokenizer."
             )
 
-    def _cut_from_the_left(self, encoded: Encoded, room: int) -> Encoded:
-        """As lm-eval does, whatever is lost. The text that is kept is the longest that is read."""
-        lengths = [] if encoded.apart else list(map(len, encoded.continuations))
+    def _truncate_left(self, encoded: Encoded, room: int) -> Encoded:
+        """Truncate as lm-eval does. The recorded text is the longest that any option reads."""
+        lengths = [] if encoded.is_seq2seq else list(map(len, encoded.continuations))
         if max(lengths, default=0) > room:
             raise InputError(f"A choice is longer than {room:,} tokens: raise --max-length.")
         tokens = encoded.tokens[-(room + 1 - min(lengths, default=1)) :]
@@ -204,8 +205,8 @@ class Encoder:
         return replace(encoded, context=context, tokens=tokens, truncated=True, window=room)
 
 
-def _wrapping(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """What the tokenizer itself puts before a text, and after it."""
+def _special_affixes(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """Find the special tokens that the tokenizer puts before a text, and after it."""
     [bare], wrapped = text_tokens(tokenizer, ["a"]), tokenizer("a").input_ids
     start = wrapped.index(bare[0])
     return wrapped[:start], wrapped[start + len(bare) :]
@@ -218,7 +219,7 @@ def _common_length(context: list[int], joined: list[int]) -> int:
 
 
 def text_tokens(tokenizer: Any, texts: list[str], special: bool = False) -> list[list[int]]:
-    """Tokens with nothing added. Unless `special`, a string such as </s> is ordinary text."""
+    """Tokenise, adding nothing. Unless `special`, a string such as </s> is ordinary text."""
     tokens: list[list[int]] = tokenizer(
         texts,
         add_special_tokens=False,

@@ -1,21 +1,20 @@
-"""Stanza, as the answerer that parses."""
+"""The backend that parses Italian text into dependency trees, with Stanza."""
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pagella.core.cache import cache_folder
 from pagella.core.digests import digest, file_digest
-from pagella.core.errors import InputError, PagellaError
+from pagella.core.errors import InputError, PagellaError, require_full_install
 from pagella.core.requests import Backend, Identity, Parsed, ParseRequest, Request
 
-MAX_WORDS = 1_000
-"""In one sentence. The dependency parser's memory grows with the square of this."""
-
+MAX_WORDS = 1_000  # in one sentence; the dependency parser's memory grows with the square of this
 _BATCH = 128
 _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 
@@ -23,8 +22,11 @@ _PROCESSORS = "tokenize,mwt,pos,lemma,depparse"
 @dataclass
 class Parser(Backend):
     folder: str | None = None  # None: Stanza's official Italian models, downloaded once
-    splits: bool = False  # a text into sentences; otherwise each text is one
+    splits: bool = False  # whether a text is split into sentences, or is one sentence
     verbs = frozenset({"parse"})
+
+    def __post_init__(self) -> None:
+        require_full_install("stanza", "Parsing, which constraints puts off with --parser none,")
 
     @cached_property
     def identity(self) -> Identity:
@@ -53,7 +55,7 @@ class Parser(Backend):
 
     def _parse(self, texts: list[str]) -> list[str]:
         documents = self._pipeline.bulk_process(texts, processors="tokenize,mwt")
-        for sentence in (each for document in documents for each in document.sentences):
+        for sentence in chain.from_iterable(document.sentences for document in documents):
             if len(sentence.words) > MAX_WORDS:
                 raise InputError(
                     f"The sentence that starts {sentence.text[:40]!r} goes past the limit of "
@@ -78,19 +80,18 @@ class Parser(Backend):
                 logging_level="ERROR",
             )
         except Exception as error:  # Stanza, torch, pickle and requests each have their own
-            raise self._unusable(
-                f"{type(error).__name__}: {error}".splitlines()[0][:160]
-            ) from error
+            reason = f"{type(error).__name__}: {error}".splitlines()[0][:160]
+            raise self._load_error(reason) from error
 
     def _directory(self) -> Path:
         if self.folder is None:
             return cache_folder("stanza", version("stanza"))
         directory = Path(self.folder).expanduser()
         if not (directory / "resources.json").is_file() or not (directory / "it").is_dir():
-            raise self._unusable("it should hold resources.json and a folder called it")
+            raise self._load_error("it should hold resources.json and a folder called it")
         return directory
 
-    def _unusable(self, reason: str) -> PagellaError:
+    def _load_error(self, reason: str) -> PagellaError:
         remedy = (
             "pass --parser FOLDER, where stanza.download('it', FOLDER) has put them, "
             "or run constraints with --parser none and parse later."
@@ -105,7 +106,7 @@ class Parser(Backend):
 
 
 def _checksum(directory: Path) -> str:
-    """Of the Italian models and the index that picks among them, wherever they lie."""
+    """Hash the Italian models and the index that picks among them, but not their location."""
     index = directory / "resources.json"
     try:
         italian = json.loads(index.read_bytes())["it"]

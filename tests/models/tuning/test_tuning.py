@@ -65,7 +65,7 @@ def test_kept_checkpoints_are_adapters_that_give_a_curve_in_step_order(base, dat
     assert list(curve.model) == [f"tuned/checkpoint-{step}" for step in (2, 4, 6, 8, 10, 12)]
     assert curve.value.nunique() == 6
     assert all(
-        torch.equal(each, weights(out)[n]) for n, each in weights(out / "checkpoint-12").items()
+        torch.equal(tensor, weights(out)[n]) for n, tensor in weights(out / "checkpoint-12").items()
     )
     assert 'id="curves"' in pagella.write_report(*results.runs, out=tmp_path / "r.html").read_text()
 
@@ -76,7 +76,7 @@ def interrupted(base, data, out, monkeypatch, step):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(training._Watch, "on_step_begin", stop)
+        patch.setattr(training._AfterStep, "on_step_begin", stop)
         pagella.tune(base, data, out, **SHORT)
 
 
@@ -129,10 +129,10 @@ def test_the_held_out_loss_is_the_models_own_and_falls(adapter, data):
         response = [*tokenizer.encode(row.response, add_special_tokens=False), 1]
         total -= tiny.logprob(model, tokenizer.encode(row.prompt), response)
         count += len(response)
-    found = outcome(adapter)
-    assert found["held_out_loss_before"] == pytest.approx(total / count, abs=1e-4)
-    assert found["held_out_loss_after"] < found["held_out_loss_before"] - 0.5
-    assert (found["training_rows"], found["held_out_rows"], found["steps"]) == (10, 2, 6)
+    summary = outcome(adapter)
+    assert summary["held_out_loss_before"] == pytest.approx(total / count, abs=1e-4)
+    assert summary["held_out_loss_after"] < summary["held_out_loss_before"] - 0.5
+    assert (summary["training_rows"], summary["held_out_rows"], summary["steps"]) == (10, 2, 6)
 
 
 def test_the_adapter_has_the_recipe_and_names_its_base(adapter, base):
@@ -166,7 +166,7 @@ def test_resuming_gives_the_same_adapter(adapter, base, data, tmp_path, monkeypa
         (tmp_path / "checkpoints/checkpoint-4/trainer_state.json").write_text('{"global')
     begun = []
     monkeypatch.setattr(
-        training._Watch,
+        training._AfterStep,
         "on_step_begin",
         lambda _, a, state, c, **k: begun.append(state.global_step),
     )
@@ -211,9 +211,13 @@ def test_the_command_counts_what_max_length_cuts(base, tmp_path):
     )
     assert "1 row left out: the prompt alone fills --max-length (row 5)" in done.err
     assert "1 row with a response cut short by --max-length (row 6)" in done.err
-    found = done.json["outcome"]
-    assert (found["training_rows"], found["rows_without_response"], found["steps"]) == (5, 1, 3)
-    assert found["held_out_loss_after"] is None
+    summary = done.json["outcome"]
+    assert (summary["training_rows"], summary["rows_without_response"], summary["steps"]) == (
+        5,
+        1,
+        3,
+    )
+    assert summary["held_out_loss_after"] is None
 
 
 @pytest.mark.parametrize(

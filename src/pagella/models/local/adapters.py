@@ -12,7 +12,7 @@ from pagella.core.errors import InputError, listing
 from pagella.models.checkpoint import Checkpoint
 
 # Where peft saves a layer's own weights: bare, under a LoRA, or under trainable tokens.
-_WHOLE = ("weight", "base_layer.weight", "token_adapter.base_layer.weight")
+_LAYER_WEIGHTS = ("weight", "base_layer.weight", "token_adapter.base_layer.weight")
 # What it saves a second time with resized embeddings, and then does not read.
 _COPIES = ("modules_to_save.weight", "token_adapter.trainable_tokens_delta")
 
@@ -22,7 +22,7 @@ class MisfitError(InputError):
 
 
 def with_adapter(module: Any, adapter: Checkpoint) -> Any:
-    """Left to itself, peft skips the tensors that fit no layer, and the base model answers."""
+    """Apply the adapter or refuse it. peft alone would silently skip tensors that do not fit."""
     folder = str(adapter.download())
     tensors = load_peft_weights(folder, device="cpu") if adapter.weights else {}
     if not tensors:
@@ -55,17 +55,17 @@ def _misfit(adapter: Checkpoint, fault: str) -> MisfitError:
 
 
 def _embedding_layers(module: Any) -> list[str]:
-    """The input's and the head's, as an adapter's file names them."""
+    """Name the input and output embeddings as an adapter's file does."""
     layers = module.get_input_embeddings(), module.get_output_embeddings()
-    return [f"base_model.model.{name}" for name, each in module.named_modules() if each in layers]
+    return [f"base_model.model.{name}" for name, part in module.named_modules() if part in layers]
 
 
 def _vocabulary_size(
     module: Any, tensors: Mapping[str, torch.Tensor], config: Mapping[str, Any]
 ) -> int | None:
-    """The rows of the embeddings that the adapter was trained with, where it shows them."""
-    whole = (f"{layer}.{part}" for layer in _embedding_layers(module) for part in _WHOLE)
-    if saved := [len(tensors[name]) for name in whole if name in tensors]:
+    """Find the size of the vocabulary that the adapter was trained with, if it shows it."""
+    names = (f"{layer}.{part}" for layer in _embedding_layers(module) for part in _LAYER_WEIGHTS)
+    if saved := [len(tensors[name]) for name in names if name in tensors]:
         return max(saved)
     trained = config.get("trainable_token_indices") or []
     tokens = list(chain(*trained.values())) if isinstance(trained, dict) else trained
@@ -74,11 +74,11 @@ def _vocabulary_size(
 
 @torch.no_grad()
 def _resize_vocabulary(module: Any, rows: int) -> None:
-    """New rows start at the mean of the old, as in transformers, but with no random noise."""
-    known = len(module.get_input_embeddings().weight)
-    if rows == known:
+    """Resize the embeddings. New rows are the mean of the old, without transformers' noise."""
+    old_rows = len(module.get_input_embeddings().weight)
+    if rows == old_rows:
         return
     module.resize_token_embeddings(rows, mean_resizing=False)
     for layer in (module.get_input_embeddings(), module.get_output_embeddings()):
         for weight in layer.parameters():
-            weight[known:] = weight[:known].mean(0, dtype=torch.float32)
+            weight[old_rows:] = weight[:old_rows].mean(0, dtype=torch.float32)

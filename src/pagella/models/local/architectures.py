@@ -15,15 +15,15 @@ VERBS: dict[Kind, frozenset[Verb]] = {
 
 
 def kind_of(name: str, architecture: str, config: Mapping[str, Any]) -> Kind:
-    unsaid = "For" not in architecture  # loading then checks for a head
+    names_no_head = "For" not in architecture  # loading then checks for a head
     if config.get("is_encoder_decoder"):
-        if unsaid or architecture.endswith("ForConditionalGeneration"):
+        if names_no_head or architecture.endswith("ForConditionalGeneration"):
             return "encoder-decoder"
     elif architecture.endswith(("ForMaskedLM", "ForPreTraining")):
         return "masked"
     elif architecture.endswith(("ForCausalLM", "ForConditionalGeneration")):
         return "causal"
-    elif unsaid:
+    elif names_no_head:
         from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
         masked = config.get("model_type") in MODEL_FOR_MASKED_LM_MAPPING_NAMES

@@ -1,4 +1,4 @@
-"""A causal model's two verbs: score and generate."""
+"""Scoring and generating with a causal language model."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from pagella.core.requests import Generated, GenerateRequest, Scored, ScoreReque
 from pagella.models.encoding import Encoded, Encoder
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.prefixes import pack
-from pagella.models.local.engine.routes import WORTH_FUSING, Route, choose_route, fastest
+from pagella.models.local.engine.routes import WORTH_FUSING, Route, choose_route, fuse_if_worthwhile
 from pagella.models.local.engine.scoring import Target, tokens_in
 from pagella.models.local.generation import write
 from pagella.models.local.generation.continuous import decoding_agrees
@@ -37,22 +37,22 @@ class CausalModel:
 
     def score(self, requests: Mapping[str, ScoreRequest]) -> Iterator[tuple[str, Scored]]:
         targets: list[Target] = []
-        owners: list[str] = []
-        asked = {}
+        keys: list[str] = []
+        encodings = {}
         for key, request in requests.items():
             encoded = self.encoder.for_scoring(request.prompt, request.continuations)
             targets += targets_of(encoded)
-            owners += [key] * len(request.continuations)
-            asked[key] = replace(encoded, tokens=[])  # the targets hold them, packed
+            keys += [key] * len(request.continuations)
+            encodings[key] = replace(encoded, tokens=[])  # the targets hold them, packed
 
         network = self.network_for(tokens_in(targets))
-        found: defaultdict[str, dict[int, float]] = defaultdict(dict)
+        logprobs_by_key: defaultdict[str, dict[int, float]] = defaultdict(dict)
         for index, likelihood, path in self.route.score(network, targets):
-            key = owners[index]
-            found[key][index] = likelihood.logprob
-            if len(found[key]) == len(asked[key].continuations):
-                logprobs = [logprob for _, logprob in sorted(found.pop(key).items())]
-                yield key, self.encoder.scored(asked.pop(key), logprobs, path)
+            key = keys[index]
+            logprobs_by_key[key][index] = likelihood.logprob
+            if len(logprobs_by_key[key]) == len(encodings[key].continuations):
+                logprobs = [logprob for _, logprob in sorted(logprobs_by_key.pop(key).items())]
+                yield key, self.encoder.scored(encodings.pop(key), logprobs, path)
 
     def generate(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[str, Generated]]:
         return ((reply.key, reply.output(path)) for reply, path in self.write(requests))
@@ -64,14 +64,14 @@ class CausalModel:
 
     def network_for(self, tokens: int) -> Network:
         if tokens >= WORTH_FUSING and not self.has_tried_fusing:
-            self.network, self.has_tried_fusing = fastest(self.network, self.route), True
+            self.network, self.has_tried_fusing = fuse_if_worthwhile(self.network, self.route), True
         return self.network
 
 
 def targets_of(encoded: Encoded) -> Sequence[Target]:
     if encoded.window:
-        read = ([*encoded.tokens, *each[:-1]][-encoded.window :] for each in encoded.continuations)
-        return list(map(Target, map(pack, read), encoded.continuations))
+        inputs = ([*encoded.tokens, *ids[:-1]][-encoded.window :] for ids in encoded.continuations)
+        return list(map(Target, map(pack, inputs), encoded.continuations))
     context = pack(encoded.tokens)
     return [
         Target(context + pack(tokens[:-1]) if len(tokens) > 1 else context, tokens)

@@ -17,14 +17,14 @@ _NO_MEMORY = re.compile(
 )
 
 
-def choose_device(wanted: str) -> torch.device:
+def choose_device(name: str) -> torch.device:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     apple = torch.backends.mps.is_available()
-    if wanted == "auto":
+    if name == "auto":
         return torch.device("cuda" if gpus else "mps" if apple else "cpu")
-    device = torch.device(wanted)
+    device = torch.device(name)
     if (device.index or 0) >= {"cpu": 1, "cuda": gpus, "mps": apple}[device.type]:
-        raise InputError(f"PyTorch sees no {wanted} device here: leave out --device.")
+        raise InputError(f"PyTorch sees no {name} device here: leave out --device.")
     return device
 
 
@@ -36,7 +36,7 @@ def device_name(device: torch.device) -> str:
 
 
 def choose_dtype(device: torch.device, stored: str, weight_bytes: int) -> str:
-    """The checkpoint's own type on a GPU; on a CPU float32, which is exact, if it fits."""
+    """Choose the checkpoint's type on a GPU, and on a CPU float32, which is exact, if it fits."""
     if device.type == "cpu":
         widened = weight_bytes if stored == "float32" else 2 * weight_bytes
         return "float32" if widened < 0.8 * psutil.virtual_memory().total else "bfloat16"
@@ -44,14 +44,14 @@ def choose_dtype(device: torch.device, stored: str, weight_bytes: int) -> str:
 
 
 def device_map(device: torch.device, weight_bytes: int) -> str | dict[str, str]:
-    """One GPU is faster than several, so a model is spread only if it would crowd the first."""
+    """Place a model on one GPU, which is faster than several, unless it would crowd that one."""
     if device == torch.device("cuda") and weight_bytes > 0.7 * free_memory(device):
         return "auto"
     return {"": str(device)}
 
 
 def keep_freed_memory() -> None:
-    """Or glibc hands each layer's activations back, and page faults take a sixth of the time.
+    """Make glibc keep each layer's freed activations, or page faults take a sixth of the time.
 
     It keeps twice the largest block that it has seen freed, if that is under 32 MiB.
     """
@@ -82,7 +82,7 @@ def if_memory_runs_out(message: str) -> Iterator[None]:
 
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
-    """That kernel plans anew for every shape, and the engine's shapes always change."""
+    """Disable cuDNN's attention, which plans anew for each of the engine's many shapes."""
     enabled = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:

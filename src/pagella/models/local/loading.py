@@ -23,7 +23,7 @@ TOO_LARGE = "does not fit in memory: try --dtype bfloat16 or --quantize 4bit."
 def load_tokenizer(checkpoint: Checkpoint, settings: ModelSettings) -> Any:
     def load(**options: Any) -> Any:
         # With mistral-common installed, transformers would pick a class that takes few options.
-        with _explained(f"The tokenizer of {checkpoint.name}"):
+        with _explain_failure(f"The tokenizer of {checkpoint.name}"):
             return transformers.AutoTokenizer.from_pretrained(
                 checkpoint.download(weights=False),
                 trust_remote_code=settings.trust_remote_code,
@@ -35,35 +35,35 @@ def load_tokenizer(checkpoint: Checkpoint, settings: ModelSettings) -> Any:
     # Where it finds no files that it knows, transformers makes up a tokenizer with no words.
     if tokenizer is None or len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
         raise InputError(f"{checkpoint.name} has no tokenizer: name one with --tokenizer.")
-    return load(fix_mistral_regex=True) if splits_wrongly(tokenizer) else tokenizer
+    return load(fix_mistral_regex=True) if has_wrong_split_pattern(tokenizer) else tokenizer
 
 
 def load_processor(checkpoint: Checkpoint, tokenizer: Any, settings: ModelSettings) -> Any:
-    """With Pillow's resizing, so that a score does not depend on whether torchvision is there."""
+    """Load the processor with Pillow's resizing, so that no score depends on torchvision."""
     folder, trusted = checkpoint.download(weights=False), settings.trust_remote_code
-    with _explained(f"The processor of {checkpoint.name}"):
-        kind: Any = transformers.PROCESSOR_MAPPING.get(
+    with _explain_failure(f"The processor of {checkpoint.name}"):
+        processor_class: Any = transformers.PROCESSOR_MAPPING.get(
             type(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)), None
         )
-        if kind and kind.__name__ == "PixtralProcessor":
+        if processor_class and processor_class.__name__ == "PixtralProcessor":
             from pagella.models.local.pixtral import PixtralProcessor
 
             return PixtralProcessor.read(folder, tokenizer)
-        return (without_video(kind) if kind else transformers.AutoProcessor).from_pretrained(
-            folder, tokenizer=tokenizer, backend="pil", trust_remote_code=trusted
-        )
+        return (
+            without_video(processor_class) if processor_class else transformers.AutoProcessor
+        ).from_pretrained(folder, tokenizer=tokenizer, backend="pil", trust_remote_code=trusted)
 
 
 def without_video(processor: Any) -> Any:
-    """The class of a processor, less the parts for video and sound, which need torchvision."""
+    """Subclass a processor without its parts for video and sound, which need torchvision."""
     kept = [name for name in processor.get_attributes() if name in ("image_processor", "tokenizer")]
     if kept == processor.get_attributes():
         return processor
     return type(processor.__name__, (processor,), {"get_attributes": classmethod(lambda _: kept)})
 
 
-def splits_wrongly(tokenizer: Any) -> bool:
-    """Whether it is one of Mistral's own that were published with another model's pattern.
+def has_wrong_split_pattern(tokenizer: Any) -> bool:
+    """Whether it is a tokenizer that Mistral published with another model's split pattern.
 
     transformers suspects every large vocabulary of a Mistral architecture. Its fix would ruin
     those that are not over bytes, as Mistral's are.
@@ -73,21 +73,17 @@ def splits_wrongly(tokenizer: Any) -> bool:
     return suspected and "ByteLevel" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
 
 
-def split_was_fixed(tokenizer: Any) -> bool:
-    return getattr(getattr(tokenizer, "backend_tokenizer", None), "fix_mistral_regex", False)
-
-
 def load_module(
     base: Checkpoint,
     adapter: Checkpoint | None,
     dtype: str,
     settings: ModelSettings,
-    to_see: bool = False,
+    with_vision: bool = False,
 ) -> Any:
-    loader: Any = transformers.AutoModelForImageTextToText if to_see else _loader(base)
-    logging.getLogger("bitsandbytes.autograd._functions").addFilter(_is_news)
+    loader: Any = transformers.AutoModelForImageTextToText if with_vision else _auto_class(base)
+    logging.getLogger("bitsandbytes.autograd._functions").addFilter(_is_not_cast_warning)
     size = base.weight_bytes * (2 if dtype == "float32" else 1)
-    with _explained(f"The model {base.name}"):
+    with _explain_failure(f"The model {base.name}"):
         module, report = loader.from_pretrained(
             base.download(),
             dtype=getattr(torch, dtype),
@@ -104,7 +100,7 @@ def load_module(
         if adapter:
             from pagella.models.local.adapters import with_adapter
 
-            with _explained(f"The adapter {adapter.name}"):
+            with _explain_failure(f"The adapter {adapter.name}"):
                 module = with_adapter(module, adapter)
     return module
 
@@ -116,13 +112,13 @@ def adapts_whole_model(base: Checkpoint, adapter: Checkpoint, settings: ModelSet
     """
     from pagella.models.local.adapters import MisfitError, with_adapter
 
-    loaders = [_loader(base)]
+    loaders = [_auto_class(base)]
     if "vision_config" in base.config:
         loaders.append(transformers.AutoModelForImageTextToText)
     folder, trusted, misfits = base.download(weights=False), settings.trust_remote_code, []
     for loader in loaders:
         try:
-            with _explained(base.name), warnings.catch_warnings(action="ignore"):
+            with _explain_failure(base.name), warnings.catch_warnings(action="ignore"):
                 config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
                 with torch.device("meta"):
                     layers = loader.from_config(config, trust_remote_code=trusted)
@@ -136,7 +132,7 @@ def adapts_whole_model(base: Checkpoint, adapter: Checkpoint, settings: ModelSet
     raise misfits[0]
 
 
-def _loader(base: Checkpoint) -> Any:
+def _auto_class(base: Checkpoint) -> Any:
     if base.kind() == "masked":
         return transformers.AutoModelForMaskedLM
     if base.kind() == "encoder-decoder":
@@ -149,8 +145,8 @@ def _loader(base: Checkpoint) -> Any:
     return transformers.AutoModelForCausalLM
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """bitsandbytes says at every product that 8-bit layers compute in float16. The docs say it."""
+def _is_not_cast_warning(record: logging.LogRecord) -> bool:
+    """Filter out the warning, at every product, that 8-bit layers compute in float16."""
     return "inputs will be cast" not in str(record.msg)
 
 
@@ -168,23 +164,23 @@ def _quantization(settings: ModelSettings, dtype: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
-    """transformers' own load report is left out, since what matters in it is checked here."""
+def _explain_failure(subject: str) -> Iterator[None]:
+    """Turn a failure to load into one sentence, and silence transformers' load report."""
     verbosity = transformers.logging.get_verbosity()
     had_bar = transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
     try:
-        with hardware.if_memory_runs_out(f"{what} {TOO_LARGE}"):
+        with hardware.if_memory_runs_out(f"{subject} {TOO_LARGE}"):
             yield
     except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
         if "trust_remote_code" in str(error):
             raise InputError(
-                f"{what} brings its own code: read it, then pass --trust-remote-code."
+                f"{subject} brings its own code: read it, then pass --trust-remote-code."
             ) from error
         reason = str(error).strip().partition("\n")[0]
-        raise InputError(f"{what} cannot be loaded: {reason}") from error
+        raise InputError(f"{subject} cannot be loaded: {reason}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
         if had_bar:

@@ -1,198 +1,42 @@
-"""A model on this machine. It is known by its files, and loaded only when it has work to do."""
+"""The two sources of a local model, files and memory, and how each identifies it."""
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 from pagella.core import cache
-from pagella.core.errors import InputError, require_extra
-from pagella.core.requests import (
-    Backend,
-    Capabilities,
-    GenerateRequest,
-    Identity,
-    Output,
-    Request,
-    ScoreRequest,
-    Verb,
-    pictures_of,
-)
+from pagella.core.errors import InputError, require_extra, require_full_install
+from pagella.core.requests import GenerateRequest, Identity, ScoreRequest
 from pagella.models.checkpoint import Checkpoint, find_checkpoint, listed_endings
-from pagella.models.first_token import refuse_first_token
-from pagella.models.local.architectures import VERBS, Kind, kind_of
+from pagella.models.local.architectures import VERBS, kind_of
+from pagella.models.local.backend import TransformersBackend
 from pagella.models.settings import ModelSettings
-from pagella.models.window import stated_window
+from pagella.models.traits import TRAITS_VERSION as HABITS_VERSION
+from pagella.models.traits import TokenizerTraits
 
-if TYPE_CHECKING:
-    from pagella.models.chat import ChatTemplate
-    from pagella.models.local.causal import CausalModel
-    from pagella.models.local.encoder_decoder import EncoderDecoderModel
-    from pagella.models.local.masked import MaskedModel
-    from pagella.models.local.vision import SeeingModel
+__all__ = ["HABITS_VERSION", "LocalModel", "ModelInMemory", "TokenizerTraits"]
 
-HABITS_VERSION = 6  # raised when `Habits.of` comes to find others
 _TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
-_TREATMENTS = ("bos", "date", "split", "reasoning", "parts", "gap", "switch")
 # Folder names that mean nothing without their parent's.
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
 
 
-@dataclass(frozen=True)
-class TokenizerTraits:
-    """What a tokenizer and its chat template show."""
-
-    bos: bool | None = None  # Pagella supplies it
-    date: str | None = None  # the template asks for today's
-    split: str | None = None  # its pattern was mended
-    reasoning: str | None = None  # whose marks it has
-    parts: bool | None = None  # the template takes a turn only as a list of them
-    gap: str | None = None  # what the template puts between its header and a reply
-    switch: str | None = None  # what makes it think, if the usual switches do not
-    end_of_turn: str | None = None  # unless that is the tokenizer's end of sequence
-    end_of_turn_id: int | None = None  # where it is one token
-    thinks: bool = False
-    template: str = "none"  # a checksum of it
-
-    @property
-    def chats(self) -> bool:
-        return self.template != "none"
-
-    def capabilities(self, verbs: frozenset[Verb], window: int | None) -> Capabilities:
-        return Capabilities(verbs, self.thinks, window, self.chats, template=self.template)
-
-    def treatment(self, ends_its_turns: bool = True) -> Identity:
-        """Their part in an identity: what Pagella does for this model, and not for all."""
-        done = {name: getattr(self, name) for name in _TREATMENTS}
-        done["ending"] = "template" if self.end_of_turn and not ends_its_turns else None
-        return {name: value for name, value in done.items() if value is not None}
-
-    @classmethod
-    def of(cls, tokenizer: Any) -> "TokenizerTraits":
-        from pagella.models.encoding import Encoder
-        from pagella.models.local.loading import split_was_fixed
-
-        encoder = Encoder(tokenizer, sys.maxsize)
-        return replace(
-            cls.of_template(encoder.template),
-            bos=encoder.supplies_bos or None,
-            split="mistral" if split_was_fixed(tokenizer) else None,
-            parts=encoder.template.takes_only_parts or None,
-            end_of_turn_id=encoder.end_of_turn_id,
-        )
-
-    @classmethod
-    def of_template(cls, template: "ChatTemplate") -> "TokenizerTraits":
-        from pagella.models.chat import TODAY
-
-        gap = "space" if template.spaces_its_replies else None
-        ending = template.end_of_turn
-        return cls(
-            date=TODAY.isoformat() if template.is_dated else None,
-            reasoning=template.family,
-            gap="template" if template.leads_its_replies else gap,
-            switch="effort" if template.thinks_by_effort else None,
-            end_of_turn=None if ending == template.tokenizer.eos_token else ending,
-            thinks=template.thinks,
-            template=template.checksum,
-        )
-
-
-class Loadable(Backend):
-    kind: Kind
-    settings: ModelSettings
-    vision: bool
-    tokenizer: Any
-
-    def load(self) -> tuple[Any, Any]:
-        """The transformers model and its tokenizer."""
-        raise NotImplementedError
-
-    def load_processor(self) -> Any:
-        """For pictures. The model that `loaded` holds from now on has its vision encoder."""
-        raise NotImplementedError
-
-    @cached_property
-    def traits(self) -> TokenizerTraits:
-        raise NotImplementedError
-
-    @cached_property
-    def loaded(self) -> "CausalModel | EncoderDecoderModel | MaskedModel":
-        from pagella.models.local import causal, encoder_decoder, hardware, loading, masked
-
-        module, tokenizer = self.load()
-        max_length, bos = self.settings.max_length, self.settings.bos
-        with hardware.if_memory_runs_out(f"The model {loading.TOO_LARGE}"):
-            if self.kind == "masked":
-                return masked.MaskedModel(module, tokenizer, max_length)
-            if self.kind == "encoder-decoder":
-                return encoder_decoder.EncoderDecoderModel(module, tokenizer, max_length, bos)
-            return causal.CausalModel(module, tokenizer, max_length, bos)
-
-    @cached_property
-    def seeing(self) -> "SeeingModel":
-        from pagella.models.local.causal import CausalModel
-        from pagella.models.local.vision import SeeingModel
-
-        processor = self.load_processor()
-        assert isinstance(self.loaded, CausalModel)
-        return SeeingModel(self.loaded, processor, self.settings.bos)
-
-    def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
-        refuse_first_token(requests.values())
-        verb = next(iter(requests.values())).verb
-        pictured = {key: request for key, request in requests.items() if pictures_of(request)}
-        if pictured:
-            yield from getattr(self.seeing, verb)(pictured)
-        if others := {key: each for key, each in requests.items() if key not in pictured}:
-            yield from getattr(self.loaded, verb)(others)
-
-    def prepare(self) -> None:
-        _ = self.loaded
-
-    def _abilities(self, config: Mapping[str, Any]) -> Capabilities:
-        window = self.settings.max_length or stated_window(config)
-        spell = self._subtokens if self.kind == "masked" else None
-        return replace(
-            self.traits.capabilities(self.verbs, window), vision=self.vision, spell=spell
-        )
-
-    def _subtokens(self, word: str) -> tuple[str, ...]:
-        from pagella.models.local.masked import spell
-
-        return tuple(self.tokenizer.convert_ids_to_tokens(spell(self.tokenizer, word)))
-
-    def _treatment(self, dtype: str) -> Identity:
-        """What Pagella does for this model that it does not for all, so that a signature tells."""
-        if self.kind == "masked":
-            self.settings.refuse(["bos"], "on a masked model")
-        traits = self.traits
-        done = traits.treatment(not traits.end_of_turn or traits.end_of_turn_id in self._endings())
-        if self.settings.bos is not None:
-            done = {"bos": None} | done | {"bos": self.settings.bos}
-        if self.kind == "causal" and dtype != "float32":
-            done["attention"] = "float32"
-        return done
-
-    def _endings(self) -> list[int]:
-        """The tokens that the checkpoint lists as ending a reply."""
-        raise NotImplementedError
-
-
-class LocalModel(Loadable):
+class LocalModel(TransformersBackend):
     """A Hub id, a folder or a PEFT adapter."""
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
+        for module in ("torch", "accelerate"):
+            require_full_install(module, f"Loading {name} as a local model")
         self.settings = settings
         self.checkpoint = find_checkpoint(name, settings.revision)
         self.adapter = self.checkpoint if self.checkpoint.is_adapter else None
         self.base = _base_of(self.adapter) if self.adapter else self.checkpoint
-        self.kind = self.base.kind()
-        self.verbs, self.vision, self._to_see = VERBS[self.kind], self.base.vision, False
+        self.kind, self.text_config = self.base.kind(), self.base.text_config
+        self.verbs, self.vision, self._needs_vision = VERBS[self.kind], self.base.vision, False
         self.vocabulary = self.checkpoint if self.checkpoint.has_tokenizer else self.base
         if settings.tokenizer:
             self.vocabulary = find_checkpoint(settings.tokenizer, markers=_TOKENIZER_MARKERS)
@@ -227,43 +71,26 @@ class LocalModel(Loadable):
             **self._treatment(self.dtype),
         }
 
-    @cached_property
-    def traits(self) -> TokenizerTraits:
-        if self.kind == "masked":
-            return TokenizerTraits()
-        about = f"habits {HABITS_VERSION}"
-        return TokenizerTraits(
-            **self._remembered(about, lambda: asdict(TokenizerTraits.of(self.tokenizer)))
-        )
-
-    def _subtokens(self, word: str) -> tuple[str, ...]:
-        return tuple(self._remembered(f"sub-tokens of {word!r}", partial(super()._subtokens, word)))
-
-    def _remembered(self, what: str, find: Callable[[], Any]) -> Any:
-        """Something about the tokenizer, so that a finished run need not import transformers."""
+    def _tokenizer_fact(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Cache it on disk, so that a finished run need not import transformers."""
         files = self.vocabulary.fingerprint(weights=False)
-        question = f"{what} of {files} in transformers {version('transformers')}"
-        if cache.get(question) is None:
-            cache.put(question, find())
-        return cache.get(question)
+        return _cached(f"{name} of {files} in transformers {version('transformers')}", compute)
 
     @cached_property
     def _adapts_whole_model(self) -> bool:
-        """This also refuses an adapter that does not fit, before any record is taken for its."""
+        """Whether the adapter needs the whole vision-language model. A misfit is refused here."""
         adapter, base = self.adapter, self.base
         if not adapter or (adapter.missing() and "vision_config" not in base.config):
             return False
-        versions = [version(name) for name in ("transformers", "peft")]
-        question = f"fit of {adapter.fingerprint()} on {base.fingerprint(False)} in {versions}"
-        if cache.get(question) is None:
+
+        def try_adapter() -> bool:
             from pagella.models.local.loading import adapts_whole_model
 
-            cache.put(question, adapts_whole_model(base, adapter, self.settings))
-        return bool(cache.get(question))
+            return adapts_whole_model(base, adapter, self.settings)
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return self._abilities(self.base.text_config)
+        versions = [version(name) for name in ("transformers", "peft")]
+        key = f"fit of {adapter.fingerprint()} on {base.fingerprint(False)} in {versions}"
+        return bool(_cached(key, try_adapter))
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -276,7 +103,7 @@ class LocalModel(Loadable):
         return sum(part.files[name] for part in parts for name in part.missing())
 
     def render(self, request: ScoreRequest | GenerateRequest) -> str:
-        """The prompt as the model would read it, which takes the tokenizer only."""
+        """Render the prompt as the model would read it, without loading the weights."""
         if request.prompt.chat is False or request.prompt.pictures:
             return request.prompt.plain()
         from pagella.models.encoding import Encoder
@@ -295,7 +122,7 @@ class LocalModel(Loadable):
         from pagella.models.local.loading import load_module
 
         tokenizer = self.tokenizer  # first, since it is quick to fail
-        whole = self._to_see or self._adapts_whole_model
+        whole = self._needs_vision or self._adapts_whole_model
         return load_module(self.base, self.adapter, self.dtype, self.settings, whole), tokenizer
 
     def load_processor(self) -> Any:
@@ -308,11 +135,11 @@ class LocalModel(Loadable):
                     f"Pagella loads {self.checkpoint.name} on its base's language model alone: "
                     "merge the adapter into the whole model, or pass --skip-pictures."
                 )
-            self._to_see = True
+            self._needs_vision = True
             del self.loaded
         return load_processor(self.base, self.tokenizer, self.settings)
 
-    def _endings(self) -> list[int]:
+    def _eos_ids(self) -> list[int]:
         return listed_endings(self.base.generation_config.get("eos_token_id"))
 
     def _names(self) -> Identity:
@@ -327,14 +154,14 @@ class LocalModel(Loadable):
         return {"name": name, "origin": str(folder)}
 
 
-class ModelInMemory(Loadable):
+class ModelInMemory(TransformersBackend):
     """A notebook's or training loop's model. Its weights may change, so it never resumes."""
 
     def __init__(self, module: Any, tokenizer: Any, settings: ModelSettings) -> None:
         if tokenizer is None or isinstance(tokenizer, str):
             raise InputError("A model in memory needs its tokenizer object: pass tokenizer=.")
-        loading = set(ModelSettings.model_fields) - {"max_length", "bos"}
-        settings.refuse(loading, "on a model in memory")
+        loading_options = set(ModelSettings.model_fields) - {"max_length", "bos"}
+        settings.refuse(loading_options, "on a model in memory")
         self.vision = hasattr(tokenizer, "image_processor")
         self.processor, tokenizer = tokenizer, tokenizer.tokenizer if self.vision else tokenizer
         self.module, self.tokenizer, self.settings = module, tokenizer, settings
@@ -342,7 +169,7 @@ class ModelInMemory(Loadable):
         name = module.config.name_or_path or type(inner).__name__
         self.kind = kind_of(name, type(inner).__name__, module.config.to_dict())
         self.verbs = VERBS[self.kind]
-        self.traits = TokenizerTraits() if self.kind == "masked" else TokenizerTraits.of(tokenizer)
+        self.text_config = module.config.get_text_config().to_dict()
         dtype = str(module.dtype).removeprefix("torch.")
         self.identity = {
             "name": f"{name} (in memory)",
@@ -353,18 +180,20 @@ class ModelInMemory(Loadable):
             **self._treatment(dtype),
         }
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return self._abilities(self.module.config.get_text_config().to_dict())
-
     def load(self) -> tuple[Any, Any]:
         return self.module, self.tokenizer
 
     def load_processor(self) -> Any:
         return self.processor
 
-    def _endings(self) -> list[int]:
+    def _eos_ids(self) -> list[int]:
         return listed_endings(self.module.generation_config.eos_token_id)
+
+
+def _cached(key: str, compute: Callable[[], Any]) -> Any:
+    if cache.get(key) is None:
+        cache.put(key, compute())
+    return cache.get(key)
 
 
 def _base_of(adapter: Checkpoint) -> Checkpoint:

@@ -24,11 +24,11 @@ class PixtralProcessor:
         return cls(tokenizer, images, stored.get("chat_template"), side)
 
     def __call__(self, text: list[str], images: list[list[Any]], **options: Any) -> BatchFeature:
-        """A picture is a line of tokens for each row of squares."""
+        """Expand each picture into a line of tokens for each of its rows of squares."""
         pixels = self.image_processor(images[0], patch_size=self.side, return_tensors="pt")
-        spelt, *following = text[0].split(self.image_token)
+        expanded, *following = text[0].split(self.image_token)
         for (height, width), after in zip(pixels["image_sizes"], following, strict=True):
             rows = [self.image_token * int(width // self.side)] * int(height // self.side)
-            spelt += "[IMG_BREAK]".join(rows) + "[IMG_END]" + after
-        tokens = self.tokenizer([spelt], return_token_type_ids=False, **options)
+            expanded += "[IMG_BREAK]".join(rows) + "[IMG_END]" + after
+        tokens = self.tokenizer([expanded], return_token_type_ids=False, **options)
         return BatchFeature({**tokens, **pixels})

@@ -45,13 +45,13 @@ _current: ContextVar[Attention] = ContextVar("attention")
 
 @contextmanager
 def attending(config: Any, attention: Attention) -> Iterator[None]:
-    """No mask function is registered under the name, so transformers builds no masks."""
-    own, token = config._attn_implementation, _current.set(attention)
+    """Swap in `attention`. Its name has no mask function, so transformers builds no masks."""
+    original, token = config._attn_implementation, _current.set(attention)
     config._attn_implementation = "pagella"
     try:
         yield
     finally:
-        config._attn_implementation = own
+        config._attn_implementation = original
         _current.reset(token)
 
 
@@ -59,7 +59,7 @@ def _forward(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
     options.pop("position_ids", None)
-    if attention_mask is not None or any(isinstance(each, Tensor) for each in options.values()):
+    if attention_mask is not None or any(isinstance(value, Tensor) for value in options.values()):
         raise UnsupportedAttention  # sinks, biases or a mask of the model's own
     scale = options.get("scaling") or query.shape[-1] ** -0.5
     layer = Layer(module.layer_idx, scale, options.get("sliding_window"), options.get("softcap"))
@@ -74,14 +74,14 @@ def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tens
     query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
     if layer.softcap or _is_better_by_products(query, keys.shape[1]):
         mixed = []
-        # In float32, as inside the fused kernels: see `matmul.unrounded`.
+        # In float32, as inside the fused kernels: see `matmul.float32_product`.
         for head_query, head_keys, head_values in zip(
             query.float() * layer.scale, keys.float(), values, strict=True
         ):
             weights = layer.capped(linear(head_query, head_keys)).add_(mask).softmax(-1)
             mixed.append(linear(weights.to(query.dtype), head_values.T))
         return torch.cat(mixed)
-    keys, values = (each[:, None].expand(*query.shape[:2], -1, -1) for each in (keys, values))
+    keys, values = (x[:, None].expand(*query.shape[:2], -1, -1) for x in (keys, values))
     return torch.nn.functional.scaled_dot_product_attention(
         query, keys, values, mask, scale=layer.scale
     ).flatten(0, 1)
@@ -101,7 +101,7 @@ def attend_to_part(
     mask: Tensor | None = None,
     causal: bool = False,
 ) -> Part:
-    """All are (batch, heads, tokens, size). The kernel kills the process if there is no key."""
+    """Attend, all as (batch, heads, tokens, size). With no key the kernel would crash."""
     assert keys.shape[2] > 0
     part: Part = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
         query, keys, values, is_causal=causal, attn_mask=mask, scale=layer.scale
@@ -110,7 +110,7 @@ def attend_to_part(
 
 
 def merged(one: Part, other: Part) -> Tensor:
-    """Attention to the keys of both, in which each part weighs as its share of the softmax."""
+    """Merge the attention to two sets of keys, each weighted by its share of the softmax."""
     share = (other[1] - one[1]).sigmoid_()[..., None]
     return one[0].lerp_(other[0], share.to(one[0].dtype))
 

@@ -12,10 +12,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def within_memory(
+def with_oom_retry(
     network: Network, jobs: Iterable[T], work: Callable[[Sequence[T]], Iterable[tuple[T, R]]]
 ) -> Iterator[tuple[T, R]]:
-    """Each job with its result. Wherever memory runs out, the rest is done in smaller passes."""
+    """Yield each job with its result. If memory runs out, do the rest in smaller passes."""
     waiting = dict.fromkeys(jobs)
     while waiting:
         try:
@@ -31,7 +31,7 @@ def within_memory(
 def in_batches(
     network: Network, jobs: Sequence[T], size: Callable[[T], int], most: int | None = None
 ) -> Iterator[Sequence[T]]:
-    """Longest first, so that a job that cannot fit fails at the start."""
+    """Batch the jobs, longest first, so that a job that cannot fit fails at the start."""
     ordered, start = sorted(jobs, key=size, reverse=True), 0
     while start < len(ordered):
         count = most or max(network.pass_tokens // size(ordered[start]), 1)

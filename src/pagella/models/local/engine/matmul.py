@@ -27,7 +27,7 @@ Forwards = Mapping[nn.Module, Callable[..., Tensor]]
 
 
 def limit_compiled_shapes() -> None:
-    """oneDNN keeps a megabyte of code for each shape of product, by default for 1,024 shapes.
+    """Limit oneDNN's cache, which keeps a megabyte of code for each of 1,024 shapes of product.
 
     It has no setting but these, which it reads at its first product.
     """
@@ -47,7 +47,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return nn.functional.linear(inputs, weight, bias)
 
 
-def unrounded(left: Tensor, right: Tensor) -> Tensor:
+def float32_product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` in float32. Qwen's q·k reaches 10,000, where bfloat16 moves in steps of 64."""
     if left.dtype == torch.float32:
         return left @ right
@@ -61,18 +61,18 @@ def unrounded(left: Tensor, right: Tensor) -> Tensor:
 
 
 def is_ordinary(layer: nn.Module) -> bool:
-    """Quantised layers, and those that accelerate has hooked, keep their own forward."""
+    """Whether it is a plain linear layer: neither quantised nor hooked by accelerate."""
     return type(layer) is nn.Linear and _suits_onednn(layer.weight) and "forward" not in vars(layer)
 
 
-def products(module: nn.Module, rows: int | None = None) -> Forwards:
-    """For each ordinary linear layer. Given `rows`, its weights are packed for about so many."""
-    layers = (each for each in module.modules() if isinstance(each, nn.Linear))
+def linear_forwards(module: nn.Module, rows: int | None = None) -> Forwards:
+    """Make a faster forward for each plain linear layer, packed for about `rows`, if given."""
+    layers = (layer for layer in module.modules() if isinstance(layer, nn.Linear))
     return {
-        each: packed(each.weight, each.bias, rows)
+        layer: packed(layer.weight, layer.bias, rows)
         if rows
-        else partial(linear, weight=each.weight, bias=each.bias)
-        for each in filter(is_ordinary, layers)
+        else partial(linear, weight=layer.weight, bias=layer.bias)
+        for layer in filter(is_ordinary, layers)
     }
 
 
@@ -92,15 +92,15 @@ def packed(weight: Tensor, bias: Tensor | None, rows: int) -> Callable[[Tensor],
 
     def product(inputs: Tensor) -> Tensor:
         count = inputs.shape[:-1].numel()
-        found: Tensor = torch.ops.mkl._mkl_linear(inputs, copy, shape, bias, count)
-        return found
+        output: Tensor = torch.ops.mkl._mkl_linear(inputs, copy, shape, bias, count)
+        return output
 
     return product
 
 
 @contextmanager
-def faster(forwards: Forwards) -> Iterator[None]:
-    """Only for a while, since the model may be someone's in the middle of training."""
+def replace_forwards(forwards: Forwards) -> Iterator[None]:
+    """Replace the layers' forwards, only for a while: the model may be in training."""
     for layer, forward in forwards.items():
         vars(layer)["forward"] = forward
     try:

@@ -14,14 +14,14 @@ from torch import Tensor
 from pagella.core.errors import InputError, PagellaError
 from pagella.models.local.engine import matmul
 from pagella.models.local.engine.attention import Attention, Layer, attending
-from pagella.models.local.engine.fused import FusedLayer, Passing, layers_to_fuse
+from pagella.models.local.engine.fused import FusedLayer, PassState, layers_to_fuse
 from pagella.models.local.hardware import free_memory, keep_freed_memory, without_cudnn_attention
 
 Integers = NDArray[np.int64]
 _CPU_PASS = 1024  # tokens; longer passes are no faster, and leave the processor's cache
 _GPU_PASS = 16384
 _CPU_ROWS, _GPU_ROWS = 64, 512  # replies that are decoded together
-_LOGITS_A_PASS = 2**24
+_LOGITS_PER_PASS = 2**24
 ROWS_OF_LOGITS = 64  # copied at a time, since a pass's logits are the largest thing in memory
 
 
@@ -36,11 +36,11 @@ class Network:
         self.device: torch.device = module.get_input_embeddings().weight.device
         self.pass_tokens = self._pass_tokens()
         # Logits outweigh all else where every token of a long text is read.
-        self.pass_reads = max(_LOGITS_A_PASS // self.config.vocab_size, self.pass_tokens // 8)
+        self.pass_reads = max(_LOGITS_PER_PASS // self.config.vocab_size, self.pass_tokens // 8)
         self.most_rows = _CPU_ROWS if self.device.type == "cpu" else _GPU_ROWS
         self.has_shrunk = False
         self.decoder_start = _decoder_start(module)
-        self._forwards = matmul.products(module)
+        self._forwards = matmul.linear_forwards(module)
         self._fused: Sequence[FusedLayer] = ()
         matmul.limit_compiled_shapes()
         keep_freed_memory()
@@ -49,26 +49,26 @@ class Network:
         return torch.as_tensor(values, dtype=torch.long).to(self.device)
 
     def for_decoding(self) -> "Network":
-        """A twin for many passes of a few tokens: it packs the weights, if memory is plentiful."""
-        twin = copy.copy(self)
+        """Copy it for many passes of a few tokens, with packed weights if memory is plentiful."""
+        clone = copy.copy(self)
         if self._has_room_for_copies():
             unfused = self.module.get_output_embeddings() if self._fused else self.module
-            twin._forwards = {**self._forwards, **matmul.products(unfused, self.most_rows)}
-        return twin
+            clone._forwards = {**self._forwards, **matmul.linear_forwards(unfused, self.most_rows)}
+        return clone
 
     @torch.inference_mode()
     def fused(self, layers: Sequence[Layer]) -> "Network | None":
-        """A twin whose layers are fused, if they can be and memory is plentiful."""
+        """Copy it with fused layers, if they can be and memory is plentiful."""
         if not (self._has_room_for_copies() and (modules := layers_to_fuse(self.module))):
             return None
-        twin = copy.copy(self)
-        twin._fused = [
+        clone = copy.copy(self)
+        clone._fused = [
             FusedLayer(module, layer, module is modules[-1], self.most_rows)
             for module, layer in zip(modules, layers, strict=True)
         ]
         replaced = {part for module in modules for part in module.modules()}
-        twin._forwards = {part: own for part, own in self._forwards.items() if part not in replaced}
-        return twin
+        clone._forwards = {part: self._forwards[part] for part in self._forwards.keys() - replaced}
+        return clone
 
     @property
     def is_exact(self) -> bool:
@@ -77,18 +77,15 @@ class Network:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        faster = matmul.faster(self._forwards)
-        with self.evaluating(), torch.inference_mode(), faster, without_cudnn_attention():
+        forwards = matmul.replace_forwards(self._forwards)
+        with self.evaluating(), torch.inference_mode(), forwards, without_cudnn_attention():
             yield
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Without dropout for a while, after which a model in training goes on as it was."""
-        training = (
-            [part for part in self.module.modules() if part.training]
-            if self.module.training
-            else []
-        )
+        """Turn dropout off for a while, after which a model in training goes on as it was."""
+        parts = self.module.modules() if self.module.training else ()
+        training = [part for part in parts if part.training]
         for part in training:
             part.training = False
         try:
@@ -98,8 +95,8 @@ class Network:
                 part.training = True
 
     @contextmanager
-    def given(self, tokens: Tensor | None, whole: bool = False) -> Iterator[dict[str, Any]]:
-        """The tokens as the model takes them. They are `whole` prompts where it is to generate."""
+    def model_inputs(self, tokens: Tensor | None, whole: bool = False) -> Iterator[dict[str, Any]]:
+        """Turn tokens into the model's arguments. To generate, it is given `whole` prompts."""
         yield {"input_ids": tokens}
 
     def in_vocabulary(self, tokens: list[int]) -> list[int]:
@@ -112,14 +109,14 @@ class Network:
     def attending(
         self, attention: Attention, tokens: Tensor, positions: Tensor, reads: Tensor
     ) -> Tensor:
-        """The same, where the engine keeps the keys and values."""
-        passing = Passing(attention, reads)
-        fused = matmul.faster({each.module: partial(each, passing) for each in self._fused})
-        with attending(self.config, attention), fused:
+        """Compute those logits with `attention`, which keeps the keys and values."""
+        state = PassState(attention, reads)
+        fused = {layer.module: partial(layer, state) for layer in self._fused}
+        with attending(self.config, attention), matmul.replace_forwards(fused):
             return self.logits(tokens, reads, position_ids=positions, use_cache=False)
 
     def forward(self, tokens: Tensor | None, reads: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
-        """The same, with the model's whole output."""
+        """Compute those logits, and also return the model's whole output."""
         selected = False
 
         def select(_: object, arguments: tuple[Tensor, ...]) -> Tensor:
@@ -129,8 +126,12 @@ class Network:
 
         # Hooking the head, rather than calling it, keeps the capping that some models add after.
         head = self.module.get_output_embeddings() or torch.nn.Identity()
-        with self.given(tokens) as read, head.register_forward_pre_hook(select), self.running():
-            output = self.module(**read, **inputs)
+        with (
+            self.model_inputs(tokens) as token_inputs,
+            head.register_forward_pre_hook(select),
+            self.running(),
+        ):
+            output = self.module(**token_inputs, **inputs)
         logits = output.logits.flatten(0, -2).to(self.device)
         return (logits if selected else logits[reads]).float(), output
 

@@ -41,7 +41,7 @@ class Trie:
 
     @classmethod
     def of(cls, sequences: Sequence[Tokens], tail_lengths: Sequence[int]) -> "Trie":
-        """`sequences` are sorted, so each adds only what follows its prefix with the last."""
+        """Build it from sorted `sequences`: each adds what it does not share with the last."""
         tokens, depths, tails = [], [], []
         path = np.zeros(max(map(length, sequences)), dtype=np.int64)
         previous, size = b"", 0
@@ -56,7 +56,7 @@ class Trie:
 
 
 def lineage(depths: NDArray[np.int64], node: int) -> NDArray[np.int64]:
-    """A node's ancestors and itself: going backwards, each node shallower than all since."""
+    """List a node's ancestors and itself: going backwards, each node shallower than all since."""
     shallowest = np.minimum.accumulate(depths[node::-1])[::-1]
     return np.append(np.flatnonzero(shallowest[:-1] < shallowest[1:]), node)
 

@@ -12,21 +12,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pagella.models.local.engine.batches import within_memory
+from pagella.models.local.engine.batches import with_oom_retry
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.prefixes import Trie, length, pack
 from pagella.models.local.engine.scoring import (
+    Algorithm,
     Likelihood,
-    Scorer,
     Target,
     by_batches,
     by_cache,
     by_tree,
 )
-from pagella.models.local.engine.tree import Memory, walk
+from pagella.models.local.engine.tree import KVCache, walk
 
 Path = Literal["tree", "cached", "plain"]
-_SCORERS: dict[Path, Scorer] = {"tree": by_tree, "cached": by_cache, "plain": by_batches}
+_ALGORITHMS: dict[Path, Algorithm] = {"tree": by_tree, "cached": by_cache, "plain": by_batches}
 WORTH_FUSING = 1000  # tokens. Fewer take less time than copying the weights and confirming them
 
 
@@ -39,17 +39,18 @@ class Route:
         self, network: Network, targets: Sequence[Target]
     ) -> Iterator[tuple[int, Likelihood, Path]]:
         def score(indexes: Sequence[int]) -> Iterator[tuple[int, tuple[Likelihood, Path]]]:
-            usual = [i for i in indexes if length(targets[i].inputs) <= self.longest]
-            if usual:
-                for position, found in _SCORERS[self.path](network, [targets[i] for i in usual]):
-                    yield usual[position], (found, self.path)
-            for index in sorted(set(indexes) - set(usual)):
-                forget_frequencies(network)
-                [(_, found)] = by_batches(network, [targets[index]])
-                yield index, (found, "plain")
+            short = [i for i in indexes if length(targets[i].inputs) <= self.longest]
+            if short:
+                algorithm = _ALGORITHMS[self.path]
+                for position, likelihood in algorithm(network, [targets[i] for i in short]):
+                    yield short[position], (likelihood, self.path)
+            for index in sorted(set(indexes) - set(short)):
+                reset_rope(network)
+                [(_, likelihood)] = by_batches(network, [targets[index]])
+                yield index, (likelihood, "plain")
 
-        for index, (found, path) in within_memory(network, range(len(targets)), score):
-            yield index, found, path
+        for index, (likelihood, path) in with_oom_retry(network, range(len(targets)), score):
+            yield index, likelihood, path
 
 
 def choose_route(network: Network) -> Route:
@@ -61,41 +62,41 @@ def choose_route(network: Network) -> Route:
     return Route("cached" if _agrees(network, by_cache) else "plain", longest)
 
 
-def fastest(network: Network, route: Route, tokens: int = WORTH_FUSING) -> Network:
-    """With fused layers, if the job is worth it and they agree with the model's own."""
+def fuse_if_worthwhile(network: Network, route: Route, tokens: int = WORTH_FUSING) -> Network:
+    """Fuse the network's layers, if the job is worth it and they agree with the model's own."""
     if route.path != "tree" or tokens < WORTH_FUSING:
         return network
     fused = network.fused(list(probe_memory(network)))
     return fused if fused and _agrees(fused, by_tree, network) else network
 
 
-def probe_memory(network: Network) -> Memory:
-    """The keys and values of a single token, for each layer as it describes itself."""
+def probe_memory(network: Network) -> KVCache:
+    """Run a single token, to learn how each layer describes its attention."""
     [(step, _, _)] = walk(network, Trie.of([pack([0])], [1]), np.array([0]))
     return step.memory
 
 
-def forget_frequencies(network: Network) -> None:
-    """Dynamic RoPE keeps its longest sequence's frequencies until it sees a short one."""
+def reset_rope(network: Network) -> None:
+    """Run one token: dynamic RoPE keeps a long sequence's frequencies until it sees a short one."""
     network.logits(network.tensor([[0]]), network.tensor([0]), use_cache=False)
 
 
 def tolerance(network: Network) -> float:
-    """For the mean difference in a token's log-probability that rounding alone explains."""
+    """The mean difference in a token's log-probability that rounding alone explains."""
     return 1e-4 if network.is_exact else 0.1
 
 
 def _may_branch(network: Network) -> bool:
-    kinds = set(getattr(network.config, "layer_types", None) or ())
+    layer_types = set(getattr(network.config, "layer_types", None) or ())
     stateful = getattr(network.module, "_is_stateful", False)
-    return kinds <= {"full_attention", "sliding_attention"} and not stateful
+    return layer_types <= {"full_attention", "sliding_attention"} and not stateful
 
 
 def _stable_rotary_length(config: Any) -> float:
-    """Past this, rotary frequencies depend on the longest position in the pass."""
+    """Find the length past which rotary frequencies depend on the pass's longest position."""
     parameters = getattr(config, "rope_parameters", None) or {}
     lengths = [math.inf]
-    for rope in [parameters, *(each for each in parameters.values() if isinstance(each, dict))]:
+    for rope in [parameters, *(part for part in parameters.values() if isinstance(part, dict))]:
         if rope.get("rope_type") == "longrope":
             lengths.append(rope["original_max_position_embeddings"])
         elif "dynamic" in rope.get("rope_type", ""):
@@ -103,30 +104,30 @@ def _stable_rotary_length(config: Any) -> float:
     return min(lengths)
 
 
-def _undisputed_length(config: Any, memory: Memory) -> float:
-    """A short check cannot see a long window, so a layer must name the configuration's."""
+def _undisputed_length(config: Any, memory: KVCache) -> float:
+    """Find the length up to which the layers and the configuration agree on sliding windows."""
     window = getattr(config, "sliding_window", None) or None
-    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * len(memory)
+    layer_types = getattr(config, "layer_types", None) or ["sliding_attention"] * len(memory)
     lengths = [math.inf]
     for layer in memory:
-        configured = window if kinds[layer.index] == "sliding_attention" else None
+        configured = window if layer_types[layer.index] == "sliding_attention" else None
         if layer.window != configured:
             lengths += filter(None, [layer.window, configured])
     return min(lengths)
 
 
-def _agrees(network: Network, scorer: Scorer, plain: Network | None = None) -> bool:
+def _agrees(network: Network, algorithm: Algorithm, plain: Network | None = None) -> bool:
     """Score a branching example over several passes, beside one unpadded sequence at a time."""
     words = np.random.default_rng(0).integers(min(network.config.vocab_size, 5000), size=60)
-    trunk = words[: 4 if scorer is by_tree else 40].tolist()
+    trunk = words[: 4 if algorithm is by_tree else 40].tolist()
     branches = [words[40:46], words[46:52], np.append(words[46:48], words[52:56])]
     targets = [Target(pack([*trunk, *branch[:-1]]), branch[1:].tolist()) for branch in branches]
     expected = dict(by_batches(plain or network, targets, alone=True))
     small = copy.copy(network)
     small.pass_tokens = 7
     try:
-        found = dict(scorer(small, targets))
+        actual = dict(algorithm(small, targets))
     except Exception:  # whatever an unknown architecture raises, the plain path still serves it
         return False
-    errors = [abs(found[index].logprob - expected[index].logprob) for index in expected]
+    errors = [abs(actual[index].logprob - expected[index].logprob) for index in expected]
     return sum(errors) / sum(len(target.tokens) for target in targets) <= tolerance(network)

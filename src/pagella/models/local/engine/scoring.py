@@ -30,7 +30,7 @@ class Likelihood:
     greedy: bool  # every token was the likeliest
 
 
-Scorer = Callable[[Network, Sequence[Target]], Iterator[tuple[int, Likelihood]]]
+Algorithm = Callable[[Network, Sequence[Target]], Iterator[tuple[int, Likelihood]]]
 
 
 def tokens_in(targets: Sequence[Target]) -> int:
@@ -51,9 +51,9 @@ def by_tree(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, 
 
     sums = np.zeros((len(targets), 2))
     waiting = np.bincount(owners)
-    for step, wanted, logits in walk(network, trie, np.unique(nodes)):
+    for step, read_nodes, logits in walk(network, trie, np.unique(nodes)):
         here = slice(*nodes.searchsorted([step.nodes.start, step.nodes.stop]))
-        rows = wanted.searchsorted(nodes[here])
+        rows = read_nodes.searchsorted(nodes[here])
         np.add.at(sums, owners[here], read_logits(network, logits, rows, tokens[here]))
         del logits  # or they would lie beside the next pass's
         np.subtract.at(waiting, owners[here], 1)
@@ -65,7 +65,7 @@ def by_tree(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, 
 def by_batches(
     network: Network, targets: Sequence[Target], alone: bool = False
 ) -> Iterator[tuple[int, Likelihood]]:
-    """Padding goes on the right, where a causal model of any kind cannot see it."""
+    """Score in plain batches, padded on the right, where no causal model can see the padding."""
     readers = _by_inputs(targets)
     for batch in in_batches(network, list(readers), length, 1 if alone else None):
         tokens = padded([unpack(inputs) for inputs in batch], 0)
@@ -77,20 +77,20 @@ def by_batches(
 
 
 def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, Likelihood]]:
-    """For models that cannot branch: a shared passage is run once, and its cache is copied."""
+    """Score by running a shared passage once and copying its cache, where a tree will not do."""
     readers = _by_inputs(targets)
 
     def unread(inputs: Tokens) -> int:
         return length(inputs) - max(len(targets[index].tokens) for index in readers[inputs])
 
     def continued(members: Sequence[Tokens], shared: int) -> Iterator[tuple[int, Likelihood]]:
-        passage = _cache_of(network, None, unpack(members[0])[:shared])
+        passage = _extend_cache(network, None, unpack(members[0])[:shared])
         for inputs in members:
             with torch.inference_mode():
                 cache = copy.deepcopy(passage)
             tokens = unpack(inputs)
             last = max(shared, min(unread(inputs), len(tokens) - network.pass_tokens))
-            cache = _cache_of(network, cache, tokens[shared:last])
+            cache = _extend_cache(network, cache, tokens[shared:last])
             readings = [(index, len(tokens) - last) for index in readers[inputs]]
             yield from _one_pass(
                 network, tokens[None, last:], targets, readings, cache=cache, use_cache=True
@@ -113,8 +113,8 @@ def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int,
         yield rest[position], likelihood
 
 
-def _cache_of(network: Network, cache: Any, tokens: Integers) -> Any:
-    """The model's own cache once it has also read these tokens, a pass at a time."""
+def _extend_cache(network: Network, cache: Any, tokens: Integers) -> Any:
+    """Extend the model's own cache with these tokens, a pass at a time."""
     for start in range(0, len(tokens), network.pass_tokens):
         piece = network.tensor(tokens[None, start : start + network.pass_tokens])
         cache = network.forward(piece, network.tensor([0]), cache=cache, use_cache=True)[1].cache
@@ -122,7 +122,7 @@ def _cache_of(network: Network, cache: Any, tokens: Integers) -> Any:
 
 
 def _by_inputs(targets: Sequence[Target]) -> dict[Tokens, list[int]]:
-    """Options of one token have the same inputs, and share a row."""
+    """Group the targets by their inputs. Options of one token share theirs, and so a row."""
     readers = defaultdict(list)
     for index, target in enumerate(targets):
         readers[target.inputs].append(index)
@@ -139,14 +139,14 @@ def _one_pass(
     spans = [np.arange(end - len(targets[index].tokens), end) for index, end in readings]
     reads, rows = np.unique(np.concatenate(spans), return_inverse=True)
     logits = network.logits(network.tensor(tokens), network.tensor(reads), **inputs)
-    wanted = np.concatenate([targets[index].tokens for index, _ in readings])
-    values = read_logits(network, logits, rows, wanted)
+    target_ids = np.concatenate([targets[index].tokens for index, _ in readings])
+    values = read_logits(network, logits, rows, target_ids)
     parts = np.split(values, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
     return [(i, _likelihood(part.sum(0))) for (i, _), part in zip(readings, parts, strict=True)]
 
 
 def read_logits(network: Network, logits: Tensor, rows: Integers, tokens: Integers) -> Any:
-    """For each token its log-probability, and 1 if another was likelier: one copy to the host."""
+    """Give each token's log-probability, and 1 if another was likelier, in one copy to the host."""
     row, token = network.tensor(rows), network.tensor(tokens)
     totals = torch.cat([some.logsumexp(-1) for some in logits.split(ROWS_OF_LOGITS)])
     logprobs = logits[row, token] - totals[row]

@@ -20,7 +20,7 @@ from pagella.models.local.engine.network import Integers, Network
 from pagella.models.local.engine.prefixes import Trie, lineage
 
 # For each layer: keys and values, each (heads, slots, size).
-Memory = dict[Layer, tuple[Tensor, Tensor]]
+KVCache = dict[Layer, tuple[Tensor, Tensor]]
 # Tokens that attend together. Where MKL lags, their scores are written out, and must fit the cache.
 _CPU_BLOCK, _LONGEST_LINE = (192, 192) if MKL_LAGS else (256, 1024)
 _GPU_BLOCK = 1024
@@ -43,36 +43,38 @@ class Block:
         self._views: dict[tuple[object, ...], tuple[Tensor | slice, Tensor]] = {}
 
     def attend(self, layer: Layer, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """The common keys need no mask, and without one the kernel is a quarter faster."""
+        """Attend to the common keys apart: without a mask, the kernel is a quarter faster."""
         if not can_attend_in_parts(layer, query, len(self.slots)):
-            seen, masked = self._view(0, layer.window, query)
-            return attend(layer, query, keys[:, seen], values[:, seen], masked)
+            visible, masked = self._view(0, layer.window, query)
+            return attend(layer, query, keys[:, visible], values[:, visible], masked)
         is_line = self.depths[-1] == len(self.slots) - 1  # the last token descends from them all
         common = self.common if is_line or self.common >= _WORTH_A_PART else 0
-        slots, mask = (self._own, None) if is_line else self._view(common, None, query)
-        own = attend_to_part(
+        slots, mask = (self._block_slots, None) if is_line else self._view(common, None, query)
+        block_part = attend_to_part(
             layer, query[None], keys[None, :, slots], values[None, :, slots], mask, causal=is_line
         )
         if not common:
-            return own[0][0]
+            return block_part[0][0]
         # The heads that share their keys become one long run of queries.
         folded = query.reshape(len(keys), -1, query.shape[2]) if self.size < _FULL_TILES else query
+        slots = self._common_slots
         mixed, weight = attend_to_part(
-            layer, folded[None], keys[None, :, self._common], values[None, :, self._common]
+            layer, folded[None], keys[None, :, slots], values[None, :, slots]
         )
-        return merged(own, (mixed.reshape(own[0].shape), weight.reshape(own[1].shape)))[0]
+        common_part = mixed.reshape(block_part[0].shape), weight.reshape(block_part[1].shape)
+        return merged(block_part, common_part)[0]
 
     @cached_property
-    def _common(self) -> Tensor | slice:
+    def _common_slots(self) -> Tensor | slice:
         return _index(self.slots[: self.common], torch.device("cpu"))
 
     @cached_property
-    def _own(self) -> Tensor | slice:
+    def _block_slots(self) -> Tensor | slice:
         return _index(self.slots[self.common :], torch.device("cpu"))
 
     def _view(self, first: int, window: int | None, like: Tensor) -> tuple[Tensor | slice, Tensor]:
-        """The slots from the `first` on that any token sees, and which it does not."""
-        if (kind := (first, window, like.device)) not in self._views:
+        """Return the slots from `first` on that any token sees, and each token's mask."""
+        if (view_key := (first, window, like.device)) not in self._views:
             order = np.arange(first, len(self.slots))
             later = order[-self.size :, None] - order
             deeper = self.depths[-self.size :, None] - self.depths[first:]
@@ -80,11 +82,11 @@ class Block:
             hidden = (later < 0) | np.logical_or.accumulate((later > 0) & (deeper <= 0))
             if window:
                 hidden |= deeper >= window
-            seen = ~hidden.all(axis=0)
-            mask = like.new_zeros(self.size, int(seen.sum()))
-            mask.masked_fill_(torch.from_numpy(hidden[:, seen]).to(like.device), -torch.inf)
-            self._views[kind] = _index(self.slots[first:][seen], like.device), mask
-        return self._views[kind]
+            visible = ~hidden.all(axis=0)
+            mask = like.new_zeros(self.size, int(visible.sum()))
+            mask.masked_fill_(torch.from_numpy(hidden[:, visible]).to(like.device), -torch.inf)
+            self._views[view_key] = _index(self.slots[first:][visible], like.device), mask
+        return self._views[view_key]
 
 
 def _index(slots: Integers, device: torch.device) -> Tensor | slice:
@@ -94,7 +96,7 @@ def _index(slots: Integers, device: torch.device) -> Tensor | slice:
 
 
 def _blocks(depths: Integers, start: int, size: int) -> Iterator[Block]:
-    """A block ends early where the walk leaves its passage, and late if no token of it branches."""
+    """Cut a pass into blocks: shorter where it leaves a passage, longer where nothing branches."""
     while start < len(depths):
         ahead = depths[start:]
         in_line = int(np.append(np.diff(ahead) == 1, False).argmin()) + 1
@@ -110,7 +112,7 @@ class Pass:
 
     nodes: range
     depths: Integers  # by slot
-    memory: Memory
+    memory: KVCache
     capacity: int
     block_size: int
 
@@ -132,7 +134,7 @@ class Pass:
         return torch.cat(mixed)[None]
 
     def path(self, node: int) -> Integers:
-        """The slots of a node of this pass, and of its ancestors."""
+        """Return the slots of a node of this pass, and of its ancestors."""
         return lineage(self.depths, self.first_slot + node - self.nodes.start)
 
     @torch.inference_mode()
@@ -152,19 +154,19 @@ class Pass:
 
 def walk(network: Network, trie: Trie, reads: Integers) -> Iterator[tuple[Pass, Integers, Tensor]]:
     """Yield each pass, with those of the sorted nodes `reads` that lie in it and their logits."""
-    memory: Memory = {}
+    memory: KVCache = {}
     start, size, longest = 0, len(trie.tokens), int(trie.depths.max())
     block_size = _CPU_BLOCK if network.device.type == "cpu" else _GPU_BLOCK
     capacity = min(size, longest + network.pass_tokens)
     while start < size:
         ahead = reads[reads.searchsorted(start) :]
         stop = min(start + network.pass_tokens, size, *ahead[network.pass_reads :][:1])
-        wanted = ahead[: ahead.searchsorted(stop)]
+        read_nodes = ahead[: ahead.searchsorted(stop)]
         depths = np.append(np.arange(trie.depths[start]), trie.depths[start:stop])
         step = Pass(range(start, stop), depths, memory, capacity, block_size)
         tokens, positions = trie.tokens[None, start:stop], trie.depths[None, start:stop]
-        inputs = map(network.tensor, (tokens, positions, wanted - start))
-        yield step, wanted, network.attending(step, *inputs)
+        inputs = map(network.tensor, (tokens, positions, read_nodes - start))
+        yield step, read_nodes, network.attending(step, *inputs)
         if stop < size:
             step.keep(int(trie.depths[stop]))
         start = stop

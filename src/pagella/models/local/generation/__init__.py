@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pagella.models.local.engine.batches import within_memory
+from pagella.models.local.engine.batches import with_oom_retry
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.routes import Path, Route
 from pagella.models.local.generation.continuous import write_continuously
@@ -12,7 +12,7 @@ from pagella.models.local.generation.reply import Reply
 
 
 def write(network: Network, route: Route, replies: Sequence[Reply]) -> Iterator[tuple[Reply, Path]]:
-    return within_memory(network, replies, partial(_write, network, route))
+    return with_oom_retry(network, replies, partial(_write, network, route))
 
 
 def _write(

@@ -11,7 +11,7 @@ from torch import Tensor
 from pagella.models.local.engine.network import ROWS_OF_LOGITS, Integers, Network
 from pagella.models.local.engine.prefixes import Trie, cohorts, pack
 from pagella.models.local.engine.routes import tolerance
-from pagella.models.local.engine.tree import Memory, walk
+from pagella.models.local.engine.tree import KVCache, walk
 from pagella.models.local.generation.reply import Reply
 from pagella.models.local.generation.rows import Rows
 from pagella.models.local.generation.sampling import advance
@@ -26,7 +26,7 @@ class _Prefilled:
     """A reply with its first token. Its prompt is in `memory` until the next one is taken."""
 
     reply: Reply
-    memory: Memory
+    memory: KVCache
     slots: Integers
 
 
@@ -43,7 +43,7 @@ def write_continuously(network: Network, replies: Sequence[Reply]) -> Iterator[R
 
 @torch.inference_mode()
 def decoding_agrees(network: Network) -> bool:
-    """Two rows of unlike length after a shared prefix, beside one unpadded pass for each."""
+    """Whether decoding two rows after a shared prefix agrees with one plain pass for each."""
     words = np.random.default_rng(1).integers(min(network.config.vocab_size, 5000), size=14)
     texts, steps = sorted([words[:9].tolist(), [*words[:3].tolist(), *words[9:].tolist()]]), 3
     expected = torch.stack(
@@ -62,21 +62,21 @@ def decoding_agrees(network: Network) -> bool:
         rows = Rows(2, len(words), step.memory, paths[0][:3])
         for path in paths:
             rows.add(step.memory, path[3:])
-        found = [_step(network, rows, [text[n] for text in texts]) for n in range(-steps, 0)]
+        decoded = [_step(network, rows, [text[n] for text in texts]) for n in range(-steps, 0)]
     except Exception:  # whatever an unknown architecture raises, transformers still serves it
         return False
-    errors = torch.stack(found).log_softmax(-1) - expected.log_softmax(-1)
+    errors = torch.stack(decoded).log_softmax(-1) - expected.log_softmax(-1)
     return float(errors.abs().mean()) <= tolerance(network)
 
 
 def _prefill(network: Network, replies: Sequence[Reply], trie: Trie) -> Iterator[_Prefilled]:
-    """One walk serves every cohort, so each distinct prefix is computed once."""
+    """Read all the prompts in one walk, so that each distinct prefix is computed once."""
     ends = np.concatenate(trie.tails)
-    for step, wanted, logits in walk(network, trie, np.unique(ends)):
+    for step, read_nodes, logits in walk(network, trie, np.unique(ends)):
         here = range(*ends.searchsorted([step.nodes.start, step.nodes.stop]))
         for first in here[::ROWS_OF_LOGITS]:
             batch = here[first - here.start :][:ROWS_OF_LOGITS]
-            rows: Tensor = network.tensor(wanted.searchsorted(ends[batch]))
+            rows: Tensor = network.tensor(read_nodes.searchsorted(ends[batch]))
             advance([replies[member] for member in batch], logits[rows])
         del logits  # or they would stay while the replies are decoded
         for member in here:
@@ -113,11 +113,11 @@ def _decode(
 
 def _step(network: Network, rows: Rows, tokens: Sequence[int]) -> Tensor:
     """Add a token to each row, and give the logits of the next."""
-    read, positions = (network.tensor(each)[:, None] for each in (tokens, rows.extend()))
-    return network.attending(rows, read, positions, network.tensor(range(len(tokens))))
+    inputs, positions = (network.tensor(values)[:, None] for values in (tokens, rows.extend()))
+    return network.attending(rows, inputs, positions, network.tensor(range(len(tokens))))
 
 
-def _affordable_tokens(network: Network, memory: Memory) -> int:
+def _affordable_tokens(network: Network, memory: KVCache) -> int:
     token_bytes = sum(tensor[:, 0].nbytes for stored in memory.values() for tensor in stored)
     share = 0.5 if network.device.type == "cuda" else 0.2
     return int(share * free_memory(network.device) / token_bytes)

@@ -9,7 +9,7 @@ from transformers import GenerationConfig
 
 from pagella.models.local.engine.batches import in_batches, padded
 from pagella.models.local.engine.network import Network, require_finite
-from pagella.models.local.engine.routes import Route, forget_frequencies, tolerance
+from pagella.models.local.engine.routes import Route, reset_rope, tolerance
 from pagella.models.local.generation.reply import Reply
 from pagella.models.local.generation.sampling import advance
 
@@ -24,8 +24,8 @@ def write_in_batches(network: Network, route: Route, replies: Sequence[Reply]) -
 
 
 def write_alone(network: Network, route: Route, reply: Reply) -> None:
-    if not reply.prompt.apart:
-        forget_frequencies(network)
+    if not reply.prompt.is_seq2seq:
+        reset_rope(network)
     decoding = reply.decoding
     if decoding.beams == 1:
         _write_stepwise(network, route, [reply])
@@ -43,16 +43,16 @@ def write_alone(network: Network, route: Route, reply: Reply) -> None:
         max_new_tokens=decoding.max_tokens,
         min_new_tokens=decoding.min_tokens,
         repetition_penalty=decoding.repetition_penalty,
-        eos_token_id=sorted(reply.endings) or None,
-        **_in_pieces(network, route, [reply]),
+        eos_token_id=sorted(reply.eos_ids) or None,
+        **_prefill_options(network, route, [reply]),
     ).tolist()
-    for token in tokens[len(reply.before) :]:
+    for token in tokens[len(reply.preceding) :]:
         if not reply.finished:
             reply.add(token)
 
 
 def _write_stepwise(network: Network, route: Route, batch: Sequence[Reply]) -> None:
-    """transformers keeps the cache; the tokens are chosen as on the tree."""
+    """Generate with transformers' cache, but choose the tokens as on the tree."""
 
     def choose(_: Tensor, scores: Tensor) -> Tensor:
         live = [row for row, reply in enumerate(batch) if not reply.finished]
@@ -70,18 +70,18 @@ def _write_stepwise(network: Network, route: Route, batch: Sequence[Reply]) -> N
         logits_processor=[choose],
         stopping_criteria=[finished],
         max_new_tokens=max(reply.decoding.max_tokens for reply in batch),
-        **_in_pieces(network, route, batch),
+        **_prefill_options(network, route, batch),
     )
 
 
-def _in_pieces(network: Network, route: Route, batch: Sequence[Reply]) -> dict[str, int]:
-    """Once memory has run out, a prompt is read a pass at a time, if its cache can be continued."""
+def _prefill_options(network: Network, route: Route, batch: Sequence[Reply]) -> dict[str, int]:
+    """Ask for chunked prefill once memory has run out, if the model's cache can be continued."""
     possible = route.path != "plain" and len(batch) == 1 and batch[0].longest <= route.longest
     return {"prefill_chunk_size": network.pass_tokens} if possible and network.has_shrunk else {}
 
 
 def _ignores_padding(network: Network) -> bool:
-    """Some recurrent and convolutional models read the padding before a prompt."""
+    """Whether left padding is harmless. Some recurrent and convolutional models read it."""
     short, long = [5, 6, 7], list(range(10, 20))
     options = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
     alone, beside = (
@@ -98,9 +98,9 @@ def _generate(network: Network, prompts: Sequence[list[int]], **options: Any) ->
     stored, module.generation_config = module.generation_config, neutral
     try:
         tokens = network.tensor(padded(prompts, 0, left))
-        with network.given(tokens, whole=True) as read, network.running():
+        with network.model_inputs(tokens, whole=True) as token_inputs, network.running():
             return module.generate(
-                **read,
+                **token_inputs,
                 attention_mask=network.tensor(padded([[1] * len(p) for p in prompts], 0, left)),
                 do_sample=False,
                 use_cache=True,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,9 @@ class Reply:
     request: GenerateRequest
     prompt: Encoded
     tokenizer: Any
-    endings: frozenset[int]
-    before: list[int]  # what the decoder has read when the reply begins
-    end_of_turn: str | None = None  # where it takes several tokens, and so is not among `endings`
+    eos_ids: frozenset[int]
+    preceding: list[int]  # what the decoder has read when the reply begins
+    end_of_turn: str | None = None  # where it takes several tokens, and so is not among `eos_ids`
     tokens: list[int] = field(default_factory=list)
     ended: bool = False  # by the model or a stop string
 
@@ -40,7 +40,7 @@ class Reply:
 
     @cached_property
     def random(self) -> np.random.Generator:
-        """Its own stream, so that its text depends on no batch, resume or worker."""
+        """A random stream for this reply, so that its text depends on no batch or worker."""
         return np.random.default_rng(self.request.seed)
 
     def restart(self) -> None:
@@ -48,7 +48,7 @@ class Reply:
         vars(self).pop("random", None)
 
     def add(self, token: int) -> None:
-        if token in self.endings:
+        if token in self.eos_ids:
             self.ended = True
             return
         self.tokens.append(token)
@@ -79,24 +79,20 @@ class Reply:
 def replies_to(
     requests: Mapping[str, GenerateRequest], encoder: Encoder, network: Network
 ) -> list[Reply]:
-    endings, start = _endings(network, encoder), network.decoder_start
-    spelt = None if encoder.end_of_turn_id in endings else encoder.template.end_of_turn
-    prompts: dict[object, Encoded] = {}  # a hundred samples may share one
+    tokenizer, eos_ids, start = encoder.tokenizer, _eos_ids(network, encoder), network.decoder_start
+    end_of_turn = None if encoder.end_of_turn_id in eos_ids else encoder.template.end_of_turn
+    encode = cache(encoder.for_writing)  # a hundred samples may share one prompt
     replies = []
     for key, request in requests.items():
-        same = request.prompt, request.decoding.max_tokens
-        if same not in prompts:
-            prompts[same] = encoder.for_writing(*same)
-        before = network.in_vocabulary(prompts[same].tokens) if start is None else [start]
-        replies.append(
-            Reply(key, request, prompts[same], encoder.tokenizer, endings, before, spelt)
-        )
+        prompt = encode(request.prompt, request.decoding.max_tokens)
+        preceding = network.in_vocabulary(prompt.tokens) if start is None else [start]
+        replies.append(Reply(key, request, prompt, tokenizer, eos_ids, preceding, end_of_turn))
     return replies
 
 
-def _endings(network: Network, encoder: Encoder) -> frozenset[int]:
-    """Nothing else is taken from generation_config.json, where fine-tunes often forget one."""
-    stated = listed_endings(network.module.generation_config.eos_token_id)
-    tokens = [*stated, encoder.tokenizer.eos_token_id, encoder.end_of_turn_id]
+def _eos_ids(network: Network, encoder: Encoder) -> frozenset[int]:
+    """Collect the tokens that end a reply. A fine-tune's generation_config often lacks one."""
+    configured = listed_endings(network.module.generation_config.eos_token_id)
+    tokens = [*configured, encoder.tokenizer.eos_token_id, encoder.end_of_turn_id]
     size = network.config.vocab_size
     return frozenset(token for token in tokens if token is not None and token < size)

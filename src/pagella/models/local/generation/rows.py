@@ -12,9 +12,9 @@ from pagella.models.local.engine.attention import (
     can_attend_in_parts,
     merged,
 )
-from pagella.models.local.engine.matmul import unrounded
+from pagella.models.local.engine.matmul import float32_product
 from pagella.models.local.engine.network import Integers
-from pagella.models.local.engine.tree import Memory
+from pagella.models.local.engine.tree import KVCache
 
 _GROWTH = 32  # tokens
 
@@ -22,32 +22,32 @@ _GROWTH = 32  # tokens
 class Rows:
     """Attention for one new token in each row. The prefix is stored once, and read once a step."""
 
-    def __init__(self, capacity: int, longest: int, memory: Memory, prefix: Integers) -> None:
+    def __init__(self, capacity: int, longest: int, memory: KVCache, prefix: Integers) -> None:
         self.start = len(prefix)
-        self.shared: Memory = {
+        self.shared: KVCache = {
             layer: (keys[:, prefix], values[:, prefix]) for layer, (keys, values) in memory.items()
         }
 
         def rows(like: Tensor) -> Tensor:
             return like.new_empty(capacity, like.shape[0], longest, like.shape[2])
 
-        self.own: Memory = {layer: (rows(k), rows(v)) for layer, (k, v) in memory.items()}
+        self.by_row: KVCache = {layer: (rows(k), rows(v)) for layer, (k, v) in memory.items()}
         self._cleared = 0
         self.lengths: list[int] = []  # of each row, after the prefix
         self._steps: dict[tuple[int | None, torch.device], tuple[Tensor, Tensor, Tensor]] = {}
 
-    def add(self, memory: Memory, slots: Integers) -> None:
+    def add(self, memory: KVCache, slots: Integers) -> None:
         """Start a row with a copy of its prompt after the prefix."""
         self._reserve(len(slots))
         index = torch.from_numpy(slots)
         for layer, stored in memory.items():
-            for source, rows in zip(stored, self.own[layer], strict=True):
+            for source, rows in zip(stored, self.by_row[layer], strict=True):
                 index = index.to(source.device)
                 rows[len(self.lengths), :, : len(slots)] = source[:, index]
         self.lengths.append(len(slots))
 
     def remove(self, row: int) -> None:
-        """The last row takes its place."""
+        """Remove a row by moving the last one into its place."""
         moved = self.lengths.pop()
         if row < len(self.lengths):
             self.lengths[row] = moved
@@ -64,33 +64,33 @@ class Rows:
     def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         count, heads, _, size = query.shape
         rows, columns, mask = self._step(layer.window, query.device)
-        keys, values = (own[:count, :, : max(self.lengths)] for own in self.own[layer])
+        keys, values = (cache[:count, :, : max(self.lengths)] for cache in self.by_row[layer])
         keys[rows, :, columns], values[rows, :, columns] = key[:, :, 0], value[:, :, 0]
         shared_keys, shared_values = self.shared[layer]
 
         # The queries as (rows, heads of keys, query heads that share one, size).
         query = query.reshape(count, len(shared_keys), -1, size)
         if can_attend_in_parts(layer, query, self.start):
-            own = attend_to_part(layer, query, keys, values, mask[..., self.start :])
-            return self._with_the_prefix(layer, query, own).reshape(count, 1, heads, -1)
-        scores = [_by_head(query, shared_keys.mT), unrounded(query, keys.mT)]
+            row_part = attend_to_part(layer, query, keys, values, mask[..., self.start :])
+            return self._with_the_prefix(layer, query, row_part).reshape(count, 1, heads, -1)
+        scores = [_by_head(query, shared_keys.mT), float32_product(query, keys.mT)]
         weights = layer.capped(torch.cat(scores, -1).mul_(layer.scale)).add_(mask)
         weights = weights.softmax(-1).to(query.dtype)
         mixed = _by_head(weights[..., : self.start], shared_values)
-        mixed += unrounded(weights[..., self.start :], values)
+        mixed += float32_product(weights[..., self.start :], values)
         return mixed.to(query.dtype).reshape(count, 1, heads, -1)
 
-    def _with_the_prefix(self, layer: Layer, query: Tensor, own: Part) -> Tensor:
+    def _with_the_prefix(self, layer: Layer, query: Tensor, row_part: Part) -> Tensor:
         if not self.start:
-            return own[0]
+            return row_part[0]
         keys, values = self.shared[layer]
         folded = query.transpose(0, 1).flatten(1, 2)
-        found = attend_to_part(layer, folded[None], keys[None], values[None])
-        mixed, weight = (each[0].unflatten(1, (len(query), -1)).transpose(0, 1) for each in found)
-        return merged(own, (mixed, weight))
+        prefix_part = attend_to_part(layer, folded[None], keys[None], values[None])
+        mixed, weight = (x[0].unflatten(1, (len(query), -1)).transpose(0, 1) for x in prefix_part)
+        return merged(row_part, (mixed, weight))
 
     def _step(self, window: int | None, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        """Where the new tokens go and what they cannot see, which many layers have in common."""
+        """Return the new tokens' rows, columns and mask, which many layers have in common."""
         if (window, device) not in self._steps:
             columns = torch.tensor(self.lengths) - 1
             behind = self.start + columns[:, None] - torch.arange(self.start + max(self.lengths))
@@ -108,10 +108,10 @@ class Rows:
             self._cleared = length + _GROWTH
 
     def _tensors(self) -> Iterator[Tensor]:
-        return (rows for stored in self.own.values() for rows in stored)
+        return (rows for stored in self.by_row.values() for rows in stored)
 
 
 def _by_head(rows: Tensor, shared: Tensor) -> Tensor:
-    """All rows times the matrix of their head, which is so read once for them all."""
-    product = unrounded(rows.transpose(0, 1).flatten(1, 2), shared)
+    """Multiply all rows by their head's matrix, reading that matrix once for them all."""
+    product = float32_product(rows.transpose(0, 1).flatten(1, 2), shared)
     return product.view(len(shared), len(rows), rows.shape[2], shared.shape[2]).transpose(0, 1)

@@ -33,10 +33,10 @@ def advance(replies: Sequence[Reply], logits: Tensor) -> list[int]:
 
 def _constrain(reply: Reply, logits: Tensor) -> None:
     if (penalty := reply.decoding.repetition_penalty) != 1:
-        seen = torch.tensor(reply.before + reply.tokens).to(logits.device)
+        seen = torch.tensor(reply.preceding + reply.tokens).to(logits.device)
         logits[seen] = torch.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
     if len(reply.tokens) < reply.decoding.min_tokens:
-        logits[list(reply.endings)] = -torch.inf
+        logits[list(reply.eos_ids)] = -torch.inf
 
 
 def _sample(replies: Sequence[Reply], logits: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def _sample(replies: Sequence[Reply], logits: Tensor) -> Tensor:
 
 
 def _draw(replies: Sequence[Reply], weights: Tensor) -> Tensor:
-    """One token for each row, in proportion to its weight.
+    """Draw one token for each row, in proportion to its weight.
 
     In a race of exponential clocks, unlike a cumulative sum, rounding changes the winner only
     in a near tie. Racing blocks of tokens, then within the winning block, takes few clocks.

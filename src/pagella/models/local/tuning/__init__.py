@@ -14,7 +14,7 @@ from pagella.models.local.tuning.recipe import LOADING, Recipe
 from pagella.models.settings import ModelSettings
 
 Warn = Callable[[Iterable[str]], None]
-# Of a model's identity.
+# The keys of a model's identity that do not affect training.
 _ONLY_FOR_PROMPTS = ("attention", "date", "reasoning", "parts", "gap", "switch", "ending")
 
 
@@ -25,14 +25,14 @@ def tune(name: str, data: str, out: Path, options: Mapping[str, Any], warn: Warn
     require_extra("tune", "peft", "Tuning")
     instructions = read_instructions(data, recipe)
     warn(instructions.warnings)
-    model = _tunable(name, loading)
-    wanted = TuningRecord(
+    model = _open_for_tuning(name, loading)
+    requested = TuningRecord(
         model={n: value for n, value in model.identity.items() if n not in _ONLY_FOR_PROMPTS},
         data=data,
         data_digest=digest(instructions.training, instructions.held_out),
         recipe=recipe.model_dump(),
     )
-    with folder.claimed(out, wanted) as record:
+    with folder.claim(out, requested) as record:
         if record.outcome is None:
             from pagella.models.local.tuning.training import train
 
@@ -40,7 +40,7 @@ def tune(name: str, data: str, out: Path, options: Mapping[str, Any], warn: Warn
             folder.finish(out, record)
 
 
-def _tunable(name: str, settings: ModelSettings) -> LocalModel:
+def _open_for_tuning(name: str, settings: ModelSettings) -> LocalModel:
     if ":" in settings.device:
         raise InputError("Tuning uses the first GPU: choose another with CUDA_VISIBLE_DEVICES.")
     model = LocalModel(name, settings)

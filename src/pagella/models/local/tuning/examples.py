@@ -29,27 +29,27 @@ class Example:
 
 
 def encode(rows: Sequence[Instruction], tokenizer: Any, max_length: int) -> list[Example]:
-    """A long row loses its end, and with it the end-of-text token: its response is not over."""
+    """Tokenise the rows. A long one loses its end-of-text token too: its response is not over."""
     if tokenizer.eos_token_id is None:
         raise InputError("The tokenizer has no token to end a response: see --tokenizer.")
     opening = Encoder(tokenizer, max_length).opening
 
     def example(row: Instruction) -> Example:
-        prompt, whole = text_tokens(tokenizer, [row.prompt, row.prompt + row.response])
-        tokens = [*opening, *whole, tokenizer.eos_token_id]
+        prompt, joined = text_tokens(tokenizer, [row.prompt, row.prompt + row.response])
+        tokens = [*opening, *joined, tokenizer.eos_token_id]
         # A token that spans the join holds some of the response, and so counts.
-        start = len(opening) + common_length(pack(prompt), pack(whole))
+        start = len(opening) + common_length(pack(prompt), pack(joined))
         return Example(row.row, tokens[:max_length], start, len(tokens) > max_length)
 
     return list(map(example, rows))
 
 
 def collate(examples: Sequence[Example]) -> dict[str, Tensor]:
-    """Padding is masked by position, since a pad token is often missing, or is the end token."""
-    tokens = pad_sequence([torch.tensor(each.tokens) for each in examples], batch_first=True)
+    """Pad a batch. Padding is masked by position: a pad token may be missing, or be EOS."""
+    tokens = pad_sequence([torch.tensor(example.tokens) for example in examples], batch_first=True)
     positions = torch.arange(tokens.shape[1])
-    real = positions < torch.tensor([[len(each.tokens)] for each in examples])
-    scored = real & (positions >= torch.tensor([[each.response_start] for each in examples]))
+    real = positions < torch.tensor([[len(example.tokens)] for example in examples])
+    scored = real & (positions >= torch.tensor([[example.response_start] for example in examples]))
     return {
         "input_ids": tokens,
         "attention_mask": real.long(),

@@ -37,16 +37,16 @@ class TuningRecord(Versioned):
 
 
 @contextmanager
-def claimed(out: Path, wanted: TuningRecord) -> Iterator[TuningRecord]:
+def claim(out: Path, requested: TuningRecord) -> Iterator[TuningRecord]:
     """Lock the folder, and give its record. No work is ever continued under other conditions."""
     if out.exists() and not (out / RECORD).exists() and (out.is_file() or any(out.glob("[!.]*"))):
         raise InputError(f"{out} holds something else: pass a new folder as --out.")
     with locked(out / RECORD):
         stored = TuningRecord.read(out / RECORD) if (out / RECORD).exists() else None
         if stored is None or not (stored.outcome or last_checkpoint(out)):
-            wanted.write(out / RECORD)
-            yield wanted
-        elif changes := _changes(stored, wanted):
+            requested.write(out / RECORD)
+            yield requested
+        elif changes := _changes(stored, requested):
             raise InputError(
                 f"{out} was tuned with {listing(changes)}: "
                 "repeat the command that made it, or choose another --out."
@@ -56,14 +56,14 @@ def claimed(out: Path, wanted: TuningRecord) -> Iterator[TuningRecord]:
 
 
 def last_checkpoint(out: Path) -> Path | None:
-    """The Trainer writes its state last, so a checkpoint with a readable state is whole."""
-    whole = {}
+    """Find the last complete checkpoint. The Trainer writes its state last, so that shows it."""
+    complete = {}
     for state in (out / CHECKPOINTS).glob("*/trainer_state.json"):
         try:
-            whole[json.loads(state.read_bytes())["global_step"]] = state.parent
+            complete[json.loads(state.read_bytes())["global_step"]] = state.parent
         except ValueError:
             continue
-    return whole[max(whole)] if whole else None
+    return complete[max(complete)] if complete else None
 
 
 def finish(out: Path, record: TuningRecord) -> None:
@@ -71,14 +71,14 @@ def finish(out: Path, record: TuningRecord) -> None:
     shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
 
 
-def _changes(stored: TuningRecord, wanted: TuningRecord) -> list[str]:
+def _changes(stored: TuningRecord, requested: TuningRecord) -> list[str]:
     changes = [
         f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
         for name, value in stored.recipe.items()
-        if wanted.recipe.get(name) != value
+        if requested.recipe.get(name) != value
     ]
-    if stored.data_digest != wanted.data_digest and not changes:  # the recipe chooses the rows
+    if stored.data_digest != requested.data_digest and not changes:  # the recipe chooses the rows
         changes.append(f"other data ({stored.data}, as it then was)")
-    if stored.model != wanted.model:
+    if stored.model != requested.model:
         changes.append(f"other weights or another precision ({stored.model['name']})")
     return changes

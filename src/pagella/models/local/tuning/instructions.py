@@ -16,7 +16,7 @@ _OUTPUT = ("output", "response", "risposta")
 _TASK = "Di seguito è riportata un'istruzione che descrive un task"
 _CONTEXT = ", insieme ad un input che fornisce un contesto più ampio"
 _REQUEST = ". Scrivete una risposta che completi adeguatamente la richiesta.\n\n### Istruzione:\n"
-_GIVEN, _REPLY = "\n\n### Input:\n", "\n\n### Risposta:\n"
+_REPLY = "\n\n### Risposta:\n"
 
 # Saved with the adapter, so that a chat puts its questions as the training did.
 CHAT_TEMPLATE = (
@@ -40,26 +40,24 @@ class Instructions:
     warnings: Sequence[str]
 
 
-def prompt(instruction: str, given: str) -> str:
-    if given:
-        return _TASK + _CONTEXT + _REQUEST + instruction + _GIVEN + given + _REPLY
+def prompt(instruction: str, context: str) -> str:
+    if context:
+        return _TASK + _CONTEXT + _REQUEST + instruction + "\n\n### Input:\n" + context + _REPLY
     return _TASK + _REQUEST + instruction + _REPLY
 
 
 def read_instructions(data: str, recipe: Recipe) -> Instructions:
     source = locate(data, ["*" + suffix for suffix in TABLE_SUFFIXES])
     table = read_table(source.files, [*_INSTRUCTION, *_INPUT, *_OUTPUT])
-    asked, given, answer = (
-        table.require(*_INSTRUCTION),
-        table.find(*_INPUT),
-        table.require(*_OUTPUT),
-    )
+    instruction, output = table.require(*_INSTRUCTION), table.require(*_OUTPUT)
+    context = table.find(*_INPUT)
 
     def read_row(row: Row) -> Instruction:
-        for column in (asked, answer):
+        for column in (instruction, output):
             if not row.text(column):
                 raise RowError(f"{column} is empty")
-        return Instruction(row.number, prompt(row.text(asked), row.text(given)), row.text(answer))
+        text = prompt(row.text(instruction), row.text(context))
+        return Instruction(row.number, text, row.text(output))
 
     usable, warnings = usable_rows(table, read_row)
     rows = sample(usable, recipe.limit, recipe.seed)
@@ -71,7 +69,7 @@ def read_instructions(data: str, recipe: Recipe) -> Instructions:
 
 
 def _held_out_prompts(rows: Sequence[Instruction], recipe: Recipe) -> set[str]:
-    """By prompt, since a copy of a held-out row in the training would flatter the loss."""
+    """Choose prompts, not rows: a held-out row's copy in the training would flatter the loss."""
     if not recipe.held_out:
         return set()
     prompts = list(dict.fromkeys(row.prompt for row in rows))

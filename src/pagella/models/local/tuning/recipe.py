@@ -23,7 +23,7 @@ class Recipe(Settings):
     keep_checkpoints: bool = False
 
     @property
-    def rows_a_pass(self) -> int:
-        """A whole number of passes must make a batch."""
+    def rows_per_pass(self) -> int:
+        """The largest micro-batch that divides the batch."""
         most = min(self.micro_batch_size, self.batch_size)
         return next(rows for rows in range(most, 0, -1) if self.batch_size % rows == 0)

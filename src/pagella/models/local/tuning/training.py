@@ -22,7 +22,7 @@ from pagella.models.local.tuning.instructions import CHAT_TEMPLATE, Instructions
 from pagella.models.local.tuning.recipe import Recipe
 from pagella.models.window import check_vocabulary, window_of
 
-_ALPHA_A_RANK, _DROPOUT = 2, 0.05  # alpha 16 at rank 8
+_ALPHA_PER_RANK, _DROPOUT = 2, 0.05  # alpha 16 at rank 8
 _WARM_UP, _LONGEST_WARM_UP = 0.1, 100  # a share of the steps, and steps
 
 
@@ -39,17 +39,17 @@ def train(
     parts = [
         encode(rows, tokenizer, length) for rows in (instructions.training, instructions.held_out)
     ]
-    training, held_out = ([each for each in part if each.response_tokens] for part in parts)
-    lost = sorted(each.row for part in parts for each in part if not each.response_tokens)
-    shortened = sorted(each.row for each in (*training, *held_out) if each.shortened)
+    training, held_out = ([row for row in part if row.response_tokens] for part in parts)
+    lost = sorted(example.row for part in parts for example in part if not example.response_tokens)
+    shortened = sorted(example.row for example in (*training, *held_out) if example.shortened)
     if not training:
         raise InputError(f"Every prompt fills the {length:,} tokens by itself: raise --max-length.")
     cuts = {"left out: the prompt alone fills": lost, "with a response cut short by": shortened}
-    warn(rows_warning(f"{what} --max-length", rows) for what, rows in cuts.items() if rows)
+    warn(rows_warning(f"{problem} --max-length", rows) for problem, rows in cuts.items() if rows)
 
     transformers.set_seed(draw(recipe.seed, "adapter"))
     model = _with_adapter(module, base, recipe)
-    # Where only the old template told of BOS, the new one has to.
+    # If only the old template wrote BOS, the new one must write it too.
     bos = "{{ bos_token }}" if base.traits.bos else ""
     tokenizer.chat_template = bos + CHAT_TEMPLATE
 
@@ -57,17 +57,25 @@ def train(
         tokenizer.save_pretrained(folder)
         model.save_pretrained(folder, save_embedding_layers=False)
 
-    def at_step(step: int) -> None:
+    def after_step(step: int) -> None:
         if recipe.keep_checkpoints and step % recipe.checkpoint_steps == 0:
             save(out / f"checkpoint-{step}")
+        advance()
 
+    arguments, checkpoint = _arguments(base, recipe, len(training), out), last_checkpoint(out)
+    first_step = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
     with hardware.if_memory_runs_out(
         "Tuning ran out of memory: lower --micro-batch-size, or try --quantize 4bit."
     ):
-        steps = _fit(model, training, _arguments(base, recipe, len(training), out), out, at_step)
-        after = mean_loss(model, held_out, recipe.rows_a_pass)
+        trainer = transformers.Trainer(model, arguments, collate, train_dataset=training)
+        trainer.remove_callback(transformers.PrinterCallback)  # it writes to standard output
+        trainer.add_callback(_AfterStep(after_step))
+        with progress("tuning", arguments.max_steps, first_step) as advance:
+            steps = trainer.train(str(checkpoint) if checkpoint else None).global_step
+        del trainer  # with its optimiser's state
+        after = mean_loss(model, held_out, recipe.rows_per_pass)
         with model.disable_adapter():
-            before = mean_loss(model, held_out, recipe.rows_a_pass)
+            before = mean_loss(model, held_out, recipe.rows_per_pass)
 
     save(out)
     return TuningOutcome(
@@ -88,7 +96,7 @@ def _with_adapter(module: Any, base: LocalModel, recipe: Recipe) -> Any:
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=recipe.rank,
-        lora_alpha=_ALPHA_A_RANK * recipe.rank,
+        lora_alpha=_ALPHA_PER_RANK * recipe.rank,
         lora_dropout=_DROPOUT,
         target_modules=targets,
     )
@@ -102,7 +110,7 @@ def _with_adapter(module: Any, base: LocalModel, recipe: Recipe) -> Any:
 class _OneProcess(transformers.TrainingArguments):
     @property
     def n_gpu(self) -> int:
-        """The Trainer would give each GPU a batch of its own, and so multiply --batch-size."""
+        """Use one GPU: the Trainer would give each a whole batch, and so multiply --batch-size."""
         return min(int(super().n_gpu), 1)
 
 
@@ -112,8 +120,8 @@ def _arguments(base: LocalModel, recipe: Recipe, rows: int, out: Path) -> _OnePr
     return _OneProcess(
         output_dir=str(out / CHECKPOINTS),
         max_steps=steps,
-        per_device_train_batch_size=recipe.rows_a_pass,
-        gradient_accumulation_steps=recipe.batch_size // recipe.rows_a_pass,
+        per_device_train_batch_size=recipe.rows_per_pass,
+        gradient_accumulation_steps=recipe.batch_size // recipe.rows_per_pass,
         learning_rate=recipe.learning_rate,
         warmup_steps=min(int(_WARM_UP * steps), _LONGEST_WARM_UP),
         seed=draw(recipe.seed, "training"),
@@ -131,48 +139,30 @@ def _arguments(base: LocalModel, recipe: Recipe, rows: int, out: Path) -> _OnePr
 
 
 @dataclass
-class _Watch(transformers.TrainerCallback):
-    advance: Callable[[], object]
-    at_step: Callable[[int], None]
+class _AfterStep(transformers.TrainerCallback):
+    action: Callable[[int], None]
 
     def on_step_end(self, _: Any, state: Any, *___: Any, model: Any, **__: Any) -> None:  # type: ignore[override]
         trained = (weights for weights in model.parameters() if weights.requires_grad)
         if not all(weights.isfinite().all() for weights in trained):
             raise _diverged()
-        self.at_step(state.global_step)
-        self.advance()
-
-
-def _fit(
-    model: Any,
-    examples: Sequence[Example],
-    arguments: _OneProcess,
-    out: Path,
-    at_step: Callable[[int], None],
-) -> int:
-    trainer = transformers.Trainer(model, arguments, collate, train_dataset=examples)
-    trainer.remove_callback(transformers.PrinterCallback)  # it writes to standard output
-    checkpoint = last_checkpoint(out)
-    done = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
-    with progress("tuning", arguments.max_steps, done) as advance:
-        trainer.add_callback(_Watch(advance, at_step))
-        return int(trainer.train(str(checkpoint) if checkpoint else None).global_step)
+        self.action(state.global_step)
 
 
 @torch.no_grad()
-def mean_loss(model: Any, examples: Sequence[Example], rows_a_pass: int) -> float | None:
-    """For each token of the responses. The Trainer's own would be a mean of batches' means."""
+def mean_loss(model: Any, examples: Sequence[Example], rows_per_pass: int) -> float | None:
+    """Average the loss over response tokens. The Trainer would average its batches' means."""
     if not examples:
         return None
     model.eval()
     total = 0.0
-    for start in range(0, len(examples), rows_a_pass):
-        rows = examples[start : start + rows_a_pass]
+    for start in range(0, len(examples), rows_per_pass):
+        rows = examples[start : start + rows_per_pass]
         batch = {name: tensor.to(model.device) for name, tensor in collate(rows).items()}
-        total += model(**batch).loss.item() * sum(each.response_tokens for each in rows)
+        total += model(**batch).loss.item() * sum(example.response_tokens for example in rows)
     if not isfinite(total):
         raise _diverged()
-    return total / sum(each.response_tokens for each in examples)
+    return total / sum(example.response_tokens for example in examples)
 
 
 def _diverged() -> PagellaError:

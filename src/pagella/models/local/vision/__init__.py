@@ -1,99 +1,91 @@
-"""A vision-language model's two verbs, for prompts with pictures.
+"""Scoring and generating with a vision-language model, for prompts with pictures.
 
-A picture's tokens get numbers of their own, beyond any vocabulary. To the engine it is then text
+A picture's tokens get unique ids, beyond any vocabulary. To the engine it is then text
 like any other: prompts that begin with the same picture share it, and those with another do not.
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from pagella.core.errors import InputError
-from pagella.core.requests import Generated, GenerateRequest, Prompt, Scored, ScoreRequest, marked
+from pagella.core.requests import Output, Prompt, ScoreRequest, marked
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine.routes import Route, tolerance
 from pagella.models.local.vision.encoding import PictureEncoder
 from pagella.models.local.vision.image_cache import ImageCache
-from pagella.models.local.vision.network import SeeingNetwork
+from pagella.models.local.vision.network import VisionNetwork
 
-Asked = TypeVar("Asked", ScoreRequest, GenerateRequest)
-T = TypeVar("T")
 _TRIAL = ScoreRequest(
     Prompt(marked(["trial"]) + "Che cosa si vede?", pictures=("trial",)),
     ("Un quadrato rosso su un fondo bianco", "Un cerchio"),
 )
 
 
-class SeeingModel:
-    def __init__(self, reading: CausalModel, processor: Any, bos: bool | None) -> None:
-        """`reading` is the same model for text, whose routes are known by now."""
+class VisionModel:
+    def __init__(self, text_model: CausalModel, processor: Any, bos: bool | None) -> None:
+        """Extend `text_model` to pictures, by embeddings if that is right, or else by pixels."""
         noise = np.random.default_rng(0).integers(256, size=(60, 90, 3), dtype=np.uint8)
-        trial = ImageCache(processor, lambda _: Image.fromarray(noise), in_one_piece=True)
-        for self.shares in (True, False):
-            if _agrees(_showing(reading, trial, bos, self.shares), trial):
-                self.model = _showing(reading, ImageCache(processor), bos, self.shares)
+        trial = ImageCache(processor, lambda _: Image.fromarray(noise), single_tile=True)
+        for self.by_embeddings in (True, False):
+            build = partial(_with_pictures, text_model, bos, self.by_embeddings)
+            if _agrees_with_transformers(build(trial), trial):
+                self.model = build(ImageCache(processor))
                 return
         raise InputError(
             "Pagella cannot reproduce this model's own reading of a picture, and so would give "
             "wrong scores: serve the model, and use --endpoint with --method written."
         )
 
-    def score(self, requests: Mapping[str, ScoreRequest]) -> Iterator[tuple[str, Scored]]:
-        return self._in_turn(self.model.score, requests)
-
-    def generate(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[str, Generated]]:
-        return self._in_turn(self.model.generate, requests)
-
-    def _in_turn(
-        self, verb: Callable[[dict[str, Asked]], Iterator[T]], requests: Mapping[str, Asked]
-    ) -> Iterator[T]:
-        """A plain pass remembers only its last pictures, so those with the same go together."""
+    def answer(self, verb: str, requests: Mapping[str, Any]) -> Iterator[tuple[str, Output]]:
+        """Answer requests with the same pictures together: a plain pass caches only its last."""
 
         def pictures(key: str) -> tuple[str, ...]:
             request = requests[key]
-            is_searched = isinstance(request, GenerateRequest) and request.decoding.beams > 1
-            return request.prompt.pictures if is_searched or not self.shares else ()
+            uses_beams = verb == "generate" and request.decoding.beams > 1
+            return request.prompt.pictures if uses_beams or not self.by_embeddings else ()
 
         for _, keys in groupby(sorted(requests, key=pictures), pictures):
-            yield from verb({key: requests[key] for key in keys})
+            yield from getattr(self.model, verb)({key: requests[key] for key in keys})
 
 
-def _showing(
-    reading: CausalModel, image_cache: ImageCache, bos: bool | None, shares: bool
+def _with_pictures(
+    text_model: CausalModel, bos: bool | None, by_embeddings: bool, image_cache: ImageCache
 ) -> CausalModel:
-    writing = reading.writing_route
-    model = copy.copy(reading)
-    model.network = SeeingNetwork(reading.network.module, image_cache, shares)
-    model.encoder = PictureEncoder(model.network, reading.encoder.window, bos)
-    model.has_tried_fusing = not shares
-    if not shares:
-        model.route = Route("plain", reading.route.longest)
-    if not shares or writing.path != "tree":
-        model.writing_route, model.network.most_rows = Route("plain", reading.route.longest), 1
+    writing_route = text_model.writing_route
+    model = copy.copy(text_model)
+    model.network = VisionNetwork(text_model.network.module, image_cache, by_embeddings)
+    model.encoder = PictureEncoder(model.network, text_model.encoder.window, bos)
+    model.has_tried_fusing = not by_embeddings
+    if not by_embeddings:
+        model.route = Route("plain", text_model.route.longest)
+    if not by_embeddings or writing_route.path != "tree":
+        model.writing_route, model.network.most_rows = Route("plain", text_model.route.longest), 1
     return model
 
 
-def _agrees(model: CausalModel, image_cache: ImageCache) -> bool:
-    """Beside the model's own pass on what its processor makes of the text and the picture."""
+def _agrees_with_transformers(model: CausalModel, image_cache: ImageCache) -> bool:
+    """Whether a trial score equals that of a plain pass on the processor's own output."""
     network, encoder = model.network, model.encoder
-    assert isinstance(network, SeeingNetwork)
+    assert isinstance(network, VisionNetwork)
     try:
-        if network.shares and not network.reads_pictures_as_text("trial"):
+        if network.by_embeddings and not network.reads_pictures_as_text("trial"):
             return False
         [(_, scored)] = model.score({"trial": _TRIAL})
-        [wanted, _] = encoder.for_scoring(_TRIAL.prompt, _TRIAL.continuations).continuations
-        inputs = image_cache.processed(
+        [targets, _] = encoder.for_scoring(_TRIAL.prompt, _TRIAL.continuations).continuations
+        inputs = image_cache.process(
             scored.prompt + _TRIAL.continuations[0], ["trial"], encoder.opening
         )
         with network.running():
-            logits = network.module(**network.on_device(inputs)).logits[0, -len(wanted) - 1 : -1]
+            logits = network.module(**network.on_device(inputs)).logits[0, -len(targets) - 1 : -1]
     except InputError:
         raise
-    except Exception:  # whatever an unknown architecture raises, the next way may serve it
+    except Exception:  # whatever an unknown architecture raises, the next route may serve it
         return False
-    expected = float(logits.float().log_softmax(-1)[range(len(wanted)), wanted].sum())
-    return abs(scored.logprobs[0] - expected) / len(wanted) <= tolerance(network)
+    expected = float(logits.float().log_softmax(-1)[range(len(targets)), targets].sum())
+    return abs(scored.logprobs[0] - expected) / len(targets) <= tolerance(network)
