@@ -148,6 +148,8 @@ def _on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Checkp
     repository = Checkpoint.on_hub(name, revision)
     files = {file: size for file, size in repository.files.items() if "/" not in file}
     if (marker := next((marker for marker in markers if marker in files), None)) is None:
+        if repository.listing_error:
+            raise repository.download_error(repository.listing_error)
         is_gguf = any(file.endswith(".gguf") for file in files)
         remedy = f": name one of its GGUF files, as in {name}:Q4_K_M" if is_gguf else ""
         raise InputError(f"{name} has no {markers[-1]}, so transformers cannot load it{remedy}.")

@@ -44,7 +44,7 @@ def served(folder, model, vocabulary=None, port=0):
         )
     try:
         deadline = time.monotonic() + 180
-        while not listens(port):
+        while "Uvicorn running" not in log.read_text():
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
         yield SimpleNamespace(url=f"http://127.0.0.1:{port}/v1", name=name, model=model, port=port)
@@ -53,11 +53,6 @@ def served(folder, model, vocabulary=None, port=0):
             for member in [*process.children(recursive=True), process]:
                 member.kill()
         process.wait()
-
-
-def listens(port):
-    with socket.socket() as connection:
-        return connection.connect_ex(("127.0.0.1", port)) == 0
 
 
 def greedy(model, tokens, count):
