@@ -10,9 +10,9 @@ from pagella.core import cache
 from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.requests import Identity
-from pagella.models.local.model import HABITS_VERSION, TokenizerTraits
 from pagella.models.served.llama.client import Properties
 from pagella.models.served.llama.header import Header
+from pagella.models.traits import TRAITS_VERSION, TokenizerTraits
 
 # llama.cpp ends a reply at a token with one of these names, whatever the file lists.
 _KNOWN_ENDINGS = {
@@ -53,7 +53,7 @@ class Template:
 def template_traits(model: Header | Properties) -> TokenizerTraits:
     """Analyse a chat template. It is cached, so that a finished run imports no transformers."""
     parts = model.chat_template, model.bos_token, model.eos_token
-    key = f"habits {HABITS_VERSION} of the template {digest(*parts)} in {version('transformers')}"
+    key = f"habits {TRAITS_VERSION} of the template {digest(*parts)} in {version('transformers')}"
     if cache.get(key) is None:
         from pagella.models.chat import ChatTemplate
 
