@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 
 from pagella import italian
+from pagella.benchmarks.constraints.counts import read_count
+from pagella.benchmarks.constraints.sentences import find_sentence
 from pagella.benchmarks.evalita.gxg import read_documents
 from pagella.benchmarks.evalita.sentipolc import read_sentipolc
 from pagella.core.errors import InputError
 from pagella.data.tables import RowError, read_table
 from pagella.italian.numbers import find_numbers
-from pagella.kinds.constraints.counts import read_count
-from pagella.kinds.constraints.sentences import find_sentence
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import parse_conllu
 from pagella.task.choices import inline_options, listed_options

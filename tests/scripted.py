@@ -1,4 +1,4 @@
-"""Answerers that follow a script, so that tasks are tested without a model."""
+"""Backends that follow a script, so that tasks are tested without a model."""
 
 from dataclasses import dataclass, field
 from unittest.mock import patch
@@ -6,8 +6,9 @@ from unittest.mock import patch
 from pagella import benchmarks
 from pagella.api import jobs
 from pagella.audits import AUDITS
+from pagella.benchmarks.planning import ALL_SETTINGS, read_dataset
 from pagella.core.requests import Backend
-from pagella.kinds import KINDS
+from pagella.scorers import scorer_for
 from pagella.store.runs import create_run
 from pagella.task.run import evaluate
 
@@ -35,11 +36,11 @@ def resolved(name, data, **options):
 
 def read(name, data, **options):
     found = resolved(name, data, **options)
-    return KINDS[found.task.kind].read(found.task, found.data, found.settings)
+    return read_dataset(found.task, found.data, found.settings)
 
 
 def job(name, data, model, others=None, audit=None, **options):
-    """What `run` or `audit` would carry out, with these answerers for the models."""
+    """What `run` or `audit` would carry out, with these backends for the models."""
     others = others or {}
     opened = iter([model, *(others[role] for role in ("judge", "reader") if role in others)])
     with (
@@ -68,9 +69,12 @@ def evaluated(name, data, model, out, others=None, **options):
 def assess(evaluation):
     """Without the warnings that came from reading the data."""
     audit = evaluation.manifest.audit
-    return (AUDITS[audit] if audit else KINDS[evaluation.task.kind]).assess(evaluation)
+    if audit:
+        return AUDITS[audit].assess(evaluation)
+    settings = evaluation.settings(ALL_SETTINGS[evaluation.task.kind])
+    return scorer_for(evaluation.task, settings).result(evaluation)
 
 
 def value(result, metric, **wanted):
-    [score] = [s for s in result.scores if s.metric == metric and s.slice == wanted]
+    [score] = [s for s in result.scores if s.name == metric and s.slice == wanted]
     return score.estimate.value

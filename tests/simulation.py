@@ -13,10 +13,11 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import f1_score, matthews_corrcoef
 
-from pagella.stats.bootstrap import CountMetric
+from pagella.benchmarks.evalita_llm.extraction import RelationScorer
+from pagella.stats.bootstrap import estimate_from_counts
 from pagella.stats.classes import example_counts, macro_f1, mcc
-from pagella.stats.evalita_llm import RELATIONS
 from pagella.stats.intervals import passage_group, proportion, wilson
+from pagella.stats.metric import ACCURACY, Metric
 from pagella.stats.paired import paired_means, paired_scores, total_p
 from pagella.stats.ranks import TaskScores, standings
 from pagella.stats.tally import Tally
@@ -104,10 +105,11 @@ def f1_of_sums(sums):
 
 def of_classes(metric, classes):
     """That metric of the rows that `class_counts` gives."""
-    return CountMetric(
-        lambda sums: metric(sums.reshape(*sums.shape[:-1], 3, -1)),
-        example_counts(classes).reshape(2, classes, -1),
-        -1 if metric is mcc else 0,
+    return Metric(
+        metric.__name__,
+        low=-1 if metric is mcc else 0,
+        from_counts=lambda sums: metric(sums.reshape(*sums.shape[:-1], 3, -1)),
+        examples=example_counts(classes).reshape(2, classes, -1),
     )
 
 
@@ -147,7 +149,10 @@ RARE_CLASSES = {
 
 def class_coverage(n, chances, metric, trials):
     random, summed = np.random.default_rng(7), of_classes(metric, len(chances))
-    found = [summed.estimate(classified(random, chances, n), range(n), t) for t in range(trials)]
+    found = [
+        estimate_from_counts(summed, classified(random, chances, n), range(n), t)
+        for t in range(trials)
+    ]
     return covered(found, true_scores(chances)[metric])
 
 
@@ -160,12 +165,14 @@ def few_groups_coverage(count, trials, size=40):
         hits = random.random((3, len(groups))) < chances
         gold = random.integers(2, size=len(groups))
         counts = class_counts(gold, np.where(hits[0], gold, 1 - gold))
-        found["macro-F1"].append(of_classes(macro_f1, 2).estimate(counts, groups, trial))
+        found["macro-F1"].append(
+            estimate_from_counts(of_classes(macro_f1, 2), counts, groups, trial)
+        )
         # Each text has some relations, and as many are named, each rightly by that chance.
         named = 1 + random.poisson(1, len(groups))
         counts = np.column_stack([named, named, random.binomial(named, chances)]).astype(float)
-        summed = RELATIONS.metrics["f1_corrected"].metric
-        found["corpus F1"].append(summed.estimate(counts, groups, trial))
+        summed = RelationScorer.metrics[1]
+        found["corpus F1"].append(estimate_from_counts(summed, counts, groups, trial))
         found["accuracy over 3 prompts"].append(proportion(hits.mean(axis=0), groups))
     return {name: covered(each, 0.7) for name, each in found.items()}
 
@@ -176,8 +183,8 @@ def growth(classes, accuracy, metric, trials, n=500):
     chances, widths = confusion([1] * classes, [accuracy] * classes), []
     for trial in range(trials):
         counts = classified(random, chances, n)
-        found = summed.estimate(counts, range(n), trial)
-        resampled = summed.value(random.multinomial(n, [1 / n] * n, 1000) @ counts)
+        found = estimate_from_counts(summed, counts, range(n), trial)
+        resampled = summed.from_counts(random.multinomial(n, [1 / n] * n, 1000) @ counts)
         widths.append([found.high - found.low, np.ptp(np.percentile(resampled, [2.5, 97.5]))])
     return np.divide(*np.mean(widths, axis=0)) - 1
 
@@ -222,8 +229,8 @@ def strata_compared(spread, trials, samples=50):
 def task_of(runs, groups):
     """From each model's marks on the same items."""
     keys = list(map(str, range(len(groups))))
-    tallies = [Tally("accuracy", keys, groups, np.array(run, float)[:, None]) for run in runs]
-    return TaskScores([tally.estimate() for tally in tallies], tallies)
+    tallies = [Tally(ACCURACY, keys, groups, np.array(run, float)[:, None]) for run in runs]
+    return TaskScores(ACCURACY, [tally.estimate() for tally in tallies], tallies)
 
 
 def clear_winners(sizes, tasks, correlation, trials):

@@ -137,6 +137,11 @@ def test_the_tasks_and_groups():
     assert set(tasks.groups.explode().dropna()) >= {"invalsi", "evalita", "gxg"}
 
 
+def without_reading(signature):
+    """The rules that read replies have been corrected since, and their version says so."""
+    return signature.partition("|reading:")[0]
+
+
 def test_every_format_has_its_stored_runs():
     assert {run.parent.name for run in RUNS} == {f"format-{n + 1}" for n in range(FORMAT)}
 
@@ -154,12 +159,13 @@ def test_a_released_run_opens_whole(stored, tmp_path):
         for metric, place, value, n in then["scores"]:
             now = scores[evaluation, metric, json.dumps(place)]
             assert (now["value"], now["n"]) == (pytest.approx(value, abs=1e-6), n)
-            # What follows it names a scorer that has been corrected since.
-            assert now["signature"].startswith(then["signature"])
+            assert now["signature"].startswith(without_reading(then["signature"]))
     items = results.items.evaluation.value_counts().to_dict()
     assert items == {evaluation: then["items"] for evaluation, then in shown.items()}
     page = html.unescape(pagella.write_report(run, out=run / "report.html").read_text("utf-8"))
-    assert [name for name, then in shown.items() if then["signature"] not in page] == []
+    assert [
+        name for name, then in shown.items() if without_reading(then["signature"]) not in page
+    ] == []
 
 
 def test_a_released_evaluation_keeps_its_id_when_a_column_gains_a_name():

@@ -97,7 +97,7 @@ def test_only_the_model_that_saw_the_sealed_order_is_flagged(table, audited, tmp
     assert value(found, "contamination_p") < 1e-6
     assert found.notes[0].startswith("Flagged")
     assert "very probably" in found.notes[0]
-    assert all(outcome.prompt in sealed.read_text() for outcome in found.outcomes)
+    assert all(outcome.prompt in sealed.read_text() for outcome in found.items)
     twin = remembering(other)
     assert audited("contamination", "exam", sealed, twin, seed=1).notes[0].startswith("Not flagged")
 

@@ -63,7 +63,7 @@ def test_averaging_finds_knowledge_that_a_taste_for_a_hides(table, audited):
 
 def test_a_question_has_as_many_rotations_as_options(table, audited):
     found = audited("order", "exam", table(rows(2, options=3) + rows(4)), model(0, 1))
-    assert [s.estimate.n for s in found.scores if s.metric == "order_accuracy"] == [6, 6, 6, 4]
+    assert [s.estimate.n for s in found.scores if s.name == "order_accuracy"] == [6, 6, 6, 4]
     assert value(found, "order_always_right") == 1
     even = {r.slice["letter"]: r.value for r in found.references if r.name == "no preference"}
     assert even == pytest.approx({"A": 5 / 18, "B": 5 / 18, "C": 5 / 18, "D": 1 / 6})

@@ -39,7 +39,7 @@ def test_mean_spread_and_disagreement(table, audited):
     found = audited("wording", "exam", table(EXAM), Scripted(script), wordings=str(path))
     each = [value(found, "wording_accuracy", wording=name) for name in ("uno", "due", "tre")]
     assert each == [0.75, 0.75, 0.5]
-    assert found.scores[0].metric == "wording_mean_accuracy"
+    assert found.scores[0].name == "wording_mean_accuracy"
     assert found.scores[0].estimate.value == pytest.approx(2 / 3)
     assert value(found, "wording_range_accuracy") == 0.25
     assert value(found, "wording_sd_accuracy") == pytest.approx(np.std(each, ddof=1))
@@ -64,7 +64,7 @@ def test_classification(table, audited, verb, calibrate):
     for wording in bundled_wordings("ironita"):
         options = {"template": wording.template or None, "label": wording.words}
         own = audited(None, "ironita", data, model, calibrate=calibrate, **options)
-        golds, predictions = zip(*((o.gold, o.prediction) for o in own.outcomes), strict=True)
+        golds, predictions = zip(*((o.gold, o.prediction) for o in own.items), strict=True)
         plain.append(f1_score(golds, predictions, average="macro"))
         calibrated.append(value(own, "macro_f1_calibrated"))
     assert len(set(plain)) > 2
@@ -87,7 +87,7 @@ def test_own_classes_are_scored_without_the_file_of_wordings(table, tmp_path):
         "classify", samples.TEXTS, Scripted(noise), tmp_path, **options, audit="wording"
     )
     path.unlink()
-    words = {tuple(outcome.logprobs) for outcome in assess(stored).outcomes}
+    words = {tuple(outcome.logprobs) for outcome in assess(stored).items}
     assert words == {("calcio", "note", "cibo"), ("cucina", "sport", "musica")}
 
 

@@ -12,7 +12,7 @@ from lm_eval.api.model import LM
 from scripted import Scripted, evaluated, requests, value
 
 import pagella
-from pagella.benchmarks import assess
+from pagella.api.scoring import assess
 from pagella.core.requests import Generated, Scored, ScoreRequest
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings

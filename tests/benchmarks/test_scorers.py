@@ -2,17 +2,20 @@
 
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import Scripted, evaluated, value
 
 import pagella
-from pagella.benchmarks import assess
+from pagella.api.scoring import assess
 from pagella.core.requests import Generated, Scored
-from pagella.stats.evalita_llm import combined
-from pagella.stats.marks import Answer, Counted
-from pagella.stats.scorers import SCORERS
+from pagella.results.items import ItemScore
+from pagella.results.prompts import combined_score
+from pagella.scorers import BY_NAME, load
+from pagella.scorers.base import Sample
+from pagella.task.items import Item, Question
 
 PEOPLE = [("Mario Rossi", "PER"), ("Roma", "LOC"), ("FIAT", "ORG")]
 NER = {"text": "t", "entities": [{"entity_text": text, "type": own} for text, own in PEOPLE]}
@@ -124,14 +127,16 @@ def test_an_answer_made_of_digits(scored, prompt, chosen, expected):
 
 
 def test_the_combined_score_of_the_papers_table_14():
-    assert combined([0.55, 0.55, 0.7025, 0.65, 0.5575, 0.55]) == pytest.approx(0.6258, abs=1e-4)
+    assert combined_score([0.55, 0.55, 0.7025, 0.65, 0.5575, 0.55]) == pytest.approx(
+        0.6258, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("task", "usual"), [("rel", 0.3198), ("ner", None), ("ls", None)])
 def test_the_shots_own_answers_are_perfect_once_corrected(data_sets, tmp_path, task, usual):
     name, options = f"evalita-llm-{task}", {"data": data_sets, "prompt": 1, "out": tmp_path / "run"}
     silent = Scripted(lambda _: Generated("", ""))
-    golds = [o.gold for o in assess(evaluated(name, model=silent, **options)).outcomes]
+    golds = [o.gold for o in assess(evaluated(name, model=silent, **options)).items]
     (file := tmp_path / "r.jsonl").write_text("\n".join(json.dumps({"response": g}) for g in golds))
     results = pagella.score(name, file, **options | {"out": tmp_path / "imported"})
     scores = {s["metric"]: s["value"] for s in results.to_dict()["scores"] if not s["slice"]}
@@ -144,16 +149,14 @@ PIECES = st.sampled_from([*'$%,"\n .', "Roma", "LOC", "per", "&&NOREL&&", "&&NOE
 
 @given(st.lists(PIECES, max_size=20).map("".join) | st.text())
 def test_any_reply_is_scored_and_no_corrected_score_passes_one(reply):
-    import numpy as np
-
-    golds = {"entities": ["Roma, 2$LOC"], "relations": ["2%$Roma"], "substitutes": ["Roma$2"]}
-    for name, scorer in SCORERS.items():
-        answer = Answer(golds.get(name, ["A"]), reply, "ABCD", "B")
-        for called, metric in scorer.metrics.items():
-            is_counted = isinstance(metric, Counted)
-            found = (
-                metric.metric.value(np.array(metric.counts(answer)))
-                if is_counted
-                else metric(answer)
-            )
-            assert 0 <= found <= (10 if (name, called) == ("substitutes", "f1") else 1)
+    golds = {"entities": ("Roma, 2$LOC",), "relations": ("2%$Roma",), "substitutes": ("Roma$2",)}
+    for name, path in BY_NAME.items():
+        scorer = load(path)(None, None)
+        gold, choices = golds.get(name, ("A",)), tuple("ABCD") if scorer.kind == "choice" else ()
+        question = Question(Item(1, "", {}, gold), "", "words", "", "", "", choices, gold[0])
+        sample = Sample("1", question, Generated("", reply), earlier=ItemScore({}, prediction="B"))
+        marks = scorer.score(sample).marks
+        for metric in scorer.metrics:
+            mark = marks[metric.name]
+            score = metric.from_counts(np.array(mark, float)) if metric.from_counts else mark
+            assert 0 <= score <= (10 if (name, metric.name) == ("substitutes", "f1") else 1)

@@ -51,7 +51,7 @@ class World:
         """People find that some wrong replies were right, which the truth then follows."""
         run = self.folder / "runs" / model
         result = [r for r in unwrap(pagella.load(run))[0] if r.is_written][-1]
-        wrong = [each for each in result.outcomes if not each.correct]
+        wrong = [each for each in result.items if not each.correct]
         chosen = self.random.sample(wrong, len(wrong) // 3)
         for each in chosen:
             add_grade(run, graded(each.key, each.gold, each.response), True, "prima")

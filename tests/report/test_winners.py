@@ -57,7 +57,7 @@ def grade(run, rows, correct, grader):
     from pagella.api.results import unwrap
 
     [result] = unwrap(pagella.load(run))[0]
-    for each in (outcome for outcome in result.outcomes if outcome.row in rows):
+    for each in (outcome for outcome in result.items if outcome.row in rows):
         add_grade(run, graded(each.key, each.gold, each.response), correct, grader)
 
 

@@ -14,6 +14,7 @@ from pagella.stats.classes import (
     resampled_counts,
     text_counts,
 )
+from pagella.stats.metric import Metric
 
 
 def centred(n, classes, seed, signal=1.0):
@@ -27,7 +28,7 @@ def centred(n, classes, seed, signal=1.0):
 def interval(decisions, groups, seed=0):
     [counts] = resampled_counts([decisions], groups, seed)
     smoothed = bootstrap.smoothed(counts[0], example_counts(counts.shape[-1]))
-    return bootstrap.estimate(macro_f1(counts), macro_f1(smoothed), groups)
+    return bootstrap.estimate(Metric("macro_f1"), macro_f1(counts), macro_f1(smoothed), groups)
 
 
 @pytest.mark.parametrize(("n", "classes"), [(30, 2), (400, 2), (200, 4)])
@@ -91,8 +92,8 @@ def test_a_score_that_is_the_same_in_every_resample_still_has_an_interval():
 
 def test_a_rare_class_that_was_never_found_leaves_room_for_finding_it():
     gold, predicted = [1] * 3 + [0] * 97, [0] * 97 + [1] * 3
-    found = simulation.of_classes(macro_f1, 2).estimate(
-        simulation.class_counts(gold, predicted), range(100), 0
+    found = bootstrap.estimate_from_counts(
+        simulation.of_classes(macro_f1, 2), simulation.class_counts(gold, predicted), range(100), 0
     )
     assert found.value == pytest.approx(f1_score(gold, predicted, average="macro"))
     assert found.low < 0.485 and found.high > 0.619

@@ -1,6 +1,6 @@
 import pytest
 
-from pagella.stats.paper_matcher import paper_matches
+from pagella.benchmarks.invalsi.paper_matcher import paper_matches
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scripted import Scripted, evaluated, requests, value
 
 from pagella import InputError, compare
 from pagella.api.results import Results
-from pagella.benchmarks import assess
+from pagella.api.scoring import assess
 from pagella.core.requests import Generated, Scored
 
 EXAM = "domanda,A,B,risposta\nUno?,x,y,A\nDue?,x,y,A\nTre?,x,y,A\nQuattro?,x,y,B\n"
@@ -39,12 +39,12 @@ def test_an_undecided_or_blocked_item_stays_counts_as_wrong_and_is_named(
     ]
     result, asked = scored(task, text, outputs, method="first-token", **options)
     assert all(request.first_token and request.prompt.chat is None for request in asked)
-    assert [outcome.correct for outcome in result.outcomes] == [False, False, True, False]
+    assert [outcome.correct for outcome in result.items] == [False, False, True, False]
     assert (value(result, "accuracy"), result.headline.estimate.n) == (0.25, 4)
     warnings = " ".join(result.warnings)
     assert "do not decide, counted as wrong (row 1)" in warnings
     assert "content filter, counted as wrong (row 2)" in warnings
-    assert not any(score.metric.endswith(("_norm", "_calibrated")) for score in result.scores)
+    assert not any(score.name.endswith(("_norm", "_calibrated")) for score in result.scores)
     assert "method:first-token" in result.signature
     card = repr(Results([result]))
     assert "first-token" in card.splitlines()[0] and "Tokens: 40 read, 4 written" in card
@@ -56,7 +56,7 @@ def test_a_blocked_reply_is_not_called_unreadable(scored):
         *[Generated("", "A", tokens=2, prompt_tokens=5)] * 3,
     ]
     result, _ = scored("exam", EXAM, outputs, method="written")
-    assert [outcome.flags for outcome in result.outcomes] == [("blocked",), (), (), ()]
+    assert [outcome.flags for outcome in result.items] == [("blocked",), (), (), ()]
     assert "Tokens: 15 read, 6 written" in repr(Results([result]))
 
 

@@ -139,7 +139,7 @@ def test_the_whole_is_the_mean_of_its_prompts(task):
     result = scored(task(ENTAILMENT), by="fonte")
     expected = {"accuracy": [], "macro_f1": [], "mcc": []}
     for number in (1, 2):
-        own = [each for each in result.outcomes if each.slice["prompt"] == number]
+        own = [each for each in result.items if each.slice["prompt"] == number]
         golds, given = zip(*((each.gold, each.prediction) for each in own), strict=True)
         expected["accuracy"].append(np.mean([each.correct for each in own]))
         expected["macro_f1"].append(f1_score(golds, given, average="macro"))
@@ -147,7 +147,7 @@ def test_the_whole_is_the_mean_of_its_prompts(task):
     for metric, each in expected.items():
         assert [value(result, metric, prompt=n) for n in (1, 2)] == pytest.approx(each)
         assert value(result, metric) == pytest.approx(np.mean(each))
-    assert (result.headline.metric, result.headline.estimate.n) == ("accuracy", 30)
+    assert (result.headline.name, result.headline.estimate.n) == ("accuracy", 30)
     assert value(result, "accuracy_best_prompt") == max(expected["accuracy"])
     assert "chosen on the test set" in result.notes[0]
     halves = [value(result, "accuracy", fonte=name) for name in "ab"]
@@ -210,8 +210,8 @@ def test_minimal_pairs_are_whole_sentences_and_a_tie_is_no_success(task):
 def test_short_answers_take_the_gold_that_suits_them_best(task):
     replies = iter(["Nell'ottobre 1973.", "5,3 metri", "<think>Roma</think> A FORLÌ"])
     result = scored(task(SHORT), lambda _: Generated("", next(replies)))
-    assert [each.details["token_f1"] for each in result.outcomes] == [0.8, 0.5, 1]
-    assert (result.headline.metric, value(result, "exact_match")) == ("token_f1", 1 / 3)
+    assert [each.extra_fields()["token_f1"] for each in result.items] == [0.8, 0.5, 1]
+    assert (result.headline.name, value(result, "exact_match")) == ("token_f1", 1 / 3)
     assert value(result, "rouge1") == pytest.approx((0.8 + 1 + 1) / 3)  # it reads 5,3 as 5 and 3
     assert requests(task(SHORT), None, chat=False)[0].decoding.stop == ("\n\n",)
 
@@ -224,7 +224,7 @@ def test_options_are_listed_with_the_rows_own_letters(task):
         ("A", "C"),
     )
     written = scored(task(LISTED), lambda _: Generated("", "Direi: giusta"), method="written")
-    assert [each.prediction for each in written.outcomes] == ["A", "B", "C"]
+    assert [each.prediction for each in written.items] == ["A", "B", "C"]
 
 
 @pytest.mark.parametrize(("text", "asked"), [(LISTED, 3 + 2 + 2), (SPELT_OUT, 2 + 2)])
@@ -234,7 +234,7 @@ def test_the_order_audit_moves_a_files_options(task, text, asked):
         return Scored("", tuple(-2.0 + (each == right) for each in request.continuations))
 
     result = scored(task(text), knows, audit="order")
-    assert (len(result.outcomes), value(result, "order_always_right")) == (asked, 1)
+    assert (len(result.items), value(result, "order_always_right")) == (asked, 1)
 
 
 def test_a_files_own_prompts_are_its_wordings(task):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, unwrap
 from pagella.core.errors import InputError, listing
-from pagella.kinds.result import Result
 from pagella.report.comparison import Compared, compare_runs
 from pagella.report.selection import select
+from pagella.results.result import Result
 from pagella.store.runs import runs_among
 
 if TYPE_CHECKING:

@@ -21,6 +21,7 @@ from pagella.api.jobs import Job
 from pagella.api.results import Folder, Results, unwrap
 from pagella.benchmarks import Name
 from pagella.benchmarks.logs import Log, Logged, Sample, logprobs_of, read_logs
+from pagella.benchmarks.planning import read_dataset
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest
@@ -29,9 +30,8 @@ from pagella.core.plan import Dataset, Plan, Stage
 from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreRequest
 from pagella.core.task import LOGGED, Task, TaskPrompt
 from pagella.data.sources import Source
-from pagella.kinds import KINDS
-from pagella.kinds.result import Result
 from pagella.models.replay import LoggedReplay
+from pagella.results.result import Result
 from pagella.task.items import Item, render_question
 from pagella.task.plan import first_stage, named
 from pagella.task.settings import SETTINGS, PromptSettings
@@ -146,7 +146,7 @@ def _read(
     options = {"shots": 0, "prompt": prompts or None, "column": column or None}
     found = benchmarks.resolve(file, str(path), options)
     try:
-        dataset = KINDS[found.task.kind].read(found.task, found.data, found.settings)
+        dataset = read_dataset(found.task, found.data, found.settings)
     except InputError as error:  # the user never saw this file
         said = str(error).replace(str(path), f"the data of {rows[0][0].name}")
         raise InputError(said.replace(", logged_as", "")) from None
@@ -282,7 +282,7 @@ def _job(log: Log, found: Imported) -> Job:
 
 def _disagreements(result: Result, parts: Sequence[Logged]) -> Iterator[str]:
     """Each of lm-eval's figures is held against the one that the run gives."""
-    ours = {score.metric: score.estimate.value for score in result.scores if not score.slice}
+    ours = {score.name: score.estimate.value for score in result.scores if not score.slice}
     sizes = [len(part.samples) for part in parts]
     for key in (key for key in parts[0].scores if "," in key and "_stderr" not in key):
         name, _, filter = key.partition(",")

@@ -13,6 +13,7 @@ from pagella.api.results import Folder, Results
 from pagella.api.scoring import assess
 from pagella.audits import AUDITS
 from pagella.benchmarks import Name, Resolved
+from pagella.benchmarks.planning import plan_task, read_dataset
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest
@@ -21,7 +22,6 @@ from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Backend, Capabilities
 from pagella.core.settings import flag
 from pagella.data.sources import FRAMES, unpacked
-from pagella.kinds import KINDS
 from pagella.models.opening import open_model
 from pagella.models.parser import Parser
 from pagella.models.settings import ModelSettings
@@ -77,7 +77,7 @@ def job_for_model(
     backend, plans = open_model(model, options, is_typed), []
     for each, dataset in found:
         settings = _with_chat_if_needed(each, backend)
-        plan = KINDS[each.task.kind].plan(each.task, dataset, settings, backend.capabilities)
+        plan = plan_task(each.task, dataset, settings, backend.capabilities)
         plans.append(replace(plan, gives_room=not each.has_hard_limit))
     return open_auxiliary_models(plans, backend, options, warnings)
 
@@ -179,11 +179,10 @@ def read_tasks(
 
 def _read(file: TaskFile, place: str | None, options: Options) -> tuple[Resolved, Dataset[Any]]:
     found = benchmarks.resolve(file, place, options)
-    kind = KINDS[found.task.kind]
-    dataset = kind.read(found.task, found.data, found.settings)
+    dataset = read_dataset(found.task, found.data, found.settings)
     # Some options show only in the plan that they have no effect. Other faults wait for the model.
     try:
-        kind.plan(found.task, dataset, found.settings, _ANY_WRITER)
+        plan_task(found.task, dataset, found.settings, _ANY_WRITER)
     except InputError as error:
         if (
             isinstance(error, InapplicableError) and error.option != "whole_word"

@@ -9,7 +9,7 @@ from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, load, unwrap
 from pagella.core.cache import write_whole
 from pagella.core.errors import InputError
-from pagella.kinds.result import Result
+from pagella.results.result import Result
 from pagella.store.runs import runs_among
 
 _LONGEST_NAME = 100

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
-from pagella.kinds.result import Result
-from pagella.kinds.signature import without_path
 from pagella.report.names import shortest_names
+from pagella.results.result import Result
+from pagella.results.signature import without_path
 
 _STARTS_A_PATH = re.compile(r"(?:~|\.\.?|/[^/\n]+)/|[A-Za-z]:\\")
 # The folders of a path in a sentence, such as that of an archive unpacked in the cache.

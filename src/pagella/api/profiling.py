@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pagella.benchmarks.constraints.read import NO_PARSER
 from pagella.core.errors import InputError
 from pagella.core.progress import progress
 from pagella.core.requests import ParseRequest
 from pagella.data.sources import find_files, unpacked
 from pagella.data.text import read_text
-from pagella.kinds.constraints.read import NO_PARSER
 from pagella.linguistics.profile import profiles
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import Tree, parse_conllu, read_conllu

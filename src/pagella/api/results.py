@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from pagella import benchmarks
 from pagella.api.scoring import assess
 from pagella.core.errors import InputError, listing, unknown
-from pagella.kinds.result import Result
 from pagella.report.names import in_step_order
 from pagella.report.table import ScoreTable
+from pagella.results.result import Result
 from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run, open_run, runs_among
 

@@ -19,7 +19,6 @@ from pagella.benchmarks.studyfile import Entry, Study, Table, read_study
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.kinds.result import Result
 from pagella.models.settings import ModelSettings
 from pagella.report.exports.grid import Layout, grid
 from pagella.report.exports.latex import as_latex
@@ -27,6 +26,7 @@ from pagella.report.exports.markdown import as_markdown
 from pagella.report.names import in_step_order
 from pagella.report.table import ScoreTable
 from pagella.report.terminal import warn
+from pagella.results.result import Result
 from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES, open_run
 
 

@@ -1,6 +1,6 @@
 """What an audit is: a kind's three functions, with options of its own beside the task's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,10 +10,25 @@ from pagella.core.plan import AuditName, Dataset, Plan
 from pagella.core.requests import Capabilities
 from pagella.core.settings import TaskSettings
 from pagella.core.task import Task
-from pagella.kinds.result import Result
+from pagella.results.result import Result
+from pagella.scorers import scorer_for
+from pagella.scorers.task import TaskScorer
 from pagella.store.evaluation import Evaluation
+from pagella.task.items import Question
 from pagella.task.read import Data
-from pagella.task.settings import PromptSettings
+from pagella.task.settings import SETTINGS, PromptSettings
+
+
+def stored_scorer(evaluation: Evaluation, task: Task | None = None) -> TaskScorer:
+    """Return the scorer of an audited task, or of a rewording of it."""
+    settings = evaluation.settings(SETTINGS[evaluation.task.kind])
+    return scorer_for(task or evaluation.task, settings)
+
+
+def result_of(evaluation: Evaluation, questions: Mapping[str, Question]) -> Result:
+    """Score some of an audit's requests as if they were the whole task."""
+    scorer = stored_scorer(evaluation)
+    return scorer.summarise(evaluation, [scorer.score_questions(evaluation, questions)])
 
 
 class AuditSettings(TaskSettings):

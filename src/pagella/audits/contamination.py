@@ -18,7 +18,7 @@ from pagella.core.errors import InputError
 from pagella.core.plan import Dataset, Plan, Stage
 from pagella.core.requests import Capabilities, Prompt, Scored, ScoreRequest
 from pagella.core.task import Task
-from pagella.kinds.result import Result
+from pagella.results.result import Result
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item
 from pagella.task.read import Data

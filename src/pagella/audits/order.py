@@ -7,18 +7,21 @@ from functools import partial
 from math import fsum
 from statistics import fmean
 
-from pagella.audits.audit import Audit, AuditSettings
+import numpy as np
+
+from pagella.audits.audit import Audit, AuditSettings, result_of, stored_scorer
 from pagella.audits.rotations import moved, obstacle, rotated
 from pagella.core.errors import InputError, rows_warning
 from pagella.core.plan import Dataset, Plan, Stage
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task
-from pagella.kinds import questions as scoring
-from pagella.kinds.assess import settings_of, warnings_of
-from pagella.kinds.marking import likeliest
-from pagella.kinds.result import Result
-from pagella.stats.intervals import proportion
-from pagella.stats.scores import Outcome, Reference, Score, Slice
+from pagella.results.items import ScoredItem
+from pagella.results.prompts import merged_warnings
+from pagella.results.result import Result
+from pagella.results.tallies import mean_score, tally_of_marks
+from pagella.scorers.choice import likeliest
+from pagella.stats.metric import Metric
+from pagella.stats.scores import Reference, Score
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item, Question, render_question
@@ -88,89 +91,73 @@ def _rotations(questions: Sequence[Question]) -> Iterator[dict[str, Question]]:
 
 
 @dataclass(frozen=True)
-class Asked:
+class Rotated:
     """A question, and how it was answered in each rotation."""
 
     question: Question
-    outcomes: Sequence[Outcome]
+    items: Sequence[ScoredItem]
 
     def mean_accuracy(self) -> float:
-        return fmean(bool(outcome.correct) for outcome in self.outcomes)
+        return fmean(bool(item.correct) for item in self.items)
 
     def always_right(self) -> bool:
-        return all(outcome.correct for outcome in self.outcomes)
+        return all(item.correct for item in self.items)
 
     def share_of(self, letter: str) -> float:
-        return fmean(outcome.prediction == letter for outcome in self.outcomes)
+        return fmean(item.prediction == letter for item in self.items)
 
-    def debiased(self, seed: int) -> str | None:
-        """The option with the highest sum of log-probabilities, or with most written answers."""
-        if not any(outcome.prediction for outcome in self.outcomes):
-            return None
+    def is_right_debiased(self, seed: int) -> bool:
+        """Choose the option with the highest sum of log-probabilities, or most written answers."""
+        if not any(item.prediction for item in self.items):
+            return False
         support = {option: fsum(self._support(option)) for option in self.question.options}
-        return likeliest(support, "drawn", seed, self.question.key)
+        return likeliest(support, "drawn", seed, self.question.key) == self.question.gold
 
     def _support(self, option: str) -> Iterator[float]:
-        for steps, outcome in enumerate(self.outcomes):
+        for steps, item in enumerate(self.items):
             letter = moved(option, steps, self.question)
-            yield outcome.logprobs[letter] if outcome.logprobs else outcome.prediction == letter
+            yield item.logprobs[letter] if item.logprobs else item.prediction == letter
 
 
 def assess(evaluation: Evaluation) -> Result:
-    settings = settings_of(evaluation)
+    settings = stored_scorer(evaluation).settings
     questions = _posed(evaluation.task, evaluation.items(Item), settings)
-    rotations = [
-        scoring.summarise(evaluation, settings, [scoring.mark(evaluation, settings, rotation)])
-        for rotation in _rotations(questions)
-    ]
+    rotations = [result_of(evaluation, rotation) for rotation in _rotations(questions)]
     by_row = defaultdict(list)
-    for rotation in rotations:
-        for outcome in rotation.outcomes:
-            by_row[outcome.row].append(outcome)
-    asked = [Asked(question, by_row[question.item.row]) for question in questions]
-    published = rotations[0].outcomes
+    for item in (item for rotation in rotations for item in rotation.items):
+        by_row[item.row].append(item)
+    answered = [Rotated(question, by_row[question.item.row]) for question in questions]
 
-    def share(measure: Callable[[Asked], float], metric: str, place: Slice) -> Score:
-        groups = [outcome.group for outcome in published]
-        return Score(metric, proportion(list(map(measure, asked)), groups), place)
+    def tally(name: str, mark: Callable[[Rotated], float]) -> Tally:
+        marks = np.array(list(map(mark, answered)), float)
+        return tally_of_marks(Metric(name), [question.items for question in answered], marks)
 
-    measures: dict[str, Callable[[Asked], float]] = {
-        "order_debiased_accuracy": lambda each: each.debiased(settings.seed) == each.question.gold,
-        "order_mean_accuracy": Asked.mean_accuracy,
-        "order_always_right": Asked.always_right,
-    }
+    tallies = [
+        tally("order_debiased_accuracy", partial(Rotated.is_right_debiased, seed=settings.seed)),
+        tally("order_mean_accuracy", Rotated.mean_accuracy),
+        tally("order_always_right", Rotated.always_right),
+    ]
+    scores = [Score(each.metric, each.estimate()) for each in tallies]
+    for steps, rotation in enumerate(rotations):
+        accuracy = mean_score(Metric("order_accuracy"), rotation.by_item, lambda i: bool(i.correct))
+        scores.append(replace(accuracy, slice={"rotation": steps}))
     letters = sorted({letter for question in questions for letter in question.choices})
-    scores = [share(measure, metric, {}) for metric, measure in measures.items()]
-    scores += [
-        Score(
-            "order_accuracy",
-            scoring.share(lambda each: bool(each.correct), [[o] for o in rotation.outcomes]),
-            {"rotation": steps},
-        )
-        for steps, rotation in enumerate(rotations)
-    ]
-    scores += [
-        share(partial(Asked.share_of, letter=letter), "letter_preference", {"letter": letter})
-        for letter in letters
-    ]
+    for letter in letters:
+        preference = tally("letter_preference", partial(Rotated.share_of, letter=letter))
+        scores.append(Score(preference.metric, preference.estimate(), {"letter": letter}))
     return Result(
         evaluation,
         scores,
-        outcomes=[
-            replace(
-                outcome, key=f"{outcome.key}/{steps}", slice={**outcome.slice, "rotation": steps}
-            )
-            for each in asked
-            for steps, outcome in enumerate(each.outcomes)
+        items=[
+            replace(item, key=f"{item.key}/{steps}", slice={**item.slice, "rotation": steps})
+            for question in answered
+            for steps, item in enumerate(question.items)
         ],
         references=list(_baselines(questions, letters)),
-        warnings=warnings_of("rotation", dict(enumerate(rotations))),
+        warnings=merged_warnings("rotation", dict(enumerate(rotations))),
         notes=_NOTES,
-        scorers=rotations[0].scorers,
-        tallies=[
-            Tally.of_mean(metric, published, list(map(measure, asked)))
-            for metric, measure in measures.items()
-        ],
+        signed=rotations[0].signed,
+        tallies=tallies,
     )
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pagella.audits.audit import Audit, AuditSettings
+from pagella.audits.audit import Audit, AuditSettings, result_of, stored_scorer
 from pagella.core.digests import shuffled
 from pagella.core.errors import InputError, rows_warning
 from pagella.core.plan import Dataset, Plan, Stage
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task
-from pagella.kinds import questions as scoring
-from pagella.kinds.assess import settings_of, side_by_side, warnings_of
-from pagella.kinds.result import Result
+from pagella.results.prompts import merged_warnings, side_by_side
+from pagella.results.result import Result
+from pagella.stats.metric import Metric
 from pagella.stats.paired import SIGNIFICANCE, paired
 from pagella.stats.scores import Estimate, Score
 from pagella.stats.tally import Tally
@@ -64,33 +64,31 @@ def plan(
 
 
 def assess(evaluation: Evaluation) -> Result:
-    settings = settings_of(evaluation)
-    each = {
-        shown: scoring.summarise(evaluation, settings, [scoring.mark(evaluation, settings, asked)])
-        for shown, asked in _conditions(evaluation.task, evaluation.items(Item), settings).items()
-    }
-    seeing = each[_OWN]
-    metric = f"pictures_{seeing.headline.metric}"
-    drops = {name: _drop(seeing.tallies[0], each[name].tallies[0]) for name in (_NONE, _OTHER)}
-    places = [{"pictures": shown} for shown in each]
-    scores = [Score(metric, each[place["pictures"]].headline.estimate, place) for place in places]
-    scores += [Score("pictures_drop", found, {"pictures": name}) for name, found in drops.items()]
+    settings = stored_scorer(evaluation).settings
+    conditions = _conditions(evaluation.task, evaluation.items(Item), settings)
+    results = {shown: result_of(evaluation, questions) for shown, questions in conditions.items()}
+    usual = results[_OWN]
+    metric = replace(usual.headline.metric, name=f"pictures_{usual.headline.name}")
+    drops = {shown: _drop(usual.tallies[0], results[shown].tallies[0]) for shown in (_NONE, _OTHER)}
+    drop = Metric("pictures_drop", metric.low - metric.high, metric.high - metric.low)
+    scores = [Score(metric, r.headline.estimate, {"pictures": s}) for s, r in results.items()]
+    scores += [Score(drop, estimate, {"pictures": shown}) for shown, estimate in drops.items()]
     return Result(
         evaluation,
         scores,
-        outcomes=[
-            replace(outcome, key=f"{outcome.key}/{shown}")
-            for shown, outcome in side_by_side("pictures", each)
+        items=[
+            replace(item, key=f"{item.key}/{shown}")
+            for shown, item in side_by_side("pictures", results)
         ],
         references=[
-            replace(reference, metric=metric, slice=place)
-            for reference in seeing.references
-            if (reference.metric, reference.slice) == (seeing.headline.metric, {})
-            for place in places
+            replace(reference, metric=metric.name, slice={"pictures": shown})
+            for reference in usual.references
+            if (reference.metric, reference.slice) == (usual.headline.name, {})
+            for shown in results
         ],
-        warnings=warnings_of("condition", each),
+        warnings=merged_warnings("condition", results),
         notes=[_verdict(list(drops.values())), _NOTE],
-        scorers=seeing.scorers,
+        signed=usual.signed,
     )
 
 

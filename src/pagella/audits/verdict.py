@@ -9,8 +9,10 @@ from scipy.special import stdtr, stdtrit
 
 from pagella.audits.shards import Shard
 from pagella.core.digests import digest
-from pagella.kinds.result import Result
-from pagella.stats.scores import Estimate, Outcome, Score
+from pagella.results.items import ScoredItem
+from pagella.results.result import Result
+from pagella.stats.metric import Metric
+from pagella.stats.scores import Estimate, Score
 from pagella.store.evaluation import Evaluation
 
 _FLAGGED = 0.01
@@ -38,12 +40,12 @@ def judge(
     return Result(
         evaluation,
         scores=[
-            Score("contamination_p", Estimate(p, len(shards))),
-            Score("zlib_control_p", Estimate(control_p, len(shards))),
-            Score("contamination_gain", model),
-            Score("zlib_control_gain", control),
+            Score(Metric("contamination_p"), Estimate(p, len(shards))),
+            Score(Metric("zlib_control_p"), Estimate(control_p, len(shards))),
+            Score(Metric("contamination_gain", -inf, inf), model),
+            Score(Metric("zlib_control_gain", -inf, inf), control),
         ],
-        outcomes=list(map(_outcome, shards, logprobs, control_gains)),
+        items=list(map(_outcome, shards, logprobs, control_gains)),
         warnings=warnings,
         notes=[
             verdict,
@@ -100,9 +102,10 @@ def _in_words(p: float, control_p: float, proven_random: bool) -> tuple[str, lis
     )
 
 
-def _outcome(shard: Shard, logprobs: Sequence[float], control_gain: float) -> Outcome:
+def _outcome(shard: Shard, logprobs: Sequence[float], control_gain: float) -> ScoredItem:
     key = digest(shard.units)[:16]
-    return Outcome(
+    return ScoredItem(
+        marks={},
         row=shard.row,
         key=key,
         group=key,

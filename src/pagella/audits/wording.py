@@ -6,16 +6,18 @@ from dataclasses import replace
 from math import comb
 from pathlib import Path
 
-from pagella.audits.audit import Audit, AuditSettings
+from pagella.audits.audit import Audit, AuditSettings, stored_scorer
 from pagella.audits.wordings import read_wordings
 from pagella.core.errors import InputError, listing
 from pagella.core.plan import Dataset, Plan
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task, TaskPrompt, Wording
-from pagella.kinds import assess as scoring
-from pagella.kinds.result import Result
+from pagella.results.items import ScoredItem
+from pagella.results.prompts import estimate_of, merged_warnings, side_by_side, spread
+from pagella.results.result import Result
 from pagella.stats.intervals import proportion
-from pagella.stats.scores import Outcome, Score
+from pagella.stats.metric import ACCURACY_NORM, CALIBRATED, Metric
+from pagella.stats.scores import Score
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
@@ -77,39 +79,43 @@ def assess(evaluation: Evaluation) -> Result:
     task = _with_wordings(
         evaluation.task, _chosen(evaluation.task, evaluation.settings(WordingSettings))
     )
-    mean, by_number = scoring.by_prompt(evaluation, scoring.settings_of(evaluation), task)
-    each = {prompt.name or str(prompt.number): by_number[prompt.number] for prompt in task.prompts}
-    headline = mean.headline.metric.removesuffix("_calibrated")
-    tallies = [t for t in mean.tallies if t.metric.removesuffix("_calibrated") == headline]
-    places = [(tally.metric, tally.slice) for tally in tallies]
-    means = [score for score in mean.scores if (score.metric, score.slice) in places]
+    mean, by_number = stored_scorer(evaluation, task).results_by_prompt(evaluation)
+    results = {
+        prompt.name or str(prompt.number): by_number[prompt.number] for prompt in task.prompts
+    }
+    headline = mean.headline.name.removesuffix("_calibrated")
+    tallies = [t for t in mean.tallies if t.name.removesuffix("_calibrated") == headline]
+    compared = [(tally.name, tally.slice) for tally in tallies]
+    means = [score for score in mean.scores if (score.name, score.slice) in compared]
 
-    scores = [replace(score, metric=f"wording_mean_{score.metric}") for score in means]
+    scores = [replace(score, metric=_renamed(score.metric, "wording_mean")) for score in means]
     for score in means:
-        for name, found in scoring.spread(score, list(each.values())).items():
-            scores.append(Score(f"wording_{name}_{score.metric}", found, score.slice))
-    scores += _disagreement(list(zip(*(own.outcomes for own in each.values()), strict=True)))
-    scores += [
-        Score(f"wording_{score.metric}", scoring.like(score, own), {**score.slice, "wording": name})
-        for score in means
-        for name, own in each.items()
-    ]
+        for name, estimate in spread(score, list(results.values())).items():
+            metric = score.metric.spread(f"wording_{name}_{score.name}")
+            scores.append(Score(metric, estimate, score.slice))
+    scores += _disagreement(list(zip(*(result.items for result in results.values()), strict=True)))
+    for score in means:
+        for name, result in results.items():
+            metric, slice_ = _renamed(score.metric, "wording"), {**score.slice, "wording": name}
+            scores.append(Score(metric, estimate_of(score, result), slice_))
     return replace(
         mean,
         scores=scores,
-        outcomes=[
-            replace(outcome, key=f"{outcome.key}/{name}")
-            for name, outcome in scoring.side_by_side("wording", each)
-        ],
+        items=[replace(i, key=f"{i.key}/{name}") for name, i in side_by_side("wording", results)],
         references=[
             replace(reference, metric=f"wording_mean_{reference.metric}")
             for reference in mean.references
-            if (reference.metric, reference.slice) in places
+            if (reference.metric, reference.slice) in compared
         ],
-        warnings=scoring.warnings_of("wording", each),
+        warnings=merged_warnings("wording", results),
         notes=_NOTES,
-        tallies=[replace(tally, metric=f"wording_mean_{tally.metric}") for tally in tallies],
+        tallies=[replace(t, metric=_renamed(t.metric, "wording_mean")) for t in tallies],
     )
+
+
+def _renamed(metric: Metric, prefix: str) -> Metric:
+    base = metric.variant_of and f"{prefix}_{metric.variant_of}"
+    return replace(metric, name=f"{prefix}_{metric.name}", variant_of=base, is_binary=False)
 
 
 def _chosen(task: Task, own: WordingSettings) -> tuple[Wording, ...]:
@@ -150,34 +156,29 @@ def _with_wordings(task: Task, wordings: Sequence[Wording]) -> Task:
     return task.changed(prompts=tuple(prompts))
 
 
-def _disagreement(by_item: Sequence[Sequence[Outcome]]) -> Iterator[Score]:
-    groups = [outcomes[0].group for outcomes in by_item]
-    answers: dict[str, list[list[object]]] = {
-        "": [list(map(_answer, outcomes)) for outcomes in by_item]
-    }
-    if "prediction_calibrated" in by_item[0][0].details:
+def _disagreement(by_item: Sequence[Sequence[ScoredItem]]) -> Iterator[Score]:
+    groups = [items[0].group for items in by_item]
+    answers: dict[str, list[Sequence[object]]] = {"": [list(map(_answer, i)) for i in by_item]}
+    if CALIBRATED in by_item[0][0].variants:
         answers["_calibrated"] = [
-            [outcome.details["prediction_calibrated"] for outcome in outcomes]
-            for outcomes in by_item
+            [i.variants[CALIBRATED].prediction for i in items] for items in by_item
         ]
-    for suffix, given in answers.items():
-        shares = list(map(_differing_pairs, given))
-        yield Score(f"wording_disagreement{suffix}", proportion([s > 0 for s in shares], groups))
-        yield Score(f"wording_pair_disagreement{suffix}", proportion(shares, groups))
+    for suffix, by_wording in answers.items():
+        shares = list(map(_differing_pairs, by_wording))
+        for name, marks in ("", [float(share > 0) for share in shares]), ("_pair", shares):
+            metric = Metric(f"wording{name}_disagreement{suffix}", lower_is_better=True)
+            yield Score(metric, proportion(marks, groups))
 
 
 def _differing_pairs(answers: Sequence[object]) -> float:
     return 1 - sum(comb(times, 2) for times in Counter(answers).values()) / comb(len(answers), 2)
 
 
-def _answer(outcome: Outcome) -> object:
-    """A choice goes by its place, since one prompt may call A what another spells out."""
-    is_a_choice = "correct_norm" in outcome.details and outcome.logprobs
-    return (
-        list(outcome.logprobs or ()).index(outcome.prediction or "")
-        if is_a_choice
-        else outcome.prediction
-    )
+def _answer(item: ScoredItem) -> object:
+    """Give a choice by its position, since one prompt may call A what another spells out."""
+    if item.logprobs and item.prediction and ACCURACY_NORM.variant in item.variants:
+        return list(item.logprobs).index(item.prediction)
+    return item.prediction
 
 
 _NO_EFFECT = ("by", "preset", "ask_again", "reader_model")

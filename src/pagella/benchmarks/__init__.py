@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pagella.benchmarks.readers import READERS
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.errors import InputError, listing, unknown
 from pagella.core.settings import TaskSettings
-from pagella.core.task import Task
-from pagella.kinds import KINDS
+from pagella.core.task import KindName, Task
 from pagella.task.read import Data
 
 FOLDER = Path(__file__).parent
@@ -49,7 +48,9 @@ def bundled() -> dict[str, TaskFile]:
     """By kind, and within one the benchmarks before the tasks for a user's own data."""
     paths = (path for path in FOLDER.glob("*/*.toml") if path.parent.name != "studies")
     files = [TaskFile.read(path) for path in sorted(paths, key=lambda p: p.name)]
-    files.sort(key=lambda file: (list(KINDS).index(file.kind), file.path.parent.name == "own"))
+    files.sort(
+        key=lambda file: (get_args(KindName).index(file.kind), file.path.parent.name == "own")
+    )
     return {file.name: file for file in files}
 
 

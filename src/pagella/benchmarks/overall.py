@@ -10,8 +10,9 @@ from typing import Any
 from pagella import benchmarks
 from pagella.core.digests import digest
 from pagella.core.task import Keys, Published
-from pagella.kinds.result import Result
+from pagella.results.result import Result
 from pagella.stats.intervals import mean_of
+from pagella.stats.metric import Metric
 from pagella.stats.scores import Estimate, Reference, Score
 
 # Results are averaged only if these are the same.
@@ -46,14 +47,14 @@ class Overall:
 
     @property
     def scores(self) -> list[Score]:
-        return [Score(metric, self.estimate(metric)) for metric in self.group.metrics]
+        return [Score(Metric(metric), self.estimate(metric)) for metric in self.group.metrics]
 
     def estimate(self, metric: str) -> Estimate:
         return mean_of([score.estimate for _, score in self.sources(metric)])
 
     def sources(self, metric: str) -> list[tuple[Result, Score]]:
         ending = self.group.metrics[metric]
-        return [(r, r.find(r.official.metric + ending, {}) or r.official) for r in self.members]
+        return [(r, r.find(r.official.name + ending, {}) or r.official) for r in self.members]
 
     @property
     def references(self) -> list[Reference]:
@@ -78,7 +79,7 @@ class Overall:
         context |= {"conditions": self.conditions}
         members = {"evaluations": [result.evaluation.name for result in self.members]}
         for score in self.scores:
-            yield context | {"metric": score.metric} | asdict(score.estimate) | members
+            yield context | {"metric": score.name} | asdict(score.estimate) | members
 
     @property
     def _is_asked_as_published(self) -> bool:

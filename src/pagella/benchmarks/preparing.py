@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from pagella.benchmarks.evalita_llm.extraction import TYPES
+from pagella.benchmarks.evalita_llm.pairs import NO_ENTITY, NO_SYNONYM
+from pagella.benchmarks.evalita_llm.sentiment import SENTIMENTS
 from pagella.core.task import Task
 from pagella.data.sources import Source
 from pagella.data.tables import Cell, Row, RowError, Table, as_written, cell_text, usable_rows
-from pagella.stats.evalita_llm import NO_ENTITY, NO_SYNONYM, SENTIMENTS, TYPES
 from pagella.task.layout import Reader, read_files
 
 Added = Mapping[str, Cell]

@@ -10,16 +10,16 @@ from typing import Any, NoReturn
 
 from pydantic import Field, ValidationError
 
+from pagella.benchmarks.planning import ALL_SETTINGS
 from pagella.benchmarks.taskfile import read_toml
 from pagella.core.errors import InputError, unknown
 from pagella.core.task import Keys, Texts
-from pagella.kinds import KINDS
 from pagella.models.checkpoint import is_only_a_run
 from pagella.models.settings import ModelSettings
 
 BUNDLED = Path(__file__).with_name("studies")
 _OPTIONS = {"data", "name", *ModelSettings.model_fields}
-_OPTIONS |= {name for kind in KINDS.values() for name in kind.settings.model_fields}
+_OPTIONS |= {name for kind in ALL_SETTINGS.values() for name in kind.model_fields}
 _PATHS = ("model", "task", "data", "shots_from", "tokenizer", "parser", "judge", "reader_model")
 
 

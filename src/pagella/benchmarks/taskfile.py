@@ -10,11 +10,13 @@ from typing import Any, NoReturn, get_args
 
 from pydantic import ValidationError
 
-from pagella.benchmarks.mistakes import EXAMS, METRICS, problems
+from pagella.benchmarks.planning import ALL_SETTINGS
+from pagella.benchmarks.validate import problems
 from pagella.core import limits
 from pagella.core.errors import InapplicableError, InputError, unknown
 from pagella.core.settings import DecodingSettings, TaskSettings, flag
 from pagella.core.task import (
+    EXAM_READERS,
     KindName,
     Part,
     Published,
@@ -25,9 +27,8 @@ from pagella.core.task import (
     Wording,
 )
 from pagella.data.text import read_text
-from pagella.kinds import KINDS
 from pagella.models.settings import ModelSettings
-from pagella.stats.scorers import SCORERS
+from pagella.scorers import default_metrics, named_scorer
 from pagella.task.rewording import with_choices_listed, worded
 from pagella.task.settings import PromptSettings
 
@@ -100,7 +101,7 @@ class TaskFile:
         """With the file's options as defaults, and no choice left open but the model's."""
         given = {name: value for name, value in options.items() if value is not None}
         keys = self._overlaid(given)
-        kind = KINDS[self.kind].settings
+        kind = ALL_SETTINGS[self.kind]
         own = {name: value for name, value in keys.items() if name not in Task.model_fields}
         for name in own.keys() - kind.model_fields.keys() | own.keys() & {
             *_OF_MODELS,
@@ -124,9 +125,9 @@ class TaskFile:
         )
         if not isinstance(settings, PromptSettings):
             return task, settings
-        if task.prepare not in EXAMS and getattr(settings, "choices", "") == "text":
+        if task.prepare not in EXAM_READERS and getattr(settings, "choices", "") == "text":
             settings.refuse(["choices"], f"on {task.where}, whose prompts say what is scored")
-        if task.scorer and SCORERS[task.scorer].reads and not settings.is_written:
+        if (scorer := named_scorer(task)) and scorer.needs_reply and not settings.is_written:
             self.refuse("scorer", "it reads a written reply, so move it under [written]")
         if settings.preset:
             settings.refuse({"template", "cue"} & given.keys(), f"with --preset {settings.preset}")
@@ -215,8 +216,7 @@ def _picked(task: Task, settings: PromptSettings) -> tuple[TaskPrompt, ...]:
 
 def _metrics(task: Task, settings: PromptSettings) -> tuple[str, ...]:
     """Those that the method can give."""
-    metrics = task.metrics or tuple(SCORERS[task.scorer].metrics if task.scorer else ())
-    metrics = metrics or METRICS[task.kind][1]
+    metrics = task.metrics or default_metrics(task)
     if settings.is_replied:
         plain = (metric.removesuffix("_norm").removesuffix("_calibrated") for metric in metrics)
         metrics = tuple(dict.fromkeys(plain))

@@ -110,10 +110,6 @@ _MARK = re.compile(
     rf"{_any_of(_CLOSINGS)})|\Aanalysis(?=[A-Z])|{_any_of(_OPENINGS)}"
 )
 _ANSWER_END = re.compile(_any_of(["<|return|>", *(marks.ending for marks in MARKS.values())]))
-_SINCE_VERSION_3 = re.compile(
-    r"<response>|to=self<|<\|(think|content\w*|open|close)\|>|FINAL RESPONSE\]"
-    r"|\w[:|]think>|think:opensource|thought>"
-)
 _WRAPPED = re.compile(r"\s*<response>(.*?)(?:</response>|\Z)", re.DOTALL)  # after Granite's thought
 
 
@@ -130,11 +126,6 @@ def answer_span(text: str, starts_thinking: bool = False) -> tuple[int, int]:
         return wrapped.span(1)
     closed = _ANSWER_END.search(text, start, end)
     return start, closed.start() if closed else end
-
-
-def reading_version(replies: Iterable[Generated]) -> int:
-    """For a signature. Raise it for the replies that a corrected rule can read otherwise."""
-    return 3 if any(_SINCE_VERSION_3.search(reply.text) for reply in replies) else 2
 
 
 def spoken(reply: Generated) -> str:

@@ -27,6 +27,7 @@ Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 ]
 LOGGED = "logged"  # the scorer of imported items, which hold the marks that lm-eval gave
+EXAM_READERS = ("exam", "invalsi", "olimpiadi")  # they find a row's choices by themselves
 Words = dict[str, Texts]  # for each class
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from pagella.core.errors import listing
-from pagella.kinds.result import Result
-from pagella.stats.scores import ACCURACIES, Outcome
+from pagella.results.items import ScoredItem
+from pagella.results.result import Result
+from pagella.stats.metric import ACCURACY, ACCURACY_NORM
 
-Pairs = Sequence[tuple[Outcome, Outcome]]
+Pairs = Sequence[tuple[ScoredItem, ScoredItem]]
 _TURN_MARK = re.compile(r"<[|｜][^<>\n]{1,40}[|｜]?>|\[/?INST\]|<(?:start|end)_of_turn>")
 _DECODING = ("max_tokens", "temperature", "top_p", "beams", "repetition_penalty", "stop")
 _ROUNDING = 0.01  # in a log-probability
@@ -39,7 +40,7 @@ def _count(pairs: Pairs) -> int:
 
 
 def _of_models(pairs: Pairs) -> Iterator[Cause]:
-    def differ(a: Outcome, b: Outcome) -> bool:
+    def differ(a: ScoredItem, b: ScoredItem) -> bool:
         if a.logprobs and b.logprobs:
             gaps = (abs(a.logprobs[choice] - b.logprobs[choice]) for choice in a.logprobs)
             return a.prediction != b.prediction or max(gaps) > _ROUNDING
@@ -51,7 +52,7 @@ def _of_models(pairs: Pairs) -> Iterator[Cause]:
 
 
 def _of_data(a: Result, b: Result, pairs: Pairs) -> Iterator[Cause]:
-    own_a, own_b = (len({each.row for each in r.outcomes}) - _count(pairs) for r in (a, b))
+    own_a, own_b = (len({each.row for each in r.items}) - _count(pairs) for r in (a, b))
     if own_a or own_b:
         yield Cause("data", own_a + own_b, f"Only a has {own_a:,} items, and only b {own_b:,}.")
 
@@ -61,7 +62,7 @@ def _of_prompts(a: Result, b: Result, pairs: Pairs) -> Iterator[Cause]:
     shots = [result.settings.get("shots", 0) for result in (a, b)]
     chats = {bool(result.settings.get("chat")) for result in (a, b) if not result.is_written}
 
-    def cause(one: Outcome, other: Outcome) -> str:
+    def cause(one: ScoredItem, other: ScoredItem) -> str:
         marks = ({*_TURN_MARK.findall(each.prompt)} for each in (one, other))
         if len(chats) > 1 or set.__ne__(*marks):
             return "chat template"
@@ -88,7 +89,7 @@ def _of_prompts(a: Result, b: Result, pairs: Pairs) -> Iterator[Cause]:
         yield Cause(name, _count(own), counts + _first_difference(*own[0]))
 
 
-def _first_difference(a: Outcome, b: Outcome) -> str:
+def _first_difference(a: ScoredItem, b: ScoredItem) -> str:
     at = next(n for n, (x, y) in enumerate(zip_longest(a.prompt, b.prompt)) if x != y)
     one, other = (each.prompt[max(at - _BEFORE, 0) : at + _AFTER] for each in (a, b))
     return f"Row {a.row} first differs at character {at + 1:,}: a has {one!r}, and b {other!r}."
@@ -115,16 +116,19 @@ def _of_decoding(a: Result, b: Result, pairs: Pairs) -> Iterator[Cause]:
 
 
 def _of_scoring(a: Result, b: Result, pairs: Pairs) -> Iterator[Cause]:
-    ours, theirs = a.headline.metric, b.headline.metric
+    ours, theirs = a.headline.name, b.headline.name
     if ours != theirs:
         detail = f"The headline of a is {ours}, and that of b is {theirs}."
         touched = pairs
-        if {ours, theirs} == ACCURACIES:
+        if {ours, theirs} == {ACCURACY.name, ACCURACY_NORM.name}:
             detail += " accuracy_norm divides each choice's log-probability by its length."
             touched = [
                 pair
                 for pair in pairs
-                if any(o.is_right_by(ours) != o.is_right_by(theirs) for o in pair)
+                if any(
+                    i.answer_by(ACCURACY).correct != i.answer_by(ACCURACY_NORM).correct
+                    for i in pair
+                )
             ]
         yield Cause("metric", _count(touched), detail)
     same_reply = [(x, y) for x, y in pairs if x.response is not None and x.response == y.response]

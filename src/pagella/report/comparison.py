@@ -11,14 +11,16 @@ import numpy as np
 
 from pagella.core.errors import listing
 from pagella.core.task import LOGGED
-from pagella.kinds.conditions import differences
-from pagella.kinds.result import Result
 from pagella.report.causes import Cause, causes
-from pagella.report.selection import Column, shared_headline
-from pagella.stats.drift import Drift, drift
+from pagella.report.selection import DIFFERENT_SCORERS, Column, shared_headline
+from pagella.results.conditions import differences
+from pagella.results.drift import Drift, drift
+from pagella.results.items import ScoredItem
+from pagella.results.result import Result
+from pagella.stats.metric import CALIBRATED, Metric
 from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
-from pagella.stats.scores import ACCURACIES, CALIBRATED, Outcome, Score, Slice
-from pagella.stats.tally import aligned, shared_positions
+from pagella.stats.scores import Score, Slice
+from pagella.stats.tally import aligned, by_different_scorers, shared_positions
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Difference:
     detectable: float | None  # with 80% power, before Holm's correction
     rows: tuple[int, ...]  # of run a's data, on which the runs count differently for this metric
     needs_grading: bool  # the runs are graded unequally, and the rest could overturn it
+    lower_is_better: bool
+
+    @property
+    def favours_b(self) -> bool:
+        return (self.difference > 0) != self.lower_is_better
 
     @property
     def significant(self) -> bool:
@@ -57,7 +64,7 @@ class Difference:
         if self.needs_grading:
             return "no clear difference until the doubtful replies are graded"
         if self.significant:
-            direction = "better" if self.difference > 0 else "worse"
+            direction = "better" if self.favours_b else "worse"
             return direction + (", without correction" if self.p_holm is None else "")
         return "no clear difference" + (" after correction" if self.p < SIGNIFICANCE else "")
 
@@ -81,7 +88,7 @@ class Pair:
         if not (metrics := self.listed_by):
             return
         for a, b in self._outcomes:
-            if a.is_right_by(metrics[0]) != b.is_right_by(metrics[1]):
+            if a.answer_by(metrics[0]).correct != b.answer_by(metrics[1]).correct:
                 item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
                 item |= _answer(a, metrics[0], "a") | {"row_b": b.row}
                 yield self.context | item | _answer(b, metrics[1], "b")
@@ -90,17 +97,17 @@ class Pair:
     def compared_on(self) -> list[Score | None]:
         """Each run's score that stands for the task."""
         like = shared_headline([self.a, self.b])
-        return [like and each.find(like.metric, like.slice) for each in (self.a, self.b)]
+        return [like and each.find(like.name, like.slice) for each in (self.a, self.b)]
 
     @property
     def has_one_headline(self) -> bool:
         return self.compared_on == [self.a.headline, self.b.headline]
 
     @property
-    def listed_by(self) -> list[str]:
+    def listed_by(self) -> list[Metric]:
         """Each run's metric, if they tell right from wrong alike."""
         metrics = [score.metric for score in self.compared_on if score]
-        is_alike = metrics[1:] and (self.has_one_headline or metrics[0] in ACCURACIES)
+        is_alike = metrics[1:] and (self.has_one_headline or metrics[0].is_binary)
         return metrics if is_alike else []
 
     @property
@@ -118,8 +125,8 @@ class Pair:
         return causes(self.a, self.b, self._outcomes)
 
     @cached_property
-    def _outcomes(self) -> list[tuple[Outcome, Outcome]]:
-        a, b = self.a.outcomes, self.b.outcomes
+    def _outcomes(self) -> list[tuple[ScoredItem, ScoredItem]]:
+        a, b = self.a.items, self.b.items
         positions = shared_positions(map(_identity, a), map(_identity, b))
         return [(a[i], b[j]) for i, j in zip(*positions, strict=True)]
 
@@ -186,24 +193,29 @@ def _pairs(
 
 def _test(pair: Pair, metric: str | None) -> Iterator[Difference]:
     """Each metric that both evaluations have, the headline first."""
-    shared = {(each.metric, *each.slice.items()) for each in pair.b.tallies if not each.on_request}
-    others = (t for t in pair.a.tallies if (t.metric, *t.slice.items()) in shared and not metric)
+    shared = {
+        (each.name, *each.slice.items()) for each in pair.b.tallies if not each.metric.on_request
+    }
+    others = (t for t in pair.a.tallies if (t.name, *t.slice.items()) in shared and not metric)
     headline = shared_headline([pair.a, pair.b], metric)
-    scores = filter(None, [headline, *(pair.a.find(t.metric, t.slice) for t in others)])
-    for like in {(score.metric, *score.slice.items()): score for score in scores}.values():
-        found = ((each, each.find(like.metric, like.slice)) for each in (pair.a, pair.b))
+    scores = filter(None, [headline, *(pair.a.find(t.name, t.slice) for t in others)])
+    for like in {(score.name, *score.slice.items()): score for score in scores}.values():
+        found = ((each, each.find(like.name, like.slice)) for each in (pair.a, pair.b))
         tallies = [tally for each, score in found if score and (tally := each.tally_of(score))]
         if not (parts := aligned(tallies) if tallies[1:] else []):
+            if like is headline and by_different_scorers(tally.metric for tally in tallies):
+                return  # or another metric would pass for the headline
             continue
         test, in_a = paired(*parts), shared_positions(tallies[0].keys, tallies[1].keys)[0]
         unequal = np.flatnonzero((parts[0].counts != parts[1].counts).any(axis=1))
         yield Difference(
             **pair.context,
             **vars(test),
-            metric=like.metric,
+            metric=like.name,
             slice=like.slice,
             difference=test.b - test.a,
             p_holm=None,
+            lower_is_better=like.metric.lower_is_better,
             n=len(in_a),
             rows=tuple(sorted(pair.a.tallied_rows[in_a[each]] for each in unequal.tolist())),
         )
@@ -241,6 +253,8 @@ def _obstacle(pair: Pair, metric: str | None) -> str:
     if set(a[0].keys).isdisjoint(b[0].keys):
         hint = " (import with --task FILE to pair them)" * _has_logs(pair)
         return "the runs share no item" + hint
+    if by_different_scorers([pair.a.headline.metric, pair.b.headline.metric]):
+        return DIFFERENT_SCORERS
     if metric:
         return f"the runs have no {metric} that can be tested item by item"
     return "the runs were scored on different labels or properties"
@@ -250,13 +264,11 @@ def _has_logs(pair: Pair) -> bool:
     return LOGGED in (pair.a.definition.scorer, pair.b.definition.scorer)
 
 
-def _identity(outcome: Outcome) -> tuple[str, object]:
+def _identity(outcome: ScoredItem) -> tuple[str, object]:
     return outcome.key, (outcome.slice.get("label"), outcome.slice.get("prompt"))
 
 
-def _answer(outcome: Outcome, metric: str, side: str) -> dict[str, Any]:
-    own = {"prediction": outcome.prediction, "correct": outcome.is_right_by(metric)}
-    if metric == "accuracy_norm":
-        own["prediction"] = outcome.details.get("prediction_norm", outcome.prediction)
+def _answer(outcome: ScoredItem, metric: Metric, side: str) -> dict[str, Any]:
+    own = outcome.answer_by(metric)._asdict()
     own |= {name: getattr(outcome, name) for name in ("prompt", "logprobs", "response")}
     return {f"{name}_{side}": value for name, value in own.items()}

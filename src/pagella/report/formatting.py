@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from pagella.kinds.result import Result
+from pagella.results.result import Result
 from pagella.stats.ranks import Standing
 from pagella.stats.scores import Estimate, Slice
 
@@ -54,10 +54,10 @@ def agreement_note(result: Result) -> list[str]:
     names = {"cohen_kappa": "Cohen's", "fleiss_kappa": "Fleiss'"}
     return [
         f"{result.label}, {result.model}: the graders' agreement on {found.n:,} answers is "
-        f"{names[score.metric]} kappa {number(found.value)} {interval(found)}".strip()
+        f"{names[score.name]} kappa {number(found.value)} {interval(found)}".strip()
         + "."
         for score in result.scores
-        if score.metric in names and not score.slice and (found := score.estimate).value is not None
+        if score.name in names and not score.slice and (found := score.estimate).value is not None
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pagella.kinds.result import Result
+from pagella.results.result import Result
 
 _STEP = re.compile(r"(?<![a-z])(?:checkpoint|ckpt|step|iter|epoch)[-_=]?(\d{1,12})(?!\d)", re.I)
 

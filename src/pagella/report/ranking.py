@@ -1,19 +1,19 @@
 """Runs in the order of their mean over the tasks that they share, on the items that they share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from pagella.core.errors import listing
-from pagella.kinds.conditions import conditions_note
-from pagella.kinds.result import Result
-from pagella.report.selection import Column, small_trials
+from pagella.report.selection import DIFFERENT_SCORERS, Column, small_trials
+from pagella.results.conditions import conditions_note
+from pagella.results.result import Result
 from pagella.stats.intervals import mean_of
-from pagella.stats.ranks import Standing, TaskScores, standings
-from pagella.stats.scores import Estimate, Score, is_lower_better
-from pagella.stats.tally import aligned, least_favourable
+from pagella.stats.ranks import Standing, TaskScores, on_one_scale, standings
+from pagella.stats.scores import Estimate, Score
+from pagella.stats.tally import aligned, by_different_scorers, least_favourable
 
 Source = tuple[Result, Score]
 
@@ -90,38 +90,57 @@ def leaderboard(
     tasks, sources = {}, {}
     for task in counted if runs else ():
         alike = [held[task][run] for run in runs]
-        if found := on_shared_items(alike, rescaled):
+        if found := on_shared_items(alike):
             tasks[task], sources[task] = found, alike
             notes += _unlike(task, found, [result for result, _ in alike], names)
+        elif by_different_scorers(score.metric for _, score in alike):
+            notes.append(f"Left out of the mean, since {DIFFERENT_SCORERS}: {task}.")
         else:
             notes.append(f"Left out of the mean, since the runs share no item of it: {task}.")
+    unbounded = [task for task, scores in tasks.items() if not scores.metric.is_bounded]
+    if unbounded and len(tasks) > 1:
+        notes.append(
+            "Left out of the mean, since their scores have no bounds (rank each alone, with "
+            f"--task): {listing(unbounded)}."
+        )
+        tasks = {task: scores for task, scores in tasks.items() if task not in unbounded}
     if not tasks:
         return Leaderboard(notes)
-    metrics = [max((score.metric for _, score in each), key=len) for each in sources.values()]
-    ranked, places = standings([*tasks.values()], is_lower_better(metrics[0])), []
-    for n, run in enumerate(runs):
-        plain = mean_of([task.estimates[n] for task in tasks.values()])
-        places.append(Place(run, names[run], ranked[n], plain, [s[n][0] for s in sources.values()]))
+    plain, scaled = on_one_scale([*tasks.values()]), on_one_scale([*tasks.values()], rescaled)
+    places = [
+        Place(
+            run,
+            names[run],
+            standing,
+            mean_of([task.rescaled(n) for task in plain]),
+            [sources[task][n][0] for task in tasks],
+        )
+        for n, (run, standing) in enumerate(zip(runs, standings(scaled), strict=True))
+    ]
     places.sort(key=lambda place: place.standing.rank)
-    return Leaderboard(notes, places, [*tasks], metrics, any(t.floor for t in tasks.values()))
+    metrics = [max((score.name for _, score in sources[task]), key=len) for task in tasks]
+    is_rescaled = rescaled and any(task.chance for task in scaled)
+    return Leaderboard(notes, places, [*tasks], metrics, is_rescaled)
 
 
-def on_shared_items(sources: Sequence[Source], rescaled: bool = False) -> TaskScores | None:
-    """One score of each run. None if they have no item in common."""
+def on_shared_items(sources: Sequence[Source]) -> TaskScores | None:
+    """Cut each run's score down to the items that all have. None if they cannot be compared."""
+    metric, estimates = sources[0][1].metric, [score.estimate for _, score in sources]
+    if by_different_scorers(score.metric for _, score in sources):
+        return None
     chances = [(-result.size, result.chance(score) or 0.0) for result, score in sources]
     chance = max(chances)[1]  # of the fewest items, which are nearest to the shared ones
-    floor = chance if rescaled and chance < 1 else 0.0
-    found = TaskScores([score.estimate for _, score in sources], (), floor)
+    chance = 0.0 if chance == metric.best else chance
     wholes = [tally for result, score in sources if (tally := result.tally_of(score))]
     if len(wholes) < len(sources):
-        return found
+        return TaskScores(metric, estimates, chance=chance)
     if not (parts := aligned(wholes)):
         return None
     estimates = [
         estimate if len(part.keys) == len(whole.keys) else part.estimate()
-        for estimate, part, whole in zip(found.estimates, parts, wholes, strict=True)
+        for estimate, part, whole in zip(estimates, parts, wholes, strict=True)
     ]
-    return replace(found, estimates=estimates, tallies=parts)
+    return TaskScores(parts[0].metric, estimates, parts, chance)
 
 
 def _without_trials(

@@ -7,13 +7,18 @@ from itertools import groupby
 from pathlib import Path, PurePath
 
 from pagella import benchmarks
-from pagella.kinds.conditions import set_apart, told
-from pagella.kinds.result import Result
 from pagella.report.formatting import qualified
-from pagella.stats.scores import CORRECTED, REVIEWED, Score
+from pagella.results.conditions import set_apart, told
+from pagella.results.result import Result
+from pagella.stats.metric import ACCURACY_REVIEWED, CORRECTED
+from pagella.stats.scores import Score
 
 Runs = Mapping[Path, Sequence[Result]]
 ENOUGH_ITEMS = 100  # a trial does not cut the items that others are ranked on to fewer
+
+DIFFERENT_SCORERS = (
+    "different code scored the runs (run them again with one --scorer, which asks no model)"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Column:
         return qualified(self.task, told(self.differences))
 
     def scores(self, like: Score) -> dict[Path, Score]:
-        found = {run: each.find(like.metric, like.slice) for run, each in self.results.items()}
+        found = {run: each.find(like.name, like.slice) for run, each in self.results.items()}
         return {run: score for run, score in found.items() if score}
 
     def headline(self, metric: str | None = None) -> Score | None:
@@ -44,12 +49,14 @@ def shared_headline(results: Sequence[Result], metric: str | None = None) -> Sco
     scored = [each for each in results if each.scores]
     if metric:
         named = (r.find(metric, place) for r in scored for place in (r.headline.slice, {}))
-        return max(filter(None, named), key=lambda score: score.metric == metric, default=None)
+        return max(filter(None, named), key=lambda score: score.name == metric, default=None)
     headlines = [each.headline for each in scored]
-    headlines.sort(key=lambda score: (score.metric != REVIEWED, CORRECTED not in score.metric))
-    others = (r.find(t.metric, t.slice) for r in scored for t in r.tallies if not t.on_request)
+    headlines.sort(
+        key=lambda score: (score.name != ACCURACY_REVIEWED.name, CORRECTED not in score.name)
+    )
+    others = (r.find(t.name, t.slice) for r in scored for t in r.tallies if not t.metric.on_request)
     candidates = filter(None, [*headlines, *others])
-    shared = (each for each in candidates if all(r.find(each.metric, each.slice) for r in scored))
+    shared = (each for each in candidates if all(r.find(each.name, each.slice) for r in scored))
     return next(shared, headlines[0] if headlines else None)
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from rich.text import Text
 
 from pagella.core.errors import listing
-from pagella.kinds.result import Result
 from pagella.report.formatting import number, printable, slice_name
 from pagella.report.table import ScoreTable
 from pagella.report.terminal import Rows, cell, console, table, warn
+from pagella.results.result import Result
 
 
 def summarise(scores: ScoreTable, warnings: Sequence[str]) -> None:
@@ -44,18 +44,18 @@ def _rows(scores: ScoreTable, run: Path) -> Rows:
     for column in (each for each in scores.columns if run in each.results):
         result, task = column.results[run], column.title
         if not result.scores:
-            rows.append([task, "no gold, so no score", "", f"{len(result.outcomes):,}", ""])
+            rows.append([task, "no gold, so no score", "", f"{len(result.items):,}", ""])
         size = f" of {result.evaluation.manifest.data.size:,}" * bool(result.sample)
         for score in result.main_scores:
             chance = result.chance(score)
-            metric = ", ".join(filter(None, [score.metric, slice_name(score.slice)]))
+            metric = ", ".join(filter(None, [score.name, slice_name(score.slice)]))
             guessed, n = "" if chance is None else number(chance, 2), f"{score.estimate.n:,}{size}"
             rows.append([task, metric, cell(score.estimate), n, guessed])
             task = ""
     for overall in (each for each in scores.overalls if each.members[0].run.folder == run):
         for score in overall.scores:
             n = f"{score.estimate.n:,}"
-            rows.append([f"{overall.name} overall", score.metric, cell(score.estimate), n, ""])
+            rows.append([f"{overall.name} overall", score.name, cell(score.estimate), n, ""])
     return rows
 
 

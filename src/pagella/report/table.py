@@ -9,22 +9,15 @@ from typing import Any
 
 from pagella.benchmarks.overall import Overall, overalls
 from pagella.core.errors import InputError, listing
-from pagella.kinds.conditions import set_apart, told
-from pagella.kinds.result import Result
 from pagella.report.formatting import qualified
 from pagella.report.names import model_names
 from pagella.report.ranking import Leaderboard, Source, leaderboard, on_shared_items
 from pagella.report.selection import Column, select, small_trials
-from pagella.stats.ranks import standings
-from pagella.stats.scores import (
-    CALIBRATED,
-    REVIEWED,
-    Estimate,
-    Reference,
-    Score,
-    Slice,
-    is_lower_better,
-)
+from pagella.results.conditions import set_apart, told
+from pagella.results.result import Result
+from pagella.stats.metric import ACCURACY_REVIEWED, CALIBRATED
+from pagella.stats.ranks import on_one_scale, standings
+from pagella.stats.scores import Estimate, Reference, Score, Slice
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ class ScoreTable:
     def refusal(self) -> InputError:
         """For a metric or slice that no result has."""
         scores = [score for result in self.results for score in result.scores]
-        metrics = listing(dict.fromkeys(score.metric for score in scores), 30)
+        metrics = listing(dict.fromkeys(score.name for score in scores), 30)
         slices = listing(dict.fromkeys(name for s in scores for name in s.slice)) or "none"
         return InputError(f"No score fits: the metrics are {metrics}, and the slices {slices}.")
 
@@ -109,9 +102,9 @@ class ScoreTable:
             wanted = [*wanted, *sliced] if any(map(column.scores, sliced)) else []
         elif not metric:
             # Ten tasks' twins would double a leaderboard's width, and --metric gives them.
-            twins = ("_cps", CALIBRATED) if column.first.definition.cps else ()
-            wanted += [s for r in results for s in r.main_scores if not s.metric.endswith(twins)]
-        for like in {(s.metric, *s.slice.items()): s for s in wanted}.values():
+            twins = ("cps", CALIBRATED) if column.first.definition.cps else ()
+            wanted += [s for r in results for s in r.main_scores if s.metric.variant not in twins]
+        for like in {(s.name, *s.slice.items()): s for s in wanted}.values():
             if not (scores := column.scores(like)):
                 continue
             references = [
@@ -119,14 +112,14 @@ class ScoreTable:
                 for result in results
                 if result.way == column.first.way
                 for each in result.references
-                if each.metric in (like.metric, metric) and each.slice == like.slice
+                if each.metric in (like.name, metric) and each.slice == like.slice
             ]
             sources = {run: [(column.results[run], score)] for run, score in scores.items()}
             estimates = {run: score.estimate for run, score in scores.items()}
             cells = self._cells(estimates, sources, column.first, metric)
             group = next(iter(column.first.definition.groups), "")
             details = _details(column, like)
-            yield Line(group, column.task, like.metric, details, cells, references, like.slice)
+            yield Line(group, column.task, like.name, details, cells, references, like.slice)
 
     def _of_groups(self) -> Iterator[Line]:
         alike: defaultdict[tuple[str, str, str], dict[Path, Overall]] = defaultdict(dict)
@@ -147,7 +140,7 @@ class ScoreTable:
         metric: str | None = None,
     ) -> dict[Path, Cell]:
         # A figure that stands beside better evidence names no winner, unless it was asked for.
-        is_beside = any(s.metric == r.official_metric for each in sources.values() for r, s in each)
+        is_beside = any(s.name == r.official_metric for each in sources.values() for r, s in each)
         defined = {run: each for run, each in sources.items() if estimates[run].value is not None}
         best, cells = [] if is_beside and not metric else _best(defined), {}
         for run, estimate in estimates.items():
@@ -156,7 +149,7 @@ class ScoreTable:
             if usual and result.way != usual.way:
                 theirs, ours = map(told, set_apart([usual.asking, result.asking]))
                 marks.append(f"asked with {ours}" if ours else f"asked without {theirs}")
-            if score.metric == REVIEWED:
+            if score.name == ACCURACY_REVIEWED.name:
                 marks.append("with people's grades")
             cells[run] = Cell(estimate, sources[run], list(dict.fromkeys(marks)), run in best)
         return cells
@@ -187,7 +180,7 @@ def title(line: Line) -> str:
 def _details(column: Column, score: Score) -> list[str]:
     first = column.first
     others = {n: v for n, v in column.differences.items() if n not in ("method", "shots")}
-    is_official = any(r.official_metric == score.metric for r in column.results.values())
+    is_official = any(r.official_metric == score.name for r in column.results.values())
     found = {
         "official": is_official,
         f"{first.settings.get('shots', 0)}-shot": first.has_prompts,
@@ -206,5 +199,5 @@ def _best(sources: Mapping[Path, Sequence[Source]]) -> list[Path]:
     tasks = [on_shared_items([task[run] for run in runs]) for task in by_task if runs[1:]]
     if not tasks or not all(task and task.estimates[0].low is not None for task in tasks):
         return []
-    found = standings(list(filter(None, tasks)), is_lower_better(sources[runs[0]][0][1].metric))
+    found = standings(on_one_scale(list(filter(None, tasks))))
     return [run for run, standing in zip(runs, found, strict=True) if standing.rank_low == 1]

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from pagella.benchmarks.overall import Overall
 from pagella.core.errors import listing
-from pagella.kinds.result import Result
 from pagella.report.formatting import (
     as_published,
     columns_line,
@@ -24,6 +23,7 @@ from pagella.report.formatting import (
 )
 from pagella.report.ranking import Leaderboard
 from pagella.report.table import Cell, Line, ScoreTable, key, legend, marks_of, title
+from pagella.results.result import Result
 from pagella.stats.paired import SIGNIFICANCE
 from pagella.stats.scores import Estimate, Reference, Score, Slice
 
@@ -191,10 +191,10 @@ def _whole_table(scores: Sequence[Score], references: Sequence[Reference]) -> Ta
     names = _names(references, scores)
     rows: Rows = [
         [
-            score.metric,
+            score.name,
             cell(score.estimate),
             f"{score.estimate.n:,}",
-            *_beside(references, names, score.metric, {}),
+            *_beside(references, names, score.name, {}),
         ]
         for score in scores
     ]
@@ -204,15 +204,15 @@ def _whole_table(scores: Sequence[Score], references: Sequence[Reference]) -> Ta
 def _slice_tables(
     keys: Sequence[str], scores: Sequence[Score], references: Sequence[Reference]
 ) -> Iterator[Table]:
-    metrics = list(dict.fromkeys(score.metric for score in scores))
+    metrics = list(dict.fromkeys(score.name for score in scores))
     width = 3 if len(metrics) == 3 and not _names(references, scores) else _METRICS_A_TABLE
     for start in range(0, len(metrics), width):
         shown = metrics[start : start + width]
         by_slice: defaultdict[str, dict[str, Score]] = defaultdict(dict)
         for score in scores:
-            if score.metric in shown:
-                by_slice[" ".join(map(str, score.slice.values()))][score.metric] = score
-        names = _names(references, [score for score in scores if score.metric == shown[0]])
+            if score.name in shown:
+                by_slice[" ".join(map(str, score.slice.values()))][score.name] = score
+        names = _names(references, [score for score in scores if score.name == shown[0]])
         rows: Rows = []
         for name, own in by_slice.items():
             first = next(iter(own.values()))
@@ -229,7 +229,7 @@ def _slice_tables(
 
 
 def _names(references: Sequence[Reference], scores: Sequence[Score]) -> list[str]:
-    places = {(score.metric, slice_name(score.slice)) for score in scores}
+    places = {(score.name, slice_name(score.slice)) for score in scores}
     fitting = (each for each in references if (each.metric, slice_name(each.slice)) in places)
     return list(dict.fromkeys(each.name for each in fitting))
 
@@ -262,7 +262,7 @@ def _published(result: Result) -> Iterator[str]:
     if not figures:
         return
     level = [each for each in figures if each.slice.keys() == result.headline.slice.keys()]
-    main = {score.metric for score in result.main_scores}
+    main = {score.name for score in result.main_scores}
     yield from _cited([each for each in level if each.metric in main] or level)
 
 

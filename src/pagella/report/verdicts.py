@@ -51,8 +51,8 @@ def _task(title: str, tested: Sequence[Difference], pair: Pair) -> Iterator[Rend
             f"Answers that flipped: {number(drift.flipped.value)} {interval(drift.flipped)}. Mean "
             f"divergence of the options' probabilities: {drift.divergence:.3g} nats."
         )
-    for direction, sign in ("better", 1), ("worse", -1):
-        if names := [_name(d) for d in others if d.significant and sign * d.difference > 0]:
+    for direction, favours_b in ("better", True), ("worse", False):
+        if names := [_name(d) for d in others if d.significant and d.favours_b == favours_b]:
             yield Text(f"Without correction, b is {direction} on {', '.join(names)}.")
     for each in pair.causes:
         touched = f"{each.items:,} item{'s' * (each.items != 1)}"

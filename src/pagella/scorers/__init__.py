@@ -1,1 +1,82 @@
-"""Scorers: from a model's outputs to the marks of each item."""
+"""The scorers, and the choice of a task's scorer. To add one, write its file and list it here."""
+
+from pkgutil import resolve_name
+from typing import cast
+
+from pagella.core.task import LOGGED, Task
+from pagella.scorers.answer import AnswerScorer
+from pagella.scorers.base import Scorer
+from pagella.scorers.choice import ChoiceScorer
+from pagella.scorers.label import LabelScorer
+from pagella.scorers.logged import LoggedScorer
+from pagella.scorers.second_reading import SecondReading
+from pagella.scorers.task import TaskScorer
+from pagella.task.settings import PromptSettings
+
+# A task file gets one of these by naming any of its metrics.
+BY_METRIC = [
+    "scorers.overlap:OverlapScorer",
+    "benchmarks.invalsi.paper_matcher:PaperMatcher",
+]
+# A task file gets one of these by its key `scorer`.
+BY_NAME = {
+    "admission": "benchmarks.evalita_llm.admission:AdmissionScorer",
+    "sentiment": "benchmarks.evalita_llm.sentiment:SentimentScorer",
+    "entities": "benchmarks.evalita_llm.extraction:EntityScorer",
+    "relations": "benchmarks.evalita_llm.extraction:RelationScorer",
+    "substitutes": "benchmarks.evalita_llm.substitutes:SubstituteScorer",
+    "italic-short": "benchmarks.italic.scorer:ShortReplyScorer",
+    "italic-cot": "benchmarks.italic.scorer:ChainOfThoughtScorer",
+    "squad-it": "benchmarks.calamita.squad_it:SquadScorer",
+}
+_CONSTRAINTS = "benchmarks.constraints.scorer:ConstraintScorer"
+_DEFAULT_METRICS = {
+    "choice": ("accuracy", "accuracy_norm"),
+    "label": ("macro_f1",),
+    "text": ("exact_match", "token_f1"),
+}
+
+
+def scorer_for(task: Task, settings: PromptSettings) -> TaskScorer:
+    """Choose how a task is scored. From here on, nothing asks for its kind."""
+    if task.kind == "constraints":
+        return cast(TaskScorer, load(_CONSTRAINTS)(task, settings))
+    scorers = [scorer(task, settings) for scorer in _needed(task)]
+    metrics = [] if task.kind == "label" else list(task.metrics)
+    if (settings.ask_again or settings.reader_model) and scorers[0].reads_answers:
+        scorers.append(SecondReading(task, settings))
+        metrics[1:1] = SecondReading.metric_names()
+    return (LabelScorer if task.kind == "label" else TaskScorer)(task, settings, scorers, metrics)
+
+
+def _needed(task: Task) -> list[type[Scorer]]:
+    """Pick the scorers that give the task's metrics. The first says which items are right."""
+    if task.scorer == LOGGED:
+        return [LoggedScorer]
+    if task.kind == "label":
+        return [AnswerScorer]
+    always = (ChoiceScorer, named_scorer(task))
+    return [s for s in available(task) if s in always or s.metric_names() & {*task.metrics}]
+
+
+def available(task: Task) -> list[type[Scorer]]:
+    """List the scorers whose metrics a task may name, in the order in which they run."""
+    default = {"choice": ChoiceScorer, "label": LabelScorer, "text": AnswerScorer}[task.kind]
+    paths = [BY_NAME[task.scorer], *BY_METRIC] if task.scorer in BY_NAME else BY_METRIC
+    return [default, *(scorer for scorer in map(load, paths) if scorer.suits(task))]
+
+
+def named_scorer(task: Task) -> type[Scorer] | None:
+    return load(BY_NAME[task.scorer]) if task.scorer in BY_NAME else None
+
+
+def default_metrics(task: Task) -> tuple[str, ...]:
+    """Name the metrics of a task whose file names none."""
+    if scorer := named_scorer(task):
+        return tuple(metric.name for metric in scorer.metrics)
+    return _DEFAULT_METRICS[task.kind]
+
+
+def load(path: str) -> type[Scorer]:
+    """Import a scorer. Most need a library of their own, which other tasks should not wait for."""
+    return cast(type[Scorer], resolve_name(f"pagella.{path}"))

@@ -1,14 +1,14 @@
 """Intervals for scores of summed counts, such as F1. docs/statistics.md gives the reasons."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
 from math import hypot, sqrt
 
 import numpy as np
 
 from pagella.core.digests import draw
-from pagella.stats.intervals import group_numbers, quantile, wilson
-from pagella.stats.scores import Estimate, Floats
+from pagella.stats.intervals import group_numbers, quantile, student, wilson
+from pagella.stats.metric import Floats, Metric
+from pagella.stats.scores import Estimate
 
 RESAMPLES = 1000
 _BLOCK_CELLS = 4_000_000  # resamples x items x classes held at once
@@ -16,33 +16,28 @@ _BLOCK_CELLS = 4_000_000  # resamples x items x classes held at once
 _IMAGINED, _MOST_IMAGINED = 2, 30
 
 
-@dataclass(frozen=True)
-class CountMetric:
-    """A score that is a function of counts summed over items."""
-
-    value: Callable[[Floats], Floats]  # from sums, (..., columns), to scores, (...)
-    # The counts of a right item of each kind, such as a class, and of a wrong one.
-    examples: Floats  # (2, kinds, columns)
-    least: float = 0.0  # the lowest score; the highest is 1
-
-    def estimate(self, counts: Floats, groups: Sequence[Hashable], seed: int) -> Estimate:
-        """`counts` has a row for each item."""
-        total = counts.sum(axis=0)
-        blocks = (each @ counts for each in weights(groups, seed))
-        resampled = self.value(np.concatenate([total[None], *blocks]))
-        return estimate(resampled, self.value(smoothed(total, self.examples)), groups, self.least)
+def estimate_from_counts(
+    metric: Metric, counts: Floats, groups: Sequence[Hashable], seed: int
+) -> Estimate:
+    """Score the sums of `counts`, which has a row for each item, and resample its groups."""
+    assert metric.from_counts
+    total = counts.sum(axis=0)
+    blocks = (block @ counts for block in weights(groups, seed))
+    resampled = metric.from_counts(np.concatenate([total[None], *blocks]))
+    imagined = total[None] if metric.examples is None else smoothed(total, metric.examples)
+    return estimate(metric, resampled, metric.from_counts(imagined), groups)
 
 
 def smoothed(total: Floats, examples: Floats) -> Floats:
-    """The sums, had the sample held a few more items like each example."""
+    """Return the sums, had the sample held a few more items like each example."""
     count: float = min(_IMAGINED, _MOST_IMAGINED / examples.shape[1])
     return total + count * examples.reshape(-1, *total.shape)
 
 
 def estimate(
-    resampled: Floats, imagined: Floats, groups: Sequence[Hashable], least: float = 0.0
+    metric: Metric, resampled: Floats, imagined: Floats, groups: Sequence[Hashable]
 ) -> Estimate:
-    """From the score in the data (first) and in its resamples, and that of `smoothed` counts.
+    """Make an interval from the scores of the data (first), its resamples and `smoothed` counts.
 
     No resample holds what the sample lacks, such as a hit on a rare class, so each end also allows
     for how far a few such items would move the score.
@@ -56,8 +51,10 @@ def estimate(
     sizes = np.bincount(group_numbers(groups))
     # Resamples of a few groups vary less than new samples would.
     stderr = float(defined.std(ddof=1)) * sqrt(len(sizes) / (len(sizes) - 1))
-    span = 1 - least
-    share = min(max((value - least) / span, 0.0), 1.0)
+    if not metric.is_bounded:
+        return student(value, stderr, sizes, metric)
+    span = metric.high - metric.low
+    share = min(max((value - metric.low) / span, 0.0), 1.0)
     has_spread = stderr > 1e-12 and 0 < share < 1
     effective = share * (1 - share) / (stderr / span) ** 2 if has_spread else n
     low, high = wilson(share, effective, quantile(sizes))
@@ -65,13 +62,12 @@ def estimate(
     bias = float(defined.mean()) - value  # a mean over many small classes runs low
     below = hypot((share - low) * span, *shifts[shifts < 0]) + max(bias, 0)
     above = hypot((high - share) * span, *shifts[shifts > 0]) + max(-bias, 0)
-    return Estimate(
-        value, n, stderr, max(value - below, least), max(min(value + above, 1.0), value)
-    )
+    low, high = max(value - below, metric.low), min(value + above, metric.high)
+    return Estimate(value, n, stderr, low, max(high, value))
 
 
 def weights(groups: Sequence[Hashable], seed: int, width: int = 1) -> Iterator[Floats]:
-    """How often each item is drawn with its group, in blocks of (resamples, items)."""
+    """Yield how often each item is drawn with its group, in blocks of (resamples, items)."""
     member = group_numbers(groups)
     count = int(member.max()) + 1
     if count < 2:

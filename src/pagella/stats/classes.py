@@ -4,7 +4,7 @@ One definition so serves scores, resamples and paired tests. Counts have the sha
 (..., 3, classes): how often each class is the gold, the prediction, and both.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pagella.stats import bootstrap
-from pagella.stats.scores import Floats
+from pagella.stats.metric import Floats
 
 Indices = NDArray[np.intp]
 GOLD, PREDICTED, HITS = range(3)
@@ -52,6 +52,20 @@ def example_counts(classes: int) -> Floats:
     each = np.eye(classes)
     right, wrong = [each, each, each], [each, np.roll(each, 1, axis=1), np.zeros_like(each)]
     return np.stack([np.stack(right, axis=1), np.stack(wrong, axis=1)])
+
+
+def flat_counts(pairs: Iterable[tuple[int | None, int | None]], classes: int) -> list[float]:
+    """Count pairs of a gold and a predicted class, as one row of 3 * classes numbers."""
+    counts = [0.0] * (3 * classes)
+    for gold, predicted in pairs:
+        for row, position in enumerate([gold, predicted, gold if gold == predicted else None]):
+            if position is not None:
+                counts[row * classes + position] += 1
+    return counts
+
+
+def flat_examples(classes: int) -> Floats:
+    return example_counts(classes).reshape(2, classes, -1)
 
 
 def majority_counts(counts: Floats) -> Floats:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from pagella.core.digests import digest
-from pagella.stats.scores import Estimate, Floats
+from pagella.stats.metric import Floats, Metric
+from pagella.stats.scores import Estimate
 
 NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
 
@@ -49,8 +50,28 @@ def proportion(
     return Estimate(share, n, sqrt(share * (1 - share) / effective), low, high)
 
 
+def mean_of_marks(marks: Floats, groups: Sequence[Hashable], metric: Metric) -> Estimate:
+    """Estimate a mean on any scale: as a proportion if that is bounded, or else by Student's t."""
+    if metric.is_bounded:
+        span = metric.high - metric.low
+        return proportion((marks - metric.low) / span, groups).scaled(span, metric.low)
+    member = group_numbers(groups)
+    sizes = np.bincount(member)
+    stderr = sqrt(_jackknife_variance(np.bincount(member, marks), sizes))
+    return student(float(marks.mean()), stderr, sizes, metric)
+
+
+def student(value: float, stderr: float, sizes: NDArray[np.intp], metric: Metric) -> Estimate:
+    """Give a value Student's interval, within the metric's range. One group gives none."""
+    n, reach = int(sizes.sum()), stderr * quantile(sizes)
+    if len(sizes) < 2:
+        return Estimate(value, n)
+    low, high = max(value - reach, metric.low), min(value + reach, metric.high)
+    return Estimate(value, n, stderr, low, high)
+
+
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    """Of tasks, which share no items, so that their errors are independent."""
+    """Average several tasks. They share no items, so their errors are independent."""
     if len(estimates) == 1:
         return estimates[0]
     value, n = fmean(each.value or 0.0 for each in estimates), sum(each.n for each in estimates)

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pagella.stats.bootstrap import CountMetric
-from pagella.stats.scores import Floats
+from pagella.stats.metric import Floats, Metric
 
 _AGREEING, _DIFFERING = [(True, True), (False, False)], [(True, False), (False, True)]
 Grades = Sequence[Sequence[bool]]
 
 
-def cohen(grades: Grades) -> tuple[Floats, CountMetric]:
-    """Of two graders, each with their own leaning."""
+def cohen(grades: Grades) -> tuple[Floats, Metric]:
+    """Count for Cohen's kappa of two graders, each with their own leaning."""
 
     def counts(grades: Grades) -> Floats:
         return np.array([[1, a == b, a, b] for a, b in grades], dtype=float)
@@ -25,11 +24,12 @@ def cohen(grades: Grades) -> tuple[Floats, CountMetric]:
         agreed, one, other = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
         return _beyond(agreed, one * other + (1 - one) * (1 - other))
 
-    return counts(grades), CountMetric(value, np.stack([counts(_AGREEING), counts(_DIFFERING)]), -1)
+    examples = np.stack([counts(_AGREEING), counts(_DIFFERING)])
+    return counts(grades), Metric("cohen_kappa", low=-1, from_counts=value, examples=examples)
 
 
-def fleiss(grades: Grades) -> tuple[Floats, CountMetric]:
-    """Of two or more grades on each reply. Replies weigh the same, however many each has."""
+def fleiss(grades: Grades) -> tuple[Floats, Metric]:
+    """Count for Fleiss' kappa. Replies weigh the same, however many grades each has."""
 
     def counts(grades: Grades) -> Floats:
         given, right = (np.array(list(map(count, grades)), dtype=float) for count in (len, sum))
@@ -40,7 +40,8 @@ def fleiss(grades: Grades) -> tuple[Floats, CountMetric]:
         agreed, share = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
         return _beyond(agreed, share**2 + (1 - share) ** 2)
 
-    return counts(grades), CountMetric(value, np.stack([counts(_AGREEING), counts(_DIFFERING)]), -1)
+    examples = np.stack([counts(_AGREEING), counts(_DIFFERING)])
+    return counts(grades), Metric("fleiss_kappa", low=-1, from_counts=value, examples=examples)
 
 
 def _beyond(agreed: Floats, by_chance: Floats) -> Floats:

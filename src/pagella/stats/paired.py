@@ -13,13 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln, ndtri
 
-from pagella.stats.bootstrap import CountMetric
 from pagella.stats.intervals import NORMAL_QUANTILE, group_numbers, proportion, quantile, wilson
-from pagella.stats.scores import Floats
+from pagella.stats.metric import Floats, Metric
 from pagella.stats.tally import Tally, least_favourable
 
 Counts = NDArray[np.intp]
-Metric = Callable[[Floats], Floats]
 
 SIGNIFICANCE = 0.05
 POWER = 0.8
@@ -43,15 +41,15 @@ class Paired:
 
 
 def paired(a: Tally, b: Tally) -> Paired:
-    """Of two aligned tallies."""
-    if a.summed:
-        return paired_scores(a.counts, b.counts, a.groups, a.summed)
-    found = paired_means(a.counts[:, 0], b.counts[:, 0], a.groups)
+    """Test the difference between two aligned tallies."""
+    if a.metric.from_counts:
+        return paired_scores(a.counts, b.counts, a.groups, a.metric)
+    found = _paired_marks(a, b)
     b_leads = found.b > found.a
     if not (worst := least_favourable([(b, a) if b_leads else (a, b)])):
         return found
     [(leader, rival)] = worst
-    lead = paired_means(rival.counts[:, 0], leader.counts[:, 0], a.groups)
+    lead = _paired_marks(rival, leader)
     p = max(found.p, lead.p if lead.b > lead.a else 1.0)
     low, high = (
         (min(found.low, lead.low), found.high)
@@ -61,8 +59,24 @@ def paired(a: Tally, b: Tally) -> Paired:
     return replace(found, low=low, high=high, p=p, needs_grading=found.p < SIGNIFICANCE <= p)
 
 
+def _paired_marks(a: Tally, b: Tally) -> Paired:
+    """Test marks on any scale. Without bounds, the lowest and highest mark stand for them."""
+    marks = np.hstack([a.counts, b.counts])
+    ends = (a.metric.low, a.metric.high) if a.metric.is_bounded else (marks.min(), marks.max())
+    low, span = float(ends[0]), float(ends[1] - ends[0]) or 1.0
+    test = paired_means((marks[:, 0] - low) / span, (marks[:, 1] - low) / span, a.groups)
+    return replace(
+        test,
+        a=test.a * span + low,
+        b=test.b * span + low,
+        low=test.low * span,
+        high=test.high * span,
+        detectable=test.detectable and test.detectable * span,
+    )
+
+
 def paired_means(a: Floats, b: Floats, groups: Sequence[Hashable]) -> Paired:
-    """Of values from 0 to 1. The interval holds the differences that the test would not reject."""
+    """Test marks from 0 to 1. The interval holds the differences that the test would not reject."""
     member = group_numbers(groups)
     gaps, sizes = np.bincount(member, b - a).astype(float), np.bincount(member)
     differing = gaps[np.abs(gaps) > _ROUNDING]
@@ -78,11 +92,12 @@ def paired_means(a: Floats, b: Floats, groups: Sequence[Hashable]) -> Paired:
     return Paired(float(a.mean()), float(b.mean()), low, high, p, len(differing), detectable)
 
 
-def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: CountMetric) -> Paired:
-    """Of summed counts, a row for each item. The interval is made as that of one such score."""
+def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: Metric) -> Paired:
+    """Test two scores of summed counts, given a row of counts for each item."""
 
     def score(sums: Floats) -> Floats:
-        return np.asarray(np.nan_to_num(metric.value(sums)))
+        assert metric.from_counts
+        return np.asarray(np.nan_to_num(metric.from_counts(sums)))
 
     member = group_numbers(groups)
     sizes, totals = np.bincount(member), np.zeros((member.max() + 1, 2, a.shape[1]))
@@ -96,8 +111,9 @@ def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: Coun
     resampled = np.concatenate([score(s[:, 1]) - score(s[:, 0]) for s in _resamples(totals)])
     stderr = float(resampled.std()) * sqrt(len(sizes) / max(len(sizes) - 1, 1))
     # One more item of each kind, which only one of the runs has right.
-    shifts = (score(sum_b + metric.examples) - score(sum_a + metric.examples[::-1]) - gap).ravel()
-    reach, span = stderr * quantile(sizes), 1 - metric.least
+    examples = np.zeros_like(a[:1]) if metric.examples is None else metric.examples
+    shifts = (score(sum_b + examples) - score(sum_a + examples[::-1]) - gap).ravel()
+    reach, span = stderr * quantile(sizes), metric.high - metric.low
     low = max(gap - hypot(reach, *shifts[shifts < 0]), min(gap, -span))
     high = min(gap + hypot(reach, *shifts[shifts > 0]), max(gap, span))
 
@@ -137,11 +153,11 @@ def total_p(gaps: Floats) -> float:
     return min(1.0, 2 * float(chances[: lesser + 1].sum()))
 
 
-def _swap_p(gaps: Floats, difference: Metric) -> float:
+def _swap_p(gaps: Floats, difference: Callable[[Floats], Floats]) -> float:
     """`difference` is the runs' difference after these counts have moved from b to a."""
     if not len(gaps):
         return 1.0
-    observed = abs(difference(np.zeros_like(gaps[:1]))[0]) - _ROUNDING
+    observed = abs(difference(np.zeros_like(gaps[:1]))[0]) * (1 - _ROUNDING) - _ROUNDING
     extreme = (chances[np.abs(difference(moved)) >= observed] for moved, chances in _swaps(gaps))
     return min(1.0, float(sum(map(np.sum, extreme))))
 

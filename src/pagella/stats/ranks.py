@@ -14,8 +14,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from pagella.stats.intervals import NORMAL_QUANTILE, group_numbers, mean_of
+from pagella.stats.metric import Floats, Metric
 from pagella.stats.paired import SIGNIFICANCE, holm, paired
-from pagella.stats.scores import Estimate, Floats
+from pagella.stats.scores import Estimate
 from pagella.stats.tally import Tally, least_favourable
 
 _DRAWS, _DRAWS_A_MODEL = 4000, 100  # Holm's threshold falls with the number of models
@@ -28,17 +29,30 @@ _ROUNDING = 1e-12
 class TaskScores:
     """One task, with every model's score on the same items."""
 
+    metric: Metric
     estimates: Sequence[Estimate]
     tallies: Sequence[Tally] = ()  # aligned. Without them, only the intervals tell models apart
-    floor: float = 0.0  # the score that counts as 0
+    chance: float = 0.0  # what guessing would score, if that is known
+    zero: float = 0.0  # the scores that count as 0 and as 1 in a mean
+    one: float = 1.0
 
     def rescaled(self, model: int) -> Estimate:
-        found, span = self.estimates[model], 1 - self.floor
-        value, low, high = (
-            None if x is None else (x - self.floor) / span
-            for x in (found.value, found.low, found.high)
-        )
-        return Estimate(value, found.n, found.stderr and found.stderr / span, low, high)
+        span = self.one - self.zero
+        return self.estimates[model].scaled(1 / span, -self.zero / span)
+
+
+def on_one_scale(tasks: Sequence[TaskScores], above_chance: bool = False) -> list[TaskScores]:
+    """Map bounded scores to 0 at the worst, or at chance, and 1 at the best.
+
+    Scores that share a scale already stay as they are, unless chance is to be 0.
+    """
+    chances = [task.chance if above_chance else 0.0 for task in tasks]
+    if len({(task.metric.worst, task.metric.best) for task in tasks}) == 1 and not any(chances):
+        return list(tasks)
+    return [
+        replace(task, zero=chance or task.metric.worst, one=task.metric.best)
+        for task, chance in zip(tasks, chances, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,9 @@ class Standing:
     scores: Sequence[float]  # on each task, as it went into the mean
 
 
-def standings(tasks: Sequence[TaskScores], lower_is_better: bool = False) -> list[Standing]:
-    """For each model, in the order given."""
+def standings(tasks: Sequence[TaskScores]) -> list[Standing]:
+    """Rank the models on tasks that are `on_one_scale`. They keep the order given."""
+    lower_is_better = tasks[0].metric.lower_is_better and tasks[0].zero < tasks[0].one
     count = len(tasks[0].estimates)
     scores = [[task.rescaled(model) for task in tasks] for model in range(count)]
     means = list(map(mean_of, scores))
@@ -91,11 +106,11 @@ def _paired_ps(
             both = (_swapped_sums(pair, draws, seed) for seed, pair in enumerate(pairs))
             moved = [(first, second) for first, second in both]
         leads = sum(
-            _lead(pair[0], *swapped) / (1 - task.floor)
+            _lead(pair[0], *swapped) / (task.one - task.zero)
             for task, pair, swapped in zip(tasks, pairs, moved, strict=True)
         )
         assert isinstance(leads, np.ndarray)
-        p = float(np.mean(np.abs(leads) >= abs(leads[0]) - _ROUNDING))
+        p = float(np.mean(np.abs(leads) >= abs(leads[0]) * (1 - _ROUNDING) - _ROUNDING))
         if len(tasks) == 1 and abs(p - SIGNIFICANCE) < _BORDERLINE:
             first, second = (replace(tally, doubt=None) for tally in pairs[0])
             p = paired(first, second).p  # so that `compare` gives the same verdict

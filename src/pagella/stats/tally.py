@@ -7,9 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from pagella.stats.bootstrap import CountMetric
-from pagella.stats.intervals import proportion
-from pagella.stats.scores import Estimate, Floats, Outcome, Slice
+from pagella.stats.bootstrap import estimate_from_counts
+from pagella.stats.intervals import mean_of_marks
+from pagella.stats.metric import Floats, Metric
+from pagella.stats.scores import Estimate, Slice
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -25,30 +26,27 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Tally:
-    metric: str
-    keys: Sequence[str]  # as in Outcome
+    metric: Metric
+    keys: Sequence[str]  # of the items
     groups: Sequence[Hashable]
-    counts: Floats  # a row for each item
-    summed: CountMetric | None = None  # without one, the score is the mean of the only column
+    counts: Floats  # a row for each item, which for a mean holds only its mark
     slice: Slice = field(default_factory=dict)
     doubt: Doubt | None = None
-    on_request: bool = False  # runs are compared on it only with --metric
 
-    @classmethod
-    def of_mean(cls, metric: str, outcomes: Sequence[Outcome], marks: Sequence[float]) -> "Tally":
-        keys, groups = [each.key for each in outcomes], [each.group for each in outcomes]
-        return cls(metric, keys, groups, np.array(marks, dtype=float).reshape(-1, 1))
+    @property
+    def name(self) -> str:
+        return self.metric.name
 
     def score(self, sums: Floats) -> Floats:
-        """Of as many items as it has, from sums of shape (..., columns)."""
-        if self.summed:
-            return np.asarray(np.nan_to_num(self.summed.value(sums)))
+        """Score sums of shape (..., columns), each over as many items as this tally has."""
+        if self.metric.from_counts:
+            return np.asarray(np.nan_to_num(self.metric.from_counts(sums)))
         return sums[..., 0] / len(self.keys)
 
     def estimate(self, seed: int = 0) -> Estimate:
-        if self.summed:
-            return self.summed.estimate(self.counts, self.groups, seed)
-        return proportion(self.counts[:, 0], self.groups)
+        if self.metric.from_counts:
+            return estimate_from_counts(self.metric, self.counts, self.groups, seed)
+        return mean_of_marks(self.counts[:, 0], self.groups, self.metric)
 
     def on(self, positions: Sequence[int]) -> "Tally":
         if positions == range(len(self.keys)):
@@ -64,23 +62,29 @@ class Tally:
 
 
 def aligned(tallies: Sequence[Tally]) -> list[Tally]:
-    """On the items that all have, with one meaning for each column. Empty if there is no such."""
+    """Cut tallies down to the items that all have. Returns none if they cannot be compared."""
     positions = shared_positions(*(tally.keys for tally in tallies))
-    if not positions[0]:
+    if not positions[0] or by_different_scorers(tally.metric for tally in tallies):
         return []
     parts = [tally.on(rows) for tally, rows in zip(tallies, positions, strict=True)]
-    if not all(part.summed for part in parts):
+    if not all(part.metric.from_counts for part in parts):
         parts = list(map(_as_a_mean, parts))
     elif not all(_counts_alike(parts[0], other) for other in parts[1:]):
         return []
-    groups = min((part.groups for part in parts), key=lambda each: len(set(each)))
-    return [replace(part, groups=groups) for part in parts]  # if only some had --group
+    # Only some runs may have had --group, or marks beyond 0 and 1 from a user's scorer.
+    groups = min((part.groups for part in parts), key=lambda groups: len(set(groups)))
+    low, high = min(t.metric.low for t in parts), max(t.metric.high for t in parts)
+    return [replace(t, groups=groups, metric=replace(t.metric, low=low, high=high)) for t in parts]
+
+
+def by_different_scorers(metrics: Iterable[Metric]) -> bool:
+    return len({metric.checksum for metric in metrics}) > 1
 
 
 def least_favourable(pairs: Sequence[tuple[Tally, Tally]]) -> list[tuple[Tally, Tally]] | None:
-    """Each leader's tally and its rival's, if the ungraded doubtful replies all went to the rival.
+    """Return each leader's and rival's tally, had all ungraded doubtful replies gone to the rival.
 
-    None where both were graded alike on every task, so that the reader errs alike for both.
+    Returns None where both were graded alike on every task, so that the reader errs alike for both.
     """
 
     def at_bound(tally: Tally, side: int) -> Tally:
@@ -94,7 +98,7 @@ def least_favourable(pairs: Sequence[tuple[Tally, Tally]]) -> list[tuple[Tally, 
 
 
 def shared_positions(*several: Iterable[Key]) -> list[Sequence[int]]:
-    """Where the keys that all hold are in each. A key's second copy pairs with its second."""
+    """Find the keys that all lists hold, in each. A key's second copy pairs with its second."""
     lists = list(map(list, several))
     if all(keys == lists[0] for keys in lists):
         return [range(len(lists[0]))] * len(lists)
@@ -114,9 +118,10 @@ def _positions(keys: Iterable[Key]) -> dict[tuple[Key, int], int]:
 
 def _as_a_mean(tally: Tally) -> Tally:
     """Where a score is a plain mean in one run and a weighted one in another, all are plain."""
-    if not tally.summed:
+    if not tally.metric.from_counts:
         return tally
-    return replace(tally, counts=tally.score(tally.counts)[:, None], summed=None)
+    mean = replace(tally.metric, from_counts=None)
+    return replace(tally, metric=mean, counts=tally.score(tally.counts)[:, None])
 
 
 def _counts_alike(a: Tally, b: Tally) -> bool:

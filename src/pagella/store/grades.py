@@ -50,6 +50,10 @@ class Verdicts:
         return self.settlement or next(majority, None)
 
     @property
+    def by_grader(self) -> dict[str, bool | None]:
+        return {grader: grade.correct for grader, grade in sorted(self.grades.items())}
+
+    @property
     def differ(self) -> bool:
         return len({grade.correct for grade in self.grades.values()}) > 1
 

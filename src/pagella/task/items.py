@@ -73,6 +73,13 @@ class Question:
         return self.synonyms or ((self.gold,) if self.choices else self.item.gold)
 
     @property
+    def shown_choices(self) -> tuple[str, ...]:
+        """The answers that a writer chooses from. A number's distractors are not shown."""
+        if self.form == "truth":
+            return "vero", "falso"
+        return () if self.form == "number" else tuple(self.options) or self.choices
+
+    @property
     def continuations(self) -> tuple[str, ...]:
         return tuple(choice + self.ending for choice in self.choices)
 

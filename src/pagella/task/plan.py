@@ -20,7 +20,6 @@ from pagella.core.requests import (
     marked,
 )
 from pagella.core.task import Task, TaskPrompt
-from pagella.kinds import second_reading
 from pagella.task.items import Item, Question, render_question, rendered
 from pagella.task.labels import all_words, labels_of
 from pagella.task.settings import LabelSettings, PromptSettings
@@ -49,11 +48,6 @@ def plan(task: Task, dataset: Dataset[Item], settings: PromptSettings, model: Ca
             raise InputError(f"Each item of {task.name} has its own shots: use --calibrate texts.")
         nothing = Item(0, "", dict.fromkeys(dataset.items[0].cells, ""), ())
         stages.append(Stage(EMPTY, verb, partial(ask, [nothing])))
-    replies = partial(_replies, task, dataset, settings)
-    if settings.reader_model:
-        stages += second_reading.stages(replies, Capabilities(model.verbs), "reader")
-    elif settings.ask_again:
-        stages += second_reading.stages(replies, model, "model")
     return Plan(task, settings, dataset, stages)
 
 
@@ -249,7 +243,7 @@ def _check_labels(task: Task, dataset: Dataset[Item], settings: LabelSettings) -
         )
 
 
-def _replies(
+def replies(
     task: Task, dataset: Dataset[Item], settings: PromptSettings, records: Records
 ) -> Iterator[tuple[str, Question, Prompt, Generated]]:
     replies = records.outputs(first_stage(task), Generated)

@@ -16,8 +16,7 @@ from pagella.core.requests import Capabilities, Generated, Labelled, Output, Pro
 from pagella.core.settings import ChatSettings, DecodingSettings, column_roles
 from pagella.core.task import Submission, Task
 from pagella.data.tables import Row, RowError, Table, read_table, unstyled
-from pagella.kinds import second_reading
-from pagella.kinds.decisions import classify
+from pagella.scorers import scorer_for
 from pagella.store.evaluation import Evaluation
 from pagella.task.columns import ID, find_columns, has_content, holds_classes, read_in_layouts
 from pagella.task.items import Item, Question, render_question
@@ -66,10 +65,12 @@ def submission(evaluation: Evaluation, calibrated: bool = False) -> tuple[str, s
     task = evaluation.task
     if len(task.prompts) > 1:
         raise InputError(f"A submission is one prompt's: run {task.name} with --prompt N.")
-    found = classify(evaluation, evaluation.settings(LabelSettings), task, task.prompts[0])
+    found = scorer_for(task, evaluation.settings(LabelSettings)).score_prompt(
+        evaluation, task.prompts[0]
+    )
     if calibrated and not found.calibrated:
         raise InputError("These predictions have no scores to calibrate: export them plain.")
-    predictions = {name: found.names(name, calibrated) for name in found.labels}
+    predictions = {name: found.predictions(name, calibrated) for name in found.labels}
     form = _form(task)
     lines = [list(form.columns)] if form.header else []
     for row, item in enumerate(found.items):
@@ -136,7 +137,7 @@ def _import_replies(
             yield name, question, Prompt(reply.prompt, passage=(0, len(passage))), reply
 
     return replace(
-        plan, stages=[*plan.stages, *second_reading.stages(each, reader, "reader")]
+        plan, stages=[*plan.stages, *scorer_for(task, settings).stages(each, reader)]
     ), replies
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagella.kinds.constraints.counts import read_count
+from pagella.benchmarks.constraints.counts import read_count
 from pagella.linguistics.properties import PROPERTIES
 
 SENTENCE = "Nel 2020 i due gatti mangiano, bevono e dormono in 5."

@@ -7,10 +7,10 @@ import pytest
 from samples import TREEBANK as SAMPLE
 from scripted import plan
 
+from pagella.benchmarks.constraints import examples
 from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, MissingDataError, PagellaError
 from pagella.data import downloads
-from pagella.kinds.constraints import examples
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import read_conllu
 

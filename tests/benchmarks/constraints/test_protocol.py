@@ -10,10 +10,10 @@ from samples import TREEBANK_OPTIONS as SAMPLE_OPTIONS
 from scipy import stats
 from scripted import Scripted, assess, evaluated, plan, value
 
+from pagella.benchmarks.constraints.read import ConstraintSettings
+from pagella.benchmarks.constraints.trials import conllu_export
 from pagella.core.errors import InputError
 from pagella.core.requests import Generated, Parsed, Scored
-from pagella.kinds.constraints.read import ConstraintSettings
-from pagella.kinds.constraints.trials import conllu_export
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import parse_conllu
 
@@ -88,7 +88,7 @@ def test_a_perfect_model_scores_one_throughout(tmp_path, reference):
     others, data = {"parser": parser(gold)}, reference / "data/ud/ISDT"
     evaluation = evaluated("constraints", data, oracle(gold), tmp_path, others, samples=3)
     assessment = assess(evaluation)
-    scores = [score for score in assessment.scores if score.metric in METRICS]
+    scores = [score for score in assessment.scores if score.name in METRICS]
     assert {score.estimate.value for score in scores} == {1.0}
     assert len(scores) == 8 * (1 + 8) + 4 * 40
     averages = {(r.name, r.metric): r.value for r in assessment.references if not r.slice}
@@ -99,8 +99,8 @@ def test_a_perfect_model_scores_one_throughout(tmp_path, reference):
 def test_a_perfect_model_scores_one_on_the_sample(tmp_path):
     assessment = assess(run(tmp_path, oracle(GOLD), **SAMPLE_OPTIONS))
     assert [value(assessment, metric) for metric in METRICS] == [1.0] * 8
-    assert assessment.scores[0].metric == "generation_success"
-    assert [tally.metric for tally in assessment.tallies] == [
+    assert assessment.scores[0].name == "generation_success"
+    assert [tally.name for tally in assessment.tallies] == [
         *("generation_success", "consistency_success", "recognition_success")
     ]
     # A published average is over all eight properties.
@@ -126,7 +126,7 @@ def test_each_metric_on_untidy_replies(tmp_path):
     evaluation = run(tmp_path, model(*sentences, *counts), None, samples=3, shots=0)
     assessment = assess(evaluation)
 
-    details = [outcome.details for outcome in assessment.outcomes]
+    details = [outcome.details for outcome in assessment.items]
     assert [each["parser_count"] for each in details] == [None, 0, 1, 1, 1, 2, 2, 0, 2]
     assert [each["own_count"] for each in details] == [None, 0, 0, 1, None, 2, 2, 2, 3]
     expected = {
@@ -167,7 +167,7 @@ def test_replies_that_reach_the_token_limit(tmp_path):
         Generated("", "1 verbo, perché", cut_off=True),
         Generated("", "Forse 2", cut_off=True, starts_thinking=True),
     ]
-    outcomes = assess(run(tmp_path, model(*replies), None, shots=0, max_tokens=128)).outcomes
+    outcomes = assess(run(tmp_path, model(*replies), None, shots=0, max_tokens=128)).items
     assert [outcome.flags for outcome in outcomes] == [
         *(("empty", "cut off"), ("went on",), ("unreadable", "count cut off"))
     ]
@@ -234,8 +234,8 @@ def test_adding_the_parser_generates_nothing_twice(tmp_path):
     backend = oracle(GOLD)
     first = run(tmp_path, backend, parser="None")
     assessment = assess(first)
-    assert assessment.scores[0].metric == "consistency_success"
-    assert not any(score.metric.startswith("generation") for score in assessment.scores)
+    assert assessment.scores[0].name == "consistency_success"
+    assert not any(score.name.startswith("generation") for score in assessment.scores)
     with pytest.raises(InputError, match="no parses"):
         conllu_export(first)
     assert value(assess(run(tmp_path, backend)), "generation_success") == 1
@@ -269,7 +269,7 @@ def test_tallies_add_up_to_the_scores(tmp_path, limit):
     assessment = assess(run(tmp_path, backend, properties="VERB,subj", samples=2, limit=limit))
     for tally in assessment.tallies:
         total = tally.score(tally.counts.sum(axis=0))
-        assert total == pytest.approx(value(assessment, tally.metric))
+        assert total == pytest.approx(value(assessment, tally.name))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from scripted import assess, evaluated, value
 
-from pagella.kinds.constraints.trials import conllu_export
+from pagella.benchmarks.constraints.trials import conllu_export
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import parse_conllu
 from pagella.models.local.model import LocalModel
@@ -26,14 +26,14 @@ def test_all_eight_properties_first_without_and_then_with_the_parser(tmp_path, r
     evaluation = run(silent, folder)
     second = assess(evaluation)
 
-    assert [each.response for each in second.outcomes] == [each.response for each in first.outcomes]
+    assert [each.response for each in second.items] == [each.response for each in first.items]
     assert value(second, "consistency_success") == value(first, "consistency_success")
-    assert {each.slice["property"] for each in second.outcomes} == set(PROPERTIES)
-    written = [each for each in second.outcomes if each.details["sentence"]]
+    assert {each.slice["property"] for each in second.items} == set(PROPERTIES)
+    written = [each for each in second.items if each.details["sentence"]]
     assert len(written) > 12
     trees = parse_conllu(conllu_export(evaluation), "export")
     for outcome, tree in zip(written, trees, strict=True):
         assert tree.text == outcome.details["sentence"]
         assert outcome.prediction == str(PROPERTIES[outcome.slice["property"]].count(tree))
-    hits = [each.prediction == each.gold for each in second.outcomes]
+    hits = [each.prediction == each.gold for each in second.items]
     assert value(second, "generation_success") == sum(hits) / 16

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagella.kinds.constraints.sentences import MAX_CHARACTERS, Sentence, find_sentence
+from pagella.benchmarks.constraints.sentences import MAX_CHARACTERS, Sentence, find_sentence
 
 CAT = "Il gatto dorme."
 

@@ -38,7 +38,7 @@ def test_scores_are_scikit_learns(evalita, irony, verb):
     model = evalita.model(evalita.stated, verb)
     found = evalita.assess("ironita", irony(gold, margins), model, by="Topic")
 
-    assert [score.metric for score in found.scores[:2]] == ["macro_f1", "macro_f1_calibrated"]
+    assert [score.name for score in found.scores[:2]] == ["macro_f1", "macro_f1_calibrated"]
     for suffix, predicted in ("", margins > 0), ("_calibrated", margins > margins.mean()):
         assert value(found, f"macro_f1{suffix}") == macro(gold, predicted)
         assert value(found, f"macro_f1{suffix}", topic="t1") == macro(gold[1::2], predicted[1::2])
@@ -49,15 +49,15 @@ def test_scores_are_scikit_learns(evalita, irony, verb):
             ours = [value(found, metric + suffix, **{"class": name}) for name in "01"]
             assert ours == pytest.approx(expected)
     assert all(s.estimate.low <= s.estimate.value <= s.estimate.high for s in found.scores)
-    assert [each.details["margin"] for each in found.outcomes] == pytest.approx(margins)
-    assert found.outcomes[0].logprobs == {"normale": 0, "ironica": margins[0]}
+    assert [each.details["margin"] for each in found.items] == pytest.approx(margins)
+    assert found.items[0].logprobs == {"normale": 0, "ironica": margins[0]}
 
 
 def test_a_class_that_is_never_predicted_has_no_precision_and_an_f1_of_0(evalita, irony):
     found = evalita.assess("ironita", irony([0, 0, 0, 1], [-1, -1, -1, 0]))
     assert value(found, "macro_f1") == pytest.approx(3 / 7)
     assert value(found, "precision", **{"class": "1"}) is None
-    [recall] = [s.estimate for s in found.scores if (s.metric, s.estimate.n) == ("recall", 1)]
+    [recall] = [s.estimate for s in found.scores if (s.name, s.estimate.n) == ("recall", 1)]
     assert recall.value == 0 < recall.high
     assert references(found, "majority")[0].value == pytest.approx(3 / 7)
     assert references(found, "chance")[0].value == macro([0, 0, 0, 1] * 2, [0] * 4 + [1] * 4)
@@ -72,13 +72,13 @@ def test_a_perfect_score_keeps_an_interval(evalita, irony):
 def test_an_empty_text_can_set_the_threshold(evalita, irony):
     model = evalita.model(lambda text, word: evalita.stated(text or "ironica:-4.5", word))
     found = evalita.assess("ironita", irony([0, 1, 1], [-5, -4, 9]), model, calibrate="empty")
-    assert [each.details["prediction_calibrated"] for each in found.outcomes] == ["0", "1", "1"]
+    assert [each.extra_fields()["prediction_calibrated"] for each in found.items] == ["0", "1", "1"]
 
 
 def test_a_class_scores_the_mean_of_its_words(evalita, write):
     file = write("x.csv", "text,label\nuno:3 due:-2 tre:1,b\nuno:3 due:0 tre:1,a\n")
     found = evalita.assess("classify", file, label=["a=uno,due", "b=tre", "c=quattro"])
-    assert [(each.prediction, each.details["margin"]) for each in found.outcomes] == [
+    assert [(each.prediction, each.details["margin"]) for each in found.items] == [
         ("b", 0.5),
         ("a", 0.5),
     ]
@@ -88,12 +88,12 @@ def test_a_class_scores_the_mean_of_its_words(evalita, write):
 
 def test_the_sample_has_three_classes_of_eight(evalita):
     found = evalita.assess("classify", SAMPLE, **SAMPLE_OPTIONS)
-    assert [score.estimate.n for score in found.scores if score.metric == "recall"] == [8, 8, 8]
+    assert [score.estimate.n for score in found.scores if score.name == "recall"] == [8, 8, 8]
 
 
 def test_without_gold_there_are_only_predictions(evalita, write):
     found = evalita.assess("classify", write("x.csv", "text\nb:1\na:1\n"), label=["a", "b"])
-    assert [(each.prediction, each.correct) for each in found.outcomes] == [
+    assert [(each.prediction, each.correct) for each in found.items] == [
         ("b", None),
         ("a", None),
     ]
@@ -122,7 +122,7 @@ def test_several_labels_make_subtasks_and_tallies(evalita, write):
     assert len(tallies) == 6
     for tally in tallies:
         sums = np.tile(tally.counts.sum(axis=0), (2, 1))
-        assert tally.score(sums) == pytest.approx([value(found, tally.metric, **tally.slice)] * 2)
+        assert tally.score(sums) == pytest.approx([value(found, tally.name, **tally.slice)] * 2)
 
 
 def test_ami_averages_its_two_labels(evalita, data):
@@ -133,7 +133,7 @@ def test_ami_averages_its_two_labels(evalita, data):
 
 def test_gxg_reports_accuracy(evalita, data):
     found = evalita.assess("gxg-di", data)
-    assert [score.metric for score in found.scores[:2]] == ["accuracy", "accuracy_calibrated"]
+    assert [score.name for score in found.scores[:2]] == ["accuracy", "accuracy_calibrated"]
     assert value(found, "accuracy") == found.tallies[0].counts.mean() == pytest.approx(2 / 3)
     assert [r.name for r in found.references if r.metric == "accuracy"] == ["majority", "chance"]
 
@@ -178,7 +178,7 @@ def test_truncated_texts_are_counted_once_whatever_their_labels(evalita, write):
 
 
 def test_groups_come_from_the_named_column(evalita, data):
-    first, second, third = evalita.assess("ironita", data, group="topic").outcomes
+    first, second, third = evalita.assess("ironita", data, group="topic").items
     assert first.group == third.group != second.group
 
 

@@ -25,7 +25,7 @@ def test_sentipolcs_four_labels_cost_one_request_a_tweet(evalita, data):
     assessment = evalita.assess("sentipolc", data, model)
     words = ("oggettiva", "soggettiva", "normale", "positiva", "negativa", "ironica")
     assert [request.words for request in model.asked] == [words] * 3
-    assert len(assessment.outcomes) == 12
+    assert len(assessment.items) == 12
 
 
 @pytest.mark.parametrize(

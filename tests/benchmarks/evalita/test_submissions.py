@@ -16,7 +16,7 @@ def arbitrary(text, word):
 
 
 def predictions(evaluation):
-    return "".join(outcome.prediction for outcome in assess(evaluation).outcomes)
+    return "".join(outcome.prediction for outcome in assess(evaluation).items)
 
 
 def check_round_trip(evalita, write, name, data, options={}, **sample):  # noqa: B006
@@ -27,7 +27,7 @@ def check_round_trip(evalita, write, name, data, options={}, **sample):  # noqa:
         assert scored.manifest.settings["method"] == "imported"
         assert scored.manifest.data.warnings == evaluation.manifest.data.warnings
         for score in assess(scored).scores:
-            expected = value(ours, score.metric + suffix, **score.slice)
+            expected = value(ours, score.name + suffix, **score.slice)
             # The classes may be summed in another order.
             assert score.estimate.value == pytest.approx(expected, abs=1e-12)
 

@@ -6,7 +6,7 @@ from scripted import Scripted, assess, evaluated, plan, value
 import pagella
 from pagella.core.errors import InputError
 from pagella.core.requests import Decoding, Generated, Scored
-from pagella.kinds.marking import likeliest
+from pagella.scorers.choice import likeliest
 
 EXAM = """testo,domanda,risposta,tipo,alt1,alt2,alt3,test_id
 Un {testo}.,"Quale?
@@ -129,7 +129,7 @@ def test_the_papers_preset(data):
 
 def test_both_accuracies_slices_and_chance(data):
     assessment = likelihood(data)
-    assert [outcome.prediction for outcome in assessment.outcomes] == ["B", "falso", "5", "Sì"]
+    assert [outcome.prediction for outcome in assessment.items] == ["B", "falso", "5", "Sì"]
     assert value(assessment, "accuracy") == 3 / 4
     assert value(assessment, "accuracy_norm") == 2 / 4  # 1000 has -1 a character, and 5 has -2
     assert value(assessment, "accuracy", grade=5) == 1 / 2
@@ -173,10 +173,10 @@ def test_written_answers_of_every_type(data):
         "Risposta: sì",
         "Risposta finale: minore di",
     )
-    assert [each.correct for each in assessment.outcomes] == [True, True, False, True, True]
-    first, _, number, *_ = assessment.outcomes
-    assert first.response[slice(*first.details["span"])] == "verde"
-    assert number.details["correct_paper_matcher"]  # its known fault: 5 is found in 15
+    assert [each.correct for each in assessment.items] == [True, True, False, True, True]
+    first, _, number, *_ = assessment.items
+    assert first.response[slice(*first.span)] == "verde"
+    assert number.extra_fields()["correct_paper_matcher"]  # its known fault: 5 is found in 15
     assert value(assessment, "accuracy") == 4 / 5
 
 
@@ -189,7 +189,7 @@ def test_unreadable_and_cut_off_replies_are_counted_apart(data):
         Generated("", "Risposta: Sì. E poi, e poi, e", cut_off=True),
         "",
     )
-    assert [each.prediction for each in assessment.outcomes] == [None, None, None, "Sì", None]
+    assert [each.prediction for each in assessment.items] == [None, None, None, "Sì", None]
     assert (value(assessment, "cut_off"), value(assessment, "unreadable")) == (3 / 5, 2 / 5)
 
 

@@ -5,15 +5,17 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from math import inf
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from pagella.core.digests import digest
-from pagella.kinds.result import Result
 from pagella.report.exports.files import File, file_safe
 from pagella.report.table import ScoreTable
-from pagella.stats.scores import Estimate, Outcome, Score, is_lower_better
+from pagella.results.items import ScoredItem
+from pagella.results.result import Result
+from pagella.stats.scores import Estimate, Score
 
 SCHEMA_VERSION = "0.3.0"
 _UNKNOWN = "unknown"
@@ -68,7 +70,7 @@ def _aggregate(result: Result, samples: File) -> Json:
             "file_path": samples.name,
             "hash_algorithm": "sha256",
             "checksum": hashlib.sha256(samples.content).hexdigest(),
-            "total_rows": len(result.outcomes),
+            "total_rows": len(result.items),
         },
     }
 
@@ -106,7 +108,6 @@ def _model_info(result: Result) -> Json:
 def _evaluation_result(result: Result, score: Score) -> Json:
     manifest = result.evaluation.manifest
     data = {"files": manifest.data.checksums, "digest": manifest.data.digest}
-    lowest, highest = _bounds(score.metric)
     return {
         "evaluation_result_id": _result_id(result, score),
         "evaluation_name": _evaluation_name(result, score),
@@ -117,12 +118,12 @@ def _evaluation_result(result: Result, score: Score) -> Json:
         },
         "metric_config": {
             "evaluation_description": result.definition.title or result.task,
-            "metric_id": score.metric if score.metric == "accuracy" else f"pagella.{score.metric}",
-            "metric_name": score.metric,
-            "lower_is_better": is_lower_better(score.metric),
+            "metric_id": score.name if score.name == "accuracy" else f"pagella.{score.name}",
+            "metric_name": score.name,
+            "lower_is_better": score.metric.lower_is_better,
             "score_type": "continuous",
-            "min_score": lowest,
-            "max_score": highest,
+            "min_score": _bound(score.metric.low),
+            "max_score": _bound(score.metric.high),
         },
         "score_details": {
             "score": score.estimate.value,
@@ -139,13 +140,12 @@ def _evaluation_name(result: Result, score: Score) -> str:
 
 
 def _result_id(result: Result, score: Score) -> str:
-    return f"{_evaluation_name(result, score)}/{score.metric}"
+    return f"{_evaluation_name(result, score)}/{score.name}"
 
 
-def _bounds(metric: str) -> tuple[float, float | str]:
-    if "perplexity" in metric:
-        return 1, "Infinity"
-    return (-1, 1) if metric.endswith(("_spearman", "_kappa")) or "mcc" in metric else (0, 1)
+def _bound(value: float) -> float | str:
+    """Spell an infinite end as the schema does, since JSON has no such number."""
+    return {inf: "Infinity", -inf: "-Infinity"}.get(value, value)
 
 
 def _uncertainty(estimate: Estimate) -> Json:
@@ -167,7 +167,7 @@ def _samples(result: Result) -> Iterator[Json]:
         "evaluation_id": _evaluation_id(result),
         "model_id": _model_id(result),
     }
-    for outcome in result.outcomes:
+    for outcome in result.items:
         score = by_label.get(outcome.slice.get("label", ""), result.headline)
         yield {
             **context,
@@ -177,7 +177,7 @@ def _samples(result: Result) -> Iterator[Json]:
         }
 
 
-def _sample(outcome: Outcome) -> Json:
+def _sample(outcome: ScoredItem) -> Json:
     gold, written = outcome.gold or "", outcome.response is not None
     attribution = {
         "turn_idx": 0,
@@ -199,7 +199,7 @@ def _sample(outcome: Outcome) -> Json:
         "output": {"raw": [outcome.response if written else outcome.prediction]},
         "answer_attribution": [] if outcome.prediction is None else [attribution],
         "evaluation": {"score": float(bool(outcome.correct)), "is_correct": bool(outcome.correct)},
-        "metadata": _strings({**outcome.slice, **outcome.details, **own}),
+        "metadata": _strings({**outcome.slice, **outcome.extra_fields(), **own}),
     }
 
 

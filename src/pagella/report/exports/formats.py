@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from pagella.kinds.constraints.trials import conllu_export
-from pagella.kinds.result import Result
+from pagella.benchmarks.constraints.trials import conllu_export
 from pagella.report.exports.eee import eee_files
 from pagella.report.exports.files import File, file_safe
 from pagella.report.exports.grid import Layout, grid
@@ -16,6 +15,7 @@ from pagella.report.exports.markdown import as_markdown
 from pagella.report.exports.model_card import model_cards
 from pagella.report.spreadsheet import to_csv
 from pagella.report.table import ScoreTable
+from pagella.results.result import Result
 from pagella.task.predictions import submission
 
 _A_TASKS = "a task's scores, not an audit's"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from pagella.kinds.result import Result
 from pagella.report.exports.grid import Grid, GridColumn, Text, cited_names
 from pagella.report.formatting import one_line
+from pagella.results.result import Result
 
 _ESCAPES = str.maketrans(
     {

@@ -9,11 +9,11 @@ from typing import Any
 from yaml import YAMLError
 
 from pagella.core.errors import InputError
-from pagella.kinds.result import Result
 from pagella.report.exports.files import File, file_safe
 from pagella.report.exports.grid import Layout, grid
 from pagella.report.exports.markdown import as_markdown
 from pagella.report.table import ScoreTable
+from pagella.results.result import Result
 
 _HUB_ADDRESS = re.compile(r"hf:((?:[\w.-]+/)?[\w.-]+)(?:@([^/]+))?(?:/([^/]*)(?:/([^/]+))?)?")
 _START, _END = "<!-- Written by Pagella, down to the next such mark -->", "<!-- End of Pagella -->"
@@ -87,8 +87,8 @@ def _entries(result: Result, task: str, marks: Sequence[str]) -> Iterator[Any]:
             dataset_split=split,
             dataset_revision=revision,
             dataset_args=arguments,
-            metric_type=score.metric,
-            metric_name=" ".join([*map(str, score.slice.values()), score.metric]),
+            metric_type=score.name,
+            metric_name=" ".join([*map(str, score.slice.values()), score.name]),
             metric_value=round(score.estimate.value or 0.0, 4),
             metric_args={"signature": result.signature},
         )

@@ -12,7 +12,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from pagella.core.errors import listing
-from pagella.kinds.result import Result
 from pagella.report import formatting
 from pagella.report.page import links
 from pagella.report.page.canvas import Chart, house_style
@@ -25,6 +24,7 @@ from pagella.report.page.sections import group_parts, sections
 from pagella.report.page.tables import side_by_side
 from pagella.report.page.terms import Glossary
 from pagella.report.table import ScoreTable
+from pagella.results.result import Result
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLES = ("page.css", "cards.css", "figures.css", "tables.css", "items.css")

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import get_args
 
 from pagella.core.task import Area
-from pagella.kinds.result import Result
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised
-from pagella.stats.scores import CALIBRATED, Estimate, Reference, Score
+from pagella.results.result import Result
+from pagella.stats.metric import CALIBRATED
+from pagella.stats.scores import Estimate, Reference, Score
 
 # Writing to order and knowing what one wrote are different skills, so each has its line.
 _ALSO_ON_THE_CARD = ("consistency_success", "recognition_success")
@@ -97,19 +98,21 @@ def _lines(subject: Subject, entry: Entry) -> Iterator[Line]:
             subject,
             entry,
             " ".join(map(str, score.slice.values())),
-            score.metric,
+            score.name,
             score.estimate,
             place_of(score.slice),
-            entry.estimates.get((score.metric + CALIBRATED, place_of(score.slice))),
+            entry.estimates.get(
+                (score.metric.with_variant(CALIBRATED).name, place_of(score.slice))
+            ),
             [
                 r
                 for r in entry.result.references
-                if (r.metric, r.slice) == (score.metric, score.slice)
+                if (r.metric, r.slice) == (score.name, score.slice)
             ],
         )
 
 
 def _on_the_card(result: Result) -> list[Score]:
-    main = [score for score in result.main_scores if not score.metric.endswith(CALIBRATED)]
+    main = [score for score in result.main_scores if score.metric.variant != CALIBRATED]
     whole = [score for score in result.scores if not score.slice]
-    return main + [s for s in whole if s.metric in _ALSO_ON_THE_CARD and s not in main]
+    return main + [s for s in whole if s.name in _ALSO_ON_THE_CARD and s not in main]

@@ -10,7 +10,7 @@ from pagella.report.page.canvas import COLOURS, Chart
 from pagella.report.page.drawing import Plot, Series
 from pagella.report.page.entries import Entry, Place, Subject, place_of
 from pagella.report.page.naming import capitalised, metric_name, place_name
-from pagella.stats.scores import CALIBRATED, Estimate
+from pagella.stats.scores import Estimate
 
 _MOST_CATEGORIES = 24  # more are left to the tables
 
@@ -35,7 +35,7 @@ def question_counts(subject: Subject) -> Iterator[Chart]:
     """Once for each set of questions that was asked."""
     drawn: list[Counter[tuple[str, str]]] = []
     for entry in subject.entries:
-        slices = list({outcome.row: outcome.slice for outcome in entry.result.outcomes}.values())
+        slices = list({outcome.row: outcome.slice for outcome in entry.result.items}.values())
         if not all("type" in each for each in slices):
             continue
         key = next((k for k in ("grade", "set") if any(k in each for each in slices)), "type")
@@ -62,12 +62,12 @@ def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
     for subject in subjects:
         for entry in subject.entries:
             for score in entry.result.main_scores:
-                own = rows.setdefault(score.metric.removesuffix(CALIBRATED), {})
+                own = rows.setdefault(score.name.removesuffix("_calibrated"), {})
                 own[subject.label, place_of(score.slice)] = subject
     for metric, own in rows.items():
         series: dict[tuple[int, str, bool], list[Estimate | None]] = {}
         for row, ((_, place), subject) in enumerate(own.items()):
-            for entry, suffix in product(_drawn(subject), ["", CALIBRATED]):
+            for entry, suffix in product(_drawn(subject), ["", "_calibrated"]):
                 lane = series.setdefault(
                     (entry.series, entry.name, bool(suffix)), [None] * len(own)
                 )
@@ -76,6 +76,7 @@ def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
             [f"{label} {place_name(place)}" if place else label for label, place in own],
             [Series(name, n, lane, hollow) for (n, name, hollow), lane in sorted(series.items())],
             [subject.references(metric, place) for (_, place), subject in own.items()],
+            next(iter(own.values())).metric(metric),
         )
         caveats = dict.fromkeys(
             f"Published for {label}: {each.note}."
@@ -112,6 +113,7 @@ def _plot(subject: Subject, metric: str, places: Sequence[Place]) -> Plot:
             for entry in _drawn(subject)
         ],
         [subject.references(metric, place) for place in places],
+        subject.metric(metric),
     )
 
 

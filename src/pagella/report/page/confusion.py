@@ -7,7 +7,8 @@ from urllib.parse import urlencode
 
 from pagella.report.page import links
 from pagella.report.page.entries import Entry, Place
-from pagella.stats.scores import CALIBRATED, Outcome
+from pagella.results.items import ScoredItem
+from pagella.stats.metric import CALIBRATED
 
 NO_GOLD = "all texts"
 
@@ -27,19 +28,19 @@ class Confusion:
 
     def link(self, gold: str, answer: str) -> str:
         cell = {"answer": answer} | ({} if gold == NO_GOLD else {"gold": gold})
-        whole = links.to_score(self.entry, CALIBRATED * self.calibrated, self.place)
+        whole = links.to_score(self.entry, "_calibrated" if self.calibrated else "", self.place)
         return f"{whole}&{urlencode(cell)}"
 
 
 def confusions(entry: Entry) -> Iterator[Confusion]:
-    by_label: defaultdict[tuple[str, str | int], list[Outcome]] = defaultdict(list)
-    for outcome in entry.result.outcomes:
+    by_label: defaultdict[tuple[str, str | int], list[ScoredItem]] = defaultdict(list)
+    for outcome in entry.result.items:
         by_label[str(outcome.slice["label"]), outcome.slice.get("prompt", 0)].append(outcome)
     has_several = len({label for label, _ in by_label}) > 1
     for (label, prompt), outcomes in by_label.items():
         decisions = [[outcome.prediction for outcome in outcomes]]
-        if "prediction_calibrated" in outcomes[0].details:
-            decisions.append([outcome.details["prediction_calibrated"] for outcome in outcomes])
+        if CALIBRATED in outcomes[0].variants:
+            decisions.append([outcome.variants[CALIBRATED].prediction for outcome in outcomes])
         golds = [outcome.gold for outcome in outcomes]
         classes = sorted(filter(None, set(golds).union(*decisions)))
         names = [entry.class_name(each, label) for each in classes]

@@ -30,7 +30,7 @@ class Duel:
     def record(self, of: str) -> tuple[int, int]:
         """On how many tasks that run is clearly better, and on how many clearly worse."""
         clear = [d for _, d, _ in self.lines if d.p_holm is not None and d.significant]
-        won = sum((each.difference > 0) == (of == self.b) for each in clear)
+        won = sum(each.favours_b == (of == self.b) for each in clear)
         return won, len(clear) - won
 
 

@@ -20,7 +20,7 @@ def curves(subjects: Sequence[Subject]) -> Iterator[Chart]:
             if step := step_of(entry.model, entry.result.run.model, entry.result.run.folder):
                 trainings[qualified(step.training, entry.variant)][step.number] = entry
         headline = subject.first.headline
-        for metric, place in (headline.metric, place_of(headline.slice)), ("gold_probability", ()):
+        for metric, place in (headline.name, place_of(headline.slice)), ("gold_probability", ()):
             points = {name: _points(steps, metric, place) for name, steps in trainings.items()}
             if lines := {name: own for name, own in points.items() if len(own) > 1}:
                 figure = drawing.bands(

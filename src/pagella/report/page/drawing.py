@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pagella.report.page.canvas import COLOURS, INK, MARKERS, MUTED, PAPER, RULE
+from pagella.stats.metric import Metric
 from pagella.stats.scores import Estimate, Reference
 
 _WIDTH, _LINE = 4.6, 0.2  # inches
@@ -43,6 +44,7 @@ class Plot:
     categories: Sequence[str]
     series: Sequence[Series]
     references: Sequence[Sequence[Reference]]  # for each category
+    metric: Metric | None = None  # without bounds, the axis follows the data
 
 
 def dots(plot: Plot, measure: str, around_zero: bool = False) -> Figure:
@@ -69,14 +71,14 @@ def dots(plot: Plot, measure: str, around_zero: bool = False) -> Figure:
         middles.append(top + height / 2)
         top += height
     axes.set_yticks(middles, labels)
-    axes.set(ylim=(top, 0), xlabel=_label(f"{measure}, 95% interval", 44))
+    axes.set(ylim=(top, 0), xlabel=_label(_axis_title(measure, plot.metric), 44))
     axes.grid(axis="x")
     if around_zero:
         reach = max(0.05, *map(abs, axes.get_xlim()))
         axes.set_xlim(-reach, reach)
         axes.axvline(0, color=INK, linewidth=0.8, zorder=1)
     else:
-        axes.set_xlim(-0.02, 1.02)
+        axes.set_xlim(_limits(plot, 0.02))
     if any(each.hollow and any(each.estimates) for each in plot.series):
         beside = {"calibrated": Line2D([], [], ls="", marker="o", mec=MUTED, mfc=PAPER), **beside}
     return _finished(figure, 0.55 + top * 0.13, scores, beside)
@@ -86,7 +88,7 @@ def lines(plot: Plot, along: str, measure: str) -> Figure:
     figure = Figure(layout="constrained")
     axes = figure.subplots()
     scores = _draw_lines(axes, plot, size=5, most_ticks=12)
-    axes.set(xlabel=_label(along, 50), ylabel=f"{measure}, 95% interval")
+    axes.set(xlabel=_label(along, 50), ylabel=_label(_axis_title(measure, plot.metric), 30))
     return _finished(figure, 2.4, scores, _draw_reference_lines(axes, plot))
 
 
@@ -146,6 +148,13 @@ def bars(categories: Sequence[str], stacks: Mapping[str, Sequence[int]], along: 
     return _finished(figure, 2.4, legend if len(stacks) > 1 else {}, {})
 
 
+def _limits(plot: Plot, margin: float) -> tuple[float, float] | None:
+    if not (plot.metric and plot.metric.is_bounded):
+        return None
+    margin *= plot.metric.high - plot.metric.low
+    return plot.metric.low - margin, plot.metric.high + margin
+
+
 def _draw_dot(axes: Axes, series: Series, estimate: Estimate, lane: float) -> Legend:
     if estimate.value is None:
         return {}
@@ -169,7 +178,7 @@ def _draw_lines(axes: Axes, plot: Plot, size: float, most_ticks: int) -> Legend:
             [legend[series.name]] = axes.plot(list(known), heights, **style)
     step = math.ceil(len(plot.categories) / most_ticks)
     axes.set_xticks(range(0, len(plot.categories), step), plot.categories[::step])
-    axes.set(ylim=(-0.04, 1.04), xlim=(-0.5, len(plot.categories) - 0.5))
+    axes.set(ylim=_limits(plot, 0.04), xlim=(-0.5, len(plot.categories) - 0.5))
     axes.grid(axis="y")
     return legend
 
@@ -181,6 +190,11 @@ def _draw_reference_lines(axes: Axes, plot: Plot) -> Legend:
         if points := {x: value for x, value in enumerate(values) if value is not None}:
             [legend[name]] = axes.plot(list(points), list(points.values()), zorder=1, **style)
     return legend
+
+
+def _axis_title(measure: str, metric: Metric | None) -> str:
+    direction = " (lower is better)" if metric and metric.lower_is_better else ""
+    return f"{measure}{direction}, 95% interval"
 
 
 def _mark_name(reference: Reference) -> str:

@@ -9,10 +9,11 @@ from math import inf
 from pathlib import Path
 from statistics import fmean
 
-from pagella.kinds.conditions import told
-from pagella.kinds.result import Result
 from pagella.report.formatting import qualified
 from pagella.report.table import ScoreTable
+from pagella.results.conditions import told
+from pagella.results.result import Result
+from pagella.stats.metric import Metric
 from pagella.stats.scores import Estimate, Reference, Slice
 from pagella.task.labels import labels_of
 
@@ -42,11 +43,11 @@ class Entry:
     @cached_property
     def estimates(self) -> dict[tuple[str, Place], Estimate]:
         scores = self.result.scores
-        return {(score.metric, place_of(score.slice)): score.estimate for score in scores}
+        return {(score.name, place_of(score.slice)): score.estimate for score in scores}
 
     @cached_property
     def slice_keys(self) -> dict[str, None]:
-        return dict.fromkeys(key for outcome in self.result.outcomes for key in outcome.slice)
+        return dict.fromkeys(key for outcome in self.result.items for key in outcome.slice)
 
     def class_name(self, name: str, label: object = None) -> str:
         """A class that is only a digit or a letter goes by its first word: `ironica (1)`."""
@@ -114,13 +115,22 @@ class Subject:
             for keys, metrics in found.items()
         }
 
+    def metric(self, name: str) -> Metric:
+        """Look a metric up. Where runs differ in its range, as a user's can, the widest counts."""
+        metrics = (
+            s.metric for entry in self.entries for s in entry.result.scores if s.name == name
+        )
+        return max(metrics, key=lambda metric: metric.high - metric.low, default=Metric(name))
+
     def best_first(self, metric: str, places: Sequence[Place]) -> list[Place]:
         """Categories by the models' mean score. Grades and prompts keep their order."""
+
+        sign = -1 if self.metric(metric).lower_is_better else 1
 
         def mean(place: Place) -> float:
             found = (entry.estimates.get((metric, place)) for entry in self.entries)
             values = [each.value for each in found if each and each.value is not None]
-            return fmean(values) if values else -inf
+            return sign * fmean(values) if values else -inf
 
         is_ordered = any(isinstance(value, int) for place in places for _, value in place)
         return list(places) if is_ordered else sorted(places, key=mean, reverse=True)

@@ -18,12 +18,18 @@ from pagella.report.page.entries import Entry, Subject
 from pagella.report.page.links import READINGS
 from pagella.report.page.naming import metric_name
 from pagella.report.page.terms import Glossary
-from pagella.stats.scores import Outcome
+from pagella.results.items import ScoredItem
+from pagella.stats.metric import ACCURACY_REVIEWED
 
 _BATCH = 200  # items
-_NOT_LISTED = ("span", "columns", "prompt_number", "pictures")  # of an outcome's details
+# Of an item's extra fields. The page shows these in other ways.
+_NOT_LISTED = (
+    *("span", "columns", "prompt_number", "pictures", "correct_calibrated"),
+    *("accuracy", "accuracy_norm", "accuracy_asked_again"),
+    *("accuracy_paper_matcher", "prediction_paper_matcher"),
+)
 
-Column = Sequence[Outcome | None]  # one model's, with None for an item that it was not asked
+Column = Sequence[ScoredItem | None]  # one model's, with None for an item that it was not asked
 
 
 @dataclass(frozen=True)
@@ -87,10 +93,10 @@ def packed(data: object) -> str:
 
 def _aligned(subject: Subject) -> list[Column]:
     """A column for each entry, in which the same item has the same place."""
-    found: list[dict[object, Outcome]] = []
+    found: list[dict[object, ScoredItem]] = []
     for entry in subject.entries:
-        own, seen = dict[object, Outcome](), Counter[object]()
-        for outcome in entry.result.outcomes:
+        own, seen = dict[object, ScoredItem](), Counter[object]()
+        for outcome in entry.result.items:
             same = (
                 outcome.key,
                 outcome.gold,
@@ -108,14 +114,14 @@ def _task(subject: Subject, columns: Sequence[Column], shelf: _Shelf) -> dict[st
     by_item = [list(filter(None, each)) for each in zip(*columns, strict=True)]
     first, entries = [each[0] for each in by_item], subject.entries
 
-    def slice_value(outcomes: Sequence[Outcome], key: str) -> str | None:
+    def slice_value(outcomes: Sequence[ScoredItem], key: str) -> str | None:
         """One run may have been sliced by a column, and another not."""
         return next((str(each.slice[key]) for each in outcomes if key in each.slice), None)
 
     keys = dict.fromkeys(key for entry in entries for key in entry.slice_keys)
     return {
         "name": subject.label,
-        "pictures": shelf.of_texts(" ".join(e.details.get("pictures", ())) or None for e in first),
+        "pictures": shelf.of_texts(" ".join(e.pictures) or None for e in first),
         "gold": shelf.of_texts(_named(entries[0], each, each.gold) for each in first),
         "slices": [
             [key, shelf.of_texts(slice_value(each, key) for each in by_item)] for key in keys
@@ -131,13 +137,10 @@ def _model(entry: Entry, column: Column, shelf: _Shelf) -> dict[str, Any]:
         marks = (None if correct is None else int(correct) for _, correct in decided)
         return [shelf.of_texts(answers), shelf.column(marks)]
 
-    known = {
-        name
-        for each in entry.result.outcomes
-        for name, value in each.details.items()
-        if value is not None
-    }
-    endings = [each for each in READINGS if {f"prediction{each}", f"correct{each}"} & known]
+    known = {variant for item in entry.result.items for variant in item.variants}
+    if any(item.grade is not None for item in entry.result.items):
+        known.add(ACCURACY_REVIEWED.variant)
+    endings = [variant for variant in READINGS if variant in known]
     return {
         "name": entry.name,
         "run": entry.model,
@@ -151,29 +154,27 @@ def _model(entry: Entry, column: Column, shelf: _Shelf) -> dict[str, Any]:
     }
 
 
-def _decision(outcome: Outcome, ending: str) -> tuple[str | None, bool | None]:
+def _decision(outcome: ScoredItem, ending: str) -> tuple[str | None, bool | None]:
     """The answer under one reading, and whether it is right."""
-    answer = outcome.details.get(f"prediction{ending}", outcome.prediction)
-    if ending == "_calibrated" and outcome.gold is not None:
-        return answer, answer == outcome.gold
-    correct = outcome.details.get(f"correct{ending}")
-    return answer, outcome.correct if correct is None else correct
+    if ending == ACCURACY_REVIEWED.variant:
+        return outcome.answer_by(ACCURACY_REVIEWED)
+    return outcome.variants.get(ending, (outcome.prediction, outcome.correct))
 
 
-def _named(entry: Entry, outcome: Outcome | None, answer: str | None) -> str | None:
+def _named(entry: Entry, outcome: ScoredItem | None, answer: str | None) -> str | None:
     return entry.class_name(answer, outcome.slice.get("label")) if outcome and answer else answer
 
 
-def _particulars(entry: Entry, outcome: Outcome) -> list[Any]:
+def _particulars(entry: Entry, outcome: ScoredItem) -> list[Any]:
     """In the order in which item.js unpacks them."""
     options = outcome.logprobs or {}
     details = {
         name: _named(entry, outcome, value) if name == "prediction_calibrated" else _detail(value)
-        for name, value in outcome.details.items()
+        for name, value in outcome.extra_fields().items()
         if value is not None and name not in _NOT_LISTED
     }
     values = [round(value, 3) if math.isfinite(value) else None for value in options.values()]
-    return [list(options), values, _span(outcome), details]
+    return [list(options), values, outcome.span, details]
 
 
 def _detail(value: object) -> str:
@@ -182,11 +183,3 @@ def _detail(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.2f}" if isinstance(value, float) else str(value)
-
-
-def _span(outcome: Outcome) -> Sequence[int] | None:
-    """Where in the reply the answer was read, or the sentence that was scored stands."""
-    sentence = outcome.details.get("sentence")
-    if sentence and outcome.response and (start := outcome.response.rfind(sentence)) >= 0:
-        return [start, start + len(sentence)]
-    return outcome.details.get("span")

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from urllib.parse import urlencode
 
 from pagella.core.errors import listing
-from pagella.kinds.result import Result
 from pagella.report.page.entries import Entry, Place
+from pagella.results.result import Result
 
-# The other ways of deciding an answer, by the ending of their metrics' names.
+# The other ways of deciding an answer, by the variant of their metrics.
 READINGS = {
-    "_calibrated": "calibrated",
-    "_norm": "per character",
-    "_reviewed": "reviewed",
-    "_asked_again": "asked again",
-    "_paper_matcher": "paper's matcher",
+    "calibrated": "calibrated",
+    "norm": "per character",
+    "reviewed": "reviewed",
+    "asked_again": "asked again",
+    "paper_matcher": "paper's matcher",
 }
 _FLAGS = {"unreadable": "unreadable", "cut_off": "cut off", "copied_share": "copied"}
 _CITED = re.compile(r"\(rows? (\d+(?:, \d+)*(?: and [\d,]+ more)?)\)\.$")
@@ -56,7 +56,7 @@ def to_warned(entry: Entry, warning: str) -> str:
         if listing(rows) == cited[1]:
             return to_items(**_of(entry), **filters)
     named = {*map(int, cited[1].partition(" and ")[0].split(", "))}
-    scored = sorted(named & {outcome.row for outcome in entry.result.outcomes})
+    scored = sorted(named & {outcome.row for outcome in entry.result.items})
     return to_items(**_of(entry), rows=",".join(map(str, scored))) if scored else ""
 
 
@@ -65,13 +65,13 @@ def _of(entry: Entry) -> Filters:
 
 
 def _reading(metric: str) -> str:
-    return next((name for ending, name in READINGS.items() if ending in metric), "")
+    return next((name for variant, name in READINGS.items() if f"_{variant}" in metric), "")
 
 
 def _flagged(result: Result) -> Iterator[tuple[Filters, list[int]]]:
     """Each flag's rows: all of them, and then those under each prompt."""
     rows: defaultdict[tuple[str, str | int], dict[int, None]] = defaultdict(dict)
-    for outcome in result.outcomes:
+    for outcome in result.items:
         for flag in outcome.flags:
             for prompt in ("", outcome.slice.get("prompt", "")):
                 rows[flag, prompt][outcome.row] = None

@@ -1,7 +1,6 @@
 """Metrics and slices, as headings."""
 
 from pagella.report.page.entries import Place
-from pagella.stats.scores import CALIBRATED
 
 _METRICS = {
     "accuracy_norm": "accuracy, per character",
@@ -23,7 +22,7 @@ _METRICS = {
 }
 _WORDS = {"macro_f1": "macro-F1", "consistency_plus": "Cons.+", "spearman": "Spearman", "_": " "}
 _ENDINGS = {
-    CALIBRATED: "calibrated",
+    "_calibrated": "calibrated",
     "_corrected": "corrected",
     "_cps": "CPS",
     "_best_prompt": "best prompt",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pagella.data.pictures import data_url
-from pagella.kinds.result import Result
+from pagella.results.result import Result
 
 _SIDE = 1000  # pixels
 
@@ -13,8 +13,8 @@ def page_pictures(results: Sequence[Result]) -> dict[str, str]:
     paths = {
         name: path
         for result in results
-        for outcome in result.outcomes
-        for name in outcome.details.get("pictures", ())
+        for outcome in result.items
+        for name in outcome.pictures
         if (path := result.run.picture(name)).is_file()
     }
     return {name: data_url(path, _SIDE) for name, path in paths.items()}

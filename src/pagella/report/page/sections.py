@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pagella.benchmarks.overall import Overall
 from pagella.core.errors import listing
 from pagella.core.task import KindName
-from pagella.kinds.conditions import conditions_note
 from pagella.report.page import charts
 from pagella.report.page.canvas import Chart
 from pagella.report.page.confusion import Confusion, confusions
@@ -15,7 +14,8 @@ from pagella.report.page.curves import curves
 from pagella.report.page.entries import Subject
 from pagella.report.page.tables import Table, across, down, of_groups
 from pagella.report.table import ScoreTable
-from pagella.stats.scores import REVIEWED
+from pagella.results.conditions import conditions_note
+from pagella.stats.metric import ACCURACY_REVIEWED
 
 _CONTROL_CHARTS = ("generation_success", "consistency_success", "recognition_success")
 _CONTROL_TABLES = ("generation", "consistency", "recognition")
@@ -130,17 +130,17 @@ def group_parts(scores: ScoreTable) -> list[GroupPart]:
 
 
 def _questions(subject: Subject) -> Part:
-    headline = subject.first.headline.metric
+    headline = subject.first.headline.name
     slicings = [keys for keys in subject.layout if keys]
     metrics = [
         m
-        for m in dict.fromkeys([headline, REVIEWED, subject.first.official.metric])
+        for m in dict.fromkeys([headline, ACCURACY_REVIEWED.name, subject.first.official.name])
         if m in subject.layout[()]
     ]
     featured = [(m, keys) for keys in slicings for m in metrics if m in subject.layout[keys]]
     figures = [chart for keys in slicings for chart in charts.by_slice(subject, headline, keys[0])]
     # Where the tables by slice lack a main score, that of the whole task is not folded away.
-    is_covered = all(s.metric in metrics for s in subject.first.main_scores)
+    is_covered = all(s.name in metrics for s in subject.first.main_scores)
     shown = (
         [] if featured and is_covered and subject.first.kind == "choice" else [*subject.layout[()]]
     )
@@ -156,7 +156,7 @@ def _questions(subject: Subject) -> Part:
 
 def _classification(subject: Subject) -> Part:
     main = {
-        (score.metric, tuple(score.slice))
+        (score.name, tuple(score.slice))
         for entry in subject.entries
         for score in entry.result.scores
         if not score.detail and not score.slice.keys() & {"label", "class"}

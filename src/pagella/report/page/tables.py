@@ -131,7 +131,7 @@ def side_by_side(scores: ScoreTable, subjects: Sequence[Subject]) -> Table | Non
         if not (found := line.cells.get(run)):
             return None
         result, score = found.sources[0]
-        link = links.to_score(entries[id(result)], score.metric, place_of(score.slice))
+        link = links.to_score(entries[id(result)], score.name, place_of(score.slice))
         link = links.to_items(model=models[run]) if line.is_overall else link
         return Linked(found.estimate, link, marks_of(found, letters))
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, StrictBool, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from pagella.core.errors import InputError, PagellaError
-from pagella.kinds.conditions import differences
 from pagella.report.review.sheets import Answer, Sheet, card
+from pagella.results.conditions import differences
 from pagella.store.grades import Act, undo_last_change
 
 Json = dict[str, Any]

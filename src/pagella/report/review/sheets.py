@@ -12,9 +12,9 @@ from pagella.core.digests import shuffled
 from pagella.core.replies import answer_span
 from pagella.core.requests import Generated
 from pagella.data.pictures import data_url
-from pagella.kinds.result import Result
 from pagella.report.formatting import one_line, printable
-from pagella.stats.scores import Outcome
+from pagella.results.items import ScoredItem
+from pagella.results.result import Result
 from pagella.store.grades import Act, Grade, Graded, Verdicts, add_grade, current_grades, graded
 from pagella.task.items import Item, Question, render_question
 from pagella.task.plan import named
@@ -27,11 +27,11 @@ _PICTURE_SIDE = 1600  # pixels
 class Answer:
     question: Question
     reply: Generated
-    outcome: Outcome
+    outcome: ScoredItem
 
     @property
     def doubtful(self) -> bool:
-        return bool(self.outcome.details["doubtful"])
+        return self.outcome.doubtful
 
     @cached_property
     def graded(self) -> Graded:
@@ -116,11 +116,7 @@ def sheets_of(result: Result) -> Iterator[Sheet]:
     evaluation, task = result.evaluation, result.definition
     replies = evaluation.outputs(evaluation.stages[0], Generated)
     for prompt in task.prompts:
-        own = (
-            each
-            for each in result.outcomes
-            if each.details.get("prompt_number", 0) == prompt.number
-        )
+        own = (each for each in result.items if each.prompt_number == prompt.number)
         answers = [
             Answer(
                 render_question(task, prompt, item, True), replies[named(prompt, item.row)], outcome
@@ -147,11 +143,11 @@ def card(answer: Answer) -> dict[str, Any]:
         "reading": outcome.prediction and spelt_out(outcome.prediction),
         "automatic": bool(outcome.correct),
         "flags": [flag for flag in outcome.flags if flag != "disputed"],  # which is others' news
-        "reply": pieces(answer.reply, outcome.details["span"]),
+        "reply": pieces(answer.reply, outcome.span),
     }
 
 
-def pieces(reply: Generated, span: list[int] | None) -> list[tuple[str, str]]:
+def pieces(reply: Generated, span: tuple[int, int] | None) -> list[tuple[str, str]]:
     """The reply, cut here since spans count code points and a browser counts UTF-16 units."""
     start, end = answer_span(reply.text, reply.starts_thinking)
     cuts = [0, start, *(span or (start, start)), end, len(reply.text)]

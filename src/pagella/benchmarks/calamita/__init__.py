@@ -1,0 +1,1 @@
+"""Tasks of CALAMITA, and the scorer of SQuAD-it."""

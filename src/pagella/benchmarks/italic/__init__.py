@@ -1,0 +1,1 @@
+"""ITALIC, and the way in which its script reads a reply."""

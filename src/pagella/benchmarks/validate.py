@@ -1,0 +1,132 @@
+"""The keys of a task file that are well formed and yet cannot work, each with its remedy."""
+
+from collections.abc import Iterator
+
+from pagella.core.errors import listing
+from pagella.core.task import EXAM_READERS, Task, TaskPrompt
+from pagella.scorers import BY_NAME, available, load, named_scorer
+from pagella.scorers.base import Problem
+from pagella.task.labels import class_key, labels_of, repeated_word
+from pagella.task.rows import cells_in_prompts
+from pagella.task.templates import lookalikes, part_templates, placeholders
+
+_OF_ONE_KIND = {"gold_as": "choice", "gold_optional": "label", "answer": "text"}
+
+
+def problems(task: Task) -> Iterator[Problem]:
+    """The first is the one to report: later checks count on the earlier ones."""
+    if task.kind == "constraints":
+        return
+    if not task.prompts:
+        yield "prompts", "it is missing, so add a [[prompts]] table with a text"
+    for key, kind in _OF_ONE_KIND.items():
+        if getattr(task, key) and task.kind != kind:
+            yield key, f'only kind = "{kind}" has it, so remove it'
+    yield from _gold_problems(task)
+    yield from _scoring_problems(task)
+    yield from _cell_problems(task)
+    for number, prompt in enumerate(task.prompts, 1):
+        for key, problem in _prompt_problems(task, prompt):
+            yield f"prompts[{number}].{key}", problem
+
+
+def _gold_problems(task: Task) -> Iterator[Problem]:
+    if task.gold_as == "first" and task.gold:
+        yield "gold", 'with gold_as = "first" no column holds it, so remove one of the two'
+    if task.gold_as != "first" and not task.gold:
+        pairs = ', or set gold_as = "first" if the first choice is always right'
+        yield "gold", "it is missing, so name the gold's column" + pairs * (task.kind == "choice")
+    if len(task.gold) > 1 and task.kind != "label":
+        yield "gold", "name one column"
+    for name in {name for names in task.subtasks.values() for name in names} - {*task.gold}:
+        yield "subtasks", f"{name} is no label, so add it to gold"
+
+
+def _scoring_problems(task: Task) -> Iterator[Problem]:
+    scorer = named_scorer(task)
+    if task.scorer and not (scorer and scorer.suits(task)):
+        names = listing(name for name, path in BY_NAME.items() if load(path).suits(task))
+        yield "scorer", f"a {task.kind} task has {names or 'none'}, so change or remove it"
+    if scorer:
+        yield from scorer.problems(task)
+    known = dict.fromkeys(metric.name for scorer in available(task) for metric in scorer.metrics)
+    for metric in (name for name in task.metrics if name not in known):
+        yield "metrics", f"a {task.kind} task has no {metric!r}, so choose from {listing(known)}"
+    for number, table in enumerate(task.published, 1):
+        if any(len(values) != len(table.columns) for values in table.rows.values()):
+            yield f"published[{number}].rows", "give each row one figure for each column"
+
+
+def _cell_problems(task: Task) -> Iterator[Problem]:
+    shown = sorted({*cells_in_prompts(task), *task.columns})
+    for key, names in {"passage": filter(None, [task.passage]), "trimmed": task.trimmed}.items():
+        for name in (each for each in names if each not in shown):
+            yield key, f"no prompt shows {{{name}}}, so choose from {listing(shown)}"
+    if task.trimmed and not task.verbatim:
+        yield "trimmed", "without verbatim = true every cell is, so remove it"
+    yield from (("answer", problem) for problem in _template_problems(task.answer))
+    for name, part in task.parts.items():
+        for problem in (p for text in part_templates(part) for p in _template_problems(text)):
+            yield f"parts.{name}", problem
+        inner = {each for text in part_templates(part) for each in placeholders(text)}
+        for other in sorted(inner & task.parts.keys()):
+            yield f"parts.{name}", f"it uses the part {{{other}}}, so write that one out in it"
+
+
+def _template_problems(template: str) -> Iterator[str]:
+    for found in lookalikes(template):
+        yield (
+            f"{found} is no placeholder, so write {{column}}, {{column.field}} or {{column[0]}}, "
+            "with _ for a space, or double the braces to keep them"
+        )
+
+
+def _prompt_problems(task: Task, prompt: TaskPrompt) -> Iterator[Problem]:
+    choices = () if isinstance(prompt.choices, str) else prompt.choices
+    for key, templates in {
+        "text": [prompt.text],
+        "reply": [prompt.reply],
+        "description": [prompt.description],
+        "choices": choices,
+    }.items():
+        yield from ((key, each) for text in templates for each in _template_problems(text))
+    used = placeholders(prompt.text)
+    owners = {"labels": "label", "choices": "choice", "listing": "choice"}
+    for key in (key for key, kind in owners.items() if getattr(prompt, key) and task.kind != kind):
+        yield key, f'only kind = "{owners[key]}" has it, so remove it or change the kind'
+    if "number" in prompt.model_fields_set:
+        yield "number", "prompts are numbered in their order, so remove it"
+    if not used and (task.kind != "choice" or (not any(map(placeholders, choices)) and choices)):
+        yield "text", "it shows nothing of the item, so add a placeholder such as {column}"
+    if used.count("mask") > (task.kind == "label"):
+        yield "text", 'only kind = "label" has {mask}, and only once'
+    if task.kind == "choice" and task.prepare not in EXAM_READERS:
+        if not prompt.choices or len(choices) == 1:
+            yield "choices", "give a list of two or more templates, or a column that holds a list"
+        if prompt.listing and "choices" not in used:
+            yield "listing", "the text has no {choices}, so add it where the list should stand"
+        if {*placeholders(prompt.listing)} - {"letter", "text"}:
+            yield "listing", "it may hold only {letter} and {text}"
+    if task.kind == "label" and (prompt.labels or not task.gold_optional):
+        yield from (("labels", problem) for problem in _label_problems(task, prompt))
+
+
+def _label_problems(task: Task, prompt: TaskPrompt) -> Iterator[str]:
+    nested = [isinstance(words, dict) for words in prompt.labels.values()]
+    if len(task.gold) > 1 and not (all(nested) and prompt.labels.keys() == {*task.gold}):
+        yield f"give a table of classes for each of {listing(task.gold)}"
+    if len(task.gold) == 1 and any(nested):
+        yield 'give each class its words, as in { SI = "Sì", NO = "No" }'
+    for label, first in zip(labels_of(task, prompt), labels_of(task, task.prompts[0]), strict=True):
+        keys = set(map(class_key, label.classes))
+        if len(keys) < max(len(label.classes), 2):
+            yield 'give two or more different classes, as in { SI = "Sì", NO = "No" }'
+        if not all(words and all(map(str.strip, words)) for words in label.words.values()):
+            yield "a class has no word, so give it one"
+        if repeated := repeated_word(label.words):
+            yield f"{repeated!r} stands twice, so give each class its own words"
+        if keys != set(map(class_key, first.classes)):
+            yield f"the first prompt has the classes {listing(first.classes)}, so give it the same"
+        wanted = task.positive or any("f1_positive" in metric for metric in task.metrics)
+        if wanted and label.positive is None:
+            yield f'none is the positive class, so set positive = "{label.classes[0]}" or another'

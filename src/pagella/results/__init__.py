@@ -1,0 +1,1 @@
+"""Results: the scores of a stored evaluation, with their baselines, caveats and signature."""

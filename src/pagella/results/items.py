@@ -1,0 +1,120 @@
+"""What a scorer makes of one item, and that score together with the item."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pagella.core.errors import rows_warning
+from pagella.core.requests import Output
+from pagella.stats.metric import ACCURACY_REVIEWED, Metric
+from pagella.stats.scores import Slice
+from pagella.store.grades import Verdicts
+
+Mark = float | Sequence[float]  # counts, where the metric is a function of their sums
+
+
+class Answer(NamedTuple):
+    prediction: str | None
+    correct: bool | None
+
+
+@dataclass(frozen=True)
+class ItemScore:
+    """What a scorer returns for one item. Only `marks` is needed."""
+
+    marks: Mapping[str, Mark]  # by the name of the metric
+    correct: bool | None = None
+    prediction: str | None = None  # the answer that was taken from the output
+    doubtful: bool = False  # a person should check this mark
+    span: tuple[int, int] | None = None  # where the prediction stands in the reply
+    # The answer by other rules, under the name of the metric's variant, such as "norm".
+    variants: Mapping[str, Answer] = field(default_factory=dict)
+    logprobs: Mapping[str, float] | None = None  # of each choice
+    flags: tuple[str, ...] = ()  # such as "unreadable" or "cut off"
+    details: Mapping[str, Any] = field(default_factory=dict)  # shown with the item, as JSON
+
+    def merged(self, later: "ItemScore") -> "ItemScore":
+        """Add a later scorer's marks, and whatever else it says that this one left open."""
+        return ItemScore(
+            {**self.marks, **later.marks},
+            later.correct if self.correct is None else self.correct,
+            later.prediction if self.prediction is None else self.prediction,
+            self.doubtful or later.doubtful,
+            self.span or later.span,
+            {**self.variants, **later.variants},
+            self.logprobs or later.logprobs,
+            self.flags + later.flags,
+            {**self.details, **later.details},
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredItem(ItemScore):
+    """One item with its score, under one prompt and for one label."""
+
+    row: int
+    key: str  # a digest of the item's content, which pairs it across runs and files
+    group: str  # items that are not independent share one
+    prompt: str
+    gold: str | None
+    slice: Slice = field(default_factory=dict)
+    response: str | None = None
+    pictures: tuple[str, ...] = ()
+    prompt_number: int = 0  # from 1, where the task has several prompts
+    verdicts: Verdicts | None = None  # people's, wherever they can grade the reply
+
+    @property
+    def grade(self) -> bool | None:
+        """People's verdict, or None where they have reached none."""
+        counted = self.verdicts and self.verdicts.counted
+        return counted.correct if counted else None
+
+    @property
+    def is_reviewed(self) -> bool:
+        return bool(self.verdicts and (self.verdicts.grades or self.verdicts.settlement))
+
+    @property
+    def correct_after_review(self) -> bool:
+        return bool(self.correct if self.grade is None else self.grade)
+
+    def answer_by(self, metric: Metric) -> Answer:
+        """Return the answer that a metric counts, and whether it counts it as right."""
+        if metric.name == ACCURACY_REVIEWED.name:
+            return Answer(self.prediction, self.correct_after_review)
+        answer = self.variants.get(metric.variant, Answer(self.prediction, self.correct))
+        if metric.is_binary and metric.name in self.marks:
+            return Answer(answer.prediction, self.marks[metric.name] == 1)
+        return answer
+
+    def extra_fields(self) -> dict[str, Any]:
+        """Return what a line of `show --items` has beyond the fields that every item has."""
+        fields = dict(self.details)
+        for name, mark in self.marks.items():
+            fields |= {f"{name}_counts": list(mark)} if isinstance(mark, Sequence) else {name: mark}
+        for variant, answer in self.variants.items():
+            fields[f"prediction_{variant}"], fields[f"correct_{variant}"] = answer
+        if verdicts := self.verdicts:
+            fields["span"], fields["doubtful"] = self.span and list(self.span), self.doubtful
+            fields["correct_reviewed"] = self.grade
+            fields["grader"] = verdicts.counted and verdicts.counted.grader
+            if self.is_reviewed:
+                fields["grades"], fields["settled"] = verdicts.by_grader, bool(verdicts.settlement)
+        if self.pictures:
+            fields["pictures"] = list(self.pictures)
+        if self.prompt_number:
+            fields["prompt_number"] = self.prompt_number
+        return fields
+
+
+def output_flags(output: Output) -> tuple[str, ...]:
+    names = ("blocked", "cut_off", "truncated", "unspelt", "undecided")
+    return tuple(name.replace("_", " ") for name in names if getattr(output, name, False))
+
+
+def flag_warnings(items: Iterable[ScoredItem], meanings: Mapping[str, str]) -> list[str]:
+    """Count and name the rows that carry each flag; `meanings` says what happened to them."""
+    flagged: dict[str, dict[int, None]] = {flag: {} for flag in meanings}
+    for item in items:
+        for flag in flagged.keys() & item.flags:
+            flagged[flag][item.row] = None
+    return [rows_warning(meanings[flag], list(rows)) for flag, rows in flagged.items() if rows]

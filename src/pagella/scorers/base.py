@@ -1,0 +1,87 @@
+"""What a scorer is: its metrics, and a function from one sample to that item's marks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from pagella.core.plan import Role
+from pagella.core.replies import spoken
+from pagella.core.requests import Capabilities, Generated, Prompt, Request, Scored, Verb
+from pagella.core.task import KindName, Task
+from pagella.results.items import ItemScore
+from pagella.stats.metric import Metric
+from pagella.stats.scores import Reference
+from pagella.task.items import Question
+from pagella.task.settings import PromptSettings
+
+Problem = tuple[str, str]  # a key of the task file, and what is wrong with it
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One question, with all that the models gave for it."""
+
+    name: str  # of its request
+    question: Question
+    output: Scored | Generated
+    follow_ups: Mapping[str, Scored | Generated] = field(default_factory=dict)  # by stage
+    earlier: ItemScore = field(default_factory=lambda: ItemScore({}))  # by other scorers
+
+    @property
+    def reply(self) -> str:
+        """The written reply without any thought before it. Empty where choices were scored."""
+        return spoken(self.output) if isinstance(self.output, Generated) else ""
+
+    @property
+    def golds(self) -> tuple[str, ...]:
+        return self.question.accepted
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """A stage of requests that a scorer makes once the replies are in."""
+
+    stage: str
+    verb: Verb
+    role: Role  # who answers them
+
+
+class Scorer:
+    """Marks the outputs of a task. A subclass needs only `metrics` and `score`."""
+
+    kind: ClassVar[KindName] = "text"  # of the tasks that it suits
+    metrics: Sequence[Metric] = ()
+    note = ""  # on how to read its metrics
+    needs_gold = True
+    needs_reply = True  # it cannot score likelihoods
+    reads_answers = False  # it finds an answer in a reply, and so may find none or be in doubt
+    follow_ups: Sequence[FollowUp] = ()
+
+    def __init__(self, task: Task, settings: PromptSettings) -> None:
+        self.task, self.settings = task, settings
+
+    def score(self, sample: Sample) -> ItemScore:
+        raise NotImplementedError
+
+    def requests(
+        self, sample: Sample, prompt: Prompt, backend: Capabilities
+    ) -> Mapping[str, Request]:
+        """Return the scorer's own requests about a reply to `prompt`, by their stage."""
+        return {}
+
+    def baselines(self, questions: Sequence[Question]) -> Iterator[Reference]:
+        """Yield what guessing would score."""
+        return iter(())
+
+    @classmethod
+    def suits(cls, task: Task) -> bool:
+        return task.kind == cls.kind
+
+    @classmethod
+    def problems(cls, task: Task) -> Iterator[Problem]:
+        """Yield what keeps it from scoring a task whose file names it."""
+        return iter(())
+
+    @classmethod
+    def metric_names(cls) -> set[str]:
+        return {metric.name for metric in cls.metrics}

@@ -1,0 +1,72 @@
+"""A metric: what a score measures, on which scale, and how it follows from the items."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The name, range and direction of a score. An end of the range may be infinite.
+
+    The score is the mean of the items' marks. With `from_counts`, each item's mark is instead a row
+    of counts, and the score is a function of their sums, as F1 is.
+    """
+
+    name: str
+    low: float = 0.0
+    high: float = 1.0
+    lower_is_better: bool = False
+
+    is_binary: bool = False  # each item is right or wrong, so a person's grade can replace its mark
+    on_request: bool = False  # runs are compared on it only with --metric
+    variant: str = ""  # such as "calibrated" or "corrected"
+    variant_of: str = ""  # the plain metric, whose baselines hold for this one too
+    checksum: str = ""  # of a user's code; marks that other code gave do not compare
+
+    # From sums of shape (..., columns) to scores of shape (...).
+    from_counts: Callable[[Floats], Floats] | None = field(default=None, compare=False)
+    # The counts of a right and of a wrong item of each class, with the shape (2, classes, columns).
+    # Intervals allow for a few such items that the sample may have missed.
+    examples: Floats | None = field(default=None, compare=False)
+
+    @property
+    def is_bounded(self) -> bool:
+        return -inf < self.low and self.high < inf
+
+    @property
+    def best(self) -> float:
+        return self.low if self.lower_is_better else self.high
+
+    @property
+    def worst(self) -> float:
+        """The score of no skill, which for a correlation is 0."""
+        if self.low == -self.high:
+            return 0.0
+        return self.high if self.lower_is_better else self.low
+
+    @property
+    def base(self) -> str:
+        return self.variant_of or self.name
+
+    def with_variant(self, variant: str, **changes: Any) -> "Metric":
+        """Return the metric called `<name>_<variant>`, on the same scale."""
+        name = f"{self.name}_{variant}"
+        return replace(self, name=name, variant=variant, variant_of=self.base, **changes)
+
+    def spread(self, name: str) -> "Metric":
+        """Return a metric of how far several scores by this one lie apart."""
+        return Metric(name, 0, self.high - self.low, lower_is_better=True)
+
+
+ACCURACY = Metric("accuracy", is_binary=True)
+ACCURACY_NORM = ACCURACY.with_variant("norm")
+ACCURACY_REVIEWED = ACCURACY.with_variant("reviewed")
+GOLD_PROBABILITY = Metric("gold_probability", on_request=True, variant_of="accuracy")
+CALIBRATED, CORRECTED = "calibrated", "corrected"  # variants
