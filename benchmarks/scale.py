@@ -14,10 +14,10 @@ import transformers
 from measuring import timed
 from workloads import CAUSAL, data, passages_file
 
-from pagella.api.jobs import Job, read_tasks
+from pagella.api.jobs import Job, load_tasks
 from pagella.benchmarks import SAMPLES
 from pagella.core.requests import Backend, Capabilities, Scored
-from pagella.task.plan import plan
+from pagella.task.plan import plan_requests
 
 WORDS = SAMPLES["exam"].read_text("utf-8").replace('"', " ").split()
 # A process's peak memory is at least its parent's, so a small one stands in between.
@@ -66,11 +66,11 @@ def guessed_runs(folder, models, questions):
             for _ in range(10):
                 options = [words(5) for _ in range(4)]
                 table.writerow([passage, words(15), *options, draw.choice("ABCD"), grade])
-    [(entry, dataset)], _ = read_tasks("exam", path, {})
-    task = plan(entry.task, dataset, entry.settings, Capabilities(Guesser.verbs))
+    [loaded], _ = load_tasks("exam", path, {})
+    task = plan_requests(loaded.task, loaded.dataset, loaded.options, Capabilities(Guesser.verbs))
     runs = [folder / f"model-{number}" for number in range(models)]
     for run in runs:
-        Job([task], {"model": Guesser(run.name)}).carry_out(run)
+        Job([task], {"model": Guesser(run.name)}).run(run)
     return runs
 
 

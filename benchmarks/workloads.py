@@ -17,7 +17,7 @@ import torch
 import transformers
 
 from pagella.api.demo import OPTIONS
-from pagella.api.jobs import read_tasks
+from pagella.api.jobs import load_tasks
 from pagella.benchmarks import SAMPLES
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.replies import stop_position
@@ -27,7 +27,7 @@ from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import matmul
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
-from pagella.task.plan import plan
+from pagella.task.plan import plan_requests
 
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 MASKED = os.environ.get("MASKED", "google-bert/bert-base-multilingual-uncased")
@@ -98,9 +98,9 @@ def data(path: str, sample: Path) -> Path:
 
 
 def requests_of(task: str, file: Path, verb: str, **options: Any) -> list[Any]:
-    [(entry, dataset)], _ = read_tasks(task, file, options)
-    stage = plan(
-        entry.task, dataset, entry.settings, Capabilities(frozenset({verb}), vision=True)
+    [loaded], _ = load_tasks(task, file, options)
+    stage = plan_requests(
+        loaded.task, loaded.dataset, loaded.options, Capabilities(frozenset({verb}), vision=True)
     ).stages[0]
     return list(stage.requests(None).values())
 

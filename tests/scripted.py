@@ -6,7 +6,7 @@ from unittest.mock import patch
 from pagella import benchmarks
 from pagella.api import jobs
 from pagella.audits import AUDITS
-from pagella.benchmarks.planning import ALL_SETTINGS, read_dataset
+from pagella.benchmarks.loading import load_task
 from pagella.core.requests import Backend
 from pagella.scorers import scorer_for
 from pagella.store.runs import create_run
@@ -35,8 +35,7 @@ def resolved(name, data, **options):
 
 
 def read(name, data, **options):
-    found = resolved(name, data, **options)
-    return read_dataset(found.task, found.data, found.settings)
+    return load_task(resolved(name, data, **options)).dataset
 
 
 def job(name, data, model, others=None, audit=None, **options):
@@ -70,9 +69,8 @@ def assess(evaluation):
     """Without the warnings that came from reading the data."""
     audit = evaluation.manifest.audit
     if audit:
-        return AUDITS[audit].assess(evaluation)
-    settings = evaluation.settings(ALL_SETTINGS[evaluation.task.kind])
-    return scorer_for(evaluation.task, settings).result(evaluation)
+        return AUDITS[audit].result(evaluation)
+    return scorer_for(evaluation.task, evaluation.options, evaluation.marks).result(evaluation)
 
 
 def value(result, metric, **wanted):

@@ -1,19 +1,15 @@
 """`kill -9` at random lines of the code that stores a run, and a disk that fills at any size."""
 
-import json
 import multiprocessing
 import os
 import random
 import resource
-import shutil
 import signal
 import sys
 from functools import partial
 from itertools import count
-from pathlib import Path
 from unittest.mock import patch
 
-import pytest
 import samples
 from samples import TREEBANK as SAMPLE
 from scripted import Scripted, evaluated
@@ -24,7 +20,6 @@ from pagella.core.requests import Generated, Parsed, Scored
 STORING = ("evaluate.py", "journal.py", "evaluation.py", "runs.py", "manifest.py", "cache.py")
 STAGES = {"generation", "validation", "parsing", "fluency"}
 KILLS = 60
-FORMAT_1 = Path(__file__).with_name("released") / "format-1/likelihood"
 
 
 def answer(request):
@@ -115,26 +110,10 @@ def study(folder):
     return scores(folder), (folder / "tables/scores.md").read_text("utf-8")
 
 
-def migrate(folder):
-    """Asking nothing, and leaving every file of format 1 as it was."""
-    manifest = json.loads((FORMAT_1 / "exam-7fb58c40/manifest.json").read_text())
-    model = type("AsThen", (Scripted,), {"identity": manifest["answerers"]["model"]})(None)
-    options = {name: manifest["settings"][name] for name in manifest["chosen"]}
-    before = pagella.load(folder).scores.value.tolist()
-    evaluated("exam", samples.EXAM, model, folder, **options)
-    for path in filter(Path.is_file, FORMAT_1.rglob("*")):
-        assert (folder / path.relative_to(FORMAT_1)).read_bytes() == path.read_bytes()
-    return sorted(before), scores(folder)
-
-
-@pytest.mark.parametrize("work", [study, migrate])
-def test_a_study_or_a_migration_that_is_killed_or_fills_the_disk_ends_the_same(work, tmp_path):
+def test_a_study_that_is_killed_or_fills_the_disk_ends_the_same(tmp_path):
     def start(name):
-        if work is migrate:
-            shutil.copytree(FORMAT_1, tmp_path / name)
-        else:
-            (tmp_path / name).mkdir()
-        return partial(work, tmp_path / name)
+        (tmp_path / name).mkdir()
+        return partial(study, tmp_path / name)
 
     start("first")()  # imports and caches run lines that no later attempt has
     lines, draw = count(), random.Random(0)

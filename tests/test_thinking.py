@@ -113,7 +113,7 @@ class Local(Scripted):
 def token_limits(tmp_path, text):
     """Of a model that never ends its reply."""
     model = Local(lambda request: Generated("", text, cut_off=True))
-    job("exam", exam_file(tmp_path / "exam.csv", [1]), model, method="written").carry_out(
+    job("exam", exam_file(tmp_path / "exam.csv", [1]), model, method="written").run(
         tmp_path / "run"
     )
     return [request.decoding.max_tokens for request in model.asked]

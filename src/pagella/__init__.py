@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from pagella.api.studying import study
     from pagella.api.tasks import tasks
     from pagella.core.errors import InputError, PagellaError
+    from pagella.stats.metric import Metric
 
 __all__ = [
     "Comparison",
     "InputError",
+    "Metric",
     "PagellaError",
     "Ranking",
     "Results",
@@ -49,6 +51,7 @@ __all__ = [
 # Each is imported when first used, so that `pagella --help` need not wait for them.
 _HOMES = {
     "core.errors": ("InputError", "PagellaError"),
+    "stats.metric": ("Metric",),
     "api.checking": ("check",),
     "api.comparing": ("Comparison", "compare"),
     "api.exporting": ("export",),

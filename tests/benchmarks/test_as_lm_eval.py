@@ -12,7 +12,7 @@ from lm_eval.api.model import LM
 from scripted import Scripted, evaluated, requests, value
 
 import pagella
-from pagella.api.scoring import assess
+from pagella.api.scoring import score_evaluation
 from pagella.core.requests import Generated, Scored, ScoreRequest
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
@@ -100,7 +100,7 @@ def test_prompts_and_scores(data_sets, tmp_path, name, shots):
             return Scored("", tuple(logprob(*pair) for pair in as_sent(request)))
         return Generated("", fake.replies.get(as_sent(request)[0][0], ""))
 
-    result = assess(evaluated(name, data_sets, Scripted(answer), tmp_path, shots=shots))
+    result = score_evaluation(evaluated(name, data_sets, Scripted(answer), tmp_path, shots=shots))
     if shots and name in OWN_SHOTS:
         differing = {prompt for prompt, _ in set(fake.asked) - ours}
         assert differing and all(map(shows_its_own_answer, differing))

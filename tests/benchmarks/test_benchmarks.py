@@ -27,7 +27,7 @@ def arbitrary(request):
 
 
 def run(tasks, data, out, model="scripted", **options):
-    return job(tasks, data, Scripted(arbitrary, name=model), **options).carry_out(out)
+    return job(tasks, data, Scripted(arbitrary, name=model), **options).run(out)
 
 
 @pytest.fixture(scope="module")

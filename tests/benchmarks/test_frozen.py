@@ -89,7 +89,7 @@ def observed(task, way, data, out):
     model = Scripted(arbitrary, frozenset({"fill"} if way == "masked" else {"score", "generate"}))
     parser = Scripted(lambda request: Parsed(TREE), frozenset({"parse"}), "parser")
     options = {"limit": 24} | OPTIONS.get(task, {}) | WAYS[way]
-    results = job(task, data, model, {"parser": parser}, **options).carry_out(out)
+    results = job(task, data, model, {"parser": parser}, **options).run(out)
     lines = (line for file in out.glob("records/*.jsonl") for line in file.open("rb"))
     scores = {}
     for row in results.to_dict()["scores"]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scripted import Scripted, evaluated, value
 
 import pagella
-from pagella.api.scoring import assess
+from pagella.api.scoring import score_evaluation
 from pagella.core.requests import Generated, Scored
 from pagella.results.items import ItemScore
 from pagella.results.prompts import combined_score
@@ -42,7 +42,9 @@ def scored(tmp_path):
             return Scored("", tuple(-1.0 - (place != output) for place in places))
 
         options = {"prompt": 1, "shots": 0} | options
-        return assess(evaluated(task, data, Scripted(answer), tmp_path / "run", **options))
+        return score_evaluation(
+            evaluated(task, data, Scripted(answer), tmp_path / "run", **options)
+        )
 
     return scored
 
@@ -136,7 +138,7 @@ def test_the_combined_score_of_the_papers_table_14():
 def test_the_shots_own_answers_are_perfect_once_corrected(data_sets, tmp_path, task, usual):
     name, options = f"evalita-llm-{task}", {"data": data_sets, "prompt": 1, "out": tmp_path / "run"}
     silent = Scripted(lambda _: Generated("", ""))
-    golds = [o.gold for o in assess(evaluated(name, model=silent, **options)).items]
+    golds = [o.gold for o in score_evaluation(evaluated(name, model=silent, **options)).items]
     (file := tmp_path / "r.jsonl").write_text("\n".join(json.dumps({"response": g}) for g in golds))
     results = pagella.score(name, file, **options | {"out": tmp_path / "imported"})
     scores = {s["metric"]: s["value"] for s in results.to_dict()["scores"] if not s["slice"]}

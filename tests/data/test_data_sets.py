@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from scripted import read
 
+import pagella
 from pagella.core.errors import InputError
 from pagella.data import pictures
 from pagella.data.data_sets import folder_files
@@ -154,6 +155,28 @@ def test_rows_in_memory_become_one_file_that_depends_on_them_alone(build):
     location = data_location(build(REVIEWS))
     assert column(locate(location, [ANY_TABLE]).files, "text") == REVIEWS["text"]
     assert location == data_location(build(REVIEWS)) != data_location(build({"text": ["Altro"]}))
+
+
+@pytest.mark.parametrize("predicted", [[1, 0, 0], ["pos", "neg", "neg"]])
+@pytest.mark.parametrize("build", [pandas.DataFrame, datasets.Dataset.from_dict])
+def test_predictions_in_memory_are_scored_against_a_dataset(tmp_path, build, predicted):
+    predictions = build({"row": [1, 2, 3], "prediction": predicted})
+    results = pagella.score("classify", predictions, data=reviews().select(range(3)), out=tmp_path)
+    [accuracy] = results.scores.query("metric == 'accuracy'")["value"]
+    assert accuracy == pytest.approx(2 / 3)
+
+
+def test_a_class_label_is_also_known_by_its_number(tmp_path):
+    datasets.DatasetDict(train=reviews().select([0]), test=reviews()).save_to_disk(tmp_path)
+    items = read("classify", tmp_path, label=["0=male", "1=bene"]).items
+    assert [item.gold for item in items] == [("1",), ("0",), ("1",)]
+    rows = {"domanda": ["Chi?", "Dove?"], "opzioni": [["x", "y"]] * 2, "label": [1, 0]}
+    for names in ["choice1", "choice2"], ["1", "2"]:
+        exam = datasets.Dataset.from_dict(rows).cast_column(
+            "label", datasets.ClassLabel(names=names)
+        )
+        items = read("exam", data_location(exam), gold_as="index0").items
+        assert [item.gold for item in items] == [("B",), ("A",)]
 
 
 def test_other_objects_are_refused():

@@ -196,7 +196,7 @@ def contents(folder):
     ],
 )
 @pytest.mark.parametrize("lost", [0, 5])
-def test_format_1_resumes_without_asking_twice(tmp_path, evaluation, lost):
+def test_format_1_starts_over_and_is_then_replaced(tmp_path, evaluation, lost):
     run = stored(evaluation.partition("/")[0], tmp_path)
     folder, scores = tmp_path / evaluation, pagella.load(tmp_path / evaluation).scores.value
     manifest = json.loads((folder / "manifest.json").read_text())
@@ -208,19 +208,12 @@ def test_format_1_resumes_without_asking_twice(tmp_path, evaluation, lost):
     shown = len(list(run.glob("*/manifest.json")))
 
     new = evaluated(task, pagella.benchmarks.SAMPLES[task], model, run, **options)
-    assert len(model.asked) == lost
-    assert lost or pagella.load(new.folder).scores.value.equals(scores)
+    assert len(model.asked) > lost
+    assert len(pagella.load(new.folder).scores) == len(scores)
     assert contents(run).items() >= before.items()
     results = pagella.load(run)
     assert results.scores.evaluation.nunique() == shown
     assert not any("unfinished" in warning for warning in results.warnings)
-
-
-def test_a_finished_sample_of_format_1_serves_a_larger_one(tmp_path):
-    run = stored("causal", tmp_path)
-    (task, options), model = options_of(run / "classify-4b21fa06"), as_then(run)["model"]
-    evaluated(task, samples.TEXTS, model, run, **options | {"limit": None})
-    assert len(model.asked) == 24 - 12
 
 
 def test_a_prompt_that_a_fix_changed_is_asked_anew_and_a_grade_still_follows(tmp_path):

@@ -154,7 +154,7 @@ def test_either_copy_of_the_right_option_is_right(marks, write, tmp_path):
     data = "domanda,A,B,C,risposta\nUno?,x,y,x,A\nDue?,x,y,x,B\n"
     assert marks(data, ["C", "C"]) == [True, False]
     model = Scripted(lambda request: Scored("", (-3.0, -2.0, -1.0)))
-    results = job("exam", write(data), model).carry_out(tmp_path / "likelihood")
+    results = job("exam", write(data), model).run(tmp_path / "likelihood")
     assert list(results.items.correct) == [True, False]
 
 

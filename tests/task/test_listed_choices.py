@@ -40,7 +40,7 @@ def task_file(folder, text, choices):
 @pytest.mark.parametrize("reply", ["A", "La risposta è: il ferro."])
 def test_a_benchmark_lists_its_options_for_a_writer_only(task, reply, data, tmp_path):
     model = Scripted(lambda request: Generated("", reply))
-    results = job(task, data, model, method="written").carry_out(tmp_path / "run")
+    results = job(task, data, model, method="written").run(tmp_path / "run")
     assert LIST in model.asked[0].prompt.text and results.scores.value[0] == 1
     assert f"task:{task}.v2" in json.dumps(results.to_dict())
     assert "il ferro" not in requests(task, data)[0].prompt.text

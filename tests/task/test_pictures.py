@@ -19,7 +19,7 @@ from PIL import Image
 from scripted import Scripted, evaluated
 
 from pagella import InputError, load, score
-from pagella.api.jobs import read_tasks
+from pagella.api.jobs import load_tasks
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.core import limits
 from pagella.core.requests import Capabilities, Scored
@@ -111,7 +111,8 @@ def test_the_hubs_image_cells_a_task_file_and_a_data_frame(exam, monkeypatch):
     task.write_text('kind = "text"\ndata = "rows.parquet"\ngold = "a"\n[[prompts]]\ntext = "{q}"')
     assert colours(None, str(task)) == ["br", ""]
     monkeypatch.chdir(exam.folder)
-    [(_, dataset)], _ = read_tasks("exam", pandas.read_csv(exam("a.png", "")), {})
+    [loaded], _ = load_tasks("exam", pandas.read_csv(exam("a.png", "")), {})
+    dataset = loaded.dataset
     assert [len(item.pictures) for item in dataset.items] == [1, 0]
 
 

@@ -8,7 +8,7 @@ from scripted import Scripted, evaluated, requests, value
 
 from pagella import InputError, compare
 from pagella.api.results import Results
-from pagella.api.scoring import assess
+from pagella.api.scoring import score_evaluation
 from pagella.core.requests import Generated, Scored
 
 EXAM = "domanda,A,B,risposta\nUno?,x,y,A\nDue?,x,y,A\nTre?,x,y,A\nQuattro?,x,y,B\n"
@@ -22,7 +22,9 @@ def scored(tmp_path):
         (data := tmp_path / "data.csv").write_text(text)
         waiting = iter(outputs)
         model = Scripted(lambda _: next(waiting))
-        return assess(evaluated(task, data, model, tmp_path / "run", **options)), model.asked
+        return score_evaluation(
+            evaluated(task, data, model, tmp_path / "run", **options)
+        ), model.asked
 
     return scored
 

@@ -6,10 +6,10 @@ from typing import Any
 from pagella.api.results import Results, unwrap
 from pagella.api.running import run
 from pagella.benchmarks import SAMPLES
-from pagella.benchmarks.constraints.read import NO_PARSER
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.cache import write_whole
 from pagella.core.errors import PagellaError
+from pagella.core.options import NO_PARSER
 from pagella.models.parser import Parser
 from pagella.results.result import Result
 

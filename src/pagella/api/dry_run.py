@@ -6,7 +6,6 @@ from typing import Any
 
 from pagella.api.jobs import Job
 from pagella.api.results import Folder
-from pagella.core.plan import Plan
 from pagella.core.requests import Backend, FillRequest, GenerateRequest, Request, ScoreRequest
 from pagella.core.workload import CHARACTERS_A_TOKEN
 from pagella.models.first_token import refuse_first_token
@@ -14,6 +13,7 @@ from pagella.models.local.model import LocalModel
 from pagella.models.served import Endpoint
 from pagella.models.served.llama import GgufModel
 from pagella.store.runs import RUNS
+from pagella.task.plan import Plan
 from pagella.task.run import unanswered
 
 

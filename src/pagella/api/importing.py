@@ -21,20 +21,21 @@ from pagella.api.jobs import Job
 from pagella.api.results import Folder, Results, unwrap
 from pagella.benchmarks import Name
 from pagella.benchmarks.logs import Log, Logged, Sample, logprobs_of, read_logs
-from pagella.benchmarks.planning import read_dataset
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError
-from pagella.core.plan import Dataset, Plan, Stage
+from pagella.core.options import Options
 from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreRequest
+from pagella.core.stages import Stage
 from pagella.core.task import LOGGED, Task, TaskPrompt
+from pagella.data.dataset import Dataset
 from pagella.data.sources import Source
 from pagella.models.replay import LoggedReplay
 from pagella.results.result import Result
 from pagella.task.items import Item, render_question
-from pagella.task.plan import first_stage, named
-from pagella.task.settings import SETTINGS, PromptSettings
+from pagella.task.plan import Plan, first_stage, request_name
+from pagella.task.read import read
 
 _NAMES = {"acc": "accuracy", "acc_norm": "accuracy_norm"}
 _PROMPT_IN_NAME = re.compile(r"_(?:prompt-|p)(\d)$")
@@ -74,7 +75,7 @@ def import_lm_eval(
         except (ValidationError, IndexError, KeyError, TypeError):
             raise InputError(f"The samples beside {log.path} are not in lm-eval's form.") from None
         for each, job in zip(found, jobs, strict=True):
-            [result], _ = unwrap(job.carry_out(out))
+            [result], _ = unwrap(job.run(out))
             results.append(result)
             warnings += _disagreements(result, each.parts)
     if not results:
@@ -124,7 +125,7 @@ def _as_bundled(file: TaskFile, parts: Sequence[Logged]) -> Imported:
             if logged.is_written != (task.kind == "text"):
                 raise _Misfit("it is answered in another way.")
             output = _output(logged, sample, render_question(task, prompt, item).choices)
-            outputs[named(prompt, item.row)] = output
+            outputs[request_name(prompt, item.row)] = output
     return Imported(task, dataset.items, outputs, parts, dataset.warnings)
 
 
@@ -146,7 +147,7 @@ def _read(
     options = {"shots": 0, "prompt": prompts or None, "column": column or None}
     found = benchmarks.resolve(file, str(path), options)
     try:
-        dataset = read_dataset(found.task, found.data, found.settings)
+        dataset = read(found.task, found.data, found.options)
     except InputError as error:  # the user never saw this file
         said = str(error).replace(str(path), f"the data of {rows[0][0].name}")
         raise InputError(said.replace(", logged_as", "")) from None
@@ -270,13 +271,13 @@ def _job(log: Log, found: Imported) -> Job:
         writing = config.generation_kwargs or {}
         given |= {"max_tokens": writing.get("max_gen_toks", 256), "stop": writing.get("until")}
         given["temperature"] = writing.get("temperature") or None
-    settings: PromptSettings = SETTINGS[task.kind].of(task.name, given)
+    options = Options.of(task.name, given)
     size = sum(each.size for each in found.parts) // len(task.prompts)
     source = Source(f"lm-eval's {log.path.name}", tuple(each.path for each in found.parts))
     dataset = Dataset(source, found.items, max(size, len(found.items)), found.warnings)
     # The files' checksum is the answerer, so the task and the item are the whole request.
     requests = dict.fromkeys(found.outputs, ScoreRequest(Prompt(task.name), ()))
-    plan = Plan(task, settings, dataset, [Stage(first_stage(task), "score", lambda _: requests)])
+    plan = Plan(task, options, dataset, [Stage(first_stage(task), "score", lambda _: requests)])
     return Job([plan], {"model": LoggedReplay(log.model, source.files, found.outputs)})
 
 

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pagella.benchmarks.constraints.read import NO_PARSER
 from pagella.core.errors import InputError
+from pagella.core.options import NO_PARSER
 from pagella.core.progress import progress
 from pagella.core.requests import ParseRequest
 from pagella.data.sources import find_files, unpacked

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pagella import benchmarks
-from pagella.api.scoring import assess
+from pagella.api.scoring import score_evaluation
 from pagella.core.errors import InputError, listing, unknown
 from pagella.report.names import in_step_order
 from pagella.report.table import ScoreTable
@@ -152,7 +152,7 @@ def _scored_together(evaluations: Sequence[Evaluation]) -> list[Result]:
     was_collecting = gc.isenabled()
     gc.disable()  # results hold no cycles, and looking for some takes a third of the time
     try:
-        return [assess(replace(each, pool=pool)) for each in evaluations]
+        return [score_evaluation(replace(each, pool=pool)) for each in evaluations]
     finally:
         pool.clear()
         if was_collecting:

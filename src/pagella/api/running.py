@@ -2,53 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from pagella import benchmarks
+from pagella.api import predictions
 from pagella.api.dry_run import dry_run
 from pagella.api.jobs import (
     Job,
     Names,
     job_for_audit,
     job_for_tasks,
-    place_of,
-    read_tasks,
+    left_out_warnings,
+    load_tasks,
     split_options,
 )
-from pagella.api.options import (
-    AUDITS,
-    CLASSIFICATION,
-    DATA,
-    DECODING,
-    ELSEWHERE,
-    IMPORTED,
-    LABELS,
-    MODEL,
-    PROMPTING,
-    RUN,
-    taking,
-)
+from pagella.api.options import AUDIT, RUN, SCORE, documenting
 from pagella.api.results import Folder, Results
 from pagella.api.studying import dry_run_of, run_study
 from pagella.audits import contamination
 from pagella.benchmarks import Name
+from pagella.benchmarks.loading import load_task
 from pagella.benchmarks.studyfile import Entry, Study
+from pagella.core.declared import flag, no_effect
 from pagella.core.errors import InputError
+from pagella.core.options import Options
 from pagella.core.requests import Backend
-from pagella.core.settings import flag
+from pagella.data.sources import data_location
 from pagella.data.text import check_file
 from pagella.models.local import tuning
 from pagella.models.opening import open_model
 from pagella.models.replay import Replay
+from pagella.scorers.user import load_function
 from pagella.store.runs import name_run
-from pagella.task import predictions
-from pagella.task.read import read
-from pagella.task.settings import PromptSettings
 
 
-@taking(*RUN)
+@documenting(RUN)
 def run(
     tasks: Names, model: Any, *, data: Any = None, out: Folder | None = None, **options: Any
 ) -> Any:
@@ -64,7 +55,7 @@ def run(
         planned, options = as_a_study(tasks, model, out), options | {"data": data}
         return dry_run_of(planned, options) if is_dry else run_study(planned, options).as_results()
     job = job_for_tasks(tasks, model, data, options)
-    return dry_run(job, out) if is_dry else job.carry_out(out)
+    return dry_run(job, out) if is_dry else job.run(out)
 
 
 def as_a_study(tasks: Names, models: Sequence[Any], out: Folder | None) -> Study:
@@ -72,7 +63,7 @@ def as_a_study(tasks: Names, models: Sequence[Any], out: Folder | None) -> Study
     return Study([Entry(m, {}) for m in models], [Entry(named, {})], {}, Path(out or "runs"), [])
 
 
-@taking(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)
+@documenting(AUDIT)
 def audit(
     kind: str,
     task: Name,
@@ -88,12 +79,12 @@ def audit(
     """
     is_dry = options.pop("dry_run", False)
     job = job_for_audit(kind, task, model, data, options)
-    return dry_run(job, out) if is_dry else job.carry_out(out)
+    return dry_run(job, out) if is_dry else job.run(out)
 
 
-@taking(DATA, LABELS, IMPORTED, MODEL, ELSEWHERE)
+@documenting(SCORE)
 def score(
-    task: Name, predictions: Folder, *, data: Any = None, out: Folder | None = None, **options: Any
+    task: Name, predictions: Any, *, data: Any = None, out: Folder | None = None, **options: Any
 ) -> Results:
     """Score a file of written replies, or of the classes that a system predicted.
 
@@ -104,10 +95,10 @@ def score(
     name = options.pop("model", None)
     if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
         raise InputError("--model takes the name of the system that made these predictions.")
-    job = _job_for_predictions(task, Path(predictions), data, options)
+    job = _job_for_predictions(task, Path(str(data_location(predictions))), data, options)
     if name:
         out = name_run(job.backends["model"].identity, None if out is None else Path(out), name)
-    return job.carry_out(out)
+    return job.run(out)
 
 
 def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) -> list[str]:
@@ -116,7 +107,8 @@ def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) 
         task_options, model_options = split_options(options)
         if model_options:
             raise InputError("A model's options have no effect without a model: name one with -m.")
-        return read_tasks(tasks, data, task_options)[1]
+        loaded, warnings = load_tasks(tasks, data, task_options)
+        return [*warnings, *left_out_warnings(loaded)]
     job = job_for_tasks(tasks, model, data, options)
     for backend in job.backends.values():
         backend.download()
@@ -125,13 +117,13 @@ def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) 
 
 def seal(task: Name, out: Folder, *, data: Any = None, seed: int = 0, **options: Any) -> Path:
     """Write a benchmark's rows in a random order, to be published in place of the original."""
-    given = {name: value for name, value in options.items() if value is not None}
-    for option in given.keys() - contamination.READING:
-        raise InputError(f"{flag(option)} has no effect on sealing: leave it out.")
-    found = benchmarks.resolve(benchmarks.find_one(task), place_of(data), given | {"seed": seed})
-    if not isinstance(found.settings, PromptSettings):
-        raise InputError(f"{found.task.name} has no test set to seal.")
-    contamination.seal(found.task, found.data, found.settings, path := Path(out).expanduser())
+    file = benchmarks.find_one(task)
+    if file.kind == "constraints":
+        raise InputError(f"{file.name} has no test set to seal.")
+    resolved = benchmarks.resolve(file, data_location(data), options | {"seed": seed}, "seal")
+    contamination.seal(
+        resolved.task, resolved.data, resolved.options, path := Path(out).expanduser()
+    )
     return path
 
 
@@ -151,32 +143,37 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
 
 
 def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, Any]) -> Job:
-    files = benchmarks.find([name])
-    if len(files) > 1 or files[0].kind == "constraints":
+    file, *others = benchmarks.find([name])
+    if others or file.kind == "constraints":
         raise InputError(f"Predictions are for one exam or classification task, and {name} is not.")
     check_file(path)
     given, reader_options = split_options(options)
-    is_written = files[0].kind != "label" or given.get("method") == "written"
-    refused = predictions.FOR_MODELS | ({*reader_options} if "reader_model" not in given else set())
-    if any("scorer" in each for each in files[0].keys.get("presets", {}).values()):
-        refused -= {"preset"}  # it decides how a reply is read
-    if not is_written:
-        refused |= {"method", "reader_model", *["label"] * bool(files[0].keys.get("layouts"))}
-    for option in refused & options.keys():
-        if options[option] is not None:
-            raise InputError(
-                f"{flag(option)} has no effect on outputs made elsewhere: leave it out."
-            )
+    refused = [] if "reader_model" in given else [*reader_options]
+    if not any("scorer" in preset for preset in file.keys.get("presets", {}).values()):
+        refused.append("preset")  # unless it decides how a reply is read
+    if file.kind != "label" or given.get("method") == "written":
+        given["method"] = "written"
+    else:
+        refused += ["method", "label"] if file.keys.get("layouts") else ["method"]
+    for option in (option for option in refused if options.get(option) is not None):
+        raise InputError(no_effect("on outputs made elsewhere").format(flag=flag(option)))
+    if mark := predictions.columns_of_predictions(Options.of(file.name, given)).get("mark"):
+        if "scorer" in given:
+            raise InputError("--scorer and --column mark=NAME both give the marks: keep one.")
+        given["scorer"] = f"column {mark}"
+    elif "scorer" in given:
+        given["scorer"] = load_function(given["scorer"])
     # How the task's file would have had a model asked says nothing of these outputs.
-    own = files[0].without(predictions.FOR_MODELS - {"preset"} | {"method"})
-    found = benchmarks.resolve(
-        own, place_of(data), given | ({"method": "written"} if is_written else {})
+    file = file.without(
+        {"method", *(n for n in Options.declarations if not Options.applies(n, "score"))}
     )
-    assert isinstance(found.settings, PromptSettings)
-    dataset = read(found.task, replace(found.data, is_shown=False), found.settings)
+    resolved = benchmarks.resolve(file, data_location(data), given, "score")
+    loaded = load_task(replace(resolved, data=replace(resolved.data, is_shown=False)))
     backends: dict[str, Backend] = {}
-    if found.settings.reader_model:
-        backends["reader"] = open_model(found.settings.reader_model, reader_options)
+    if loaded.options.reader_model:
+        backends["reader"] = open_model(loaded.options.reader_model, reader_options)
     reader = backends["reader"].capabilities if backends else None
-    plan, outputs = predictions.imported(found.task, dataset, found.settings, path, reader)
+    plan, outputs = predictions.imported(loaded.task, loaded.dataset, loaded.options, path, reader)
+    if loaded.function:
+        plan = replace(plan, mark=partial(loaded.function.mark, loaded.dataset))
     return Job([plan], {"model": Replay(path, outputs), **backends})

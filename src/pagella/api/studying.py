@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from pagella.api.dry_run import dry_run
-from pagella.api.jobs import Found, Job, job_for_model, read_tasks, split_options
-from pagella.api.leeway import Leeway
-from pagella.api.options import RUN, taking
+from pagella.api.jobs import Job, job_for_model, left_out_warnings, load_tasks, split_options
+from pagella.api.options import RUN, documenting
 from pagella.api.privacy import without_paths
 from pagella.api.results import Folder, Results, unwrap
-from pagella.api.scoring import assess
+from pagella.api.scoring import score_evaluation
+from pagella.benchmarks.loading import LoadedTask
 from pagella.benchmarks.studyfile import Entry, Study, Table, read_study
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
@@ -27,6 +27,7 @@ from pagella.report.names import in_step_order
 from pagella.report.table import ScoreTable
 from pagella.report.terminal import warn
 from pagella.results.result import Result
+from pagella.scorers.user import load_function
 from pagella.store.runs import STUDY_FIGURES, STUDY_REPORT, STUDY_TABLES, open_run
 
 
@@ -53,7 +54,7 @@ class Outcome:
         warn(self.failures[-1:])
 
 
-@taking(*RUN)
+@documenting(RUN)
 def study(file: Folder, *, models: Any = None, out: Folder | None = None, **options: Any) -> Any:
     """Run what a study file or a bundled study still lacks, and write its tables and report.
 
@@ -112,7 +113,7 @@ def run_study(planned: Study, overrides: Mapping[str, Any]) -> Outcome:
     while waiting:
         model, job = waiting.pop(0)
         try:
-            results, warnings = unwrap(job.carry_out(None, planned.out))
+            results, warnings = unwrap(job.run(None, planned.out))
         except OSError:
             raise  # a full disk would fail every model
         except Exception as error:
@@ -135,23 +136,25 @@ def _jobs(
 ) -> Iterator[tuple[Entry, Job]]:
     """A mistake in a task or an option stops the study. One that is a model's own does not."""
     given = {name: value for name, value in overrides.items() if value is not None}
-    read: dict[str, tuple[Found, list[str]]] = {}
-    ready, leeway = [], Leeway()
+    if "scorer" in given:
+        given["scorer"] = load_function(given["scorer"])  # its file runs once
+    read: dict[str, tuple[list[LoadedTask], list[str]]] = {}
+    ready = []
     for model in planned.models:
-        found: Found = []
+        found: list[LoadedTask] = []
         for task in planned.tasks:
             options, loading = split_options(
                 {**planned.options, **model.options, **task.options, **given}
             )
             if (key := repr([task.name, options])) not in read:
                 data, firm = options.pop("data", None), task.options.keys() - given.keys()
-                read[key] = read_tasks(task.name, data, options, leeway, firm)
+                read[key] = load_tasks(task.name, data, options, options.keys() - firm)
             found += read[key][0]
             outcome.warnings += read[key][1]
         if isinstance(model.name, str | PathLike):
             ModelSettings.of("a model", loading)
         ready.append((model, found, loading))
-    outcome.warnings += leeway.warnings()
+    outcome.warnings += left_out_warnings([task for tasks, _ in read.values() for task in tasks])
     for model, found, loading in ready:
         try:
             yield model, job_for_model(found, model.name, loading, (), "endpoint" in given)
@@ -204,7 +207,7 @@ def _larger_than(results: Sequence[Result]) -> Iterator[Result]:
             is_alike = is_same_task and other.asking == trial.asking
             is_larger = other.finished and other.data.items > trial.data.items
             if is_alike and is_larger and stored.folder not in seen:
-                larger = assess(stored)
+                larger = score_evaluation(stored)
                 if larger.is_same_task(result):
                     seen.add(stored.folder)
                     yield larger

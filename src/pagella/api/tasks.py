@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from pagella import benchmarks
 from pagella.benchmarks.taskfile import TaskFile
-from pagella.data.downloads import Download
+from pagella.core.task import Download
 
 if TYPE_CHECKING:
     import pandas

@@ -1,12 +1,12 @@
-"""Audits of a score: order, wording, contamination and pictures. Each makes a task from a task."""
+"""Audits of a score. Each module has `read`, `plan` and `result`, and makes a task from a task."""
+
+from typing import Any
 
 from pagella.audits import contamination, order, pictures, wording
-from pagella.audits.audit import Audit
-from pagella.core.plan import AuditName
 
-AUDITS: dict[AuditName, Audit] = {
-    "order": order.AUDIT,
-    "wording": wording.AUDIT,
-    "contamination": contamination.AUDIT,
-    "pictures": pictures.AUDIT,
+AUDITS: dict[str, Any] = {
+    "order": order,
+    "wording": wording,
+    "contamination": contamination,
+    "pictures": pictures,
 }

@@ -9,12 +9,13 @@ from statistics import fmean
 
 import numpy as np
 
-from pagella.audits.audit import Audit, AuditSettings, result_of, stored_scorer
 from pagella.audits.rotations import moved, obstacle, rotated
+from pagella.audits.variants import Variant, plan_variants, require_one_prompt, variant_result
 from pagella.core.errors import InputError, rows_warning
-from pagella.core.plan import Dataset, Plan, Stage
+from pagella.core.options import Options
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task
+from pagella.data.dataset import Dataset
 from pagella.results.items import ScoredItem
 from pagella.results.prompts import merged_warnings
 from pagella.results.result import Result
@@ -25,10 +26,9 @@ from pagella.stats.scores import Reference, Score
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item, Question, render_question
-from pagella.task.plan import first_stage, for_model, posed_examples, request_for
+from pagella.task.plan import Plan, options_for_model
 from pagella.task.read import Data
 from pagella.task.read import read as read_task
-from pagella.task.settings import PromptSettings
 
 _NOTES = (
     "order_debiased_accuracy takes the option that does best over all rotations, in which each "
@@ -39,14 +39,13 @@ _NOTES = (
 )
 
 
-def read(task: Task, data: Data, settings: PromptSettings, _: AuditSettings) -> Dataset[Item]:
+def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
     if task.kind != "choice":
         raise InputError(f"There is no order audit of {task.name}, which has no options to move.")
-    if len(task.prompts) > 1:
-        raise InputError(f"{task.name} has several prompts: pick the one to audit with --prompt N.")
-    dataset = read_task(task, data, settings)
+    require_one_prompt(task)
+    dataset = read_task(task, data, options)
     movable, fixed = [], defaultdict(list)
-    for question in _posed(task, dataset.items, settings):
+    for question in _questions(task, dataset.items, options):
         if reason := obstacle(question):
             fixed[reason].append(question.item.row)
         else:
@@ -60,31 +59,19 @@ def read(task: Task, data: Data, settings: PromptSettings, _: AuditSettings) -> 
     return replace(dataset, items=movable, warnings=[*dataset.warnings, *left_out])
 
 
-def plan(
-    task: Task,
-    dataset: Dataset[Item],
-    settings: PromptSettings,
-    own: AuditSettings,
-    model: Capabilities,
-) -> Plan:
-    """One stage holds every rotation, so the model reads once what they have in common."""
-    settings = for_model(task, dataset, settings, model)
-    shots = posed_examples(task, task.prompts[0], dataset, settings)
-    requests = {
-        name: request_for(task, question, shots(question.item), settings)
-        for rotation in _rotations(_posed(task, dataset.items, settings))
-        for name, question in rotation.items()
-    }
-    stage = Stage(first_stage(task), next(iter(requests.values())).verb, lambda _: requests)
-    return Plan(task, own.stored("order", settings), dataset, [stage], "order")
+def plan(task: Task, dataset: Dataset[Item], options: Options, model: Capabilities) -> Plan:
+    options = options_for_model(task, dataset, options, model)
+    return plan_variants(
+        task, dataset, options, _rotations(_questions(task, dataset.items, options))
+    )
 
 
-def _posed(task: Task, items: Sequence[Item], settings: PromptSettings) -> list[Question]:
-    return [render_question(task, task.prompts[0], item, settings.is_written) for item in items]
+def _questions(task: Task, items: Sequence[Item], options: Options) -> list[Question]:
+    return [render_question(task, task.prompts[0], item, options.is_written) for item in items]
 
 
-def _rotations(questions: Sequence[Question]) -> Iterator[dict[str, Question]]:
-    """By the names of their requests. A question has as many rotations as options."""
+def _rotations(questions: Sequence[Question]) -> Iterator[Variant]:
+    """Yield the questions under each rotation. One has as many rotations as options."""
     for steps in range(max(len(question.options) for question in questions)):
         turning = (question for question in questions if steps < len(question.options))
         yield {f"{steps}/{question.item.row}": rotated(question, steps) for question in turning}
@@ -119,10 +106,10 @@ class Rotated:
             yield item.logprobs[letter] if item.logprobs else item.prediction == letter
 
 
-def assess(evaluation: Evaluation) -> Result:
-    settings = stored_scorer(evaluation).settings
-    questions = _posed(evaluation.task, evaluation.items(Item), settings)
-    rotations = [result_of(evaluation, rotation) for rotation in _rotations(questions)]
+def result(evaluation: Evaluation) -> Result:
+    options = evaluation.options
+    questions = _questions(evaluation.task, evaluation.items(Item), options)
+    rotations = [variant_result(evaluation, rotation) for rotation in _rotations(questions)]
     by_row = defaultdict(list)
     for item in (item for rotation in rotations for item in rotation.items):
         by_row[item.row].append(item)
@@ -133,7 +120,7 @@ def assess(evaluation: Evaluation) -> Result:
         return tally_of_marks(Metric(name), [question.items for question in answered], marks)
 
     tallies = [
-        tally("order_debiased_accuracy", partial(Rotated.is_right_debiased, seed=settings.seed)),
+        tally("order_debiased_accuracy", partial(Rotated.is_right_debiased, seed=options.seed)),
         tally("order_mean_accuracy", Rotated.mean_accuracy),
         tally("order_always_right", Rotated.always_right),
     ]
@@ -168,7 +155,3 @@ def _baselines(questions: Sequence[Question], letters: Sequence[str]) -> Iterato
     for position, letter in enumerate(letters):
         even = fmean((position < count) / count for count in counts)
         yield Reference("no preference", "baseline", "letter_preference", even, {"letter": letter})
-
-
-_NO_EFFECT = ("by", "choices", "ask_again", "reader_model")
-AUDIT = Audit(AuditSettings, lambda option: option not in _NO_EFFECT, read, plan, assess)

@@ -1,14 +1,15 @@
 """The pictures audit: each question with its own pictures, with none, and with another's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from pagella.audits.audit import Audit, AuditSettings, result_of, stored_scorer
+from pagella.audits.variants import Variant, plan_variants, require_one_prompt, variant_result
 from pagella.core.digests import shuffled
 from pagella.core.errors import InputError, rows_warning
-from pagella.core.plan import Dataset, Plan, Stage
+from pagella.core.options import Options
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task
+from pagella.data.dataset import Dataset
 from pagella.results.prompts import merged_warnings, side_by_side
 from pagella.results.result import Result
 from pagella.stats.metric import Metric
@@ -17,10 +18,9 @@ from pagella.stats.scores import Estimate, Score
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item, Question, render_question
-from pagella.task.plan import first_stage, for_model, posed_examples, request_for
+from pagella.task.plan import Plan, options_for_model
 from pagella.task.read import Data
 from pagella.task.read import read as read_task
-from pagella.task.settings import PromptSettings
 
 _OWN, _NONE, _OTHER = "own", "none", "another's"
 _NOTE = (
@@ -29,10 +29,9 @@ _NOTE = (
 )
 
 
-def read(task: Task, data: Data, settings: PromptSettings, _: AuditSettings) -> Dataset[Item]:
-    if len(task.prompts) > 1:
-        raise InputError(f"{task.name} has several prompts: pick the one to audit with --prompt N.")
-    dataset = read_task(task, data, settings)
+def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
+    require_one_prompt(task)
+    dataset = read_task(task, data, options)
     pictured = [item for item in dataset.items if item.pictures]
     if len({item.pictures for item in pictured}) < 2:
         raise InputError(
@@ -44,29 +43,17 @@ def read(task: Task, data: Data, settings: PromptSettings, _: AuditSettings) -> 
     return replace(dataset, items=pictured, warnings=[*dataset.warnings, *left_out])
 
 
-def plan(
-    task: Task,
-    dataset: Dataset[Item],
-    settings: PromptSettings,
-    own: AuditSettings,
-    model: Capabilities,
-) -> Plan:
-    """One stage holds all three, so that a picture is encoded once for two questions."""
-    settings = for_model(task, dataset, settings, model)
-    shots = posed_examples(task, task.prompts[0], dataset, settings)
-    requests = {
-        name: request_for(task, question, shots(question.item), settings)
-        for asked in _conditions(task, dataset.items, settings).values()
-        for name, question in asked.items()
+def plan(task: Task, dataset: Dataset[Item], options: Options, model: Capabilities) -> Plan:
+    options = options_for_model(task, dataset, options, model)
+    return plan_variants(task, dataset, options, _conditions(task, dataset.items, options).values())
+
+
+def result(evaluation: Evaluation) -> Result:
+    options = evaluation.options
+    conditions = _conditions(evaluation.task, evaluation.items(Item), options)
+    results = {
+        shown: variant_result(evaluation, questions) for shown, questions in conditions.items()
     }
-    stage = Stage(first_stage(task), next(iter(requests.values())).verb, lambda _: requests)
-    return Plan(task, own.stored("pictures", settings), dataset, [stage], "pictures")
-
-
-def assess(evaluation: Evaluation) -> Result:
-    settings = stored_scorer(evaluation).settings
-    conditions = _conditions(evaluation.task, evaluation.items(Item), settings)
-    results = {shown: result_of(evaluation, questions) for shown, questions in conditions.items()}
     usual = results[_OWN]
     metric = replace(usual.headline.metric, name=f"pictures_{usual.headline.name}")
     drops = {shown: _drop(usual.tallies[0], results[shown].tallies[0]) for shown in (_NONE, _OTHER)}
@@ -92,28 +79,25 @@ def assess(evaluation: Evaluation) -> Result:
     )
 
 
-def _conditions(
-    task: Task, items: Sequence[Item], settings: PromptSettings
-) -> dict[str, dict[str, Question]]:
-    """The questions under each, by the names of their requests."""
-    ring = shuffled(sorted({item.pictures for item in items}), settings.seed, "pictures")
+def _conditions(task: Task, items: Sequence[Item], options: Options) -> dict[str, Variant]:
+    """Render the questions with their own pictures, with none, and with another question's."""
+    ring = shuffled(sorted({item.pictures for item in items}), options.seed, "pictures")
     following = dict(zip(ring, [*ring[1:], ring[0]], strict=True))
 
-    def asked(shown: str) -> Iterator[tuple[str, Question]]:
-        for item in items:
-            pictures = {_OWN: item.pictures, _NONE: (), _OTHER: following[item.pictures]}[shown]
-            changed = replace(item, pictures=pictures)
-            yield (
-                f"{shown}/{item.row}",
-                render_question(task, task.prompts[0], changed, settings.is_written),
-            )
+    def render(item: Item, shown: str) -> Question:
+        pictures = {_OWN: item.pictures, _NONE: (), _OTHER: following[item.pictures]}[shown]
+        item = replace(item, pictures=pictures)
+        return render_question(task, task.prompts[0], item, options.is_written)
 
-    return {shown: dict(asked(shown)) for shown in (_OWN, _NONE, _OTHER)}
+    return {
+        shown: {f"{shown}/{item.row}": render(item, shown) for item in items}
+        for shown in (_OWN, _NONE, _OTHER)
+    }
 
 
-def _drop(seeing: Tally, blind: Tally) -> Estimate:
-    found = paired(blind, seeing)
-    return Estimate(found.b - found.a, len(seeing.keys), None, found.low, found.high, found.p)
+def _drop(with_own: Tally, without: Tally) -> Estimate:
+    test = paired(without, with_own)
+    return Estimate(test.b - test.a, len(with_own.keys), None, test.low, test.high, test.p)
 
 
 def _verdict(drops: Sequence[Estimate]) -> str:
@@ -126,7 +110,3 @@ def _verdict(drops: Sequence[Estimate]) -> str:
         "Neither drop is clear, so these questions do not show that the model uses the pictures. "
         "With few pictures, no drop could be clear."
     )
-
-
-_NO_EFFECT = ("by", "ask_again", "reader_model", "skip_pictures")
-AUDIT = Audit(AuditSettings, lambda option: option not in _NO_EFFECT, read, plan, assess)

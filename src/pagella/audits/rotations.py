@@ -46,7 +46,7 @@ def obstacle(question: Question) -> str | None:
     if list(question.option_spans) != sorted(question.option_spans):
         return "the options are not printed in the order of their letters"
     whole = question.text + question.reply
-    stem = whole[question.own[0] : question.option_spans[0][0]].rsplit("\n", 1)[0]
+    stem = whole[question.stem[0] : question.option_spans[0][0]].rsplit("\n", 1)[0]
     if _names_a_letter(stem, options):
         return "the question names an option's letter"
     if any(_is_about_others(option, options) for option in options.values()):

@@ -6,26 +6,26 @@ from dataclasses import replace
 from math import comb
 from pathlib import Path
 
-from pagella.audits.audit import Audit, AuditSettings, stored_scorer
 from pagella.audits.wordings import read_wordings
 from pagella.core.errors import InputError, listing
-from pagella.core.plan import Dataset, Plan
+from pagella.core.options import Options
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task, TaskPrompt, Wording
+from pagella.data.dataset import Dataset
 from pagella.results.items import ScoredItem
 from pagella.results.prompts import estimate_of, merged_warnings, side_by_side, spread
 from pagella.results.result import Result
+from pagella.scorers import scorer_for
 from pagella.stats.intervals import proportion
 from pagella.stats.metric import ACCURACY_NORM, CALIBRATED, Metric
 from pagella.stats.scores import Score
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
-from pagella.task.plan import plan as plan_task
+from pagella.task.plan import Plan, plan_requests
 from pagella.task.read import Data
 from pagella.task.read import read as read_task
 from pagella.task.rewording import worded
-from pagella.task.settings import PromptSettings
 
 _NOTES = (
     "The score to quote is the mean, with its range: the best wording was picked on the test "
@@ -35,25 +35,20 @@ _NOTES = (
 )
 
 
-class WordingSettings(AuditSettings):
-    # A file. What it held is stored in its place, so that the audit is scored without it.
-    wordings: str | tuple[Wording, ...] | None = None
-
-
-def read(task: Task, data: Data, settings: PromptSettings, own: WordingSettings) -> Dataset[Item]:
-    if isinstance(own.wordings, tuple):
+def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
+    if isinstance(options.wordings, tuple):
         raise InputError("--wordings takes a file: save them as CSV or JSON, and pass its path.")
-    wordings = _chosen(task, own)
+    wordings = _chosen(task, options)
     if wordings and all(wording.template for wording in wordings):
-        settings.refuse(["template"], "when every wording has its own template")
+        options.refuse(["template"], "when every wording has its own template")
     if wordings and all(wording.words for wording in wordings):
-        settings.refuse(["label"], "when every wording has its own words")
+        options.refuse(["label"], "when every wording has its own words")
     if task.kind != "label" and any(wording.words for wording in wordings):
-        raise InputError(f"{task.name} has no label words: take them out of {own.wordings}.")
+        raise InputError(f"{task.name} has no label words: take them out of {options.wordings}.")
     # The task's own prompt says which cells are read, and the first wording which classes.
     first = _with_wordings(task, wordings).prompts[0].labels
     reading = task.changed(prompts=[p.model_copy(update={"labels": first}) for p in task.prompts])
-    dataset = read_task(reading, data, settings)
+    dataset = read_task(reading, data, options)
     if not dataset.items[0].gold:
         raise InputError(
             f"{dataset.source.name} has no gold to score the wordings on: "
@@ -62,24 +57,15 @@ def read(task: Task, data: Data, settings: PromptSettings, own: WordingSettings)
     return dataset
 
 
-def plan(
-    task: Task,
-    dataset: Dataset[Item],
-    settings: PromptSettings,
-    own: WordingSettings,
-    model: Capabilities,
-) -> Plan:
-    wordings = _chosen(task, own)
-    planned = plan_task(_with_wordings(task, wordings), dataset, settings, model)
-    stored = own.stored("wording", planned.settings, wordings=wordings or None)
-    return replace(planned, task=task, settings=stored, audit="wording")
+def plan(task: Task, dataset: Dataset[Item], options: Options, model: Capabilities) -> Plan:
+    wordings = _chosen(task, options)
+    planned = plan_requests(_with_wordings(task, wordings), dataset, options, model)
+    return replace(planned, task=task, options=planned.options.changed(wordings=wordings or None))
 
 
-def assess(evaluation: Evaluation) -> Result:
-    task = _with_wordings(
-        evaluation.task, _chosen(evaluation.task, evaluation.settings(WordingSettings))
-    )
-    mean, by_number = stored_scorer(evaluation, task).results_by_prompt(evaluation)
+def result(evaluation: Evaluation) -> Result:
+    task = _with_wordings(evaluation.task, _chosen(evaluation.task, evaluation.options))
+    mean, by_number = scorer_for(task, evaluation.options).results_by_prompt(evaluation)
     results = {
         prompt.name or str(prompt.number): by_number[prompt.number] for prompt in task.prompts
     }
@@ -118,12 +104,12 @@ def _renamed(metric: Metric, prefix: str) -> Metric:
     return replace(metric, name=f"{prefix}_{metric.name}", variant_of=base, is_binary=False)
 
 
-def _chosen(task: Task, own: WordingSettings) -> tuple[Wording, ...]:
+def _chosen(task: Task, options: Options) -> tuple[Wording, ...]:
     """None where the task's own prompts are the wordings."""
-    if isinstance(own.wordings, str):
-        return tuple(read_wordings(Path(own.wordings).expanduser()))
-    if own.wordings or len(task.prompts) > 1:
-        return own.wordings or ()
+    if isinstance(options.wordings, str):
+        return tuple(read_wordings(Path(options.wordings).expanduser()))
+    if options.wordings or len(task.prompts) > 1:
+        return options.wordings or ()
     if not task.wordings:
         raise InputError(
             f"{task.name} has one prompt and no other wording: list yours with --wordings FILE."
@@ -179,7 +165,3 @@ def _answer(item: ScoredItem) -> object:
     if item.logprobs and item.prediction and ACCURACY_NORM.variant in item.variants:
         return list(item.logprobs).index(item.prediction)
     return item.prediction
-
-
-_NO_EFFECT = ("by", "preset", "ask_again", "reader_model")
-AUDIT = Audit(WordingSettings, lambda option: option not in _NO_EFFECT, read, plan, assess)

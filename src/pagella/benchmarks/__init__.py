@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike, fspath
@@ -11,9 +11,11 @@ from typing import Any, get_args
 
 from pagella.benchmarks.readers import READERS
 from pagella.benchmarks.taskfile import TaskFile
+from pagella.core.declared import flag, no_effect
 from pagella.core.errors import InputError, listing, unknown
-from pagella.core.settings import TaskSettings
+from pagella.core.options import Options
 from pagella.core.task import KindName, Task
+from pagella.scorers.user import UserFunction
 from pagella.task.read import Data
 
 FOLDER = Path(__file__).parent
@@ -23,6 +25,7 @@ SAMPLES = {
     "classify": FOLDER / "own/classify.csv",
     "constraints": FOLDER / "constraints/sample.conllu",
 }
+_COMMANDS = {"run": "outside an audit", "score": "on outputs made elsewhere", "seal": "on sealing"}
 _DESCRIPTIVE_KEYS = ("title", "groups", "area", "citation", "licence", "published", "wordings")
 
 Name = str | PathLike[str]
@@ -33,14 +36,12 @@ class Resolved:
     """A task with its options, and where its data is."""
 
     task: Task
-    settings: TaskSettings
+    options: Options
     data: Data
     typed: frozenset[str]  # the options that came from the user, and not from the task's file
-
-    @property
-    def has_hard_limit(self) -> bool:
-        """A limit on tokens that the user typed covers a model's thought too."""
-        return "max_tokens" in self.typed
+    left_out: Mapping[str, str]  # those that do not apply to it, and why
+    function: UserFunction | None  # of --scorer
+    has_default_metrics: bool
 
 
 @cache
@@ -95,20 +96,33 @@ def find_one(name: Name) -> TaskFile:
     return files[0]
 
 
-def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Resolved:
+def resolve(
+    file: TaskFile,
+    data: str | None,
+    given: Mapping[str, Any],
+    command: str = "run",
+    optional: Collection[str] = (),
+) -> Resolved:
     """Apply the options to a task file, without reading any data. `name` renames the task."""
-    typed = {name: value for name, value in options.items() if name != "name" and value is not None}
+    typed = {name: value for name, value in given.items() if name != "name" and value is not None}
+    for name in typed.keys() & Options.declarations.keys():
+        if not Options.applies(name, command):
+            reason = _COMMANDS.get(command, f"on the {command} audit")
+            raise InputError(no_effect(reason).format(flag=flag(name)))
     if typed.get("thinking") and file.keys.get("chat") is False:  # a model thinks only in a chat
         typed = {"chat": True} | typed
-    task, settings = file.resolve(typed)
+    function = typed["scorer"] if isinstance(typed.get("scorer"), UserFunction) else None
+    if function:
+        typed["scorer"] = function.name
+    task, options, left_out = file.resolve(typed, optional)
     if task.prepare not in READERS:
         file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
     if READERS[task.prepare].exam and task.kind != "choice":
         file.refuse("prepare", f'{task.prepare} reads an exam, so set kind = "choice"')
     if file.shown:
         task = task.changed(published=_drop_inherited_figures(file, task))
-    if (name := options.get("name")) is not None:
-        task = task.changed(name=_check_name(name, file))
+    if given.get("name") is not None:
+        task = task.changed(name=_check_name(given["name"], file))
     original = bundled().get(task.name)
     if original is None or _scoring_keys(original) != _scoring_keys(file):
         task = task.changed(checksum=task.fingerprint[:8])
@@ -117,8 +131,14 @@ def resolve(file: TaskFile, data: str | None, options: Mapping[str, Any]) -> Res
         for name, other in bundled().items()
         if not file.shown
     }
-    task_data = Data(data, file.path.parent, READERS[task.prepare], bundled_files)
-    return Resolved(task, settings, task_data, frozenset(typed))
+    task_data = Data(
+        data, file.path.parent, READERS[task.prepare], bundled_files, optional=optional
+    )
+    function = function if options.scorer else None
+    has_default_metrics = not file.keys.keys() & {"metrics", "scorer", "written", "presets"}
+    return Resolved(
+        task, options, task_data, frozenset(typed), left_out, function, has_default_metrics
+    )
 
 
 def named_by_lm_eval(name: str) -> str | None:

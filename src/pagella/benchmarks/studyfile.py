@@ -10,16 +10,16 @@ from typing import Any, NoReturn
 
 from pydantic import Field, ValidationError
 
-from pagella.benchmarks.planning import ALL_SETTINGS
 from pagella.benchmarks.taskfile import read_toml
 from pagella.core.errors import InputError, unknown
+from pagella.core.options import Options
 from pagella.core.task import Keys, Texts
 from pagella.models.checkpoint import is_only_a_run
 from pagella.models.settings import ModelSettings
 
 BUNDLED = Path(__file__).with_name("studies")
-_OPTIONS = {"data", "name", *ModelSettings.model_fields}
-_OPTIONS |= {name for kind in ALL_SETTINGS.values() for name in kind.model_fields}
+_OPTIONS = {name for name in Options.declarations if Options.applies(name, "run")}
+_OPTIONS |= ModelSettings.model_fields.keys()
 _PATHS = ("model", "task", "data", "shots_from", "tokenizer", "parser", "judge", "reader_model")
 
 
@@ -99,6 +99,8 @@ class _Reading:
         for name in keys:
             if name == "trust_remote_code":
                 self.refuse(prefix + name, "a file cannot allow that, so pass --trust-remote-code")
+            if name == "scorer":
+                self.refuse(prefix + name, "a study file runs no code, so pass --scorer")
             if name not in _OPTIONS:
                 nearest = get_close_matches(
                     name, [*_OPTIONS, "models", "tasks", "out", "tables"], 1

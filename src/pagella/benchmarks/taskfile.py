@@ -1,8 +1,8 @@
-"""Reading a task file, and resolving it with the user's options into a task and its settings."""
+"""Reading a task file, and resolving it with the user's options into a task and its options."""
 
 import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,13 +10,12 @@ from typing import Any, NoReturn, get_args
 
 from pydantic import ValidationError
 
-from pagella.benchmarks.planning import ALL_SETTINGS
 from pagella.benchmarks.validate import problems
 from pagella.core import limits
-from pagella.core.errors import InapplicableError, InputError, unknown
-from pagella.core.settings import DecodingSettings, TaskSettings, flag
+from pagella.core.declared import flag, no_effect
+from pagella.core.errors import InputError, unknown
+from pagella.core.options import KIND_DEFAULTS, WRITTEN, Options
 from pagella.core.task import (
-    EXAM_READERS,
     KindName,
     Part,
     Published,
@@ -30,14 +29,17 @@ from pagella.data.text import read_text
 from pagella.models.settings import ModelSettings
 from pagella.scorers import default_metrics, named_scorer
 from pagella.task.rewording import with_choices_listed, worded
-from pagella.task.settings import PromptSettings
 
 _OVERLAYS = ("written", "presets")
 _NOT_KEYS = ("name", "own_file", "checksum", "number")
 # People pass task files around, so one never chooses what is loaded or contacted.
 _OF_MODELS = {*ModelSettings.model_fields, "model", "judge", "parser", "reader_model"}
 _SPELT_OTHERWISE = {"template": "prompts", "label": "prompts", "shots_from": "examples"}
-_FOR_WRITING = {*DecodingSettings.model_fields, "min_tokens", "cue", "thinking", "ask_again"}
+_FOR_WRITING = {
+    "cue",
+    "thinking",
+    *(n for n, o in Options.declarations.items() if WRITTEN in o.requires),
+}
 _LM_EVALS = {"verbatim": True, "ties": "first"}
 _KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{limits.NESTING}}}", re.MULTILINE)
@@ -97,68 +99,81 @@ class TaskFile:
     def refuse(self, key: str, problem: str) -> NoReturn:
         raise InputError(f"In {self.shown or self.name}, at {key}: {problem}.")
 
-    def resolve(self, options: Mapping[str, Any]) -> tuple[Task, TaskSettings]:
-        """With the file's options as defaults, and no choice left open but the model's."""
-        given = {name: value for name, value in options.items() if value is not None}
-        keys = self._overlaid(given)
-        kind = ALL_SETTINGS[self.kind]
-        own = {name: value for name, value in keys.items() if name not in Task.model_fields}
-        for name in own.keys() - kind.model_fields.keys() | own.keys() & {
-            *_OF_MODELS,
-            *_SPELT_OTHERWISE,
-        }:
-            self._refuse_key(name, [*Task.model_fields, *kind.model_fields, *_OVERLAYS])
-        try:
-            kind.of(self.name, own)
-        except InputError as error:
-            name = next(name for name in own if str(error).startswith(flag(name) + " "))
-            self.refuse(name, "it" + str(error).removeprefix(flag(name)).removesuffix("."))
-        if self.kind in ("choice", "label") and (own | given).get("method") != "written":
-            own = {name: value for name, value in own.items() if name not in _FOR_WRITING}
-        settings = kind.of(self.name, own | given)
-        task = self._task(
-            {
-                name: value
-                for name, value in keys.items()
-                if name not in own and name in Task.model_fields
-            }
-        )
-        if not isinstance(settings, PromptSettings):
-            return task, settings
-        if task.prepare not in EXAM_READERS and getattr(settings, "choices", "") == "text":
-            settings.refuse(["choices"], f"on {task.where}, whose prompts say what is scored")
-        if (scorer := named_scorer(task)) and scorer.needs_reply and not settings.is_written:
-            self.refuse("scorer", "it reads a written reply, so move it under [written]")
-        if settings.preset:
-            settings.refuse({"template", "cue"} & given.keys(), f"with --preset {settings.preset}")
-        task = task.changed(prompts=_picked(task, settings), metrics=_metrics(task, settings))
-        task = worded(task, settings.template, getattr(settings, "label", ()))
-        if task.kind == "choice" and settings.is_replied:
-            task = with_choices_listed(task, settings.system)
-        return task, settings
+    def resolve(
+        self, typed: Mapping[str, Any], optional: Collection[str] = ()
+    ) -> tuple[Task, Options, dict[str, str]]:
+        """Apply the typed options over the file's own, leaving open only what the model decides.
 
-    def _overlaid(self, given: dict[str, Any]) -> dict[str, Any]:
+        An option that does not apply is refused or, if it is `optional`, returned with the reason.
+        """
+        keys = self._overlaid(typed)
+        task, defaults = self._task(keys, typed), self._options(keys, typed)
+        options = Options.of(self.name, {**KIND_DEFAULTS[self.kind], **defaults, **typed})
+        for name, reason in self._inapplicable(task, options, typed, defaults):
+            if name not in optional or name not in typed:
+                raise InputError(reason)
+            # The others are checked again, since they may have needed this one.
+            others = {other: value for other, value in typed.items() if other != name}
+            task, options, left_out = self.resolve(others, optional)
+            return task, options, {name: reason, **left_out}
+        if self.kind == "constraints":
+            return task, options, {}
+        if (scorer := named_scorer(task)) and scorer.needs_reply and not options.is_written:
+            self.refuse("scorer", "it reads a written reply, so move it under [written]")
+        task = task.changed(prompts=_picked(task, options), metrics=_metrics(task, options))
+        task = worded(task, options.template, options.label)
+        if self.kind == "choice" and options.is_replied:
+            task = with_choices_listed(task, options.system)
+        return task, options, {}
+
+    def _overlaid(self, typed: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the file's keys, with those of [written] and of the preset where they apply."""
         keys = dict(self.keys)
         written, presets = (keys.pop(name, {}) for name in _OVERLAYS)
         if not isinstance(written, dict):
             self.refuse("written", "it must be a table of keys, as [written]")
         if not isinstance(presets, dict) or not all(isinstance(p, dict) for p in presets.values()):
             self.refuse("presets", "it must hold a table for each, as [presets.NAME]")
-        preset = (keys | given).get("preset")
-        if preset is not None and str(preset) not in presets:
-            if not presets:
-                raise InapplicableError(
-                    "preset", f"--preset does not apply to {self.name}: leave it out."
-                )
-            refusal = unknown(f"preset of {self.name}", str(preset), presets)
-            raise InapplicableError("preset", str(refusal))
-        chosen = presets[str(preset)] if preset is not None else {}
-        method = (keys | chosen | given).get("method")
-        if method != chosen.get("method", method):
-            raise InputError(f"--preset {preset} goes with --method {chosen['method']} only.")
-        return keys | (written if method == "written" else {}) | chosen
+        name = {**keys, **typed}.get("preset")
+        preset = presets.get(str(name), {})
+        method = {**keys, **preset, **typed}.get("method")
+        if method != preset.get("method", method):
+            raise InputError(f"--preset {name} goes with --method {preset['method']} only.")
+        return {**keys, **(written if method == "written" else {}), **preset}
 
-    def _task(self, keys: Mapping[str, Any]) -> Task:
+    def _options(self, keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that the file sets, less those of writing where nothing is written."""
+        options = {name: value for name, value in keys.items() if name not in Task.model_fields}
+        known = [name for name in Options.declarations if Options.applies(name, "run", self.kind)]
+        for name, value in options.items():
+            if name not in known or name in (*_OF_MODELS, *_SPELT_OTHERWISE):
+                self._refuse_key(name, [*Task.model_fields, *known, *_OVERLAYS])
+            try:
+                Options.of(self.name, {name: value})
+            except InputError as error:
+                self.refuse(name, "it" + str(error).removeprefix(flag(name)).removesuffix("."))
+        if self.kind in ("choice", "label") and {**options, **typed}.get("method") != "written":
+            return {name: value for name, value in options.items() if name not in _FOR_WRITING}
+        return options
+
+    def _inapplicable(
+        self, task: Task, options: Options, typed: Collection[str], defaults: Collection[str]
+    ) -> Iterator[tuple[str, str]]:
+        presets = self.keys.get("presets", {})
+        if options.preset and not presets:
+            yield "preset", f"--preset does not apply to {self.name}: leave it out."
+        elif options.preset and options.preset not in presets:
+            yield "preset", str(unknown(f"preset of {self.name}", options.preset, presets))
+        for name in ("template", "cue") if options.preset else ():
+            if name in typed:
+                yield (
+                    name,
+                    no_effect(f"with --preset {options.preset}").replace("{flag}", flag(name)),
+                )
+        yield from options.inapplicable(task, {*typed, *defaults})
+
+    def _task(self, keys: Mapping[str, Any], typed: Mapping[str, Any]) -> Task:
+        keys = {name: value for name, value in keys.items() if name in Task.model_fields}
         for name in keys.keys() & _NOT_KEYS:
             self.refuse(name, "a task takes its name from its file, or from --name")
         keys = {**_LM_EVALS, **keys} if keys.get("rules") else keys
@@ -166,7 +181,7 @@ class TaskFile:
             task = Task(**keys, name=self.name, own_file=self.shown)
         except ValidationError as error:
             self._refuse_value(error)
-        for key, problem in problems(task):
+        for key, problem in problems(task, has_user_scorer="scorer" in typed):
             self.refuse(key, problem)
         return task
 
@@ -178,7 +193,7 @@ class TaskFile:
             )
         if key in _SPELT_OTHERWISE:
             self.refuse(key, f"a task file has {_SPELT_OTHERWISE[key]} for that")
-        if name != key and name in {*Task.model_fields, *PromptSettings.model_fields}:
+        if name != key and name in {*Task.model_fields, *Options.model_fields}:
             self.refuse(key, f"{name} is a key of the whole task, so move it above the first table")
         nearest = get_close_matches(name, [each for each in known if each not in _NOT_KEYS], n=1)
         remedy = f"did you mean {nearest[0]}? If not, remove it" if nearest else "remove it"
@@ -203,23 +218,22 @@ class TaskFile:
         self.refuse(key, "it is missing, so add it" if problem["type"] == "missing" else reason)
 
 
-def _picked(task: Task, settings: PromptSettings) -> tuple[TaskPrompt, ...]:
+def _picked(task: Task, options: Options) -> tuple[TaskPrompt, ...]:
     count = len(task.prompts)
-    if wrong := [number for number in settings.prompt if not 1 <= number <= count]:
-        refusal = f"{task.name} has no prompt {wrong[0]}: give --prompt from 1 to {count}."
-        raise InapplicableError("prompt", refusal) if count == 1 else InputError(refusal)
+    if wrong := [number for number in options.prompt if not 1 <= number <= count]:
+        raise InputError(f"{task.name} has no prompt {wrong[0]}: give --prompt from 1 to {count}.")
     if count == 1:
         return task.prompts
     numbered = (each.model_copy(update={"number": n}) for n, each in enumerate(task.prompts, 1))
-    return tuple(each for each in numbered if not settings.prompt or each.number in settings.prompt)
+    return tuple(each for each in numbered if not options.prompt or each.number in options.prompt)
 
 
-def _metrics(task: Task, settings: PromptSettings) -> tuple[str, ...]:
+def _metrics(task: Task, options: Options) -> tuple[str, ...]:
     """Those that the method can give."""
     metrics = task.metrics or default_metrics(task)
-    if settings.is_replied:
+    if options.is_replied:
         plain = (metric.removesuffix("_norm").removesuffix("_calibrated") for metric in metrics)
         metrics = tuple(dict.fromkeys(plain))
-    if settings.is_written:
+    if options.is_written:
         return metrics
     return tuple(each for each in metrics if each != "accuracy_paper_matcher") or ("accuracy",)

@@ -10,10 +10,15 @@ from pagella.task.labels import class_key, labels_of, repeated_word
 from pagella.task.rows import cells_in_prompts
 from pagella.task.templates import lookalikes, part_templates, placeholders
 
+_WITHOUT_GOLD = {
+    "choice": ', or set gold_as = "first" if the first choice is always right',
+    "label": "",
+    "text": ", or name no metrics and pass --scorer FILE.py:NAME",
+}
 _OF_ONE_KIND = {"gold_as": "choice", "gold_optional": "label", "answer": "text"}
 
 
-def problems(task: Task) -> Iterator[Problem]:
+def problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
     """The first is the one to report: later checks count on the earlier ones."""
     if task.kind == "constraints":
         return
@@ -22,7 +27,7 @@ def problems(task: Task) -> Iterator[Problem]:
     for key, kind in _OF_ONE_KIND.items():
         if getattr(task, key) and task.kind != kind:
             yield key, f'only kind = "{kind}" has it, so remove it'
-    yield from _gold_problems(task)
+    yield from _gold_problems(task, has_user_scorer)
     yield from _scoring_problems(task)
     yield from _cell_problems(task)
     for number, prompt in enumerate(task.prompts, 1):
@@ -30,12 +35,13 @@ def problems(task: Task) -> Iterator[Problem]:
             yield f"prompts[{number}].{key}", problem
 
 
-def _gold_problems(task: Task) -> Iterator[Problem]:
+def _gold_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
     if task.gold_as == "first" and task.gold:
         yield "gold", 'with gold_as = "first" no column holds it, so remove one of the two'
-    if task.gold_as != "first" and not task.gold:
-        pairs = ', or set gold_as = "first" if the first choice is always right'
-        yield "gold", "it is missing, so name the gold's column" + pairs * (task.kind == "choice")
+    scorer = named_scorer(task)
+    needs_none = not scorer.needs_gold if scorer else has_user_scorer and not task.metrics
+    if not (task.gold or task.gold_as == "first" or (task.kind == "text" and needs_none)):
+        yield "gold", "it is missing, so name the gold's column" + _WITHOUT_GOLD[task.kind]
     if len(task.gold) > 1 and task.kind != "label":
         yield "gold", "name one column"
     for name in {name for names in task.subtasks.values() for name in names} - {*task.gold}:
@@ -44,6 +50,8 @@ def _gold_problems(task: Task) -> Iterator[Problem]:
 
 def _scoring_problems(task: Task) -> Iterator[Problem]:
     scorer = named_scorer(task)
+    if ".py:" in task.scorer:
+        yield "scorer", f"a task file runs no code, so remove it and pass --scorer {task.scorer}"
     if task.scorer and not (scorer and scorer.suits(task)):
         names = listing(name for name, path in BY_NAME.items() if load(path).suits(task))
         yield "scorer", f"a {task.kind} task has {names or 'none'}, so change or remove it"

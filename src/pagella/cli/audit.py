@@ -6,21 +6,13 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.api.options import (
-    AUDITS,
-    CLASSIFICATION,
-    DATA,
-    DECODING,
-    ELSEWHERE,
-    MODEL,
-    PROMPTING,
-)
+from pagella.api.options import AUDIT
 from pagella.cli.options import DryRun, Json, Out, with_options
 from pagella.cli.printing import print_dry_run, print_results
 from pagella.core.errors import InputError
 
 
-@with_options(AUDITS, DATA, MODEL, ELSEWHERE, PROMPTING, DECODING, CLASSIFICATION)
+@with_options(AUDIT)
 def audit(
     kind: Annotated[
         str, typer.Argument(metavar="KIND", help="order, wording, contamination or pictures.")

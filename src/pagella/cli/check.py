@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.api.options import MODEL
+from pagella.api.options import CHECK
 from pagella.cli.options import Json, with_options
 from pagella.cli.printing import print_json
 
 
-@with_options(MODEL)
+@with_options(CHECK)
 def check(
     model: Annotated[str, typer.Option("--model", "-m", help="A Hub id, a folder or an adapter.")],
     as_json: Json = False,

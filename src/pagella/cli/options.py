@@ -4,13 +4,15 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
+from pydantic.fields import FieldInfo
 from rich.markup import escape
 
-from pagella.api.options import Group, Option
+from pagella.api.options import Fields
 from pagella.cli.line_breaks import with_line_breaks
+from pagella.core.declared import declaration, flag
 
 Command = Callable[..., None]
 
@@ -30,45 +32,41 @@ DryRun = Annotated[
 ]
 
 
-_MULTILINE = ("template", "system", "stop", "cue")
-
-
-def with_options(*groups: Group) -> Callable[[Command], Command]:
-    """Add the groups' options to a command, which gets those that were given as `**options`."""
-    shared = {
-        name: _parameter(name, each, panel)
-        for panel, group in groups
-        for name, each in group.items()
-    }
+def with_options(fields: Fields) -> Callable[[Command], Command]:
+    """Add declared options to a command, which gets those that were given as `**options`."""
+    multiline = [name for name, field in fields.items() if declaration(field).metavar == "TEXT"]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def wrapper(**arguments: Any) -> None:
-            given = {
-                n: value
-                for n, value in arguments.items()
-                if n not in shared or value not in (None, [])
-            }
-            command(**given | {n: with_line_breaks(given[n]) for n in _MULTILINE if n in given})
+            given = {n: v for n, v in arguments.items() if n not in fields or v not in (None, [])}
+            command(**given | {n: with_line_breaks(given[n]) for n in multiline if n in given})
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        parameters = [*own, *shared.values()]
+        fixed = inspect.signature(command).parameters.values()
+        parameters = [p for p in fixed if p.kind != p.VAR_KEYWORD]
+        parameters += [_parameter(name, field) for name, field in fields.items()]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
         return wrapper
 
     return decorate
 
 
-def _parameter(name: str, option: Option, panel: str) -> inspect.Parameter:
-    flag = name.replace("_", "-")
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    """An option that is left out is None, so that defaults and checks live in the API alone."""
+    option, types = declaration(field), (field.annotation, *get_args(field.annotation))
+    kind: Any = next((kind for kind in (bool, int, float) if kind in types), str)
+    is_negatable = kind is bool and field.default is None
     declared = typer.Option(
-        f"--{flag}/--no-{flag}" if option.negatable else f"--{flag}",
+        f"{flag(name)}/{flag('no_' + name)}" if is_negatable else flag(name),
         metavar=option.metavar,
         help=escape(option.help),  # rich reads square brackets as styles
-        rich_help_panel=panel,
+        rich_help_panel=option.group,
     )
-    annotation = Annotated[option.kind | None, declared]  # type: ignore[name-defined]
+    kind = list[kind] if option.repeatable else kind
     return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, declared],
     )

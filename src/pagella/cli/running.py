@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.api.options import DATA, ELSEWHERE, IMPORTED, LABELS, MODEL, RUN
+from pagella.api.options import RUN, SCORE
 from pagella.cli.options import DryRun, Json, Out, Tasks, with_options
 from pagella.cli.printing import print_dry_run, print_dry_runs, print_finished, print_results
 from pagella.cli.studies import print_outcome
 
 
-@with_options(*RUN)
+@with_options(RUN)
 def run(
     tasks: Tasks,
     models: Annotated[
@@ -49,7 +49,7 @@ def run(
     (print_dry_run if dry_run else print_finished)(found, as_json)
 
 
-@with_options(DATA, LABELS, IMPORTED, MODEL, ELSEWHERE)
+@with_options(SCORE)
 def score(
     task: Annotated[str, typer.Argument(help="A task or a task file.")],
     predictions: Annotated[
@@ -72,7 +72,7 @@ def score(
     print_results(pagella.score(task, predictions, out=out, model=model, **options), as_json)
 
 
-@with_options(*RUN)
+@with_options(RUN)
 def fetch(
     tasks: Tasks,
     model: Annotated[str | None, typer.Option("--model", "-m", help="Also this model.")] = None,

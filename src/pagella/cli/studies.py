@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pagella.api.studying import Outcome
 
 
-@with_options(*RUN)
+@with_options(RUN)
 def study(
     file: Annotated[
         str,

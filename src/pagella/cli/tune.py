@@ -6,33 +6,12 @@ from typing import Annotated, Any
 import typer
 
 import pagella
-from pagella.api.options import MODEL, Group, Option
+from pagella.api.options import TUNE
 from pagella.cli.options import Json, with_options
 from pagella.cli.printing import print_json
 
-RECIPE: Group = (
-    "Recipe",
-    {
-        "epochs": Option(int, "N", "Default: 3."),
-        "batch_size": Option(int, "N", "Rows for each update. Default: 128."),
-        "learning_rate": Option(float, "X", "Default: 3e-4."),
-        "max_length": Option(int, "N", "Tokens of a prompt and its response. Default: 256."),
-        "rank": Option(int, "N", "LoRA's rank; its alpha is twice that. Default: 8."),
-        "limit": Option(int, "N", "A seeded sample of N rows."),
-        "seed": Option(int, "N", "For the sample, the held-out rows and training. Default: 0."),
-        "held_out": Option(float, "SHARE", "Kept apart, to measure the loss. Default: 0.05."),
-        "micro_batch_size": Option(int, "N", "The most rows in memory at once. Default: 8."),
-        "checkpoint_steps": Option(int, "N", "Updates between checkpoints. Default: 20."),
-        "keep_checkpoints": Option(bool, None, "Keep each as an adapter, in DIR/checkpoint-N."),
-    },
-)
-LOADING: Group = (
-    MODEL[0],
-    {name: option for name, option in MODEL[1].items() if name not in {*RECIPE[1], "bos"}},
-)
 
-
-@with_options(RECIPE, LOADING)
+@with_options(TUNE)
 def tune(
     model: Annotated[str, typer.Option("--model", "-m", help="A Hub id or a folder.")],
     data: Annotated[

@@ -17,17 +17,6 @@ class MissingDataError(InputError):
     """A task's files are not where they were looked for. A group of tasks goes on without it."""
 
 
-class InapplicableError(InputError):
-    """An option that would do nothing here. In a run of several tasks, it may suit another."""
-
-    def __init__(self, option: str, message: str) -> None:
-        super().__init__(option, message)
-        self.option = option
-
-    def __str__(self) -> str:
-        return str(self.args[1])
-
-
 def unknown(noun: str, name: str, choices: Iterable[str]) -> InputError:
     """Make the error for a misspelt name. It suggests the nearest choice, or lists them all."""
     names = list(choices)

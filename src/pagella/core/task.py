@@ -1,11 +1,11 @@
 """A task, as its file describes it. docs/task-files.md explains each key."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pagella.core.digests import digest
-from pagella.data.downloads import Download
 
 KindName = Literal["choice", "label", "text", "constraints"]
 Area = Literal[
@@ -33,6 +33,13 @@ Words = dict[str, Texts]  # for each class
 
 class Keys(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True)
+class Download:
+    repository: str  # owner/name on GitHub
+    commit: str  # or a tag
+    files: dict[str, str | None]  # path -> SHA-256, or empty if it is not known
 
 
 class TaskPrompt(Keys):
@@ -159,6 +166,10 @@ class Task(Keys):
     def where(self) -> str:
         """How a message names it."""
         return self.own_file or self.name
+
+    @property
+    def submission_layout(self) -> Submission:
+        return self.submission or Submission(columns=("id", *self.gold), header=True)
 
     def changed(self, **changes: Any) -> "Task":
         return self.model_copy(update=changes)

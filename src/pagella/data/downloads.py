@@ -1,23 +1,15 @@
 """Downloading files once from a pinned GitHub commit, and checking their checksums."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from pagella.core.cache import cache_folder
 from pagella.core.digests import digest
 from pagella.core.errors import PagellaError
+from pagella.core.task import Download
 from pagella.data.sources import Source
 
 GITHUB_FILES = "https://raw.githubusercontent.com"
-
-
-@dataclass(frozen=True)
-class Download:
-    repository: str  # owner/name on GitHub
-    commit: str  # or a tag
-    files: Mapping[str, str | None]  # path -> SHA-256, or empty if it is not known
 
 
 def download(origin: Download) -> Source:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import exp
 
+from pagella.core.options import Options
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Generated
 from pagella.core.task import Task
@@ -15,7 +16,6 @@ from pagella.results.signature import READING_VERSION
 from pagella.results.tallies import ByItem, mean_score
 from pagella.stats.metric import ACCURACY, CORRECTED, Metric
 from pagella.task.items import Question
-from pagella.task.settings import PromptSettings
 
 FLAGS = {
     "truncated": "too long for the model, which read only part of the prompt",
@@ -66,7 +66,7 @@ def biases(task: Task, questions: Sequence[Question], items: Sequence[ScoredItem
 
 def with_reading(
     result: Result,
-    settings: PromptSettings,
+    options: Options,
     by_item: ByItem,
     replies: Sequence[Generated],
     questions: Sequence[Question],
@@ -76,7 +76,7 @@ def with_reading(
 
     `questions` has one of each prompt.
     """
-    budget = settings.max_tokens and settings.max_tokens + result.evaluation.manifest.room_to_think
+    budget = options.max_tokens and options.max_tokens + result.evaluation.manifest.room_to_think
     scores, notes = [], thinking_notes(replies, budget)
     if reads_answers:
         corrected = ACCURACY.with_variant(CORRECTED)
@@ -98,7 +98,7 @@ def with_reading(
         notes=[*result.notes, *notes],
         signed={"reading": READING_VERSION},
     )
-    return with_grades(result, [item for items in by_item for item in items], settings.seed)
+    return with_grades(result, [item for items in by_item for item in items], options.seed)
 
 
 def _is_surely_right(item: ScoredItem) -> bool:

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pagella.core.options import Options
 from pagella.core.task import Published, Task
 from pagella.results.result import Result
 from pagella.stats.scores import Reference, Score
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item
 from pagella.task.read import is_test_set
-from pagella.task.settings import PromptSettings
 
 
-def with_published(result: Result, settings: PromptSettings) -> Result:
+def with_published(result: Result, options: Options) -> Result:
     evaluation, task = result.evaluation, result.definition
-    figures = published_figures(task, settings.method, result.scores, settings.shots)
+    figures = published_figures(task, options.method, result.scores, options.shots)
     items = evaluation.items(Item)
-    caveats = list(_caveats(evaluation, settings, bool(figures)))
+    caveats = list(_caveats(evaluation, options, bool(figures)))
     if any(figure.kind == "students" for figure in figures) and not any(i.pictures for i in items):
         caveats.append("The students also had questions with pictures: compare only qualitatively.")
     return replace(
@@ -57,7 +57,7 @@ def _comparable_tables(task: Task, method: str | None, shots: int) -> list[Publi
     ]
 
 
-def _caveats(evaluation: Evaluation, settings: PromptSettings, has_figures: bool) -> Iterator[str]:
+def _caveats(evaluation: Evaluation, options: Options, has_figures: bool) -> Iterator[str]:
     task, data, items = evaluation.task, evaluation.manifest.data, evaluation.items(Item)
     if task.size and not is_test_set(task, data.size, items):
         unofficial = f"These {data.size:,} items are not the official test set of {task.size:,}"
@@ -68,18 +68,18 @@ def _caveats(evaluation: Evaluation, settings: PromptSettings, has_figures: bool
     elif not task.size and str(task.data).startswith("hf:") and data.source != task.data:
         yield f"These {data.size:,} items came from --data, and may not be the official test set."
     if not has_figures:
-        shots = {table.shots for table in task.published if table.method == settings.method}
-        if shots and not shots & {None, settings.shots}:
+        shots = {table.shots for table in task.published if table.method == options.method}
+        if shots and not shots & {None, options.shots}:
             counts = " or ".join(sorted(map(str, shots)))
             yield f"The published figures are for --shots {counts}, and so are left out."
         return
     if len(items) < data.size:
         yield "This is a --limit sample; the published figures are for the whole test set."
-    if settings.prompt:
+    if options.prompt:
         yield "The published figures are for all the task's prompts, and these are only some."
-    tables = _comparable_tables(task, settings.method, settings.shots)
-    is_reworded = settings.template or getattr(settings, "choices", "") == "text"
-    adds_shots = settings.shots and any(table.shots is None for table in tables)
-    adds_chat = settings.chat and (task.rules or not settings.is_written)
+    tables = _comparable_tables(task, options.method, options.shots)
+    is_reworded = options.template or getattr(options, "choices", "") == "text"
+    adds_shots = options.shots and any(table.shots is None for table in tables)
+    adds_chat = options.chat and (task.rules or not options.is_written)
     if (is_reworded or adds_shots or adds_chat) and any(table.method for table in tables):
         yield "The published figures come from the paper's prompt, which is not this one."

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from pagella.core.digests import digest
-from pagella.core.plan import AuditName
+from pagella.core.options import AuditName
 from pagella.core.requests import Identity
 from pagella.core.task import Area, KindName, Task
 from pagella.results.items import ScoredItem
@@ -79,7 +79,7 @@ class Result:
     @property
     def predictions(self) -> str | None:
         """The name of their file, where the outputs were made elsewhere."""
-        return str(self._identity["name"]) if self._identity.get("origin") == "" else None
+        return str(self._identity["name"]) if self.evaluation.manifest.is_of_predictions else None
 
     @property
     def label(self) -> str:
@@ -142,6 +142,7 @@ class Result:
         changed = {
             "data": {*ours.data.checksums.values()} != {*theirs.data.checksums.values()},
             "weights": ours.weights != theirs.weights,
+            "scorer code": self.signed.get("scorer_code") != other.signed.get("scorer_code"),
         }
         is_later = ours.last_requested > theirs.last_requested
         return [what for what, differs in changed.items() if differs and is_later]
@@ -190,7 +191,7 @@ class Result:
     def tokens(self) -> tuple[int, int] | None:
         """How many a server read and wrote for these records, where it counted them."""
         evaluation = self.evaluation
-        if "dtype" in self._identity:  # no server had a part in it
+        if evaluation.manifest.is_local:
             return None
         outputs = {
             record.key: record.output

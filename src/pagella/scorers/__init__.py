@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import cast
 
+from pagella.core.options import Options
 from pagella.core.task import LOGGED, Task
 from pagella.scorers.answer import AnswerScorer
 from pagella.scorers.base import Scorer
@@ -11,7 +12,8 @@ from pagella.scorers.label import LabelScorer
 from pagella.scorers.logged import LoggedScorer
 from pagella.scorers.second_reading import SecondReading
 from pagella.scorers.task import TaskScorer
-from pagella.task.settings import PromptSettings
+from pagella.scorers.user import UserScorer
+from pagella.store.marks import Marks
 
 # A task file gets one of these by naming any of its metrics.
 BY_METRIC = [
@@ -33,20 +35,23 @@ _CONSTRAINTS = "benchmarks.constraints.scorer:ConstraintScorer"
 _DEFAULT_METRICS = {
     "choice": ("accuracy", "accuracy_norm"),
     "label": ("macro_f1",),
-    "text": ("exact_match", "token_f1"),
+    "text": ("accuracy", "token_f1", "exact_match"),
 }
 
 
-def scorer_for(task: Task, settings: PromptSettings) -> TaskScorer:
-    """Choose how a task is scored. From here on, nothing asks for its kind."""
+def scorer_for(task: Task, options: Options, marks: Marks | None = None) -> TaskScorer:
+    """Choose how a task is scored. `marks` are those that a user's scorer gave."""
     if task.kind == "constraints":
-        return cast(TaskScorer, load(_CONSTRAINTS)(task, settings))
-    scorers = [scorer(task, settings) for scorer in _needed(task)]
+        return cast(TaskScorer, load(_CONSTRAINTS)(task, options))
+    scorers = [scorer(task, options) for scorer in _needed(task)]
     metrics = [] if task.kind == "label" else list(task.metrics)
-    if (settings.ask_again or settings.reader_model) and scorers[0].reads_answers:
-        scorers.append(SecondReading(task, settings))
+    if (options.ask_again or options.reader_model) and any(s.reads_answers for s in scorers):
+        scorers.append(SecondReading(task, options))
         metrics[1:1] = SecondReading.metric_names()
-    return (LabelScorer if task.kind == "label" else TaskScorer)(task, settings, scorers, metrics)
+    user = UserScorer(task, options, marks) if marks else None
+    return (LabelScorer if task.kind == "label" else TaskScorer)(
+        task, options, scorers, metrics, user
+    )
 
 
 def _needed(task: Task) -> list[type[Scorer]]:
@@ -55,7 +60,7 @@ def _needed(task: Task) -> list[type[Scorer]]:
         return [LoggedScorer]
     if task.kind == "label":
         return [AnswerScorer]
-    always = (ChoiceScorer, named_scorer(task))
+    always = (ChoiceScorer, named_scorer(task)) if task.metrics else ()
     return [s for s in available(task) if s in always or s.metric_names() & {*task.metrics}]
 
 

@@ -22,6 +22,8 @@ class AnswerScorer(Scorer):
         assert isinstance(reply, Generated)
         reading = read_output(question, reply)
         correct = any(is_right(question, each) for each in (reading.answer, *reading.alternatives))
+        # The reader takes one sentence, and a gold may have several.
+        correct |= question.form == "words" and sample.reply.strip() in question.accepted
         is_unreadable = reading.answer is None and not reply.cut_off and not reply.blocked
         return ItemScore(
             {ACCURACY.name: float(correct)},
@@ -72,7 +74,7 @@ def is_right(question: Question, answer: str | None) -> bool:
         return answer in map(truth_value, question.accepted)
     if question.form != "words":
         return answer in question.accepted
-    spelling = is_about_spelling(question.text[slice(*question.own)])
+    spelling = is_about_spelling(question.text[slice(*question.stem)])
     return any(italian.same_words(answer, gold, spelling=spelling) for gold in question.accepted)
 
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from pagella.core.plan import Role
+from pagella.core.options import Options
 from pagella.core.replies import spoken
 from pagella.core.requests import Capabilities, Generated, Prompt, Request, Scored, Verb
+from pagella.core.stages import Role
 from pagella.core.task import KindName, Task
 from pagella.results.items import ItemScore
 from pagella.stats.metric import Metric
 from pagella.stats.scores import Reference
 from pagella.task.items import Question
-from pagella.task.settings import PromptSettings
 
 Problem = tuple[str, str]  # a key of the task file, and what is wrong with it
 
@@ -57,8 +57,8 @@ class Scorer:
     reads_answers = False  # it finds an answer in a reply, and so may find none or be in doubt
     follow_ups: Sequence[FollowUp] = ()
 
-    def __init__(self, task: Task, settings: PromptSettings) -> None:
-        self.task, self.settings = task, settings
+    def __init__(self, task: Task, options: Options) -> None:
+        self.task, self.options = task, options
 
     def score(self, sample: Sample) -> ItemScore:
         raise NotImplementedError

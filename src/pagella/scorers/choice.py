@@ -34,7 +34,7 @@ class ChoiceScorer(AnswerScorer):
         def answer(values: Mapping[str, float]) -> Answer:
             if output.undecided or output.blocked:
                 return Answer(None, False)
-            choice = likeliest(values, self.task.ties, self.settings.seed, question.key)
+            choice = likeliest(values, self.task.ties, self.options.seed, question.key)
             return Answer(choice, choice in right and not question.shadowed)
 
         plain = answer(logprobs)
@@ -54,9 +54,7 @@ class ChoiceScorer(AnswerScorer):
         metric = next((name for name in self.task.metrics if name.startswith("accuracy")), None)
         if not metric:
             return
-        counts = [
-            len(q.shown_choices if self.settings.is_written else q.choices) for q in questions
-        ]
+        counts = [len(q.shown_choices if self.options.is_written else q.choices) for q in questions]
         chances = [count and 1 / count for count in counts]
         for slice_, positions in slices_with_whole([q.item.slice for q in questions]):
             chance = fmean(chances[position] for position in positions)

@@ -7,12 +7,12 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
+from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.text import normalise
 from pagella.results.items import ItemScore
 from pagella.scorers.base import Sample, Scorer
 from pagella.stats.metric import CORRECTED, Metric
-from pagella.task.settings import PromptSettings
 
 # A number keeps its sign and separators, so that 3,5 is not half right for 5,3.
 _WORD = re.compile(r"(?<!\w)-?\d+(?:[.,/]\d+)*(?!\w)|\w+")
@@ -70,8 +70,8 @@ _FUNCTIONS = {
 class OverlapScorer(Scorer):
     metrics = tuple(_FUNCTIONS)
 
-    def __init__(self, task: Task, settings: PromptSettings) -> None:
-        super().__init__(task, settings)
+    def __init__(self, task: Task, options: Options) -> None:
+        super().__init__(task, options)
         wanted = {EXACT_MATCH.name, *task.metrics}
         self.functions = {m.name: score for m, score in _FUNCTIONS.items() if m.name in wanted}
         if "rouge1" in wanted:

@@ -7,7 +7,7 @@ then a cue. Whoever is asked sees what the first model saw, and never the gold.
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pagella.core.plan import Role
+from pagella.core.options import Options
 from pagella.core.replies import spoken
 from pagella.core.requests import (
     Capabilities,
@@ -18,13 +18,13 @@ from pagella.core.requests import (
     Request,
     ScoreRequest,
 )
+from pagella.core.stages import Role
 from pagella.core.task import Task
 from pagella.results.items import Answer, ItemScore
 from pagella.scorers.answer import AnswerScorer, is_right, read_answer, read_output
 from pagella.scorers.base import FollowUp, Sample
 from pagella.scorers.choice import likeliest
 from pagella.stats.metric import ACCURACY
-from pagella.task.settings import PromptSettings
 
 _ASKED_AGAIN = ACCURACY.with_variant("asked_again")
 _CHOOSING, _STATING = "choosing", "stating"  # the stages: by likelihood, and in writing
@@ -35,9 +35,9 @@ _FEW_TOKENS = Decoding(24, stop=("\n",))
 class SecondReading(AnswerScorer):
     metrics = (_ASKED_AGAIN,)
 
-    def __init__(self, task: Task, settings: PromptSettings) -> None:
-        super().__init__(task, settings)
-        role: Role = "reader" if settings.reader_model else "model"
+    def __init__(self, task: Task, options: Options) -> None:
+        super().__init__(task, options)
+        role: Role = "reader" if options.reader_model else "model"
         self.follow_ups = [FollowUp(_CHOOSING, "score", role), FollowUp(_STATING, "generate", role)]
 
     def requests(
@@ -47,7 +47,7 @@ class SecondReading(AnswerScorer):
         reading = read_output(sample.question, sample.output)
         if reading.answer is not None and not reading.doubtful:
             return {}
-        prompt = _with_reply_and_cue(prompt, sample.output, not self.settings.reader_model)
+        prompt = _with_reply_and_cue(prompt, sample.output, not self.options.reader_model)
         # A server may lack likelihood, and none has it after a chat.
         if (choices := sample.question.shown_choices) and not backend.served:
             return {_CHOOSING: ScoreRequest(prompt, choices)}
@@ -68,7 +68,7 @@ class SecondReading(AnswerScorer):
             if isinstance(output, Generated):
                 return read_answer(question, f"{_CUE} {spoken(output).strip()}").answer
             logprobs = dict(zip(question.shown_choices, output.logprobs, strict=True))
-            return likeliest(logprobs, "drawn", self.settings.seed, question.key)
+            return likeliest(logprobs, "drawn", self.options.seed, question.key)
         return None
 
 

@@ -7,8 +7,9 @@ from math import inf
 from typing import Any
 
 from pagella.core.errors import PagellaError
-from pagella.core.plan import Records, Stage
+from pagella.core.options import Options
 from pagella.core.requests import Capabilities, Generated, Prompt, Request, Scored
+from pagella.core.stages import Records, Stage
 from pagella.core.task import Task, TaskPrompt
 from pagella.results import diagnostics
 from pagella.results.headline import with_best_evidence
@@ -18,14 +19,14 @@ from pagella.results.published import with_published
 from pagella.results.result import Result
 from pagella.results.tallies import ByItem, sliced_scores, tally_of, tally_of_mean
 from pagella.scorers.base import Sample, Scorer
+from pagella.scorers.user import UserScorer
 from pagella.stats.metric import ACCURACY_REVIEWED, GOLD_PROBABILITY
 from pagella.stats.scores import Score
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.grades import Graded, Verdicts, current_grades, graded
 from pagella.task.items import Item, Question, render_question
-from pagella.task.plan import named
-from pagella.task.settings import PromptSettings
+from pagella.task.plan import request_name
 
 # Each written reply with its request's name, its question and its prompt.
 Replies = Callable[[Records], Iterator[tuple[str, Question, Prompt, Generated]]]
@@ -45,15 +46,19 @@ class TaskScorer(Scorer):
     def __init__(
         self,
         task: Task,
-        settings: PromptSettings,
+        options: Options,
         scorers: Sequence[Scorer] = (),
         metrics: Sequence[str] = (),
+        user: UserScorer | None = None,
     ) -> None:
-        super().__init__(task, settings)
-        self.scorers = scorers
+        super().__init__(task, options)
+        self.scorers, self.user = scorers, user
         self.reads_answers = any(scorer.reads_answers for scorer in scorers)
         by_name = {metric.name: metric for scorer in scorers for metric in scorer.metrics}
-        self.metrics = [by_name[name] for name in metrics]
+        # A user's metrics come first, and replace any of the same name.
+        self.user_metrics = {metric.name: metric for metric in user.metrics} if user else {}
+        by_name |= self.user_metrics
+        self.metrics = [by_name[name] for name in dict.fromkeys([*self.user_metrics, *metrics])]
 
     def stages(self, replies: Replies, backend: Capabilities) -> list[Stage]:
         """Plan the scorers' own requests, which `backend` will answer."""
@@ -74,11 +79,13 @@ class TaskScorer(Scorer):
     def result(self, evaluation: Evaluation) -> Result:
         mean, by_prompt = self.results_by_prompt(evaluation)
         result = over_prompts(mean, by_prompt) if self.task.prompts[0].number else mean
-        if self.settings.method in ("likelihood", "mask") and result.scores:
+        if self.options.method in ("likelihood", "mask") and result.scores:
             tally = tally_of(GOLD_PROBABILITY, result.by_item)
             scores = [*result.scores, Score(tally.metric, tally.estimate())]
             result = replace(result, scores=scores, tallies=[*result.tallies, tally])
-        result = with_published(result, self.settings)
+        result = with_published(result, self.options)
+        if self.user:
+            result = self.user.lead(result)
         return with_best_evidence(result) if result.scores else result
 
     def results_by_prompt(self, evaluation: Evaluation) -> tuple[Result, dict[int, Result]]:
@@ -91,11 +98,11 @@ class TaskScorer(Scorer):
 
     def score_prompt(self, evaluation: Evaluation, prompt: TaskPrompt) -> Any:
         """Score every item under one prompt, in the form that `summarise` takes."""
-        written = self.settings.is_written
+        written = self.options.is_written
 
         def render() -> dict[str, Question]:
             return {
-                named(prompt, item.row): render_question(self.task, prompt, item, written)
+                request_name(prompt, item.row): render_question(self.task, prompt, item, written)
                 for item in evaluation.items(Item)
             }
 
@@ -107,14 +114,16 @@ class TaskScorer(Scorer):
     ) -> ScoredPrompt:
         """Score the outputs to these questions, which go by the names of their requests."""
         samples = list(self._samples(evaluation, questions))
-        grades = current_grades(evaluation.folder.parent) if self.settings.is_written else {}
+        grades = current_grades(evaluation.folder.parent) if self.options.is_written else {}
         return ScoredPrompt(samples, [_with_item(self.score(s), s, grades) for s in samples])
 
     def score(self, sample: Sample) -> ItemScore:
-        first, *others = self.scorers
-        score = first.score(sample)
-        for scorer in others:
+        score = self.scorers[0].score(sample) if self.scorers else ItemScore({})
+        for scorer in self.scorers[1:]:
             score = score.merged(scorer.score(replace(sample, earlier=score)))
+        if self.user:
+            marked = self.user.score(sample)
+            score = replace(marked.merged(score), marks={**score.marks, **marked.marks})
         if score.correct is None and abs(best := self.metrics[0].best) < inf:
             score = replace(score, correct=score.marks[self.metrics[0].name] == best)
         if score.prediction is None and not self.reads_answers:
@@ -132,7 +141,7 @@ class TaskScorer(Scorer):
         in_order = [item for prompt in prompts for item in prompt.items]
         result = Result(
             evaluation,
-            sliced_scores(tallies, by_item, self.settings.seed),
+            sliced_scores(tallies, by_item, self.options.seed),
             items,
             references=[r for scorer in self.scorers for r in scorer.baselines(questions)],
             warnings=[
@@ -142,7 +151,7 @@ class TaskScorer(Scorer):
             notes=[scorer.note for scorer in self.scorers if scorer.note],
             tallies=tallies,
         )
-        return self.with_reply_scores(result, prompts) if self.settings.is_written else result
+        return self.with_reply_scores(result, prompts) if self.options.is_written else result
 
     def tallies(self, by_item: ByItem) -> list[Tally]:
         tallies = [tally_of(metric, by_item, self.task.subsets) for metric in self.metrics]
@@ -157,20 +166,20 @@ class TaskScorer(Scorer):
         by_item = list(zip(*(prompt.items for prompt in prompts), strict=True))
         replies = [s.output for p in prompts for s in p.samples if isinstance(s.output, Generated)]
         questions = [prompt.samples[0].question for prompt in prompts]
-        is_read = self.scorers[0].reads_answers
-        return diagnostics.with_reading(result, self.settings, by_item, replies, questions, is_read)
+        is_read = self.reads_answers and not self.user
+        return diagnostics.with_reading(result, self.options, by_item, replies, questions, is_read)
 
     def _samples(
         self, evaluation: Evaluation, questions: Mapping[str, Question]
     ) -> Iterator[Sample]:
         stage = evaluation.stages[0]
-        outputs = _outputs(evaluation, stage, self.settings.is_written)
+        outputs = _outputs(evaluation, stage, self.options.is_written)
         follow_ups = {
             later.stage: _outputs(evaluation, later.stage, later.verb == "generate")
             for scorer in self.scorers
             for later in scorer.follow_ups
         }
-        if not self.settings.is_written:
+        if not self.options.is_written:
             _check_choices(evaluation, questions)
         for name, question in questions.items():
             later = {

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,16 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest, file_digest
-from pagella.core.errors import PagellaError
-from pagella.core.settings import TaskSettings
+from pagella.core.errors import InputError, PagellaError
+from pagella.core.options import KIND_DEFAULTS, Options
 from pagella.core.task import Task
 from pagella.store import format1
 from pagella.store.journal import Journal
 from pagella.store.manifest import Manifest, damaged
+from pagella.store.marks import Marks
 from pagella.store.records import Index, Record, read_records
 
 T = TypeVar("T")
-S = TypeVar("S", bound=TaskSettings)
 _AGAIN = "run the command that made it again, which redoes only what is missing."
 
 
@@ -55,13 +57,31 @@ class Evaluation:
         """Records lie beside the evaluations, since two that ask the same thing share them."""
         return self.folder.parent / "records"
 
-    def settings(self, kind: type[S]) -> S:
-        """An audit's own settings lie among those of its task, and each kind takes its own."""
-        own = [name for name in self.manifest.chosen if name in kind.model_fields]
+    @cached_property
+    def options(self) -> Options:
         try:
-            return kind.model_validate({name: self.manifest.settings[name] for name in own})
+            return Options(**KIND_DEFAULTS[self.task.kind] | self.manifest.chosen_settings)
         except ValidationError:
             raise damaged(self.folder / "manifest.json") from None
+
+    @cached_property
+    def marks(self) -> Marks | None:
+        """Those of a user's scorer, if it had one."""
+        if not self.options.scorer:
+            return None
+        with suppress(FileNotFoundError, InputError):
+            marks = Marks.read(self.folder / "marks.json")
+            if len(marks.marks) == self.manifest.stages[self.stages[0]].records:
+                return marks
+        raise PagellaError(f"{self.folder / 'marks.json'} is missing or damaged: {_AGAIN}")
+
+    def save_marks(self, marks: Marks) -> None:
+        """A plain rerun writes nothing, since a finished run may be someone else's."""
+        with suppress(PagellaError):
+            if self.marks == marks:
+                return
+        marks.write(self.folder / "marks.json")
+        self.marks = marks
 
     def items(self, kind: type[T]) -> list[T]:
         if ("", kind) not in self._read:

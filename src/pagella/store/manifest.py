@@ -16,15 +16,13 @@ from pydantic import (
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError
-from pagella.core.plan import AuditName
+from pagella.core.options import AuditName, Options
 from pagella.core.requests import Identity
 from pagella.core.task import Task
 
 FORMAT = 2
-# Options that choose the items, or read the same answers once more. They ask nothing otherwise.
 _NOT_OF_ASKING = {
-    *("by", "column", "gold_as", "group", "limit", "skip_pictures", "skip_bad_pictures"),
-    *("ask_again", "reader_model", "parser", "judge", "seed"),
+    name for name, option in Options.declarations.items() if not option.changes_prompts
 }
 
 
@@ -108,10 +106,24 @@ class Manifest(Versioned):
     @property
     def id(self) -> str:
         """Equal for evaluations that put the same items to the same models in the same way."""
-        chosen = sorted((name, self.settings[name]) for name in self.chosen)
+        chosen = sorted(self.chosen_settings.items())
         # The names that columns may go by show in the items, if they matter.
         task = self.definition and self.definition.changed(columns={}).fingerprint
         return digest(task, chosen, self.data.digest, self.data.size, self.backends)[:8]
+
+    @property
+    def chosen_settings(self) -> dict[str, Any]:
+        return {name: self.settings[name] for name in self.chosen}
+
+    @property
+    def is_of_predictions(self) -> bool:
+        """Whether the outputs came from a file, which has no origin."""
+        return self.backends["model"].get("origin") == ""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the model ran in Pagella's own engine, which alone knows its dtype."""
+        return "dtype" in self.backends["model"]
 
     @property
     def weights(self) -> tuple[Any, ...]:

@@ -48,16 +48,12 @@ def keys_of(requests: Mapping[str, Request], backend: Backend) -> dict[str, str]
     return {name: key(name, request) for name, request in requests.items()}
 
 
-def non_default_fields(value: Any, always: Collection[str] = ()) -> Any:
+def non_default_fields(value: Any) -> Any:
     """A dataclass without the fields that are at their default, so a new one changes no key."""
     if not is_dataclass(value):
         return value
     own = ((field, getattr(value, field.name)) for field in fields(value))
-    return {
-        field.name: non_default_fields(part, always)
-        for field, part in own
-        if part != _default(field) or field.name in always
-    }
+    return {field.name: non_default_fields(part) for field, part in own if part != _default(field)}
 
 
 def _default(field: Field[Any]) -> Any:

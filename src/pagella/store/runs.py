@@ -17,9 +17,11 @@ from pydantic_core import to_json
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest, digest_each, file_digest
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.plan import Dataset, Plan
+from pagella.core.options import Options
 from pagella.core.requests import Identity
+from pagella.core.task import Task
 from pagella.data import pictures
+from pagella.data.dataset import Dataset
 from pagella.data.hub import is_gated
 from pagella.store.evaluation import Evaluation
 from pagella.store.manifest import FORMAT, DataManifest, Manifest, RunManifest
@@ -44,9 +46,11 @@ class Run:
         ]
         return sorted(stored, key=lambda found: (found.manifest.created, found.name))
 
-    def begin(self, plan: Plan, backends: Mapping[str, Identity]) -> Evaluation:
-        """The plan's evaluation: the stored one if there is one, or else a new one."""
-        new = _manifest_of(plan, backends)
+    def begin(
+        self, task: Task, options: Options, dataset: Dataset[Any], backends: Mapping[str, Identity]
+    ) -> Evaluation:
+        """Return the stored evaluation of these if there is one, or else a new one."""
+        new = _new_manifest(task, options, dataset, backends)
         siblings = list(self._evaluations_of(new.task))
         same = [
             old for old in siblings if (old.manifest.format, old.manifest.id) == (FORMAT, new.id)
@@ -55,15 +59,15 @@ class Run:
         if same:  # an earlier release named the folder otherwise, and may have made several
             folder = max(same, key=lambda old: old.manifest.last_requested).folder
 
-        self._keep_pictures(plan.dataset)
+        self._keep_pictures(dataset)
         items = folder / "items.jsonl"
         if not items.exists() or file_digest(items) != new.data.items_checksum:
             write_whole(
-                items, (to_json(non_default_fields(item)) + b"\n" for item in plan.dataset.items)
+                items, (to_json(non_default_fields(item)) + b"\n" for item in dataset.items)
             )
         if not (folder / "manifest.json").exists():
             new.replaces = [
-                old.name for old in siblings if _is_in_format_1(old, new, plan.dataset.items)
+                old.name for old in siblings if _is_in_format_1(old, new, dataset.items)
             ]
             return Evaluation(folder, new, self.model)
         stored = Evaluation(folder, Manifest.read(folder / "manifest.json"), self.model)
@@ -86,8 +90,10 @@ class Run:
                     yield Evaluation(path.parent, manifest, self.model)
 
 
-def _manifest_of(plan: Plan, backends: Mapping[str, Identity]) -> Manifest:
-    dataset = plan.dataset
+def _new_manifest(
+    task: Task, options: Options, dataset: Dataset[Any], backends: Mapping[str, Identity]
+) -> Manifest:
+    settings, chosen = options.stored(task.kind)
     items_checksum = digest_each(map(non_default_fields, dataset.items))
     examples = ([each.key for each in shown] for shown in dataset.own_examples.values())
     data = DataManifest(
@@ -101,15 +107,15 @@ def _manifest_of(plan: Plan, backends: Mapping[str, Identity]) -> Manifest:
         columns=dict(dataset.columns),
         unused=list(dataset.unused),
         skipped_for_pictures=dataset.skipped_for_pictures,
-        is_gated=is_gated(plan.task.data) or is_gated(dataset.source.name),  # a copy is too
+        is_gated=is_gated(task.data) or is_gated(dataset.source.name),  # a copy is too
     )
     return Manifest(
-        task=plan.task.name,
-        audit=plan.audit,
-        definition=plan.task,
-        version=plan.task.version,
-        settings=plan.settings.model_dump(mode="json"),
-        chosen=list(plan.settings.model_dump(exclude_defaults=True)),
+        task=task.name,
+        audit=options.audit,
+        definition=task,
+        version=task.version,
+        settings=settings,
+        chosen=chosen,
         data=data,
         answerers=dict(backends),
         stages={},

@@ -1,12 +1,12 @@
 """Find the column that plays each role. If several could, the user is asked to choose."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
-from pagella.core.errors import InputError, listing
+from pagella.core.errors import InputError, listing, unknown
 from pagella.core.task import Task
 from pagella.data.tables import Row, RowError, Table, column_name, read_table
 from pagella.task.labels import Label, labels_of
@@ -36,6 +36,23 @@ def holds_classes(table: Table, column: str, label: Label) -> bool:
     """Whether most of a column's cells name a class."""
     count = sum(label.find(str(row.cells.get(column))) is not None for row in table.rows)
     return 2 * count > len(table.rows)
+
+
+def column_roles(options: Iterable[str], roles: Collection[str]) -> dict[str, str]:
+    """Parse each `--column ROLE=NAME`."""
+    columns: dict[str, str] = {}
+    for option in options:
+        role, _, name = (part.strip() for part in option.partition("="))
+        if not name:
+            raise InputError(
+                f"--column {option!r} is not ROLE=NAME, with a role of {listing(roles)}."
+            )
+        if role not in roles:
+            raise unknown("role for --column", role, roles)
+        if role in columns:
+            raise InputError(f"--column names the {role} twice: keep one.")
+        columns[role] = name
+    return columns
 
 
 def find_columns(

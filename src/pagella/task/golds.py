@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from pagella import italian
 from pagella.core.errors import InputError
 from pagella.core.task import GoldReading
-from pagella.data.tables import Cell, RowError, as_written, cell_text, unstyled
+from pagella.data.tables import Cell, RowError, as_written, cell_text, class_index, unstyled
 
 # How an answer is given: by a letter, vero or falso, one of a few texts, a number, or free words.
 Form = Literal["letter", "truth", "choice", "number", "words"]
@@ -127,7 +127,7 @@ def gold_position(gold: str, options: Sequence[str], reading: GoldReading) -> in
         # In `B. Manzoni`, B is the option's letter only if the option says Manzoni.
         if letter[2] and find_option(letter[2], options[position : position + 1]) is None:
             return None
-    elif index := _INDEX.fullmatch(gold):
+    elif index := _INDEX.fullmatch(class_index(gold) if reading == "index0" else gold):
         position = int(index[1]) - (reading == "index1")
     else:
         return None

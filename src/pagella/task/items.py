@@ -49,7 +49,7 @@ class Question:
     ending: str = ""  # follows each choice
     # These spans are in text + reply.
     passage: Span = (0, 0)
-    own: Span = (0, 0)  # the question proper, without instruction or passage
+    stem: Span = (0, 0)  # the question proper, without instruction or passage
     option_spans: tuple[Span, ...] = ()
     synonyms: tuple[str, ...] = ()  # all the words of the gold's class
     description: str = ""
@@ -80,21 +80,28 @@ class Question:
         return () if self.form == "number" else tuple(self.options) or self.choices
 
     @property
+    def answer(self) -> str:
+        """What follows the question where it is an example."""
+        return self.gold + self.ending
+
+    @property
     def continuations(self) -> tuple[str, ...]:
         return tuple(choice + self.ending for choice in self.choices)
 
 
 @dataclass(frozen=True)
-class Rendered:
+class FilledTemplate:
     """A prompt's text and reply for one item, as one text."""
 
-    whole: str
+    text: str
     turn_end: int
     spans: dict[str, Span]
     passage: Span  # what may be cut: the task's passage, or else the longest cell
 
 
-def rendered(task: Task, prompt: TaskPrompt, item: Item, cells: dict[str, str]) -> Rendered:
+def fill_template(
+    task: Task, prompt: TaskPrompt, item: Item, cells: dict[str, str]
+) -> FilledTemplate:
     templates = {name: _chosen(name, part, cells) for name, part in task.parts.items()}
     if prompt.listing:
         texts = option_texts(prompt, item)
@@ -108,10 +115,10 @@ def rendered(task: Task, prompt: TaskPrompt, item: Item, cells: dict[str, str]) 
     text, reply = (substituted(each, templates) for each in (prompt.text, prompt.reply))
     whole, spans = render(text + reply, cells | {"mask": ""})
     turn_end = len(render(text, cells | {"mask": ""})[0]) if reply else len(whole)
-    filled = [span for name, span in spans.items() if name != "mask"]
-    longest = max(filled, key=lambda span: span[1] - span[0], default=(0, 0))
+    cell_spans = [span for name, span in spans.items() if name != "mask"]
+    longest = max(cell_spans, key=lambda span: span[1] - span[0], default=(0, 0))
     passage = spans.get(task.passage, (0, 0)) if task.passage else longest
-    return Rendered(whole, turn_end, spans, passage)
+    return FilledTemplate(whole, turn_end, spans, passage)
 
 
 def option_texts(prompt: TaskPrompt, item: Item) -> tuple[str, ...]:
@@ -131,9 +138,9 @@ def letters_of(item: Item, count: int) -> str:
 def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = False) -> Question:
     if item.form:
         return _exam_question(task, prompt, item, written)
-    found = rendered(task, prompt, item, item.cells)
-    text, reply, ending = found.whole[: found.turn_end], found.whole[found.turn_end :], ""
-    separator = "\n\n" if reply else " " * bool(text)
+    filled = fill_template(task, prompt, item, item.cells)
+    text, reply, ending = filled.text[: filled.turn_end], filled.text[filled.turn_end :], ""
+    separator = "\n\n" if reply else " " if text else ""
     form: Form
     synonyms: tuple[str, ...] = ()
     shadowed = False
@@ -142,8 +149,8 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
         form, choices = "choice", all_words(labels)
         synonyms = labels[0].words[labels[0].find(item.gold[0]) or ""] if item.gold else ("",)
         gold = synonyms[0]
-        if "mask" in found.spans:
-            text, separator, reply, ending = _around_the_mask(found)
+        if "mask" in filled.spans:
+            text, separator, reply, ending = _around_the_mask(filled)
     elif task.kind == "choice":
         texts = option_texts(prompt, item)
         choices = tuple(letters_of(item, len(texts))) if prompt.listing else texts
@@ -152,11 +159,11 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
         form, choices = "choice", tuple(dict.fromkeys(choices))
     else:
         form, choices = form_of(item.gold), ()
-        gold = render(task.answer, item.cells)[0] or item.gold[0]
+        gold = render(task.answer, item.cells)[0] or "".join(item.gold[:1])
     spans: tuple[Span, ...] = ()
     if choices and all(len(each) == 1 and each in ascii_uppercase for each in choices):
-        form, spans = "letter", _lettered_spans(found, choices)
-    own = (0, len(text + reply))
+        form, spans = "letter", _lettered_spans(filled, choices)
+    stem = (0, len(text + reply))
     return Question(
         item,
         item.key,
@@ -167,8 +174,8 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
         choices,
         gold,
         ending,
-        found.passage,
-        own,
+        filled.passage,
+        stem,
         spans,
         synonyms,
         render(prompt.description, item.cells)[0],
@@ -180,9 +187,11 @@ def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) ->
     assert item.form is not None
     # Likelihood needs no list of these, but a writer has to be told what to choose from.
     listed = "".join(f"\n- {each}" for each in item.choices if written and item.form == "choice")
-    found = rendered(task, prompt, item, item.cells | {"question": item.cells["question"] + listed})
-    text, reply = found.whole[: found.turn_end], found.whole[found.turn_end :]
-    own = found.spans["question"]
+    filled = fill_template(
+        task, prompt, item, item.cells | {"question": item.cells["question"] + listed}
+    )
+    text, reply = filled.text[: filled.turn_end], filled.text[filled.turn_end :]
+    stem = filled.spans["question"]
     return Question(
         item,
         item.key,
@@ -192,9 +201,9 @@ def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) ->
         reply,
         item.choices,
         item.gold[0],
-        passage=found.passage,
-        own=own,
-        option_spans=tuple((own[0] + start, own[0] + end) for start, end in item.option_spans),
+        passage=filled.passage,
+        stem=stem,
+        option_spans=tuple((stem[0] + start, stem[0] + end) for start, end in item.option_spans),
     )
 
 
@@ -207,28 +216,28 @@ def _chosen(name: str, part: str | Part, cells: dict[str, str]) -> str:
     return template
 
 
-def _around_the_mask(found: Rendered) -> tuple[str, str, str, str]:
+def _around_the_mask(filled: FilledTemplate) -> tuple[str, str, str, str]:
     """The user's turn, the gap, the reply's first words, and what follows the mask.
 
     In a chat the reply starts at the template's last line, or else at its first word after the
     last cell. As plain text the parts join up into the template again.
     """
-    *cells, (last, (mask, _)) = found.spans.items()
+    *cells, (last, (mask, _)) = filled.spans.items()
     if last != "mask":
         raise InputError(
             f"A causal model must read the text first: put {{{last}}} before {{mask}}."
         )
-    filled = max((end for _, (_, end) in cells), default=0)
-    gaps = list(re.compile(r"\s+").finditer(found.whole, filled, mask))
+    last_cell_end = max((end for _, (_, end) in cells), default=0)
+    gaps = list(re.compile(r"\s+").finditer(filled.text, last_cell_end, mask))
     gap = next((gap for gap in reversed(gaps) if "\n" in gap[0]), gaps[0] if gaps else None)
     start, end = gap.span() if gap else (mask, mask)
-    return found.whole[:start], found.whole[start:end], found.whole[end:mask], found.whole[mask:]
+    return filled.text[:start], filled.text[start:end], filled.text[end:mask], filled.text[mask:]
 
 
-def _lettered_spans(found: Rendered, letters: tuple[str, ...]) -> tuple[Span, ...]:
+def _lettered_spans(filled: FilledTemplate, letters: tuple[str, ...]) -> tuple[Span, ...]:
     """The cells that the template prints after each of these letters, if it prints them all."""
     after = {}
-    for start, end in found.spans.values():
-        if mark := _LETTER_MARK.search(found.whole, max(start - 8, 0), start):
+    for start, end in filled.spans.values():
+        if mark := _LETTER_MARK.search(filled.text, max(start - 8, 0), start):
             after[mark[1].upper()] = (start, end)
     return tuple(after[letter] for letter in letters) if after.keys() >= set(letters) else ()

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from pagella.core.errors import InputError, listing, rows_warning
-from pagella.core.plan import Dataset
 from pagella.core.task import Task
+from pagella.data.dataset import Dataset
 from pagella.data.tables import Row, Table
 from pagella.task.columns import ID, read_id
 from pagella.task.items import Item

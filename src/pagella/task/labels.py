@@ -10,6 +10,7 @@ from typing import Any
 
 from pagella.core.errors import InputError, listing
 from pagella.core.task import Task, TaskPrompt
+from pagella.data.tables import class_index
 from pagella.data.text import normalise
 
 Given = tuple[str, tuple[str, ...]]  # a --label's name and words
@@ -34,7 +35,7 @@ class Label:
         if key in self._by_key:
             return self._by_key[key]
         alike = [name for own, name in self._by_key.items() if _unaccented(own) == _unaccented(key)]
-        return alike[0] if len(alike) == 1 else None
+        return alike[0] if len(alike) == 1 else self._by_key.get(class_index(written))
 
     def class_of(self, word: str | None) -> str | None:
         return next((name for name, words in self.words.items() if word in words), None)

@@ -4,20 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pagella.core.errors import InapplicableError, InputError, listing
-from pagella.core.settings import column_roles
+from pagella.core.errors import InputError, listing
+from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.sources import Source
 from pagella.data.tables import Table, column_name
 from pagella.task import flagged
-from pagella.task.columns import ID, Roles, find_columns, has_content, read_in_layouts
+from pagella.task.columns import ID, Roles, column_roles, find_columns, has_content, read_in_layouts
 from pagella.task.pictures import PICTURE, picture_columns
 from pagella.task.row_readers import ROW_READERS
 from pagella.task.rows import Layout, RowReader, cells_in_prompts, read_items, roles_in_prompts
-from pagella.task.settings import PictureSettings, PromptSettings
 from pagella.task.templates import role_of
 
-_PREDICTION_ROLES = ("response", "prediction")  # in the file that `pagella score` takes
+PREDICTION_ROLES = ("response", "prediction", "mark")  # in the file that `pagella score` takes
 
 
 def read_files(task: Task, source: Source, header: Sequence[str]) -> tuple[Table, list[str]]:
@@ -46,29 +45,29 @@ class Reader:
     header: Sequence[str] = ()  # their names
 
 
-def expected_columns(task: Task, reader: Reader, settings: PromptSettings) -> list[str]:
+def expected_columns(task: Task, reader: Reader, options: Options) -> list[str]:
     """List every name that the task or its options may look for. These mark a header."""
     roles = _roles(task, reader)
     names = [name for names in roles.values() for name in names]
-    names += [*_named_columns(roles, settings).values(), settings.group or "", *settings.by]
+    names += [*_named_columns(task, roles, options).values(), options.group or "", *options.by]
     return [*filter(None, names), *reader.header]
 
 
 def find_layout(
-    task: Task, reader: Reader, table: Table, settings: PromptSettings, split_column: str
+    task: Task, reader: Reader, table: Table, options: Options, split_column: str
 ) -> Layout:
     """Assign the table's columns to the task's roles and to the options that name a column."""
     layout = Layout(
         task,
-        settings,
+        options,
         reader.exam or ROW_READERS[task.kind],
         replace(table, rows=table.rows_in_use),
         extra_columns=reader.extra_columns(table),
-        by=tuple(_option_column("by", name, table) for name in settings.by),
-        group=_option_column("group", settings.group, table) if settings.group else None,
+        by=tuple(map(table.require, options.by)),
+        group=table.require(options.group) if options.group else None,
     )
     roles = _roles(task, reader)
-    layout, named = _use_flagged_options(layout, reader, _named_columns(roles, settings))
+    layout, named = _use_flagged_options(layout, reader, _named_columns(task, roles, options))
     layout = _assign_roles(layout, roles, named)
     _require_roles(layout, reader, roles)
 
@@ -77,7 +76,7 @@ def find_layout(
     used = used.union([split_column], *layout.extra_columns.values(), *task.layouts)
     used.add(layout.flag_column)
     pictures = []
-    if isinstance(settings, PictureSettings):
+    if layout.reader.shows_pictures:
         first = None if PICTURE in roles else named.get(PICTURE)
         pictures = picture_columns(layout.table, first, used - {first})
     return replace(
@@ -94,17 +93,10 @@ def _roles(task: Task, reader: Reader) -> Roles:
     return roles | {"id": roles.get("id", ID)}
 
 
-def _named_columns(roles: Roles, settings: PromptSettings) -> dict[str, str]:
+def _named_columns(task: Task, roles: Roles, options: Options) -> dict[str, str]:
     """Parse each --column ROLE=NAME."""
-    optional = [PICTURE] if isinstance(settings, PictureSettings) else []
-    return column_roles(settings.column, [*roles, *optional, *_PREDICTION_ROLES])
-
-
-def _option_column(option: str, name: str, table: Table) -> str:
-    try:
-        return table.require(name, remedy=f"check --{option}")
-    except InputError as error:
-        raise InapplicableError(option, str(error)) from None
+    optional = [PICTURE] if ROW_READERS[task.kind].shows_pictures else []
+    return column_roles(options.column, [*roles, *optional, *PREDICTION_ROLES])
 
 
 def _use_flagged_options(
@@ -172,6 +164,6 @@ def _require_roles(layout: Layout, reader: Reader, roles: Roles) -> None:
 
 
 def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
-    names = {*map(column_name, used), *_PREDICTION_ROLES, "pagella_seal"}
+    names = {*map(column_name, used), "response", "prediction", "pagella_seal"}
     names |= {*map(role_of, names)}
     return [name for name in table.columns if name not in names and has_content(table, name)]

@@ -6,8 +6,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from pagella.core.errors import InputError, MissingDataError
-from pagella.core.task import Task
-from pagella.data.downloads import Download, download
+from pagella.core.task import Download, Task
+from pagella.data.downloads import download
 from pagella.data.hub import local_copy
 from pagella.data.sources import ANY_TABLE, Source, locate, unpacked
 from pagella.data.tables import TABLE_SUFFIXES
@@ -27,7 +27,7 @@ def locate_data(
         return copy
     has_official_name = bool({*task.files} - {ANY_TABLE}) and not isinstance(task.data, str)
     try:
-        source = locate(path, _file_patterns(task))
+        source = locate(path, _file_patterns(task), "test")
     except MissingDataError:
         if path.startswith("hf:") or not has_official_name:
             raise
@@ -49,7 +49,7 @@ def locate_examples(
     if (path := shots_from or data_path) and (copy := _find_hub_copy(task, task.examples, path)):
         return copy
     if shots_from is not None:
-        return _with_texts_file(task, locate(shots_from, patterns or _file_patterns(task)))
+        return _with_texts_file(task, locate(shots_from, patterns or _file_patterns(task), "train"))
     if data_path and patterns and not data_path.startswith("hf:"):
         data = unpacked(data_path)
         with suppress(MissingDataError):
@@ -71,7 +71,7 @@ def _fetch(task: Task, key: str, address: str | Download, folder: Path) -> Sourc
                 f"In {task.where}, at {key}: {address} does not exist, so correct the path, "
                 "which starts from the task file's folder."
             )
-    return locate(address, _file_patterns(task))
+    return locate(address, _file_patterns(task), "test" if key == "data" else "train")
 
 
 def _find_hub_copy(task: Task, address: str | Download | None, path: str) -> Source | None:

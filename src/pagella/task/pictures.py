@@ -11,12 +11,11 @@ from pathlib import Path
 from pagella.core import limits
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing, rows_warning
-from pagella.core.plan import Dataset
+from pagella.data.dataset import Dataset
 from pagella.data.pictures import PictureError, check_size, taken_in
 from pagella.data.tables import Cell, Embedded, Row, Table, Unreadable
 from pagella.task.items import Item
 from pagella.task.rows import Layout
-from pagella.task.settings import PictureSettings
 from pagella.task.templates import placeholders
 
 PICTURE = "picture"  # the role
@@ -69,8 +68,8 @@ def _is_a_picture(reference: Reference) -> bool:
 
 def add_pictures(dataset: Dataset[Item], layout: Layout, is_shown: bool) -> Dataset[Item]:
     """Attach each item's pictures. A bad picture costs its item only if a model would see it."""
-    settings, folder, rows = layout.settings, dataset.source.folder, layout.table.rows
-    if not isinstance(settings, PictureSettings):
+    options, folder, rows = layout.options, dataset.source.folder, layout.table.rows
+    if not layout.reader.shows_pictures:
         pasted = {row.number for row in rows if row.pasted and is_shown}
         return _drop(
             dataset, pasted, "skipped: a picture is pasted on it, and this task shows none"
@@ -78,7 +77,7 @@ def add_pictures(dataset: Dataset[Item], layout: Layout, is_shown: bool) -> Data
     references = {
         row.number: _row_references(layout, row, folder) for row in rows if not row.problem
     }
-    if settings.skip_pictures:
+    if options.skip_pictures:
         pictured = {row for row in references if references[row]}
         return _drop(dataset, pictured, "left out: with a picture, as --skip-pictures asks")
 
@@ -92,7 +91,7 @@ def add_pictures(dataset: Dataset[Item], layout: Layout, is_shown: bool) -> Data
         except PictureError as fault:
             faults[str(fault)].append(item.row)
             items += [] if is_shown else [item]
-    if faults and is_shown and not settings.skip_bad_pictures:
+    if faults and is_shown and not options.skip_bad_pictures:
         details = listing((f"in row {listing(faults[fault], 3)}, {fault}" for fault in faults), 5)
         raise InputError(
             f"{layout.table.path} has pictures that cannot be used: {details}. Mend them, or "

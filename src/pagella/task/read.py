@@ -1,21 +1,23 @@
 """Read a task's data: find its files, turn their rows into items, add examples, take a sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pagella.core.declared import flag, no_effect
 from pagella.core.digests import sample
 from pagella.core.errors import InputError, listing, rows_warning
-from pagella.core.plan import Dataset
+from pagella.core.options import Options
 from pagella.core.task import Task
+from pagella.data.dataset import Dataset
 from pagella.data.sources import Source
+from pagella.data.tables import Table
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
 from pagella.task.layout import Reader, expected_columns, find_layout
 from pagella.task.locating import locate_data, locate_examples
 from pagella.task.pictures import add_pictures
 from pagella.task.rows import Doubts, read_items
-from pagella.task.settings import PromptSettings
 from pagella.task.shots import with_shots
 from pagella.task.splits import Splits, find_splits
 
@@ -29,36 +31,37 @@ class Data:
     reader: Reader
     bundled_files: Mapping[str, Sequence[str]]  # by task, to refuse another benchmark's file
     is_shown: bool = True  # False where no model sees the items, as for imported predictions
+    optional: Collection[str] = ()  # the options that may be left out if they do not suit it
 
 
-def read(task: Task, data: Data, settings: PromptSettings) -> Dataset[Item]:
+def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
     """Return the items to ask, with their few-shot examples and the warnings on the data."""
-    settings.refuse_the_ignored()
     source = locate_data(task, data.path, data.folder, data.bundled_files)
-    dataset, doubts, splits = _read_source(task, data, source, settings)
+    dataset, doubts, splits = _read_source(task, data, source, options)
+    options = options.without(dataset.left_out)
     if task.positives and not is_test_set(task, len(dataset.items), dataset.items):
         dataset = replace(dataset, warnings=[*dataset.warnings, _unofficial_warning(task, dataset)])
-    if settings.shots:
-        has_training_split = splits and splits.example_rows and not settings.shots_from
-        pool = _read_examples(task, data, source if has_training_split else None, settings)
-        dataset = with_shots(task, dataset, pool, settings)
-    return _take_sample(task, dataset, doubts, settings)
+    if options.shots:
+        has_training_split = splits and splits.example_rows and not options.shots_from
+        pool = _read_examples(task, data, source if has_training_split else None, options)
+        dataset = with_shots(task, dataset, pool, options)
+    return _take_sample(task, dataset, doubts, options)
 
 
 def _read_source(
-    task: Task, data: Data, source: Source, settings: PromptSettings, for_examples: bool = False
+    task: Task, data: Data, source: Source, options: Options, for_examples: bool = False
 ) -> tuple[Dataset[Item], Doubts, Splits | None]:
     """Read every item of the source or, if it holds several splits, of the one that is wanted."""
-    header = expected_columns(task, data.reader, settings)
+    header = expected_columns(task, data.reader, options)
     table, warnings = data.reader.read_table(task, source, header)
     if splits := find_splits(task, table, header):
         table = splits.select(table, for_examples)
         warnings += [] if for_examples else splits.warnings(task, table)
 
-    layout = find_layout(task, data.reader, table, settings, splits.column if splits else "")
+    left_out = _leave_out(_missing_columns(table, options), data)
+    options = options.without(left_out)
+    layout = find_layout(task, data.reader, table, options, splits.column if splits else "")
     items, skipped, doubts = read_items(layout)
-    if not items[0].gold:
-        settings.refuse(["group", "by", "shots"], "without gold labels")
     extra = {role: ", ".join(names) for role, names in layout.extra_columns.items() if names}
     dataset = Dataset(
         source,
@@ -69,9 +72,35 @@ def _read_source(
         unused=layout.unused_columns,
         table=table,
     )
-    if items[0].form and not settings.is_written:
+    if items[0].form and not options.is_written:
         dataset = _drop_open_questions(dataset)
-    return add_pictures(dataset, layout, data.is_shown), doubts, splits
+    dataset = add_pictures(dataset, layout, data.is_shown)
+    left_out |= _leave_out(_without_effect(dataset.items, options), data)
+    return replace(dataset, left_out=left_out), doubts, splits
+
+
+def _missing_columns(table: Table, options: Options) -> Iterator[tuple[str, str]]:
+    for option, column in [*(("by", name) for name in options.by), ("group", options.group)]:
+        if column and not table.find(column):
+            yield option, table.lacks(column, f"check {flag(option)}")
+
+
+def _without_effect(items: Sequence[Item], options: Options) -> Iterator[tuple[str, str]]:
+    if not items[0].gold:
+        names = ["shots"] if options.scorer else ["group", "by", "shots"]
+        message = no_effect("without gold labels")
+        yield from ((n, message.format(flag=flag(n))) for n in names if getattr(options, n))
+    may_chat = options.chat or options.is_replied or any(item.pictures for item in items)
+    if options.thinking is not None and not may_chat:
+        yield "thinking", no_effect("without --chat").format(flag="--thinking")
+
+
+def _leave_out(options: Iterable[tuple[str, str]], data: Data) -> dict[str, str]:
+    """Refuse options that do not suit the data, unless they may be meant for another task."""
+    reasons = dict(options)
+    for name in (name for name in reasons if name not in data.optional):
+        raise InputError(reasons[name])
+    return reasons
 
 
 def _drop_open_questions(dataset: Dataset[Item]) -> Dataset[Item]:
@@ -115,19 +144,19 @@ def _unofficial_warning(task: Task, dataset: Dataset[Item]) -> str:
 
 
 def _read_examples(
-    task: Task, data: Data, source: Source | None, settings: PromptSettings
+    task: Task, data: Data, source: Source | None, options: Options
 ) -> Dataset[Item] | None:
     """Read the pool of few-shot examples: the training split of `source`, or a file of them."""
-    source = source or locate_examples(task, settings.shots_from, data.path, data.folder)
-    unsliced = settings.model_copy(update={"by": ()})
+    source = source or locate_examples(task, options.shots_from, data.path, data.folder)
+    unsliced = options.changed(by=())
     return _read_source(task, data, source, unsliced, for_examples=True)[0] if source else None
 
 
 def _take_sample(
-    task: Task, dataset: Dataset[Item], doubts: Doubts, settings: PromptSettings
+    task: Task, dataset: Dataset[Item], doubts: Doubts, options: Options
 ) -> Dataset[Item]:
     """Apply --limit, and warn only of the doubtful rows that are in the sample."""
-    items = sample(dataset.items, settings.limit, settings.seed)
+    items = sample(dataset.items, options.limit, options.seed)
     sampled = {item.row for item in items}
     warnings = list(dataset.warnings)
     for reason, rows in doubts.items():

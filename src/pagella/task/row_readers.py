@@ -64,7 +64,6 @@ def _choice_finisher(layout: Layout, drafts: Sequence[Item]) -> Finish:
     """Turn each gold into the letter of its choice's position."""
     task, reading = layout.task, layout.gold_as
     if task.gold_as == "first":
-        layout.settings.refuse(["gold_as"], "where the first choice is always the gold")
         reading = None
     elif not reading:
         rows = [(draft.gold[0], option_texts(task.prompts[0], draft)) for draft in drafts]
@@ -139,6 +138,8 @@ def _label_finisher(layout: Layout, drafts: Sequence[Item]) -> Finish:
 
 def _text_finisher(layout: Layout, drafts: Sequence[Item]) -> Finish:
     """Add the other spellings of a gold that means yes."""
+    if not layout.gold_columns:  # a scorer may need none
+        return partial(_check_and_key, layout.task)
     has_no = any(golds.yes_or_no(draft.gold[0]) is False for draft in drafts)
 
     def finish(draft: Item) -> Item:
@@ -182,7 +183,9 @@ def _find_doubts(layout: Layout, items: Sequence[Item]) -> Doubts:
 _parse_one_gold = partial(_parse_row, _read_one_gold)
 ROW_READERS = {  # by the task's kind
     "choice": RowReader(_parse_one_gold, _choice_finisher, _find_doubts, flags_as="letter"),
-    "label": RowReader(_parse_one_gold, _label_finisher, _find_doubts, max_slices=100),
+    "label": RowReader(
+        _parse_one_gold, _label_finisher, _find_doubts, max_slices=100, shows_pictures=False
+    ),
     "text": RowReader(
         partial(_parse_row, _read_text_golds), _text_finisher, _find_doubts, flags_as="text"
     ),

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pagella.core.errors import InputError, listing
+from pagella.core.options import Options
 from pagella.core.task import GoldReading, Slice, Task
 from pagella.data.tables import Row, RowError, Table, column_name, usable_rows
 from pagella.task.columns import Roles, has_content, read_id
 from pagella.task.items import Item
-from pagella.task.settings import PromptSettings
 from pagella.task.templates import part_templates, placeholders, role_of
 
 Doubts = dict[str, list[int]]  # rows that are scored but may be faulty, by what is odd in them
@@ -29,6 +29,7 @@ class RowReader:
     find_doubts: Callable[["Layout", Sequence[Item]], Doubts]
     flags_as: GoldReading | None = None  # the gold that an option flagged as right becomes
     max_slices: int | None = None  # for one --by
+    shows_pictures: bool = True
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Layout:
     """A task's table, its reader, and the columns that the task and its options refer to."""
 
     task: Task
-    settings: PromptSettings
+    options: Options
     reader: RowReader
     table: Table
     by: tuple[str, ...]
@@ -58,7 +59,7 @@ class Layout:
     @cached_property
     def gold_columns(self) -> list[str]:
         """The gold's columns. There are none in a file of unlabelled texts."""
-        if not all(role in self.columns for role in self.task.gold):
+        if not (self.task.gold and all(role in self.columns for role in self.task.gold)):
             return []
         columns = [self.flag_column or self.column(role) for role in self.task.gold]
         return columns if not self.task.gold_optional or has_content(self.table, columns[0]) else []
@@ -68,8 +69,7 @@ class Layout:
         """How a gold names its option, unless that must be inferred from the column."""
         if self.flag_column:
             return "letter"
-        option: GoldReading | None = getattr(self.settings, "gold_as", None)
-        return option or (None if self.task.gold_as == "first" else self.task.gold_as)
+        return self.options.gold_as or (None if self.task.gold_as == "first" else self.task.gold_as)
 
 
 def read_items(layout: Layout) -> tuple[list[Item], list[str], Doubts]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from pagella.core.errors import InputError
-from pagella.core.plan import Plan, Stage
 from pagella.core.progress import progress
 from pagella.core.requests import (
     Backend,
@@ -17,13 +16,14 @@ from pagella.core.requests import (
     Request,
     ScoreRequest,
 )
+from pagella.core.stages import Stage
 from pagella.core.thinking import PILOT_SIZE, Requests, with_room_to_think
 from pagella.core.workload import tokens_of
-from pagella.store import format1
 from pagella.store.evaluation import Evaluation
 from pagella.store.manifest import StageManifest
 from pagella.store.records import Index, find_records, keys_of, read_records, record_of
 from pagella.store.runs import Run
+from pagella.task.plan import Plan
 
 _NEEDS = {
     "score": "score continuations, which a masked model cannot",
@@ -48,11 +48,13 @@ def evaluate(plan: Plan, backends: Mapping[str, Backend], run: Run) -> Evaluatio
     identities: dict[str, Identity] = {
         stage.role: backends[stage.role].identity for stage in plan.stages
     }
-    evaluation = run.begin(plan, identities)
+    evaluation = run.begin(plan.task, plan.options, plan.dataset, identities)
     for stage in plan.stages:
         requests = stage.requests(evaluation)
         while _advance(evaluation, plan, stage, requests, backends):
             pass  # new replies may show that some need more room to think
+    if plan.mark:
+        evaluation.save_marks(plan.mark(evaluation))
     manifest = evaluation.manifest
     if not manifest.finished:
         outputs = evaluation.outputs(plan.stages[0].name, dict[str, Any]).values()
@@ -69,9 +71,7 @@ def unanswered(
     folder = run / "records"
     requests = _with_room(plan, stage, requests, backend, folder)
     keys = keys_of(requests, backend)
-    old = _from_format_1(plan, stage, requests, backend, folder)
-    held = {*find_records(folder, keys.values()), *(keys[name] for name in old)}
-    return len(set(keys.values()) - held)
+    return len({*keys.values()} - find_records(folder, keys.values()).keys())
 
 
 def _with_room(
@@ -115,9 +115,8 @@ def _advance(
         return False
 
     may_grow = plan.may_ask_again(stage)
-    old = _from_format_1(plan, stage, requests, backend, journal.path.parent) if waiting else {}
-    if any(name not in old for name in waiting.values()):
-        # Those who answer later go first: a parser that cannot load must not cost a model.
+    if waiting:
+        # Load later stages' models first, to fail early.
         for later in reversed(plan.stages[plan.stages.index(stage) :]):
             backends[later.role].prepare()
     if stage.role == "model" and _may_chat(requests.values()):
@@ -131,12 +130,9 @@ def _advance(
         evaluation.save_index(stage.name, index)
         for record in list(read_records(journal.path, waiting, Output)):
             waiting.pop(record.key, None)  # another process got here first
-        asked = {name: requests[name] for name in waiting.values() if name not in old}
-        for key, name in waiting.items():
-            if name in old:
-                append(record_of(key, requests[name], old[name]))
+        asked = {name: requests[name] for name in waiting.values()}
         if not asked:
-            return may_grow and bool(old)
+            return False
         done = len(keys) - len(asked)
         if may_grow and backend.capabilities.served and done < PILOT_SIZE < len(asked) // 2:
             asked = dict(islice(asked.items(), PILOT_SIZE))  # a wasted attempt is paid for
@@ -152,10 +148,3 @@ def _advance(
 def _may_chat(requests: Iterable[Request]) -> bool:
     asked = (each for each in requests if isinstance(each, ScoreRequest | GenerateRequest))
     return any(request.prompt.chat is not False for request in asked)
-
-
-def _from_format_1(
-    plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, folder: Path
-) -> dict[str, Any]:
-    identity, items = backend.identity, plan.dataset.items
-    return dict(format1.stored_outputs(folder, stage.name, requests, identity, items))

@@ -7,40 +7,32 @@ from itertools import chain, count, islice
 from random import Random
 
 from pagella.core.digests import draw, shuffled
-from pagella.core.errors import InapplicableError, InputError, rows_warning
-from pagella.core.plan import Dataset
+from pagella.core.errors import InputError, rows_warning
+from pagella.core.options import Options
 from pagella.core.task import Task
+from pagella.data.dataset import Dataset
 from pagella.data.tables import Row
 from pagella.stats.intervals import passage_group
-from pagella.task.items import Item, render_question
+from pagella.task.items import Item
 from pagella.task.rows import subset_of
-from pagella.task.settings import PromptSettings
 
 _LM_EVAL_SEED = 1234
 
 
 def with_shots(
-    task: Task, test: Dataset[Item], pool: Dataset[Item] | None, settings: PromptSettings
+    task: Task, test: Dataset[Item], pool: Dataset[Item] | None, options: Options
 ) -> Dataset[Item]:
     """Add few-shot examples from the pool or, without one, from the test data."""
-    if len(task.gold) > 1:
-        raise InapplicableError(
-            "shots", f"{task.name} asks for several labels at once, so it takes no --shots."
-        )
-    if not all(render_question(task, prompt, test.items[0]).text for prompt in task.prompts):
-        raise InapplicableError(
-            "shots", f"{task.name} has an empty prompt, so it takes no --shots."
-        )
     if pool:
         warnings = (f"Among the examples, {warning}" for warning in pool.warnings)
         test = replace(test, warnings=[*test.warnings, *warnings])
     if task.rules == "lm-eval":
-        return _draw_as_lm_eval(task, test, pool, settings)
+        return _draw_as_lm_eval(task, test, pool, options)
     if pool:
         in_test = {fingerprint for item in test.items for fingerprint in _fingerprints(task, item)}
         free = [item for item in pool.items if not _fingerprints(task, item) & in_test]
-        return replace(test, examples=_draw_shared(task, free, settings))
-    examples = _draw_shared(task, test.items, settings)
+        return replace(test, examples=_draw_shared(task, free, options))
+    examples = _draw_shared(task, test.items, options)
     shown = {fingerprint for example in examples for fingerprint in _fingerprints(task, example)}
     leaked = [item.row for item in test.items if _fingerprints(task, item) & shown]
     items = [item for item in test.items if not _fingerprints(task, item) & shown]
@@ -59,23 +51,23 @@ def _content_key(item: Item) -> str:
     return item.key.partition("-")[0]
 
 
-def _draw_shared(task: Task, pool: Sequence[Item], settings: PromptSettings) -> list[Item]:
+def _draw_shared(task: Task, pool: Sequence[Item], options: Options) -> list[Item]:
     """Draw one set of examples for all items. Small groups go first, to keep most of the test."""
-    _require_enough(len(pool), settings)
+    _require_enough(len(pool), options)
     if task.sampler == "first":
-        return list(pool[: settings.shots])
+        return list(pool[: options.shots])
     sizes = Counter(item.group for item in pool if item.group)
-    drawn = sorted(shuffled(pool, settings.seed, "examples"), key=lambda item: sizes[item.group])
+    drawn = sorted(shuffled(pool, options.seed, "examples"), key=lambda item: sizes[item.group])
     if not task.prompts[0].labels:
-        return drawn[: settings.shots]
+        return drawn[: options.shots]
     # The classes take turns, since a model leans to the one that it was shown most.
     turns: defaultdict[object, Iterator[int]] = defaultdict(count)
-    chosen = sorted(drawn, key=lambda item: next(turns[item.gold]))[: settings.shots]
-    return shuffled(chosen, settings.seed, "order of examples")
+    chosen = sorted(drawn, key=lambda item: next(turns[item.gold]))[: options.shots]
+    return shuffled(chosen, options.seed, "order of examples")
 
 
 def _draw_as_lm_eval(
-    task: Task, test: Dataset[Item], pool: Dataset[Item] | None, settings: PromptSettings
+    task: Task, test: Dataset[Item], pool: Dataset[Item] | None, options: Options
 ) -> Dataset[Item]:
     """Draw each item's examples as lm-eval does. Skipped rows draw too, to keep in step."""
     test_rows, pools = _rows_by_subset(task, test), _rows_by_subset(task, pool or test)
@@ -86,12 +78,12 @@ def _draw_as_lm_eval(
         if not any(row.number in items for row in rows):
             continue
         candidates = pools.get(subset) or list(chain.from_iterable(pools.values()))
-        _require_enough(len(candidates) - (pool is None), settings)
-        random = Random(_LM_EVAL_SEED + settings.seed)
+        _require_enough(len(candidates) - (pool is None), options)
+        random = Random(_LM_EVAL_SEED + options.seed)
         for row in rows:
-            drawn = _draw(task, candidates, None if pool else row, settings, random)
+            drawn = _draw(task, candidates, None if pool else row, options, random)
             if item := items.get(row.number):
-                shots[item.row] = _replace_unusable(item, drawn, candidates, examples, settings)
+                shots[item.row] = _replace_unusable(item, drawn, candidates, examples, options)
                 if [shot.row for shot in shots[item.row]] != [shot.number for shot in drawn]:
                     replaced.append(item.row)
     reason = "with another example than lm-eval draws, which is the item itself or a skipped row"
@@ -108,10 +100,10 @@ def _rows_by_subset(task: Task, dataset: Dataset[Item]) -> dict[str, list[Row]]:
 
 
 def _draw(
-    task: Task, pool: Sequence[Row], own_row: Row | None, settings: PromptSettings, random: Random
+    task: Task, pool: Sequence[Row], own_row: Row | None, options: Options, random: Random
 ) -> list[Row]:
     """Draw one item's shots. Its own row is given, and left out, only if the pool is the test."""
-    wanted = settings.shots
+    wanted = options.shots
 
     def others(rows: Sequence[Row]) -> Iterator[Row]:
         return (row for row in rows if own_row is None or row.cells != own_row.cells)
@@ -130,24 +122,24 @@ def _replace_unusable(
     drawn: Sequence[Row],
     pool: Sequence[Row],
     examples: Mapping[int, Item],
-    settings: PromptSettings,
+    options: Options,
 ) -> list[Item]:
     """Replace each drawn row that is the item itself, or that was skipped."""
 
     def fits(row: Row) -> bool:
         return row.number in examples and _content_key(examples[row.number]) != _content_key(item)
 
-    if missing := settings.shots - sum(map(fits, drawn)):
+    if missing := options.shots - sum(map(fits, drawn)):
         taken = {row.number for row in drawn}
         free = [row for row in pool if row.number not in taken and fits(row)]
-        _require_enough(settings.shots - missing + len(free), settings)
-        spare = Random(draw(settings.seed, "example", item.key)).sample(free, missing)
+        _require_enough(options.shots - missing + len(free), options)
+        spare = Random(draw(options.seed, "example", item.key)).sample(free, missing)
         drawn = [*(row if fits(row) else spare.pop() for row in drawn), *spare]
     return [examples[row.number] for row in drawn]
 
 
-def _require_enough(available: int, settings: PromptSettings) -> None:
-    if available < settings.shots:
+def _require_enough(available: int, options: Options) -> None:
+    if available < options.shots:
         raise InputError(
             f"Too few items can serve as examples ({available:,}), since none may repeat a "
             "scored item or its passage: lower --shots, or pass another file with --shots-from."

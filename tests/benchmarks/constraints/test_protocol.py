@@ -10,9 +10,9 @@ from samples import TREEBANK_OPTIONS as SAMPLE_OPTIONS
 from scipy import stats
 from scripted import Scripted, assess, evaluated, plan, value
 
-from pagella.benchmarks.constraints.read import ConstraintSettings
 from pagella.benchmarks.constraints.trials import conllu_export
 from pagella.core.errors import InputError
+from pagella.core.options import Options
 from pagella.core.requests import Generated, Parsed, Scored
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import parse_conllu
@@ -294,5 +294,5 @@ def test_options_that_cannot_work_are_refused(options, message):
 
 
 def test_lists_may_be_text():
-    typed = ConstraintSettings.of("constraints", {"properties": "adj, VERB", "values": "3, 1,3"})
+    typed = Options.of("constraints", {"properties": "adj, VERB", "values": "3, 1,3"})
     assert (typed.properties, typed.values) == (("VERB", "ADJ"), (1, 3))

@@ -118,7 +118,7 @@ def test_several_labels_make_subtasks_and_tallies(evalita, write):
     for subtask, score in expected.items():
         assert value(found, "macro_f1", subtask=subtask) == pytest.approx(score)
     assert value(found, "macro_f1", label="oneg") == pytest.approx(oneg)
-    tallies = [tally for tally in found.tallies if not tally.on_request]
+    tallies = [tally for tally in found.tallies if not tally.metric.on_request]
     assert len(tallies) == 6
     for tally in tallies:
         sums = np.tile(tally.counts.sum(axis=0), (2, 1))

@@ -9,8 +9,8 @@ from scripted import resolved
 
 from pagella.benchmarks import bundled, groups
 from pagella.core.errors import InputError, MissingDataError, PagellaError
+from pagella.core.task import Download
 from pagella.data import downloads
-from pagella.data.downloads import Download
 
 PRESENT = {
     "ironita": 3,

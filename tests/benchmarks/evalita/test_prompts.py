@@ -70,7 +70,7 @@ def test_a_causal_model_continues_the_template(data, template, turn, reply, cont
 
 @pytest.mark.parametrize(("verbs", "method"), [(MASKED, "mask"), (CAUSAL, "likelihood")])
 def test_the_method_is_recorded(data, verbs, method):
-    assert plan("ironita", data, verbs).settings.method == method
+    assert plan("ironita", data, verbs).options.method == method
 
 
 def test_calibrating_on_an_empty_text_costs_one_more_request(evalita, data):

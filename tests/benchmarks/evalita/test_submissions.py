@@ -5,7 +5,7 @@ from scripted import assess, value
 
 from pagella.core.digests import draw
 from pagella.core.errors import InputError
-from pagella.task.predictions import submission
+from pagella.report.exports.submission import submission
 
 A, B, C = "595524450503815168", "5014366382", "595524450503815169"
 HEADER = "idtwitter\tirony\tsarcasm\n"

@@ -14,7 +14,7 @@ import pagella
 from pagella.models.local.tuning import training
 from pagella.models.local.tuning.examples import UNSCORED, collate, encode
 from pagella.models.local.tuning.instructions import Instruction, prompt, read_instructions
-from pagella.models.local.tuning.recipe import Recipe
+from pagella.models.settings import Recipe
 from pagella.store.journal import locked
 
 ROWS = [

@@ -138,7 +138,7 @@ def test_graders_who_never_vary_have_no_kappa_and_are_told_why(run, sheets):
 def test_fleiss_kappa_on_a_case_worked_by_hand():
     """Pairs agree 1, 1/3, 1/3 and 1 of the time, and half of all grades are right: (⅔ - ½) / ½."""
     counts, metric = kappa.fleiss([[True] * right + [False] * (3 - right) for right in range(4)])
-    assert metric.value(counts.sum(axis=0)) == pytest.approx(1 / 3)
+    assert metric.from_counts(counts.sum(axis=0)) == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -146,7 +146,7 @@ def test_cohens_kappa_is_scikit_learns(seed):
     draw = np.random.default_rng(seed)
     grades = draw.random((40, 2)) < draw.uniform(0.2, 0.8, 2)
     counts, metric = kappa.cohen(grades.tolist())
-    assert metric.value(counts.sum(axis=0)) == pytest.approx(cohen_kappa_score(*grades.T))
+    assert metric.from_counts(counts.sum(axis=0)) == pytest.approx(cohen_kappa_score(*grades.T))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,7 +7,8 @@ from itertools import chain, islice, zip_longest
 from pagella.benchmarks.constraints.sentences import find_sentence
 from pagella.core.digests import digest, shuffled
 from pagella.core.errors import InputError, MissingDataError
-from pagella.data.downloads import Download, download
+from pagella.core.task import Download
+from pagella.data.downloads import download
 from pagella.data.sources import Source, find_files, unpacked
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import Tree, read_conllu

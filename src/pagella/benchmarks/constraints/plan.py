@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from pagella.benchmarks.constraints.read import NO_PARSER, ConstraintSettings, Item
+from pagella.benchmarks.constraints.read import Item, decoding_of
 from pagella.benchmarks.constraints.sentences import find_sentence
 from pagella.core.digests import draw
-from pagella.core.plan import Dataset, Plan, Records, Stage
+from pagella.core.options import NO_PARSER, Options
 from pagella.core.replies import spoken
 from pagella.core.requests import (
     Capabilities,
@@ -16,53 +16,61 @@ from pagella.core.requests import (
     Prompt,
     ScoreRequest,
 )
+from pagella.core.stages import Records, Stage
 from pagella.core.task import Task
+from pagella.data.dataset import Dataset
 from pagella.linguistics.properties import PROPERTIES
+from pagella.task.plan import Plan, with_thinking
 
 TREEBANK_KEY = "treebank-"  # marks the fluency records that are not the model's sentences
 _ROOM_TO_THINK = 2048  # tokens
 
 
-def plan(
-    task: Task, dataset: Dataset[Item], settings: ConstraintSettings, model: Capabilities
+def plan_constraints(
+    task: Task, dataset: Dataset[Item], options: Options, model: Capabilities
 ) -> Plan:
-    items, settings = dataset.items, settings.writing_with(model)
-    if settings.thinking and not settings.max_tokens:
-        settings = settings.model_copy(update={"max_tokens": model.room_to_think(_ROOM_TO_THINK)})
+    items, options = dataset.items, with_thinking(options, model)
+    if options.thinking and not options.max_tokens:
+        options = options.changed(max_tokens=model.room_to_think(_ROOM_TO_THINK))
     stages = [
-        Stage("generation", "generate", lambda _: _generation(items, settings)),
-        Stage("validation", "generate", partial(_validation, items, settings)),
+        Stage("generation", "generate", lambda _: _generation(items, options)),
+        Stage("validation", "generate", partial(_validation, items, options)),
     ]
-    if settings.parser != NO_PARSER:
+    if options.parser != NO_PARSER:
         stages.append(Stage("parsing", "parse", partial(_parsing, items), "parser"))
-    if settings.judge:
+    if options.judge:
         stages.append(Stage("fluency", "score", partial(_fluency, dataset), "judge"))
-    return Plan(task, settings, dataset, stages)
+    return Plan(task, options, dataset, stages)
 
 
-def _generation(items: Sequence[Item], settings: ConstraintSettings) -> dict[str, GenerateRequest]:
-    requests, decoding = {}, settings.sampling()
+def _generation(items: Sequence[Item], options: Options) -> dict[str, GenerateRequest]:
+    requests, decoding = {}, decoding_of(options)
     for item in items:
         request = PROPERTIES[item.property].request
         turns = tuple((request(shown.value), shown.sentence) for shown in item.examples)
-        prompt = settings.asking(request(item.value), turns)
-        seed = draw(settings.seed, "generation", item.key())
+        prompt = _prompt(options, request(item.value), turns)
+        seed = draw(options.seed, "generation", item.key())
         requests[item.key()] = GenerateRequest(prompt, decoding, seed)
     return requests
 
 
 def _validation(
-    items: Sequence[Item], settings: ConstraintSettings, records: Records
+    items: Sequence[Item], options: Options, records: Records
 ) -> dict[str, GenerateRequest]:
     """A fresh conversation: nothing in it says which value was requested."""
-    requests, decoding = {}, settings.sampling()
+    requests, decoding = {}, decoding_of(options)
     for item, sentence in _sentences(items, records):
         question = PROPERTIES[item.property].question
         turns = tuple((question(shown.sentence), str(shown.value)) for shown in item.examples)
-        prompt = settings.asking(question(sentence), turns)
-        seed = draw(settings.seed, "validation", item.key())
+        prompt = _prompt(options, question(sentence), turns)
+        seed = draw(options.seed, "validation", item.key())
         requests[item.key()] = GenerateRequest(prompt, decoding, seed)
     return requests
+
+
+def _prompt(options: Options, text: str, examples: tuple[tuple[str, str], ...]) -> Prompt:
+    chat, thinking = options.chat, options.thinking
+    return Prompt(text, examples, options.system, chat=chat, thinking=thinking, separator="\n")
 
 
 def _parsing(items: Sequence[Item], records: Records) -> dict[str, ParseRequest]:

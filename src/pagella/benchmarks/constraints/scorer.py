@@ -13,7 +13,6 @@ from pagella.benchmarks.constraints.metrics import (
     Comparison,
 )
 from pagella.benchmarks.constraints.plan import TREEBANK_KEY
-from pagella.benchmarks.constraints.read import ConstraintSettings
 from pagella.benchmarks.constraints.trials import Trial, read_trials, wording
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Scored
@@ -71,7 +70,7 @@ def _result(evaluation: Evaluation) -> Result:
         perplexities, treebank = _fluency(evaluation, properties)
         scores += perplexities
         references += treebank
-    budget = evaluation.settings(ConstraintSettings).max_tokens
+    budget = evaluation.options.max_tokens
     budget = budget and budget + evaluation.manifest.room_to_think
     notes = thinking_notes((trial.reply for trial in trials), budget)
     outcomes = [_outcome(trial, comparisons[0]) for trial in trials]
@@ -106,10 +105,10 @@ def _published(
         if (each.metric, each.slice) in places
     ]
     caveats = [
-        "The published figures come from the authors' own values, examples, sampling settings "
+        "The published figures come from the authors' own values, examples, sampling options "
         "and parser: compare only roughly."
     ]
-    if evaluation.settings(ConstraintSettings).limit:
+    if evaluation.options.limit:
         caveats.append(
             "This is a --limit sample; the published figures are for the whole protocol."
         )

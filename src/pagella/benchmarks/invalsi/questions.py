@@ -126,11 +126,7 @@ def _parse_row(schema: Schema, layout: Layout, row: Row) -> Item:
         if _NO_GOLD.fullmatch(answers[0].casefold()):
             raise RowError("its gold says that it was withdrawn, or has none")
 
-    if (
-        schema.is_olympiad
-        and stated_type not in ("", "multipla")
-        and not layout.settings.is_written
-    ):
+    if schema.is_olympiad and stated_type not in ("", "multipla") and not layout.options.is_written:
         raise RowError("the paper scores only the type multipla by likelihood")
     form = _FORMS.get(stated_type) or schema.default_form(stated_type)
     form = form or _infer_form(text, answers, spans, alternatives)
@@ -235,7 +231,7 @@ def _finisher(schema: Schema, layout: Layout, drafts: Sequence[Item]) -> Finish:
         item = _resolve_gold(draft, reading)
         if not schema.is_published:
             _refuse_unanswerable(item)
-        if item.form == "letter" and getattr(layout.settings, "choices", "") == "text":
+        if item.form == "letter" and getattr(layout.options, "choices", "") == "text":
             item = _with_texts_as_choices(item)
         elif item.form == "letter" and not schema.is_published:
             twins = twin_letters(_option_texts(item), item.choices.index(item.gold[0]))

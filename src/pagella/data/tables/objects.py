@@ -11,6 +11,7 @@ from pagella.core.errors import InputError, listing
 from pagella.data.tables.rows import (
     Cell,
     CellText,
+    JsonText,
     Row,
     Table,
     check_distinct,
@@ -21,7 +22,7 @@ from pagella.data.text import decoded
 
 # Numbers keep their spelling, and the bare NaN that pandas writes is an empty cell.
 _DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=lambda _: "", strict=False
+    parse_float=JsonText, parse_int=JsonText, parse_constant=lambda _: None, strict=False
 )
 # A passage, an option or an entity may have these as well as a row, so they do not mark one.
 _ANY_LEVEL = {

@@ -1,5 +1,6 @@
 """A table's rows, and the rule that none is dropped silently."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -47,6 +48,27 @@ class CellText(str):
         return cell
 
 
+class JsonText(str):
+    """A number, boolean or null as JSON spells it, or "" for null. `Row.typed` restores it."""
+
+    __slots__ = ()
+
+
+class _ByColumn(dict[str, object]):
+    """A row in which `Domanda` finds `domanda`, since column names lose their case when read."""
+
+    def __missing__(self, name: str) -> object:
+        if column_name(name) in self.keys():
+            return self[column_name(name)]
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(column_name(str(name)))
+
+    def get(self, name: str, default: object = None) -> object:
+        return super().get(column_name(name), default)
+
+
 @dataclass(frozen=True)
 class Row:
     cells: Mapping[str, Cell]
@@ -67,6 +89,10 @@ class Row:
         """Get the cell's text, or "" if it is empty or the table has no such column."""
         return cell_text(self.cell(column), column)
 
+    def typed(self) -> dict[str, object]:
+        """Copy the cells as Python values, with the types that the file gave them."""
+        return _ByColumn({column: _typed(cell) for column, cell in self.cells.items()})
+
 
 @dataclass(frozen=True)
 class Table:
@@ -86,9 +112,10 @@ class Table:
     def require(self, *names: str, remedy: str = "rename one") -> str:
         if column := self.find(*names):
             return column
-        raise InputError(
-            f"{self.path} has no column {names[0]!r}, only {listing(self.paths(), 15)}: {remedy}."
-        )
+        raise InputError(self.lacks(names[0], remedy))
+
+    def lacks(self, column: str, remedy: str) -> str:
+        return f"{self.path} has no column {column!r}, only {listing(self.paths(), 15)}: {remedy}."
 
     def paths(self) -> tuple[str, ...]:
         """List the columns, and then the dotted names of the fields of their objects."""
@@ -113,6 +140,21 @@ def _dotted_names(name: str, cell: Cell) -> Iterator[str]:
         if "." not in key and "[" not in key:  # or no dotted name would reach it
             yield (path := f"{name}.{column_name(key)}")
             yield from _dotted_names(path, part)
+
+
+def _typed(cell: Cell) -> object:
+    match cell:
+        case JsonText():
+            return json.loads(cell or "null")
+        case str():
+            return str(as_written(cell))
+        case list():
+            return list(map(_typed, cell))
+        case dict():
+            return {key: _typed(part) for key, part in cell.items()}
+        case Unreadable():
+            return cell.content if isinstance(cell, Embedded) else None
+    return cell
 
 
 def _lookup(cells: Mapping[str, Cell], name: str) -> "Cell | None":
@@ -189,7 +231,7 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
     match value:
         case str():
             limits.enforce(path, len(value), limits.CELL_CHARACTERS, "characters in a cell")
-            if isinstance(value, CellText):
+            if isinstance(value, CellText | JsonText):
                 return value
             # Half an emoji, which JSON can spell, cannot be tokenised or stored.
             original = value.encode(errors="replace").decode()
@@ -198,12 +240,13 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
         case bytes():
             return Embedded(value) if value else ""
         case None:
-            return ""
-        case bool():
-            return "true" if value else "false"
+            return JsonText()
+        case int():  # booleans too
+            return JsonText(json.dumps(value))
         case float():  # a spreadsheet shows 15 digits, and 1.0 as 1
             whole = value.is_integer() and abs(value) < 1e21
-            return "" if value != value else str(int(value)) if whole else f"{value:.15g}"
+            text = "" if value != value else str(int(value)) if whole else f"{value:.15g}"
+            return text if text.endswith("inf") else JsonText(text)
         case date() | time() | timedelta() | Unreadable():
             return value
         case list() | dict():

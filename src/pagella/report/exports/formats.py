@@ -13,10 +13,10 @@ from pagella.report.exports.grid import Layout, grid
 from pagella.report.exports.latex import as_latex
 from pagella.report.exports.markdown import as_markdown
 from pagella.report.exports.model_card import model_cards
+from pagella.report.exports.submission import submission
 from pagella.report.spreadsheet import to_csv
 from pagella.report.table import ScoreTable
 from pagella.results.result import Result
-from pagella.task.predictions import submission
 
 _A_TASKS = "a task's scores, not an audit's"
 

@@ -17,7 +17,7 @@ from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.store.grades import Act, Grade, Graded, Verdicts, add_grade, current_grades, graded
 from pagella.task.items import Item, Question, render_question
-from pagella.task.plan import named
+from pagella.task.plan import request_name
 
 _EXCERPT = 160  # characters
 _PICTURE_SIDE = 1600  # pixels
@@ -43,7 +43,7 @@ class Answer:
 
     @property
     def asked(self) -> str:
-        return (self.question.text + self.question.reply)[slice(*self.question.own)]
+        return (self.question.text + self.question.reply)[slice(*self.question.stem)]
 
     @property
     def excerpt(self) -> str:
@@ -119,7 +119,9 @@ def sheets_of(result: Result) -> Iterator[Sheet]:
         own = (each for each in result.items if each.prompt_number == prompt.number)
         answers = [
             Answer(
-                render_question(task, prompt, item, True), replies[named(prompt, item.row)], outcome
+                render_question(task, prompt, item, True),
+                replies[request_name(prompt, item.row)],
+                outcome,
             )
             for item, outcome in zip(evaluation.items(Item), own, strict=True)
         ]

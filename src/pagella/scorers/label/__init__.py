@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pagella.core.task import TaskPrompt
 from pagella.results.result import Result
@@ -11,7 +11,11 @@ from pagella.scorers.label import summary
 from pagella.scorers.label.decisions import Classified, classify
 from pagella.scorers.task import TaskScorer
 from pagella.stats.metric import CALIBRATED
+from pagella.stats.scores import Score
+from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
+
+T = TypeVar("T", bound=Score | Tally)
 
 
 class LabelScorer(TaskScorer):
@@ -22,14 +26,25 @@ class LabelScorer(TaskScorer):
     needs_reply = False
 
     def score_prompt(self, evaluation: Evaluation, prompt: TaskPrompt) -> Classified:
-        replies = super().score_prompt(evaluation, prompt) if self.settings.is_written else None
-        return classify(evaluation, self.task, self.settings, prompt, replies)
+        replies = super().score_prompt(evaluation, prompt) if self.options.is_written else None
+        return classify(evaluation, self.task, self.options, prompt, replies)
 
     def summarise(self, evaluation: Evaluation, prompts: Sequence[Any]) -> Result:
-        result = summary.summarise(evaluation, self.settings, prompts)
+        result = summary.summarise(evaluation, self.options, prompts)
         replies = [prompt.replies for prompt in prompts if prompt.replies]
-        if not (replies and result.scores):
+        if not (replies and (result.scores or self.user)):
             return result
         by_item = list(zip(*(prompt.items for prompt in replies), strict=True))
-        scores = sliced_scores(self.tallies(by_item), by_item, self.settings.seed)
-        return self.with_reply_scores(replace(result, scores=[*result.scores, *scores]), replies)
+        tallies = self.tallies(by_item)
+        scores = sliced_scores(tallies, by_item, self.options.seed)
+        result = replace(
+            result,
+            scores=self._after_the_users(scores, result.scores),
+            tallies=self._after_the_users(tallies, result.tallies),
+        )
+        return self.with_reply_scores(result, replies)
+
+    def _after_the_users(self, of_replies: Sequence[T], of_classes: Sequence[T]) -> list[T]:
+        first = [each for each in of_replies if each.name in self.user_metrics]
+        others: list[T] = [*of_classes, *of_replies]
+        return first + [each for each in others if each.name not in self.user_metrics]

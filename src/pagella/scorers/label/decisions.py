@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from pagella.core.options import Options
 from pagella.core.requests import Filled, Labelled, Scored
 from pagella.core.task import Task, TaskPrompt
 from pagella.results.items import Answer, ScoredItem, output_flags
@@ -18,7 +19,7 @@ from pagella.stats.metric import CALIBRATED, GOLD_PROBABILITY, Floats
 from pagella.store.evaluation import Evaluation
 from pagella.task.items import Item
 from pagella.task.labels import Label, all_words, labels_of
-from pagella.task.plan import EMPTY, named
+from pagella.task.plan import EMPTY, request_name
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,12 @@ class Classified:
 def classify(
     evaluation: Evaluation,
     task: Task,
-    settings: Any,
+    options: Options,
     prompt: TaskPrompt,
     replies: ScoredPrompt | None,
 ) -> Classified:
     items, stage = evaluation.items(Item), evaluation.stages[0]
-    names = [named(prompt, item.row) for item in items]
+    names = [request_name(prompt, item.row) for item in items]
     labels = {label.name: label for label in labels_of(task, prompt)}
     golds = {
         label.name: _positions(label, [item.gold[n] for item in items if item.gold])
@@ -73,30 +74,34 @@ def classify(
         [label] = labels.values()
         decisions = from_classes(label.name, [label.class_of(i.prediction) for i in replies.items])
         return Classified(items, labels, {label.name: decisions}, {}, (), replies)
-    if settings.method == "imported":
+    if options.method == "imported":
         imported = evaluation.outputs(stage, Labelled)
         rows = [imported[name].labels for name in names]
         attempted = {name: label for name, label in labels.items() if name in rows[0]}
         plain = {name: from_classes(name, [row[name] for row in rows]) for name in attempted}
         return Classified(items, attempted, plain, {})
 
-    output_type: Any = Filled if settings.method == "mask" else Scored
+    output_type: Any = Filled if options.method == "mask" else Scored
     by_name: Mapping[str, Filled | Scored] = evaluation.outputs(stage, output_type)
     outputs, words = [by_name[name] for name in names], all_words(list(labels.values()))
     undecided = np.array([isinstance(o, Scored) and (o.undecided or o.blocked) for o in outputs])
 
     def from_scores(label: str, scores: Floats, centred: bool = False) -> Decisions:
-        winners = _winners(labels[label], scores, items, task, settings.seed)
+        winners = _winners(labels[label], scores, items, task, options.seed)
         winners[undecided] = NO_CLASS
         return Decisions(golds[label], winners, scores, centred)
 
-    on_texts = settings.calibrate == "texts"
-    prior = outputs if on_texts else [evaluation.outputs(EMPTY, output_type)[named(prompt, EMPTY)]]
+    on_texts = options.calibrate == "texts"
+    prior = (
+        outputs
+        if on_texts
+        else [evaluation.outputs(EMPTY, output_type)[request_name(prompt, EMPTY)]]
+    )
     plain, calibrated = {}, {}
     for name, label in labels.items():
         scores, bias = _class_scores(label, words, outputs), _class_scores(label, words, prior)
         plain[name] = from_scores(name, scores)
-        if settings.method != "first-token":  # which knows only the likeliest words' scores
+        if options.method != "first-token":  # which knows only the likeliest words' scores
             calibrated[name] = from_scores(name, scores - bias.mean(0), on_texts)
     return Classified(items, labels, plain, calibrated, outputs)
 

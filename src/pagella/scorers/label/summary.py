@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.results.diagnostics import FLAGS
 from pagella.results.items import flag_warnings
@@ -32,17 +32,17 @@ _SUBTASKS = "The task has no overall score: its subtasks are ranked apart, the m
 _NO_INTERVAL = "There is no interval, as that takes two or more independent texts or groups."
 
 
-def summarise(evaluation: Evaluation, settings: Any, prompts: Sequence[Classified]) -> Result:
+def summarise(evaluation: Evaluation, options: Options, prompts: Sequence[Classified]) -> Result:
     """Score one prompt, or several by the mean over them."""
     task, first = evaluation.task, prompts[0]
     items = [item for items in zip(*map(scored_items, prompts), strict=True) for item in items]
-    doubts = [*warnings(first, settings.whole_word), *flag_warnings(items, _FLAGS)]
+    doubts = [*warnings(first, options.whole_word), *flag_warnings(items, _FLAGS)]
     if not first.items[0].gold:
         return Result(evaluation, (), items, warnings=doubts, notes=[_NO_GOLD])
 
-    scores, lacks_a_class = _scores(task, prompts, settings.seed)
+    scores, lacks_a_class = _scores(task, prompts, options.seed)
     remarks = [_SUBTASKS] if task.subtasks else []
-    remarks += notes(first, settings.whole_word)
+    remarks += notes(first, options.whole_word)
     if scores[0].estimate.low is None:
         remarks.append(_NO_INTERVAL)
     return Result(
@@ -53,7 +53,7 @@ def summarise(evaluation: Evaluation, settings: Any, prompts: Sequence[Classifie
         warnings=doubts,
         notes=remarks,
         tallies=list(_tallies(task, prompts)),
-        signed={"whole_word": "yes"} if first.has_whole_words and not settings.whole_word else {},
+        signed={"whole_word": "yes"} if first.has_whole_words and not options.whole_word else {},
         metrics_version=2 if lacks_a_class else 1,
     )
 

@@ -10,8 +10,7 @@ from pagella.models.local.model import LocalModel
 from pagella.models.local.tuning import folder
 from pagella.models.local.tuning.folder import TuningRecord
 from pagella.models.local.tuning.instructions import read_instructions
-from pagella.models.local.tuning.recipe import LOADING, Recipe
-from pagella.models.settings import ModelSettings
+from pagella.models.settings import LOADING, ModelSettings, Recipe
 
 Warn = Callable[[Iterable[str]], None]
 # The keys of a model's identity that do not affect training.

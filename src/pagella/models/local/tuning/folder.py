@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from pagella.core.declared import flag
 from pagella.core.errors import InputError, listing
 from pagella.core.requests import Identity
-from pagella.core.settings import flag
 from pagella.store.journal import locked
 from pagella.store.manifest import Versioned
 

@@ -8,7 +8,7 @@ from pagella.core.digests import sample, shuffled
 from pagella.core.errors import InputError
 from pagella.data.sources import locate
 from pagella.data.tables import TABLE_SUFFIXES, Row, RowError, read_table, usable_rows
-from pagella.models.local.tuning.recipe import Recipe
+from pagella.models.settings import Recipe
 
 _INSTRUCTION, _INPUT = ("instruction", "istruzione"), ("input",)
 _OUTPUT = ("output", "response", "risposta")

@@ -19,7 +19,7 @@ from pagella.models.local.model import LocalModel
 from pagella.models.local.tuning.examples import Example, collate, encode
 from pagella.models.local.tuning.folder import CHECKPOINTS, TuningOutcome, last_checkpoint
 from pagella.models.local.tuning.instructions import CHAT_TEMPLATE, Instructions
-from pagella.models.local.tuning.recipe import Recipe
+from pagella.models.settings import Recipe
 from pagella.models.window import check_vocabulary, window_of
 
 _ALPHA_PER_RANK, _DROPOUT = 2, 0.05  # alpha 16 at rank 8

@@ -1,7 +1,5 @@
-"""Import replies or predicted classes that were made elsewhere, and write official submissions."""
+"""Import replies, marks or predicted classes that were made elsewhere."""
 
-import csv
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,23 +9,28 @@ from pathlib import Path
 from pagella.core import finish_reasons
 from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, listing
-from pagella.core.plan import Dataset, Plan, Records, Stage
+from pagella.core.options import Options
 from pagella.core.requests import Capabilities, Generated, Labelled, Output, Prompt, ScoreRequest
-from pagella.core.settings import ChatSettings, DecodingSettings, column_roles
-from pagella.core.task import Submission, Task
-from pagella.data.tables import Row, RowError, Table, read_table, unstyled
+from pagella.core.stages import Records, Stage
+from pagella.core.task import Task
+from pagella.data.dataset import Dataset
+from pagella.data.tables import Row, RowError, Table, class_index, read_table, unstyled
 from pagella.scorers import scorer_for
-from pagella.store.evaluation import Evaluation
-from pagella.task.columns import ID, find_columns, has_content, holds_classes, read_in_layouts
+from pagella.scorers.user import SCORE, marks_to_store
+from pagella.task.columns import (
+    ID,
+    column_roles,
+    find_columns,
+    has_content,
+    holds_classes,
+    read_in_layouts,
+)
 from pagella.task.items import Item, Question, render_question
 from pagella.task.joining import join
 from pagella.task.labels import Label, class_key, labels_of, reworded
-from pagella.task.plan import first_stage, named
-from pagella.task.settings import LabelSettings, PromptSettings
+from pagella.task.layout import PREDICTION_ROLES
+from pagella.task.plan import Plan, first_stage, request_name
 
-FOR_MODELS = {*ChatSettings.model_fields, *DecodingSettings.model_fields} - {"limit", "seed"} | {
-    *("template", "preset", "cue", "shots", "shots_from", "calibrate", "whole_word", "ask_again")
-}
 _RESPONSE = (
     *("response", "reply", "completion", "generation", "model_output"),
     "response.body.choices[0].message.content",  # the results of OpenAI's batches
@@ -35,6 +38,9 @@ _RESPONSE = (
 _FINISH_REASON = ("finish_reason", "finishreason", "done_reason", "stop_reason", "stopreason")
 _NO_REASON = re.compile(r"|none|null|nan|n/?a|-|\d+|<.*>", re.IGNORECASE)  # or the token that ended
 _PREDICTION = ("prediction", "pred", "predicted", "predicted_label", "y_pred", "predizione")
+_NUMBER = re.compile(r"([-+]?\d{0,15}[.,]?\d{1,20}(?:[eE][-+]?\d{1,2})?) ?(%)?")
+_WORD_MARKS = dict.fromkeys(["true", "vero", "yes", "sì", "si"], 1.0)
+_WORD_MARKS |= dict.fromkeys(["false", "falso", "no"], 0.0)
 
 Imported = tuple[Plan, Mapping[str, Output]]
 
@@ -42,102 +48,82 @@ Imported = tuple[Plan, Mapping[str, Output]]
 def imported(
     task: Task,
     dataset: Dataset[Item],
-    settings: PromptSettings,
+    options: Options,
     path: Path,
     reader: Capabilities | None,
 ) -> Imported:
     """Return a plan for the items, and the outputs that the file at `path` has for its requests."""
     if len(task.prompts) > 1:
         raise InputError(f"{task.name} has several prompts: say which one with --prompt N.")
-    if isinstance(settings, LabelSettings):
-        if not settings.is_written:
-            return _import_classes(task, dataset, settings, path)
+    if task.kind == "label":
+        if not options.is_written:
+            return _import_classes(task, dataset, options, path)
         if not task.prompts[0].labels:
             raise InputError(
                 f"To read written replies, {task.name} needs --label NAME=word for each class "
                 f"(the data has {listing(_data_classes(task, dataset)) or 'none'})."
             )
-    return _import_replies(task, dataset, settings, path, reader)
+    return _import_replies(task, dataset, options, path, reader)
 
 
-def submission(evaluation: Evaluation, calibrated: bool = False) -> tuple[str, str]:
-    """Return a file name, and the evaluation's predictions in its task's official format."""
-    task = evaluation.task
-    if len(task.prompts) > 1:
-        raise InputError(f"A submission is one prompt's: run {task.name} with --prompt N.")
-    found = scorer_for(task, evaluation.settings(LabelSettings)).score_prompt(
-        evaluation, task.prompts[0]
-    )
-    if calibrated and not found.calibrated:
-        raise InputError("These predictions have no scores to calibrate: export them plain.")
-    predictions = {name: found.predictions(name, calibrated) for name in found.labels}
-    form = _form(task)
-    lines = [list(form.columns)] if form.header else []
-    for row, item in enumerate(found.items):
-        cells = {**item.columns, **item.cells, **dict.fromkeys(ID, item.id)}
-        cells |= {name: classes[row] or "" for name, classes in predictions.items()}
-        lines.append([cells.get(column, "") for column in form.columns])
-    stem = task.name + ("-calibrated" if calibrated else "")
-    if form.quoted_csv:
-        buffer = io.StringIO()
-        csv.writer(buffer, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(lines)
-        return f"{stem}.csv", buffer.getvalue()
-    flat = ("\t".join(re.sub(r"[^\S ]", " ", cell) for cell in line) for line in lines)
-    return f"{stem}.tsv", "".join(line + "\n" for line in flat)
-
-
-def _form(task: Task) -> Submission:
-    return task.submission or Submission(columns=("id", *task.gold), header=True)
-
-
-def _named_columns(settings: PromptSettings) -> dict[str, str]:
+def columns_of_predictions(options: Options) -> dict[str, str]:
     """Parse the --column options that name a column of the predictions."""
-    roles = ("response", "prediction")
-    options = [option for option in settings.column if option.partition("=")[0].strip() in roles]
-    return column_roles(options, roles)
+    pairs = [pair for pair in options.column if pair.partition("=")[0].strip() in PREDICTION_ROLES]
+    return column_roles(pairs, PREDICTION_ROLES)
 
 
 def _import_replies(
     task: Task,
     dataset: Dataset[Item],
-    settings: PromptSettings,
+    options: Options,
     path: Path,
     reader: Capabilities | None,
 ) -> Imported:
-    named_columns = _named_columns(settings)
+    named_columns = columns_of_predictions(options)
     table = read_table(path, [*_RESPONSE, *named_columns.values(), "row", *ID])
     column = find_columns(table, {"response": _RESPONSE}, named_columns).get("response")
-    column = column or table.require("response", remedy="pass --column response=NAME")
+    mark = named_columns.get("mark")
+    mark = mark and table.require(mark, remedy="check --column mark")
+    if not (column or mark):
+        raise InputError(table.lacks("response", "pass --column response=NAME"))
+    if not column:  # marks alone will do, and then nothing else is scored
+        task = task.changed(metrics=())
     questions = {
         item.row: render_question(task, task.prompts[0], item, True) for item in dataset.items
     }
     try:
-        rows, warnings = join(task, table, dataset, [column], "reply")
-        reason = _finish_reason_column(table, column)
+        rows, warnings = join(task, table, dataset, [*filter(None, [column, mark])], "reply")
+        reason = column and _finish_reason_column(table, column)
         # A model that only thinks, or is blocked, does leave every reply empty.
-        is_empty = len(rows) > 1 and not has_content(table, column)
+        is_empty = column and len(rows) > 1 and not has_content(table, column)
         if is_empty and all(_is_finished(row.text(reason)) for row in table.rows):
             raise InputError(
                 f"In {path}, {column} is empty in every row: write the file again, or pass "
                 "--column response=NAME."
             )
         replies = {
-            named(task.prompts[0], row): _read_reply(question, rows[row], column, reason)
+            request_name(task.prompts[0], row): _read_reply(question, rows[row], column, reason)
             for row, question in questions.items()
         }
     except RowError as error:
         raise InputError(f"{path} has a reply that cannot be read: {error}.") from None
-    plan = _plan(task, dataset, settings, column, warnings)
+    plan = _plan(task, dataset, options, column or str(mark), warnings)
+    if mark:
+        marks = {
+            name: {SCORE: _read_mark(rows[row], mark, path)}
+            for name, row in zip(replies, questions, strict=True)
+        }
+        plan = replace(plan, mark=lambda _: marks_to_store(marks))
     if reader is None:
         return plan, replies
 
-    def each(_: Records) -> Iterator[tuple[str, Question, Prompt, Generated]]:
+    def with_prompts(_: Records) -> Iterator[tuple[str, Question, Prompt, Generated]]:
         for (name, reply), question in zip(replies.items(), questions.values(), strict=True):
             passage = question.item.cells.get(task.passage, "") if question.item.form else ""
             yield name, question, Prompt(reply.prompt, passage=(0, len(passage))), reply
 
     return replace(
-        plan, stages=[*plan.stages, *scorer_for(task, settings).stages(each, reader)]
+        plan, stages=[*plan.stages, *scorer_for(task, options).stages(with_prompts, reader)]
     ), replies
 
 
@@ -153,7 +139,9 @@ def _is_finished(reason: str) -> bool:
     return bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
 
 
-def _read_reply(question: Question, row: Row, column: str, reason_column: str | None) -> Generated:
+def _read_reply(
+    question: Question, row: Row, column: str | None, reason_column: str | None
+) -> Generated:
     reason = row.text(reason_column)
     blocked = finish_reasons.is_blocked(reason)
     text = unstyled(row.text(column))
@@ -162,6 +150,20 @@ def _read_reply(question: Question, row: Row, column: str, reason_column: str | 
     cells = [item.cells["passage"], item.cells["question"]] if item.form else [question.text]
     prompt = "\n\n".join(filter(None, cells))
     return Generated(prompt, text, not _is_finished(reason) and not blocked, blocked=blocked)
+
+
+def _read_mark(row: Row, column: str, path: Path) -> float:
+    """Read a number, with a point or a comma, or a word for right or wrong."""
+    cell = row.cell(column)
+    text = unstyled(cell) if isinstance(cell, str) else ""
+    if text.casefold() in _WORD_MARKS:
+        return _WORD_MARKS[text.casefold()]
+    if not (number := _NUMBER.fullmatch(text.replace("−", "-"))):
+        raise InputError(
+            f"In row {row.number} of {path}, {column} is {repr(text[:40]) if text else 'empty'}: "
+            "give every item a mark, as a number or as true or false."
+        )
+    return float(number[1].replace(",", ".")) / (100 if number[2] else 1)
 
 
 def _data_classes(task: Task, dataset: Dataset[Item]) -> list[str]:
@@ -178,38 +180,36 @@ def _data_classes(task: Task, dataset: Dataset[Item]) -> list[str]:
 def _plan(
     task: Task,
     dataset: Dataset[Item],
-    settings: PromptSettings,
+    options: Options,
     column: str,
     warnings: Sequence[str],
 ) -> Plan:
-    role = "response" if settings.is_written else "prediction"
+    role = "response" if options.is_written else "prediction"
     dataset = replace(
         dataset, columns={**dataset.columns, role: column}, warnings=[*dataset.warnings, *warnings]
     )
     # The file's checksum identifies the model, so the column and the item are the whole request.
     requests = {
-        named(task.prompts[0], item.row): ScoreRequest(Prompt(f"{column}: {item.key}"), ())
+        request_name(task.prompts[0], item.row): ScoreRequest(Prompt(f"{column}: {item.key}"), ())
         for item in dataset.items
     }
     stage = Stage(first_stage(task), "score", lambda _: requests)
-    return Plan(task.changed(version=1), settings, dataset, [stage])
+    return Plan(task.changed(version=1), options, dataset, [stage])
 
 
-def _import_classes(
-    task: Task, dataset: Dataset[Item], settings: LabelSettings, path: Path
-) -> Imported:
+def _import_classes(task: Task, dataset: Dataset[Item], options: Options, path: Path) -> Imported:
     items = dataset.items
     if not items[0].gold:
         raise InputError("The data has no gold column to score against: pass --column label=NAME.")
-    settings = settings.model_copy(update={"method": "imported"})
+    options = options.changed(method="imported")
     if not task.prompts[0].labels:
         numbered = tuple(f"{name}={n}" for n, name in enumerate(_data_classes(task, dataset)))
-        settings = settings.model_copy(update={"label": numbered})
+        options = options.changed(label=numbered)
         task = task.changed(prompts=(reworded(task, task.prompts[0], numbered),))
-    labels, form = labels_of(task, task.prompts[0]), _form(task)
+    labels, form = labels_of(task, task.prompts[0]), task.submission_layout
     bare = tuple(column for column in form.columns if column in (*ID, *task.gold))
     layouts = list(dict.fromkeys([form.columns, *task.layouts, bare]))
-    named_columns = _named_columns(settings)
+    named_columns = columns_of_predictions(options)
     names = [name for role in (*task.gold, "text") for name in task.columns.get(role, (role,))]
     table = read_in_layouts(
         task, [path], [*ID, *names, *_PREDICTION, *named_columns.values()], layouts
@@ -217,10 +217,12 @@ def _import_classes(
     columns = _attempted_labels(table, task, dataset, labels, named_columns)
 
     faults: defaultdict[str, list[int]] = defaultdict(list)
-    predicted = {}
+    predicted, class_names = {}, _class_names(task, dataset)
     for row in table.rows:
         try:
-            predicted[row.number] = {label.name: _read_class(row, c, label) for c, label in columns}
+            predicted[row.number] = {
+                label.name: _read_class(row, c, label, class_names) for c, label in columns
+            }
         except RowError as error:
             faults[str(error)].append(row.number)
     if faults:
@@ -229,16 +231,23 @@ def _import_classes(
     answers = {name for name, _ in columns} | {*form.columns} - {*ID, "text"}
     rows, warnings = join(task, table, dataset, answers, "prediction")
     outputs = {
-        named(task.prompts[0], item.row): Labelled(predicted[rows[item.row].number])
+        request_name(task.prompts[0], item.row): Labelled(predicted[rows[item.row].number])
         for item in items
     }
-    return _plan(task, dataset, settings, ", ".join(name for name, _ in columns), warnings), outputs
+    return _plan(task, dataset, options, ", ".join(name for name, _ in columns), warnings), outputs
 
 
-def _read_class(row: Row, column: str, label: Label) -> str:
+def _class_names(task: Task, dataset: Dataset[Item]) -> dict[str, str]:
+    """Map the numbers of a ClassLabel gold to its names, since a classifier predicts numbers."""
+    assert dataset.table is not None
+    cells = (row.cells.get(dataset.columns[task.gold[0]]) for row in dataset.table.rows)
+    return {class_index(cell): cell for cell in cells if isinstance(cell, str)}
+
+
+def _read_class(row: Row, column: str, label: Label, class_names: Mapping[str, str]) -> str:
     if not (text := row.text(column)):
         raise RowError(f"{column} is empty")
-    if (name := label.find(text)) is None:
+    if (name := label.find(text) or label.find(class_names.get(text, text))) is None:
         raise RowError(f"{column} is not one of {listing(label.classes)}")
     return name
 
@@ -262,7 +271,7 @@ def _attempted_labels(
         remedy = ", or pass --column prediction=NAME" if len(labels) == 1 else ""
         raise InputError(
             f"{table.path} has no predictions for {listing(absent)}: "
-            f"write the columns {listing(_form(task).columns)}{remedy}."
+            f"write the columns {listing(task.submission_layout.columns)}{remedy}."
         )
     return [(filled[label.name], label) for label in labels if label.name in filled]
 
@@ -282,7 +291,7 @@ def _prediction_column(
     column = find_columns(table, {"prediction": gold_names}, {}).get("prediction")
     assert dataset.table is not None
     is_the_data = file_digest(table.path) in map(file_digest, dataset.source.files)
-    expected = {column, *_form(task).columns, *task.ignore, *ID}.union(*task.layouts)
+    expected = {column, *task.submission_layout.columns, *task.ignore, *ID}.union(*task.layouts)
     expected.update(() if is_the_data else dataset.table.columns)
     rivals = [n for n in table.columns if n not in expected and holds_classes(table, n, label)]
     if column and rivals:

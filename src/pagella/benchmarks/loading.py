@@ -1,0 +1,73 @@
+"""A task with its items read, and the plan that asks one model about them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
+from typing import Any
+
+from pagella.benchmarks import Resolved
+from pagella.benchmarks.constraints.plan import plan_constraints
+from pagella.benchmarks.constraints.read import read_constraints
+from pagella.core.options import Options
+from pagella.core.requests import Backend, Capabilities
+from pagella.core.task import Task
+from pagella.data.dataset import Dataset
+from pagella.scorers import scorer_for
+from pagella.scorers.user import UserFunction
+from pagella.task.items import Item
+from pagella.task.plan import Plan, plan_requests, written_replies
+from pagella.task.read import read
+
+_SHORT_GOLD = 6  # words
+
+
+@dataclass(frozen=True)
+class LoadedTask:
+    task: Task
+    options: Options
+    dataset: Dataset[Any]
+    typed: frozenset[str]  # the options that came from the user, and not from the task's file
+    left_out: Mapping[str, str]  # those that do not apply to it, and why
+    function: UserFunction | None = None
+
+    def plan(self, model: Backend) -> Plan:
+        """Plan the requests for the items, and then the scorer's own about the replies."""
+        options, capabilities = self.options_for(model), model.capabilities
+        if self.task.kind == "constraints":
+            return self.finish(plan_constraints(self.task, self.dataset, options, capabilities))
+        plan = plan_requests(self.task, self.dataset, options, capabilities)
+        reader = Capabilities(model.verbs) if options.reader_model else capabilities
+        follow_ups = scorer_for(self.task, options).stages(partial(written_replies, plan), reader)
+        return self.finish(replace(plan, stages=[*plan.stages, *follow_ups]))
+
+    def options_for(self, model: Backend) -> Options:
+        """A task's file may ask for plain text, which a chat API cannot go on from."""
+        is_plain = self.options.is_replied and self.options.chat is False
+        if is_plain and "chat" not in self.typed and model.needs_a_chat():
+            return self.options.changed(chat=True)
+        return self.options
+
+    def finish(self, plan: Plan) -> Plan:
+        """Add the user's scorer, and room to think unless the user typed a limit on tokens."""
+        mark = partial(self.function.mark, self.dataset) if self.function else plan.mark
+        return replace(plan, gives_room="max_tokens" not in self.typed, mark=mark)
+
+
+def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
+    """Read a task's items. An audit has a function of its own for that."""
+    task, function = resolved.task, resolved.function
+    read_items = read_items or (read_constraints if task.kind == "constraints" else read)
+    dataset = read_items(task, resolved.data, resolved.options)
+    if resolved.has_default_metrics and task.kind == "text" and not resolved.options.audit:
+        task = task.changed(metrics=() if resolved.options.scorer else _text_metrics(task, dataset))
+    options, left_out = resolved.options.without(dataset.left_out), dataset.left_out
+    return LoadedTask(
+        task, options, dataset, resolved.typed, {**resolved.left_out, **left_out}, function
+    )
+
+
+def _text_metrics(task: Task, dataset: Dataset[Item]) -> tuple[str, ...]:
+    """No reply is word for word a long gold, such as a summary, so accuracy is left out there."""
+    is_short = median(len(item.gold[0].split()) for item in dataset.items) <= _SHORT_GOLD
+    return tuple(name for name in task.metrics if is_short or name != "accuracy")
