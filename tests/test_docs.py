@@ -1,5 +1,6 @@
 """The manual's examples stay in step with the code."""
 
+import inspect
 import re
 import shlex
 from glob import glob
@@ -8,10 +9,13 @@ from pathlib import Path
 import pytest
 import tiny
 import tiny_vision
+import typer
 from commands import pagella
 
 from pagella import benchmarks
-from pagella.benchmarks import files
+import pagella as api
+from pagella.cli.app import app
+from pagella.task import locating
 from pagella.core.errors import PagellaError
 from pagella.data.sources import Source
 from pagella.models.parser import Parser
@@ -41,7 +45,7 @@ def offline(tmp_path, monkeypatch):
     def refuse(_):
         raise PagellaError("no network")
 
-    def own(task, key, place, folder, original=files._own):
+    def own(task, key, place, folder, original=locating._fetch):
         is_remote = str(place).startswith("hf:")
         return (
             Source(place, (benchmarks.SAMPLES["exam"],))
@@ -51,7 +55,7 @@ def offline(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Parser, "prepare", refuse)
-    monkeypatch.setattr(files, "_own", own)
+    monkeypatch.setattr(locating, "_fetch", own)
     for size in (135, 360):
         tiny.save(f"HuggingFaceTB/SmolLM2-{size}M-Instruct", tiny.causal(seed=size))
     tiny.save("HuggingFaceTB/SmolVLM-256M-Instruct", *tiny_vision.seeing("smolvlm"))
@@ -71,6 +75,27 @@ def test_the_commands_of_the_first_pages_run(offline, page, written):
             finished = pagella(*(word for own in words for word in own))
             assert finished.status == 0, f"{line}\n{finished.err}"
     assert "SmolLM2-360M-Instruct" in Path(written).read_text("utf-8")
+
+
+def test_the_functions_and_attributes_that_the_manual_lists_are_there():
+    text = (ROOT / "docs/python.md").read_text("utf-8")
+    functions = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \| `", text, re.MULTILINE))
+    assert {*functions, *re.findall(r"`(?:pagella\.)?([A-Z]\w+)`", text)} >= {*api.__all__}
+    for name, arguments in functions.items():
+        parameters = inspect.signature(getattr(api, name)).parameters
+        assert list(parameters) == re.findall(r"\w+", arguments), name
+    for attribute in re.findall(r"^\| `(\w+)(?:\(\))?` \| (?!`)", text, re.MULTILINE):
+        assert hasattr(api.Results, attribute)
+
+
+def test_every_flag_of_a_command_in_the_manual_is_there():
+    commands = typer.main.get_command(app).commands
+    text = "".join(path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    shown = re.findall(rf"(?:^|`)pagella ({'|'.join(commands)}) ([^`#|\n]*)", text, re.MULTILINE)
+    assert {name for name, _ in shown} >= commands.keys() - {"demo"}
+    for name, arguments in shown:
+        flags = {flag for p in commands[name].params for flag in (*p.opts, *p.secondary_opts)}
+        assert {*re.findall(r"(?<= )--[\w-]+", f" {arguments}")} <= {*flags, "--help"}, arguments
 
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():

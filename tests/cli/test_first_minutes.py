@@ -39,7 +39,7 @@ def test_help_has_examples_that_parse_and_explains_every_option(name, monkeypatc
 
 def test_pythons_help_lists_the_options():
     text = pydoc.render_doc(pagella.run)
-    assert [name for _, group in RUN for name in group if f" {name}: " not in text] == []
+    assert [name for name in RUN if f" {name}: " not in text] == []
 
 
 def test_work_is_counted_in_tokens_with_a_passage_once():

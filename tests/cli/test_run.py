@@ -141,7 +141,7 @@ def test_a_model_in_memory_scores_as_its_folder_does_and_never_resumes(model):
         (["run", "exam", "-m", "x", "--data", SAMPLE, "--whole-word"], "does not apply to exam"),
         (
             ["run", "exam", "-m", "x", "--data", SAMPLE, "--method", "best"],
-            "'written' or 'first-token'",
+            "'written', 'first-token'",
         ),
         (["score", "constraints", "--predictions", SAMPLE], "one exam or classification task"),
         (["show", "nowhere"], "nowhere is not a run"),

@@ -107,7 +107,7 @@ class TaskFile:
         An option that does not apply is refused or, if it is `optional`, returned with the reason.
         """
         keys = self._overlaid(typed)
-        task, defaults = self._task(keys, typed), self._options(keys, typed)
+        defaults, task = self._options(keys, typed), self._task(keys, typed)
         options = Options.of(self.name, {**KIND_DEFAULTS[self.kind], **defaults, **typed})
         for name, reason in self._inapplicable(task, options, typed, defaults):
             if name not in optional or name not in typed:

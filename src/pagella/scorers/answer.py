@@ -21,14 +21,17 @@ class AnswerScorer(Scorer):
         question, reply = sample.question, sample.output
         assert isinstance(reply, Generated)
         reading = read_output(question, reply)
-        correct = any(is_right(question, each) for each in (reading.answer, *reading.alternatives))
+        answers = [reading.answer, *reading.alternatives]
         # The reader takes one sentence, and a gold may have several.
-        correct |= question.form == "words" and sample.reply.strip() in question.accepted
-        is_unreadable = reading.answer is None and not reply.cut_off and not reply.blocked
+        is_verbatim = question.form == "words" and sample.reply.strip() in question.accepted
+        right = [answer for answer in answers if is_right(question, answer)]
+        right += [sample.reply.strip()] if is_verbatim else []
+        prediction = right[0] if right and question.form == "words" else reading.answer
+        is_unreadable = prediction is None and not reply.cut_off and not reply.blocked
         return ItemScore(
-            {ACCURACY.name: float(correct)},
-            correct,
-            prediction=reading.answer,
+            {ACCURACY.name: float(bool(right))},
+            bool(right),
+            prediction,
             doubtful=reading.doubtful or reply.cut_off or _is_hard_to_compare(question),
             span=reading.span,
             flags=("unreadable",) if is_unreadable else (),
