@@ -76,13 +76,14 @@ def test_a_hosted_apis_variation_does_not_start_a_run_over(serve, count_requests
     assert [count_requests(server) for _ in range(8)] == [12] + [0] * 7
 
 
-def test_answers_of_weights_that_were_never_probed_are_not_reused(
-    serve, count_requests, monkeypatch
+def test_a_run_that_never_probed_its_model_keeps_its_answers(
+    serve, count_requests, tmp_path, monkeypatch
 ):
     server = serve(replying("prima"))
     with monkeypatch.context() as earlier:
         earlier.setattr("pagella.models.served.Endpoint.recognise", lambda *_, keep: None)
         assert count_requests(server) == 12
+    assert count_requests(server) == 0
     server.script = replying("dopo")
     assert count_requests(server) == 12
 

@@ -110,6 +110,8 @@ def identify_weights(run: Path, origin: str, prober: Prober, keep: bool) -> str 
     if model is None or not model.texts:  # it is new, or answered no probe when it was
         texts, logprobs = prober.measure("text"), prober.measure("logprob")
         weights = model.weights if model else digest(prober.labels, texts, len(candidates))[:8]
+        if not candidates and any(run.glob("*/manifest.json")):
+            weights = None  # a run that never probed its model takes this one for it
         model = ServedModel(origin, prober.labels, texts, logprobs, weights)
     if keep and model not in candidates[:1]:
         models = [*(other for other in stored if other != match), model]
