@@ -21,8 +21,8 @@ import torch
 
 from pagella.core.requests import ScoreRequest
 from pagella.models.served.address import parse_address
-from pagella.models.served.llama.client import Client
-from pagella.models.served.llama.scoring import Scorer
+from pagella.models.served.llama.client import LlamaApi
+from pagella.models.served.llama.scoring import TokenScorer
 from pagella.models.served.server import Server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/models"))
@@ -57,7 +57,7 @@ def llama_cpp(model: Any, slots: int) -> Iterator[Any]:
     address = parse_address(f"http://127.0.0.1:{port}")
     with subprocess.Popen(command, **quiet) as process, Server(address, "peer") as server:
         try:
-            client = Client(server)
+            client = LlamaApi(server)
             while not client.is_ready():
                 assert process.poll() is None, "llama-server has ended"
                 time.sleep(0.1)
@@ -67,14 +67,14 @@ def llama_cpp(model: Any, slots: int) -> Iterator[Any]:
             process.kill()
 
 
-def _by_llama_cpp(client: Client, slots: int, model: Any, requests: list[Any]) -> list[Any]:
+def _by_llama_cpp(client: LlamaApi, slots: int, model: Any, requests: list[Any]) -> list[Any]:
     """In the order of their prompts, so that its cache serves each passage."""
     encoded = [_encoded(model, request) for request in requests]
 
     def answer(index: int) -> Any:
         request, prompt = requests[index], encoded[index]
         if isinstance(request, ScoreRequest):
-            return Scorer(client).logprobs(prompt.tokens, prompt.continuations)
+            return TokenScorer(client).logprobs(prompt.tokens, prompt.continuations)
         decoding = request.decoding
         return client.complete(prompt.tokens, stop=decoding.stop, **_sampling(decoding)).tokens
 

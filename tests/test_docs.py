@@ -12,13 +12,13 @@ import tiny_vision
 import typer
 from commands import pagella
 
-from pagella import benchmarks
 import pagella as api
+from pagella import benchmarks
 from pagella.cli.app import app
-from pagella.task import locating
 from pagella.core.errors import PagellaError
 from pagella.data.sources import Source
 from pagella.models.parser import Parser
+from pagella.task import locating
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/task-files.md"
@@ -58,7 +58,7 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(locating, "_fetch", own)
     for size in (135, 360):
         tiny.save(f"HuggingFaceTB/SmolLM2-{size}M-Instruct", tiny.causal(seed=size))
-    tiny.save("HuggingFaceTB/SmolVLM-256M-Instruct", *tiny_vision.seeing("smolvlm"))
+    tiny.save("HuggingFaceTB/SmolVLM-256M-Instruct", *tiny_vision.build("smolvlm"))
     tiny.save("google-bert/bert-base-multilingual-uncased", *tiny.masked())
 
 
@@ -90,7 +90,9 @@ def test_the_functions_and_attributes_that_the_manual_lists_are_there():
 
 def test_every_flag_of_a_command_in_the_manual_is_there():
     commands = typer.main.get_command(app).commands
-    text = "".join(path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    text = "".join(
+        path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    )
     shown = re.findall(rf"(?:^|`)pagella ({'|'.join(commands)}) ([^`#|\n]*)", text, re.MULTILINE)
     assert {name for name, _ in shown} >= commands.keys() - {"demo"}
     for name, arguments in shown:

@@ -122,7 +122,7 @@ FAMILIES = {
 }
 
 
-def seeing(family):
+def build(family):
     """A model and its processor."""
     config, processor = FAMILIES[family][0]()
     processor.chat_template = processor.tokenizer.chat_template

@@ -15,7 +15,7 @@ def test_the_demo_runs_every_protocol_even_without_a_parser(tmp_path, monkeypatc
     causal = tiny.save(tmp_path / "causal", tiny.causal())
     masked = tiny.save(tmp_path / "masked", *tiny.masked())
     out = tmp_path / "demo"
-    vision = tiny.save(tmp_path / "vision", *tiny_vision.seeing("smolvlm"))
+    vision = tiny.save(tmp_path / "vision", *tiny_vision.build("smolvlm"))
     finished = pagella("demo", "-m", causal, "--masked", masked, "--vision", vision, "--out", out)
 
     assert finished.status == 0, finished.err

@@ -16,7 +16,7 @@ import pagella
 from pagella.core.errors import InputError
 from pagella.data import pictures
 from pagella.data.data_sets import folder_files
-from pagella.data.hub import local_copy
+from pagella.data.hub import find_local_copy
 from pagella.data.sources import ANY_TABLE, data_location, locate
 from pagella.data.tables import class_index, read_table
 
@@ -133,7 +133,7 @@ def test_a_snapshots_folder_is_its_data_set(tmp_path):
     card = "configs: [{config_name: it, data_files: '*.csv'}]"
     snapshot = write_files(tmp_path / "datasets--scuola--prove/snapshots/abc", shards, card)
     for files in (
-        local_copy("hf:scuola/prove/it", snapshot),
+        find_local_copy("hf:scuola/prove/it", snapshot),
         locate(str(snapshot), ["*"], "test").files,
     ):
         assert column(files, "text") == ["uno", "due"]
@@ -147,7 +147,9 @@ def test_pictures_in_a_dataset_or_an_image_folder_are_shown(tmp_path):
     dataset = datasets.Dataset.from_list(rows).cast_column("image", datasets.Image())
     for data in dataset, tmp_path:
         [item] = read("exam", data_location(data)).items
-        assert [pictures.cached(name).read_bytes() for name in item.pictures] == [png.getvalue()]
+        assert [pictures.cache_path(name).read_bytes() for name in item.pictures] == [
+            png.getvalue()
+        ]
 
 
 @pytest.mark.parametrize("build", [pandas.DataFrame, datasets.Dataset.from_dict])

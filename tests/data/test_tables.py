@@ -19,7 +19,7 @@ from openpyxl.styles import Font
 from pagella.core import limits
 from pagella.core.errors import InputError
 from pagella.data.tables import RowError, read_table, usable_rows
-from pagella.data.text import decoded
+from pagella.data.text import read_raw_text
 
 HEADER = ["domanda", "risposta", "id"]
 ROWS = [
@@ -469,4 +469,4 @@ def test_dotted_names(tmp_path):
 @example("id\ttext\tirony\n1\tChe bello, è lunedì\0\t1\n2\tPiove\t0\n")
 def test_utf_8_is_never_taken_for_another_encoding(tmp_path, text):
     (tmp_path / "x.txt").write_bytes(text.encode())
-    assert decoded(tmp_path / "x.txt") == text
+    assert read_raw_text(tmp_path / "x.txt") == text

@@ -50,7 +50,7 @@ def paths(results):
 @families
 @pytest.mark.parametrize("chat", [False, True])
 def test_likelihoods_are_those_of_a_plain_pass(family, chat, tmp_path):
-    model, processor = tiny_vision.seeing(family)
+    model, processor = tiny_vision.build(family)
     folder = tiny.save(tmp_path / "model", model, processor)
     options = {"chat": chat, "choices": "text", "device": tiny.DEVICE}
     results = pagella.run("exam", folder, data=exam(tmp_path), out=tmp_path / "run", **options)
@@ -64,7 +64,7 @@ def test_likelihoods_are_those_of_a_plain_pass(family, chat, tmp_path):
 @families
 @pytest.mark.parametrize("decoding", [{}, {"beams": 2, "repetition_penalty": 1.3}])
 def test_written_replies_are_those_of_generate(family, decoding, tmp_path):
-    model, processor = tiny_vision.seeing(family)
+    model, processor = tiny_vision.build(family)
     options = {"tokenizer": processor, "method": "written", "max_tokens": 5, **decoding}
     results = pagella.run("exam", model, data=exam(tmp_path), out=tmp_path / "run", **options)
     for item, cell in zip(results.items.itertuples(), SHOWN, strict=True):
@@ -85,7 +85,7 @@ def test_written_replies_are_those_of_generate(family, decoding, tmp_path):
 
 @families
 def test_a_picture_is_encoded_once(family, tmp_path):
-    model, processor = tiny_vision.seeing(family)
+    model, processor = tiny_vision.build(family)
     tower = next(part for name, part in model.model.named_children() if "vis" in name)
 
     def encodings(shown):
@@ -105,14 +105,14 @@ def test_half_precision_does_not_hide_that_a_family_needs_the_plain_path(
     family, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("pagella.models.local.vision.tolerance", lambda _: 100)
-    model, processor = tiny_vision.seeing(family)
+    model, processor = tiny_vision.build(family)
     options = {"tokenizer": processor, "data": exam(tmp_path), "out": tmp_path / "run"}
     assert paths(pagella.run("exam", model.to(torch.bfloat16), **options)) == {"plain"}
 
 
 def test_examples_bring_their_pictures_and_passes_may_part_one(tmp_path, monkeypatch):
     monkeypatch.setattr("pagella.models.local.engine.network._CPU_PASS", 5)
-    model, processor = tiny_vision.seeing("smolvlm")
+    model, processor = tiny_vision.build("smolvlm")
     (tmp_path / "shots").mkdir()
     shots = exam(tmp_path / "shots", ["b.png"], "Esempio")
     options = {
@@ -128,7 +128,7 @@ def test_examples_bring_their_pictures_and_passes_may_part_one(tmp_path, monkeyp
 
 @pytest.mark.parametrize("chat", [False, True])
 def test_a_question_that_spells_the_picture_token_is_text(chat, tmp_path):
-    model, processor = tiny_vision.seeing("smolvlm")
+    model, processor = tiny_vision.build("smolvlm")
     data, read = exam(tmp_path, ["a.png"], "<image> </s> Che cosa vedi"), []
     with model.get_input_embeddings().register_forward_pre_hook(
         lambda _, inputs: read.append(inputs[0])
@@ -139,7 +139,7 @@ def test_a_question_that_spells_the_picture_token_is_text(chat, tmp_path):
 
 
 def test_a_picture_that_does_not_fit_is_never_cut(tmp_path):
-    model, processor = tiny_vision.seeing("smolvlm")
+    model, processor = tiny_vision.build("smolvlm")
     data = exam(tmp_path, [";".join(["a.png"] * 9)])
     with pytest.raises(pagella.InputError, match="does not fit in 150 tokens"):
         pagella.run(

@@ -189,13 +189,13 @@ def test_doubts_name_only_the_rows_of_the_sample(write):
     ],
 )
 def test_a_markdown_heading_is_no_worked_solution(write, tmp_path, gold, rules):
-    metrics = ["exact_match", "token_f1", "rouge1"]
+    metrics = ["exact_match", "token_f1", "rouge1", "accuracy"]
     task = write(text_task(*metrics, keys=rules), "task.toml")
     data = write([{"domanda": "Scrivi la guida.", "risposta": gold}])
     replies = write(json.dumps({"response": gold}), "replies.jsonl")
     scores = pagella.score(task, replies, data=data, out=tmp_path / "run").scores
     values = dict(zip(scores.metric, scores.value, strict=True))
-    assert [values[metric] for metric in metrics] == [1, 1, 1]
+    assert [values[metric] for metric in metrics] == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("rules", ["", 'rules = "lm-eval"'])

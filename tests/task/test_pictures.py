@@ -66,7 +66,7 @@ def exam(tmp_path):
 def colours(data, task="exam", **options):
     """The channel that is brightest in each picture of each item."""
     items = scripted.read(task, data, **options).items
-    pixel = lambda name: pictures.opened(pictures.cached(name)).getpixel((0, 0))  # noqa: E731
+    pixel = lambda name: pictures.open_picture(pictures.cache_path(name)).getpixel((0, 0))  # noqa: E731
     return ["".join("rgb"[np.argmax(pixel(name))] for name in item.pictures) for item in items]
 
 
@@ -119,7 +119,7 @@ def test_the_hubs_image_cells_a_task_file_and_a_data_frame(exam, monkeypatch):
 def test_a_picture_is_upright_on_white_and_of_eight_bits(tmp_path):
     def seen(image, **options):
         image.save(tmp_path / "picture", **options)
-        return pictures.opened(tmp_path / "picture")
+        return pictures.open_picture(tmp_path / "picture")
 
     (exif := Image.Exif())[0x0112] = 6  # a quarter turn clockwise takes the left edge to the top
     halves = Image.fromarray(np.repeat([[0] * 16 + [255] * 16], 16, 0).astype(np.uint8))
@@ -182,10 +182,10 @@ def test_a_mangled_file_is_a_picture_or_a_fault(format, at, new):
     sound = content(format=format)
     at %= len(sound)
     try:
-        name = pictures.taken_in(sound[:at] + new + sound[at + 2 :])
+        name = pictures.store_picture(sound[:at] + new + sound[at + 2 :])
     except pictures.PictureError:
         return
-    assert pictures.opened(pictures.cached(name)).mode == "RGB"
+    assert pictures.open_picture(pictures.cache_path(name)).mode == "RGB"
 
 
 def test_a_text_model_may_skip_the_pictures_and_the_card_says_so(exam, tmp_path):
@@ -217,7 +217,9 @@ def looking(request):
     """Right about the shape's colour in the picture that it is shown, and otherwise says A."""
     prompt, letter = request.prompt, "A"
     if prompt.pictures:
-        red, green, blue = pictures.opened(pictures.cached(prompt.pictures[0])).getpixel((256, 64))
+        red, green, blue = pictures.open_picture(pictures.cache_path(prompt.pictures[0])).getpixel(
+            (256, 64)
+        )
         colour = (
             "blu" if blue > 200 else "verde" if red < 99 else "giallo" if green > 99 else "rosso"
         )

@@ -93,7 +93,7 @@ def test_a_pasted_picture_goes_with_its_row_and_a_logo_with_none(sheet, exam):
         sheet.add_image(Drawing(io.BytesIO(png())), cell_name)
     first, second, third = exam().items
     assert (first.pictures, third.pictures) == ((), ())
-    assert [pictures.cached(name).read_bytes() for name in second.pictures] == [png()]
+    assert [pictures.cache_path(name).read_bytes() for name in second.pictures] == [png()]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_picture_in_base64_is_sent(tmp_path, column, encode):
     row = {"domanda": "Rosso?", "risposta": "V", column: encode(base64.b64encode(png()).decode())}
     (path := tmp_path / "exam.jsonl").write_text(json.dumps(row))
     [item] = read("exam", path).items
-    assert [pictures.cached(name).read_bytes() for name in item.pictures] == [png()]
+    assert [pictures.cache_path(name).read_bytes() for name in item.pictures] == [png()]
 
 
 def test_an_ods_is_read_as_an_xlsx_is(tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 from pagella.api.jobs import Job
 from pagella.api.results import Folder
 from pagella.core.requests import Backend, FillRequest, GenerateRequest, Request, ScoreRequest
-from pagella.core.workload import CHARACTERS_A_TOKEN
+from pagella.core.workload import estimate_tokens
 from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
 from pagella.models.served import Endpoint
@@ -86,19 +86,10 @@ def _try(model: Backend, requests: Sequence[Request]) -> list[str]:
 
 def _tokens(model: Backend, requests: Sequence[Request], waiting: int) -> dict[str, int]:
     """Of the requests that are still to do, which are taken to be as long as the others."""
-    characters = written = 0
-    for request in requests:
-        readings = model.readings(request) if isinstance(model, Endpoint) else 1
-        characters += readings * len(_plain(request)) + sum(map(len, _choices(request)))
-        if isinstance(request, GenerateRequest):
-            written += request.decoding.max_tokens
-        elif isinstance(model, Endpoint):
-            written += readings  # a server writes a token even to score
+    calls = model.readings if isinstance(model, Endpoint) else lambda _: 0
+    read, written = zip(*(estimate_tokens(r, calls(r)) for r in requests), strict=True)
     share = waiting / len(requests)
-    return {
-        "prompt": round(share * characters / CHARACTERS_A_TOKEN),
-        "written_at_most": round(share * written),
-    }
+    return {"prompt": round(share * sum(read)), "written_at_most": round(share * sum(written))}
 
 
 def _plain(request: Request) -> str:

@@ -15,7 +15,7 @@ from pagella.benchmarks.loading import LoadedTask, load_task
 from pagella.core.declared import flag
 from pagella.core.errors import InputError, MissingDataError, listing, unknown
 from pagella.core.requests import Backend
-from pagella.data.sources import data_location, unpacked
+from pagella.data.sources import data_location, unpack
 from pagella.models.opening import open_model
 from pagella.models.parser import Parser
 from pagella.models.settings import ModelSettings
@@ -108,7 +108,7 @@ def load_tasks(
     typed = [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
     files, path = benchmarks.find(typed), data_location(data)
     if len(files) > 1:
-        is_one_file = path and (path.startswith("hf:") or unpacked(path).is_file())
+        is_one_file = path and (path.startswith("hf:") or unpack(path).is_file())
         if is_one_file and not all(file.shown for file in files):
             raise InputError(
                 f"{path} is one task's data: name one task, or pass a folder. "

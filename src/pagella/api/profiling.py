@@ -10,7 +10,7 @@ from pagella.core.errors import InputError
 from pagella.core.options import NO_PARSER
 from pagella.core.progress import progress
 from pagella.core.requests import ParseRequest
-from pagella.data.sources import find_files, unpacked
+from pagella.data.sources import find_files, unpack
 from pagella.data.text import read_text
 from pagella.linguistics.profile import profiles
 from pagella.linguistics.properties import PROPERTIES
@@ -105,7 +105,7 @@ def _read_documents(path: str | Path, parser: str | Path | None) -> dict[str, li
 
 
 def _list_files(path: str | Path, suffixes: Sequence[str]) -> dict[str, Path]:
-    location = unpacked(str(path))
+    location = unpack(str(path))
     if location.is_file():
         return {location.name: location}
     files = sorted(file for suffix in suffixes for file in find_files(location, f"*{suffix}"))

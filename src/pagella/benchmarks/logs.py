@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
-from pagella.data.text import decoded
+from pagella.data.text import read_raw_text
 
 
 class Sample(BaseModel, extra="allow"):
@@ -121,7 +121,7 @@ def logprobs_of(sample: Sample) -> list[float]:
 
 
 def _read_log(path: Path) -> Log:
-    summary = _parsed(Summary, decoded(path), path, "a results file")
+    summary = _parsed(Summary, read_raw_text(path), path, "a results file")
     tasks, warnings = [], []
     for name, config in summary.configs.items():
         if config.output_type not in ("multiple_choice", "generate_until"):
@@ -160,7 +160,7 @@ def _samples_file(results: Path, task: str) -> Path | None:
 
 
 def _samples(path: Path) -> Iterator[Sample]:
-    text = decoded(path)
+    text = read_raw_text(path)
     if text.lstrip().startswith("["):
         yield from _parsed(list[Sample], text, path, "a list of samples")
         return

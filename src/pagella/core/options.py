@@ -120,7 +120,9 @@ class Options(Declared):
     """`data` and `name` are declared here too, but they change the task and are not stored."""
 
     data: str | None = _data(
-        "PATH", "A file, folder, archive or hf:owner/name[@revision][/config[/split]].", kinds=()
+        "PATH",
+        "A file, folder, archive or hf:owner/name@revision/config/split.",
+        kinds=(),
     )
     name: str | None = _data("NAME", "What to call the task in scores and reports.", kinds=())
     limit: int | None = _data(

@@ -44,7 +44,7 @@ def is_gated(address: object) -> bool | None:
     return gated
 
 
-def local_copy(address: str, folder: Path) -> tuple[Path, ...]:
+def find_local_copy(address: str, folder: Path) -> tuple[Path, ...]:
     """Find an address's files in a folder of data sets, or in the data set's own folder."""
     parts = _parse(address)
     repository = parts["repository"]

@@ -21,14 +21,14 @@ class PictureError(Exception):
     """Why a picture cannot be used, in words that fit after its name."""
 
 
-def taken_in(content: bytes) -> str:
+def store_picture(content: bytes) -> str:
     """Check a picture, store it in the cache and return its name."""
     from PIL import Image, UnidentifiedImageError
 
     check_size(len(content))
     checksum = hashlib.sha256(content).hexdigest()[:24]
     for suffix in _SUFFIXES.values():
-        if cached(name := f"{checksum}.{suffix}").exists():
+        if cache_path(name := f"{checksum}.{suffix}").exists():
             return name
     too_large = f"has over {limits.PICTURE_PIXELS:,} pixels"
     try:
@@ -44,7 +44,7 @@ def taken_in(content: bytes) -> str:
         raise PictureError(f"{is_not} a PNG, JPEG or WebP picture") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise PictureError(f"is damaged ({error})") from None
-    write_whole(cached(name), [content])
+    write_whole(cache_path(name), [content])
     return name
 
 
@@ -53,11 +53,11 @@ def check_size(size: int) -> None:
         raise PictureError(f"has over {limits.PICTURE_BYTES:,} bytes")
 
 
-def cached(name: str) -> Path:
+def cache_path(name: str) -> Path:
     return cache_folder("pictures", Path(name).name)
 
 
-def opened(path: Path) -> "Image":
+def open_picture(path: Path) -> "Image":
     from PIL import Image
 
     try:
@@ -69,7 +69,7 @@ def opened(path: Path) -> "Image":
 
 def data_url(path: Path, longest_side: int | None = None) -> str:
     """Encode a picture as a data URL for a model, or as a thumbnail of `longest_side`."""
-    image, file = opened(path), io.BytesIO()
+    image, file = open_picture(path), io.BytesIO()
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     # A photograph would be ten times the size as a PNG.

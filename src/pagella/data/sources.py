@@ -73,7 +73,7 @@ def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
     """
     if data.startswith("hf:"):
         return Source(data, dataset_files(data))
-    path = unpacked(data)
+    path = unpack(data)
     if path.is_file():
         return Source(data, (path,))
     if Path(names[0]).stem in (ANY_TABLE, path.stem) and is_data_set(path):
@@ -104,7 +104,7 @@ def find_files(folder: Path, pattern: str) -> list[Path]:
     )
 
 
-def unpacked(data: str) -> Path:
+def unpack(data: str) -> Path:
     """Unpack an archive into the cache and return that folder. Return any other path as it is."""
     path = Path(data).expanduser()
     if not path.exists():

@@ -23,10 +23,10 @@ def check_file(path: Path) -> None:
 
 def read_text(path: Path) -> str:
     """Read a file's text, with composed accents and every line ended by a line feed."""
-    return normalise(decoded(path))
+    return normalise(read_raw_text(path))
 
 
-def decoded(path: Path) -> str:
+def read_raw_text(path: Path) -> str:
     """Read a file's text, with line feeds, but leave its Unicode form as it is."""
     from charset_normalizer import from_bytes
 

@@ -81,7 +81,7 @@ class Run:
         shown = chain(dataset.items, dataset.examples, *dataset.own_examples.values())
         for name in {name for item in shown for name in getattr(item, "pictures", ())}:
             if not self.picture(name).exists():
-                write_whole(self.picture(name), [pictures.cached(name).read_bytes()])
+                write_whole(self.picture(name), [pictures.cache_path(name).read_bytes()])
 
     def _evaluations_of(self, task: str) -> Iterator[Evaluation]:
         for path in self.folder.glob(f"{escape(task)}-*/manifest.json"):

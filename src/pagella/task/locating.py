@@ -8,8 +8,8 @@ from pathlib import Path
 from pagella.core.errors import InputError, MissingDataError
 from pagella.core.task import Download, Task
 from pagella.data.downloads import download
-from pagella.data.hub import local_copy
-from pagella.data.sources import ANY_TABLE, Source, locate, unpacked
+from pagella.data.hub import find_local_copy
+from pagella.data.sources import ANY_TABLE, Source, locate, unpack
 from pagella.data.tables import TABLE_SUFFIXES
 
 
@@ -51,7 +51,7 @@ def locate_examples(
     if shots_from is not None:
         return _with_texts_file(task, locate(shots_from, patterns or _file_patterns(task), "train"))
     if data_path and patterns and not data_path.startswith("hf:"):
-        data = unpacked(data_path)
+        data = unpack(data_path)
         with suppress(MissingDataError):
             return locate(str(data if data.is_dir() else data.parent), patterns)
     return _fetch(task, "examples", task.examples, folder) if task.examples else None
@@ -78,12 +78,12 @@ def _find_hub_copy(task: Task, address: str | Download | None, path: str) -> Sou
     """Find a Hub data set's copy in a folder, for a task that does not name its files."""
     if task.files or not (isinstance(address, str) and address.startswith("hf:")):
         return None
-    if path.startswith("hf:") or not (folder := unpacked(path)).is_dir():
+    if path.startswith("hf:") or not (folder := unpack(path)).is_dir():
         return None
     if subsets := _subset_addresses(task, address):
-        files = {name: local_copy(part, folder) for name, part in subsets.items()}
+        files = {name: find_local_copy(part, folder) for name, part in subsets.items()}
         return _join_subsets(path, files)
-    return Source(path, local_copy(address, folder))
+    return Source(path, find_local_copy(address, folder))
 
 
 def _subset_addresses(task: Task, address: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from pagella.core import limits
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing, rows_warning
 from pagella.data.dataset import Dataset
-from pagella.data.pictures import PictureError, check_size, taken_in
+from pagella.data.pictures import PictureError, check_size, store_picture
 from pagella.data.tables import Cell, Embedded, Row, Table, Unreadable
 from pagella.task.items import Item
 from pagella.task.rows import Layout
@@ -181,14 +181,14 @@ def _load(folder: Path, reference: Reference) -> str:
     subject = "the picture"
     try:
         if isinstance(reference, Embedded):
-            return taken_in(reference.content)
+            return store_picture(reference.content)
         if isinstance(reference, Unreadable):
             raise PictureError(reference.reason)
         subject = repr(reference if len(reference) <= 80 else reference[:79] + "…")
         if not (path := _resolve_path(folder, reference)).is_file():
             raise PictureError("is missing")
         check_size(path.stat().st_size)
-        return taken_in(path.read_bytes())
+        return store_picture(path.read_bytes())
     except PictureError as fault:
         raise PictureError(f"{subject} {fault}") from None
     except (OSError, ValueError, RuntimeError):  # no right to it, a name too long, a loop of links

@@ -100,7 +100,7 @@ def test_a_model_that_reads_only_text_is_not_scored_on_pictures(server, tmp_path
 
 def test_pictures_get_the_replies_of_a_local_run(tmp_path):
     options = {"data": draw_exam(tmp_path, 3, 1), "method": "written", "max_tokens": 6, "cue": ""}
-    with served(tmp_path, *tiny_vision.seeing("smolvlm")) as server:
+    with served(tmp_path, *tiny_vision.build("smolvlm")) as server:
         remote = run("exam", server.name, endpoint=server.url, out=tmp_path / "there", **options)
     local = run("exam", server.name, device="cpu", out=tmp_path / "here", **options)
     assert list(remote.items.response.str.strip()) == list(local.items.response.str.strip())

@@ -12,7 +12,7 @@ from commands import pagella
 from pagella.report.page import canvas
 
 
-def unpacked(report):
+def unpack(report):
     """All that a reader of the file could get out of it."""
     html = report.read_text(encoding="utf-8")
     packed = re.findall(r'type="text/plain">([^<]*)<', html)
@@ -20,7 +20,7 @@ def unpacked(report):
 
 
 def test_a_passage_is_stored_once(two_models, desk):
-    assert unpacked(two_models).count(desk.passage) == 1
+    assert unpack(two_models).count(desk.passage) == 1
 
 
 def test_no_items_leaves_out_all_the_text(desk, visit):
@@ -28,13 +28,13 @@ def test_no_items_leaves_out_all_the_text(desk, visit):
     desk.classify("run", model)
     run = desk.exam("run", model, method="written")
     words = ["Spartivento", "Quesito", "Cronaca", "esitare"]
-    everything = unpacked(desk.report(run))
+    everything = unpack(desk.report(run))
     assert all(word in everything for word in words)
 
     done = pagella("report", run, "--no-items", "--out", desk.folder / "shared.html")
     report = Path(done.out.strip())
     assert [
-        word for word in [*words, "#items"] if word in unpacked(report).partition("</style>")[2]
+        word for word in [*words, "#items"] if word in unpack(report).partition("</style>")[2]
     ] == []
     assert "0.600" in visit(report).locator(".card").inner_text()
 
@@ -45,7 +45,7 @@ def test_local_paths_stay_private(desk):
     first = desk.exam("one/run", desk.model("alfa"))
     second = desk.exam("two/run", desk.model("alfa"), **shots)
     third = desk.classify("three", desk.model("beta"))
-    text = unpacked(desk.report(first, second, third, task="exam"))
+    text = unpack(desk.report(first, second, third, task="exam"))
     assert [part for part in ["Scrivania", "privata", "bozze", "segrete"] if part in text] == []
     assert "shots_from:examples.csv" in text and "Data: exam.csv" in text
     assert "run #2" in text and "three holds no such evaluation" in text

@@ -9,7 +9,7 @@ from pagella.core.digests import digest, shuffled
 from pagella.core.errors import InputError, MissingDataError
 from pagella.core.task import Download
 from pagella.data.downloads import download
-from pagella.data.sources import Source, find_files, unpacked
+from pagella.data.sources import Source, find_files, unpack
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import Tree, read_conllu
 
@@ -35,7 +35,7 @@ def locate_treebanks(data: str | None) -> Source:
     if data is None:
         files = tuple(file for name in TREEBANKS for file in download(_published(name)).files)
         return Source("github.com/UniversalDependencies/UD_Italian-*@r2.5", files)
-    place = unpacked(data)
+    place = unpack(data)
     if place.is_file():
         return Source(data, (place,))
     training = [find_files(place, _training_file(name)) for name in TREEBANKS]

@@ -21,7 +21,7 @@ from pagella.data.tables.rows import (
     to_cell,
     unstyled,
 )
-from pagella.data.text import decoded
+from pagella.data.text import read_raw_text
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -34,7 +34,7 @@ _CELL_OF_MANY_LINES = re.compile(r'^ *"(?:[^"\n]++|"")*+\n(?:[^"]++|"")*+"$', re
 
 def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
     csv.field_size_limit(limits.FILE_BYTES)  # `to_cell` enforces the limit, with a clear message
-    text = decoded(path)
+    text = read_raw_text(path)
     start = text[: 4 * limits.CELL_CHARACTERS]
 
     def separator_score(separator: str) -> tuple[int, int, int]:

@@ -18,7 +18,7 @@ from pagella.data.tables.rows import (
     column_name,
     to_cell,
 )
-from pagella.data.text import decoded
+from pagella.data.text import read_raw_text
 
 # Numbers keep their spelling, and the bare NaN that pandas writes is an empty cell.
 _DECODER = json.JSONDecoder(
@@ -37,7 +37,7 @@ _WRAPPERS = {"data", "rows", "items", "records", "examples"}
 
 
 def read_json(path: Path, expected: Set[str] = frozenset()) -> Table:
-    text = decoded(path)
+    text = read_raw_text(path)
     document = _decode(path, text)
     if isinstance(document, json.JSONDecodeError):
         lines = [_decode(path, line) for line in text.split("\n") if line.strip()]

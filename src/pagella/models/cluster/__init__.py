@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pagella.core.errors import InputError, listing
 from pagella.core.requests import Output, Request, pictures_of
-from pagella.data.pictures import cached
+from pagella.data.pictures import cache_path
 from pagella.models.cluster import worker
 from pagella.models.cluster.chunks import split_into_chunks
 from pagella.models.cluster.connection import Connection, connect
@@ -117,4 +117,4 @@ class Cluster(LocalModel):
 
 def _pictures(chunk: Mapping[str, Request]) -> list[bytes]:
     names = {name for request in chunk.values() for name in pictures_of(request)}
-    return [cached(name).read_bytes() for name in names]
+    return [cache_path(name).read_bytes() for name in names]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pagella.core.errors import InputError, PagellaError
 from pagella.core.requests import Output, Request
-from pagella.data.pictures import taken_in
+from pagella.data.pictures import store_picture
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
 
@@ -48,7 +48,7 @@ def answer(
 ) -> list[tuple[str, Output]]:
     """Answer a chunk. Its `pictures` come along, since the client's cache may be out of reach."""
     for content in pictures:
-        taken_in(content)
+        store_picture(content)
     outputs = []
     with _lock:
         for output in _load_once(model, session).answer(chunk):

@@ -15,10 +15,6 @@ from pagella.models.checkpoint import Checkpoint, find_checkpoint, listed_ending
 from pagella.models.local.architectures import VERBS, kind_of
 from pagella.models.local.backend import TransformersBackend
 from pagella.models.settings import ModelSettings
-from pagella.models.traits import TRAITS_VERSION as HABITS_VERSION
-from pagella.models.traits import TokenizerTraits
-
-__all__ = ["HABITS_VERSION", "LocalModel", "ModelInMemory", "TokenizerTraits"]
 
 _TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 # Folder names that mean nothing without their parent's.

@@ -30,7 +30,7 @@ from pagella.models.first_token import is_first_token
 from pagella.models.served.address import parse_address
 from pagella.models.served.concurrency import answer_concurrently
 from pagella.models.served.description import Description, describe
-from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.engine import Engine
 from pagella.models.served.ollama import OllamaApi
 from pagella.models.served.openai import likelihood
@@ -167,7 +167,7 @@ class Endpoint(Backend):
 
     @cached_property
     def _engine(self) -> Engine:
-        client = Client(self._server)
+        client = LlamaApi(self._server)
         return Engine(client, client.properties.chat_template, client.properties.window)
 
     def _describe(self, retries: int) -> Description:

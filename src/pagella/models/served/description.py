@@ -8,7 +8,7 @@ from pagella.core import cache
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError, listing
 from pagella.core.requests import Identity
-from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.template import template_identity, template_traits
 from pagella.models.served.recognition import is_near
 from pagella.models.served.server import Server, ServerUnavailable
@@ -31,7 +31,7 @@ def describe(server: Server, retries: int) -> Description:
     models = _entries(_get(server, "/models", retries), "data")
     is_llama = any(model.get("owned_by") == "llamacpp" for model in models)
     if is_llama and _get(server, f"{server.root}/health", retries):
-        return _describe_llama(Client(server))
+        return _describe_llama(LlamaApi(server))
     version = _get(server, f"{server.root}/api/version", retries).get("version")
     if version and "models" in (tags := _get(server, f"{server.root}/api/tags", retries)):
         return _describe_ollama(server.model, version, _entries(tags, "models"))
@@ -41,7 +41,7 @@ def describe(server: Server, retries: int) -> Description:
     return Description(identity={"replies": _REPLIES_VERSION}, capabilities=capabilities, root=root)
 
 
-def _describe_llama(client: Client) -> Description:
+def _describe_llama(client: LlamaApi) -> Description:
     properties = client.properties  # first, since this makes a router load the model
     identity = {
         "file": PureWindowsPath(properties.model_path).name,  # which knows both separators
@@ -60,7 +60,7 @@ def _describe_llama(client: Client) -> Description:
     return Description("llama.cpp", str(name), identity, capabilities)
 
 
-def _fingerprint(client: Client, identity: Identity) -> str:
+def _fingerprint(client: LlamaApi, identity: Identity) -> str:
     """Checksum the model's predictions, since two checkpoints of a model have the same size."""
     tokens = client.tokenize(_FINGERPRINT_TEXT, add_special=True)
     logprobs = sorted(token.logprob for token in client.next_tokens(tokens, 8, cached=False))

@@ -24,7 +24,9 @@ class ImageCache:
     def __init__(
         self,
         processor: Any,
-        open_image: Callable[[str], Image] = lambda name: pictures.opened(pictures.cached(name)),
+        open_image: Callable[[str], Image] = lambda name: pictures.open_picture(
+            pictures.cache_path(name)
+        ),
         single_tile: bool = False,
     ) -> None:
         self.processor, self.tokenizer = processor, processor.tokenizer

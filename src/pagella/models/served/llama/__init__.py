@@ -12,7 +12,7 @@ from functools import cached_property
 from pagella.core.errors import InputError, PagellaError
 from pagella.core.requests import Backend, Capabilities, Identity, Output, Request
 from pagella.models.first_token import refuse_first_token
-from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.engine import Engine
 from pagella.models.served.llama.files import find_gguf
 from pagella.models.served.llama.template import template_identity, template_traits
@@ -106,7 +106,7 @@ class GgufModel(Backend):
         with ExitStack() as stack:
             launcher = launch(command, _environment(), "LLAMA_API_KEY", path.name)
             process = stack.enter_context(launcher)
-            client = Client(process.server)
+            client = LlamaApi(process.server)
             while not client.is_ready():
                 if message := process.exit_message():
                     remedy = "check the file, lower --max-length, or update llama.cpp"

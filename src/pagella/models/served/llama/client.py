@@ -67,7 +67,7 @@ class Completion(BaseModel):
     completion_probabilities: list[Candidate] = []
 
 
-class Client:
+class LlamaApi:
     def __init__(self, server: Server) -> None:
         self.server = server
         self._slot = -1  # any, until one holds the text that is being scored

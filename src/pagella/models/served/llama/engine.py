@@ -9,9 +9,9 @@ from pagella.core.requests import GenerateRequest, Output, Request, Scored, Scor
 from pagella.core.workload import text_of
 from pagella.models.first_token import TOP_TOKENS, score_by_top_tokens, shared_start_error
 from pagella.models.served.concurrency import answer_concurrently
-from pagella.models.served.llama.client import PATH, Client
+from pagella.models.served.llama.client import PATH, LlamaApi
 from pagella.models.served.llama.generation import generate
-from pagella.models.served.llama.scoring import Scorer
+from pagella.models.served.llama.scoring import TokenScorer
 from pagella.models.served.llama.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
 
 class Engine:
-    def __init__(self, client: Client, template: str, window: int, bos: bool | None = None) -> None:
+    def __init__(
+        self, client: LlamaApi, template: str, window: int, bos: bool | None = None
+    ) -> None:
         from pagella.models.encoding import Encoder
 
-        self._client, self._scorer = client, Scorer(client)
+        self._client, self._scorer = client, TokenScorer(client)
         usable = min(window, client.properties.window - 1)  # the server keeps one place free
         self._encoder = Encoder(Tokenizer(client, template), usable, bos)
 

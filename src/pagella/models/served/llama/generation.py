@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pagella.core.digests import draw
 from pagella.core.replies import stop_position
 from pagella.core.requests import Generated, GenerateRequest
-from pagella.models.served.llama.client import PATH, Client
+from pagella.models.served.llama.client import PATH, LlamaApi
 from pagella.models.served.server import InternalServerError
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def generate(
-    client: Client, request: GenerateRequest, prompt: "Encoded", end_of_turn: str | None
+    client: LlamaApi, request: GenerateRequest, prompt: "Encoded", end_of_turn: str | None
 ) -> Generated:
     """Write a reply. The server halts at any stop string, and goes on if that is in a thought."""
     decoding, thinking = request.decoding, prompt.context.starts_thinking

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 
 from pagella.core.errors import PagellaError
-from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.client import LlamaApi
 
 _SHORT_LIST, _LONG_LIST = 100, 4000  # the whole vocabulary takes seconds, and is the last resort
 _UNDERFLOW = -1e30  # the server's logarithm of zero is the lowest float
 
 
-class Scorer:
-    def __init__(self, client: Client) -> None:
+class TokenScorer:
+    def __init__(self, client: LlamaApi) -> None:
         self._client = client
         self._is_whole = cache(lambda token: "\ufffd" not in client.detokenize([token]))
 

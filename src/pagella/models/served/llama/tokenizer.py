@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
-from pagella.models.served.llama.client import Client
+from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.template import Template
 
 _LOOKS_SPECIAL = re.compile(r"^(?:<.+>|\[.+\])$", re.MULTILINE)
@@ -13,7 +13,7 @@ _BREAK = "\U0010fffd"  # a private character, put inside a special token's name 
 
 
 class Tokenizer(Template):
-    def __init__(self, client: Client, chat_template: str) -> None:
+    def __init__(self, client: LlamaApi, chat_template: str) -> None:
         super().__init__(chat_template, client.properties.bos_token, client.properties.eos_token)
         self._client = client
         self._tokenize = lru_cache(maxsize=64)(client.tokenize)  # many samples share a prompt

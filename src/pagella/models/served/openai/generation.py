@@ -9,7 +9,7 @@ from typing import Any
 from pagella.core.errors import InputError
 from pagella.core.replies import has_thought, stop_position
 from pagella.core.requests import Decoding, Generated, GenerateRequest, Prompt, marked
-from pagella.data.pictures import cached, data_url
+from pagella.data.pictures import cache_path, data_url
 from pagella.models.served.openai.api import CHAT, COMPLETIONS, OpenAIApi
 from pagella.models.served.openai.protocol import Reply
 from pagella.models.served.server import Fields, InternalServerError, RefusalError
@@ -190,7 +190,7 @@ def _defaults(request: GenerateRequest) -> dict[str, Any]:
 
 def _messages(prompt: Prompt) -> list[dict[str, Any]]:
     def part(name: str) -> dict[str, Any]:
-        return {"type": "image_url", "image_url": {"url": data_url(cached(name))}}
+        return {"type": "image_url", "image_url": {"url": data_url(cache_path(name))}}
 
     chat = _as_chat(prompt)
     return chat.messages_in_parts(part) if prompt.pictures else chat.messages()
