@@ -204,7 +204,7 @@ def _larger_than(results: Sequence[Result]) -> Iterator[Result]:
         for stored in result.run.evaluations():
             other = stored.manifest
             is_same_task = (other.task, other.audit) == (trial.task, trial.audit)
-            is_alike = is_same_task and other.asking == trial.asking
+            is_alike = is_same_task and other.setup == trial.setup
             is_larger = other.finished and other.data.items > trial.data.items
             if is_alike and is_larger and stored.folder not in seen:
                 larger = score_evaluation(stored)

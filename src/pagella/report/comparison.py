@@ -177,7 +177,7 @@ def _pairs(
         other = only[1][0] if list(map(len, only)) == [1, 1] else task
         if other in held[1]:
             both = [c.results for c in columns if c.task == task and c.results.keys() >= {a, b}]
-            alike = [(each[a], each[b]) for each in both if each[a].way == each[b].way]
+            alike = [(each[a], each[b]) for each in both if each[a].setup_id == each[b].setup_id]
             main = held[0].pop(task), held[1].pop(other)
             size = min(each.size for each in main)
             fair = [pair for pair in alike if all(r.size >= size or not r.sample for r in pair)]

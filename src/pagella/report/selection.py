@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from pagella import benchmarks
 from pagella.report.formatting import qualified
-from pagella.results.conditions import set_apart, told
+from pagella.results.conditions import describe, differing_entries
 from pagella.results.result import Result
 from pagella.stats.metric import ACCURACY_REVIEWED, CORRECTED
 from pagella.stats.scores import Score
@@ -33,14 +33,16 @@ class Column:
 
     @property
     def title(self) -> str:
-        return qualified(self.task, told(self.differences))
+        return qualified(self.task, describe(self.differences))
 
     def scores(self, like: Score) -> dict[Path, Score]:
         found = {run: each.find(like.name, like.slice) for run, each in self.results.items()}
         return {run: score for run, score in found.items() if score}
 
     def headline(self, metric: str | None = None) -> Score | None:
-        usual_first = sorted(self.results.values(), key=lambda each: each.way != self.first.way)
+        usual_first = sorted(
+            self.results.values(), key=lambda each: each.setup_id != self.first.setup_id
+        )
         return shared_headline(usual_first, metric)
 
 
@@ -120,11 +122,13 @@ def _successor(result: Result, others: Sequence[Result]) -> Result:
     def is_trial(small: Result, large: Result) -> bool:
         return small.size < large.size and (bool(small.sample) or 2 * small.size < large.size)
 
-    alike = [r for r in others if (r.way, bool(r.scores)) == (result.way, bool(result.scores))]
+    alike = [
+        r for r in others if (r.setup_id, bool(r.scores)) == (result.setup_id, bool(result.scores))
+    ]
     standing = [each for each in alike if not any(is_trial(each, other) for other in alike)]
     standing.sort(key=lambda each: each.evaluation.manifest.last_requested, reverse=True)
     # Another seed or precision, on as many items, is worth seeing beside it.
-    twins = (r for r in standing if (r.details, r.size) == (result.details, standing[0].size))
+    twins = (r for r in standing if (r.conditions, r.size) == (result.conditions, standing[0].size))
     return next(twins, standing[0])
 
 
@@ -139,26 +143,26 @@ def _columns(task: str, runs: Runs) -> list[Column]:
         run: [r for r in results if not r.sample or r.size >= min(enough, largest[run])]
         for run, results in runs.items()
     }
-    ways = Counter(way for run in voters for way in {r.way for r in eligible[run]})
-    exact = Counter((r.way, told(r.details)) for run in voters for r in eligible[run])
+    ways = Counter(way for run in voters for way in {r.setup_id for r in eligible[run]})
+    exact = Counter((r.setup_id, describe(r.conditions)) for run in voters for r in eligible[run])
 
     def preference(result: Result) -> tuple[object, ...]:
-        shared = ways[result.way], exact[result.way, told(result.details)]
+        shared = ways[result.setup_id], exact[result.setup_id, describe(result.conditions)]
         last = result.evaluation.manifest.last_requested
         return bool(result.scores), *shared, result.size, -_departures(result), last
 
     first = max((each for results in eligible.values() for each in results), key=preference)
     main = {
-        run: max(results, key=lambda r: (r.way == first.way, preference(r)))
+        run: max(results, key=lambda r: (r.setup_id == first.setup_id, preference(r)))
         for run, results in eligible.items()
     }
     rest: defaultdict[tuple[str, int], dict[Path, Result]] = defaultdict(dict)
     for run, results in runs.items():
         seen = Counter[str]()
         for result in sorted(results, key=preference, reverse=True):
-            if result is not main[run] or result.way != first.way:
-                rest[result.way, seen[result.way]][run] = result
-                seen[result.way] += 1
+            if result is not main[run] or result.setup_id != first.setup_id:
+                rest[result.setup_id, seen[result.setup_id]][run] = result
+                seen[result.setup_id] += 1
     others = [each for each in rest.values() if any(r is not main[run] for run, r in each.items())]
     columns = [Column(task, first, main, not first.audit, {})]
     columns += [Column(task, next(iter(each.values())), each, False, {}) for each in others]
@@ -169,15 +173,17 @@ def _departures(result: Result) -> int:
     """How many of its settings are not the task's defaults."""
     file = benchmarks.bundled().get(result.task)
     defaults = {"method": "likelihood", "shots": 0, "seed": 0, **(file.keys if file else {})}
-    names = {"shots", "seed", *result.asking}
+    names = {"shots", "seed", *result.setup}
     return sum(result.settings.get(name) != defaults.get(name) for name in names)
 
 
 def _told_apart(columns: Sequence[Column]) -> list[Column]:
     run = next(iter(columns[-1].results))
     shown = [each.results.get(run, each.first) for each in columns]
-    found = set_apart([each.first.asking for each in columns])
-    for more in (lambda r: r.details, lambda r: {"evaluation": r.evaluation.name}):
-        if len({*map(told, found)}) < len(found):
-            found = [a | b for a, b in zip(found, set_apart(list(map(more, shown))), strict=True)]
+    found = differing_entries([each.first.setup for each in columns])
+    for more in (lambda r: r.conditions, lambda r: {"evaluation": r.evaluation.name}):
+        if len({*map(describe, found)}) < len(found):
+            found = [
+                a | b for a, b in zip(found, differing_entries(list(map(more, shown))), strict=True)
+            ]
     return [replace(each, differences=own) for each, own in zip(columns, found, strict=True)]

@@ -13,7 +13,7 @@ from pagella.report.formatting import qualified
 from pagella.report.names import model_names
 from pagella.report.ranking import Leaderboard, Source, leaderboard, on_shared_items
 from pagella.report.selection import Column, select, small_trials
-from pagella.results.conditions import set_apart, told
+from pagella.results.conditions import describe, differing_entries
 from pagella.results.result import Result
 from pagella.stats.metric import ACCURACY_REVIEWED, CALIBRATED
 from pagella.stats.ranks import on_one_scale, standings
@@ -110,7 +110,7 @@ class ScoreTable:
             references = [
                 each
                 for result in results
-                if result.way == column.first.way
+                if result.setup_id == column.first.setup_id
                 for each in result.references
                 if each.metric in (like.name, metric) and each.slice == like.slice
             ]
@@ -146,8 +146,8 @@ class ScoreTable:
         for run, estimate in estimates.items():
             marks = [mark for result, _ in sources[run] for mark in self.marks(result)]
             result, score = sources[run][0]
-            if usual and result.way != usual.way:
-                theirs, ours = map(told, set_apart([usual.asking, result.asking]))
+            if usual and result.setup_id != usual.setup_id:
+                theirs, ours = map(describe, differing_entries([usual.setup, result.setup]))
                 marks.append(f"asked with {ours}" if ours else f"asked without {theirs}")
             if score.name == ACCURACY_REVIEWED.name:
                 marks.append("with people's grades")
@@ -185,7 +185,7 @@ def _details(column: Column, score: Score) -> list[str]:
         "official": is_official,
         f"{first.settings.get('shots', 0)}-shot": first.has_prompts,
         str(first.method): first.kind != "text" and first.method in ("written", "first-token"),
-        told(others): bool(others),
+        describe(others): bool(others),
     }
     return [words for words, holds in found.items() if holds]
 

@@ -10,8 +10,8 @@ from pagella.results.result import Result
 
 def differences(results: Sequence[Result]) -> list[str]:
     """For each result, the settings and precision that set it apart from the others."""
-    conditions = [{**each.asking, **each.details, "predictions": None} for each in results]
-    return list(map(told, set_apart(conditions)))
+    conditions = [{**each.setup, **each.conditions, "predictions": None} for each in results]
+    return list(map(describe, differing_entries(conditions)))
 
 
 def conditions_note(task: str, named: Sequence[tuple[str, Result]]) -> Iterator[str]:
@@ -23,14 +23,14 @@ def conditions_note(task: str, named: Sequence[tuple[str, Result]]) -> Iterator[
         yield f"The conditions of {task} differ ({'; '.join(each)})."
 
 
-def set_apart(described: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def differing_entries(described: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Each with only the entries in which they are not all alike."""
     names = dict.fromkeys(name for each in described for name in each)
     varying = [n for n in names if any(each.get(n) != described[0].get(n) for each in described)]
     return [{name: each[name] for name in varying if name in each} for each in described]
 
 
-def told(conditions: Mapping[str, object]) -> str:
+def describe(conditions: Mapping[str, object]) -> str:
     each = (f"{name} {_shortened(value)}" for name, value in conditions.items())
     return ", ".join(words.removeprefix("predictions ") for words in each)
 

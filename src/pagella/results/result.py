@@ -95,20 +95,20 @@ class Result:
         return self.method == "written"
 
     @cached_property
-    def asking(self) -> dict[str, Any]:
+    def setup(self) -> dict[str, Any]:
         """How its items were put to the model."""
-        found = self.evaluation.manifest.asking
+        found = self.evaluation.manifest.setup
         if self.kind == "label" and self.method in ("mask", "imported"):
             found["method"] = "likelihood"  # which of them it is follows from the kind of model
         return found
 
     @cached_property
-    def way(self) -> str:
+    def setup_id(self) -> str:
         """Equal for results that were asked alike."""
-        return digest(sorted(self.asking.items()))
+        return digest(sorted(self.setup.items()))
 
     @cached_property
-    def details(self) -> dict[str, Any]:
+    def conditions(self) -> dict[str, Any]:
         """What may move a score, though the items are asked alike."""
         found = {name: self._identity.get(name) for name in ("dtype", "quantize", "max_length")}
         found |= {"seed": self.settings.get("seed"), "predictions": self.predictions}
@@ -128,7 +128,11 @@ class Result:
         files = {digest(sorted(d.checksums.values()), d.size, d.columns) for d in (ours, theirs)}
         if ours.digest == theirs.digest or (len(files) == 1 and ours.checksums):
             return True
-        if self.kind == "label" and self.way != other.way and ours.columns != theirs.columns:
+        if (
+            self.kind == "label"
+            and self.setup_id != other.setup_id
+            and ours.columns != theirs.columns
+        ):
             return False  # another label of the same texts
 
         def overlap(a: frozenset[Any], b: frozenset[Any]) -> bool:

@@ -21,7 +21,7 @@ from pagella.core.requests import Identity
 from pagella.core.task import Task
 
 FORMAT = 2
-_NOT_OF_ASKING = {
+_NOT_OF_SETUP = {
     name for name, option in Options.declarations.items() if not option.changes_prompts
 }
 
@@ -135,9 +135,9 @@ class Manifest(Versioned):
         return self.requested or self.created
 
     @property
-    def asking(self) -> dict[str, Any]:
+    def setup(self) -> dict[str, Any]:
         """The settings that decide how an item is put to the model, less those at their default."""
-        names = [name for name in ("method", *self.chosen) if name not in _NOT_OF_ASKING]
+        names = [name for name in ("method", *self.chosen) if name not in _NOT_OF_SETUP]
         found = {name: self.settings[name] for name in names if name in self.settings}
         if path := found.get("shots_from"):
             found["shots_from"] = PurePath(path).name

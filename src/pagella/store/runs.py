@@ -134,7 +134,7 @@ def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) 
     gating_changed = new.data.is_gated not in (None, old.data.is_gated)
     if old.data.warnings != new.data.warnings or gating_changed:
         changes["data"] = new.data
-    rivals = (each.manifest for each in siblings if each.manifest.asking == old.asking)
+    rivals = (each.manifest for each in siblings if each.manifest.setup == old.setup)
     if any(rival.last_requested > old.last_requested for rival in rivals):
         changes["requested"] = new.created
     if changes:

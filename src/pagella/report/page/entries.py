@@ -11,7 +11,7 @@ from statistics import fmean
 
 from pagella.report.formatting import qualified
 from pagella.report.table import ScoreTable
-from pagella.results.conditions import told
+from pagella.results.conditions import describe
 from pagella.results.result import Result
 from pagella.stats.metric import Metric
 from pagella.stats.scores import Estimate, Reference, Slice
@@ -161,7 +161,7 @@ def subjects_of(scores: ScoreTable, items: bool | None) -> list[Subject]:
             apart = result.method in ("written", "first-token") and result.kind != "text"
             label = f"{column.task}, {result.method}" if apart else column.task
             label += f", {result.kind}" if result.kind != column.first.kind else ""
-            variant = told({n: v for n, v in column.differences.items() if n != "method"})
+            variant = describe({n: v for n, v in column.differences.items() if n != "method"})
             held[label][result.evaluation.folder] = result, variant or "defaults"
     series = {name: number for number, name in enumerate(scores.models.values())}
     subjects = []
