@@ -62,6 +62,8 @@ def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
     if resolved.has_default_metrics and task.kind == "text" and not resolved.options.audit:
         task = task.changed(metrics=() if resolved.options.scorer else _text_metrics(task, dataset))
     options, left_out = resolved.options.without(dataset.left_out), dataset.left_out
+    if not options.audit:
+        dataset = scorer_for(task, options).check_items(dataset)
     return LoadedTask(
         task, options, dataset, resolved.typed, {**resolved.left_out, **left_out}, function
     )

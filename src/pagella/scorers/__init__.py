@@ -30,6 +30,10 @@ BY_NAME = {
     "italic-short": "benchmarks.italic.scorer:ShortReplyScorer",
     "italic-cot": "benchmarks.italic.scorer:ChainOfThoughtScorer",
     "squad-it": "benchmarks.calamita.squad_it:SquadScorer",
+    "instructions": "scorers.instructions:InstructionScorer",
+    "gsm8k": "benchmarks.maths.gsm8k:Gsm8kScorer",
+    "mmlu-prox": "benchmarks.maths.mmlu_prox:MmluProxScorer",
+    "polymath": "benchmarks.maths.polymath:PolyMathScorer",
 }
 _CONSTRAINTS = "benchmarks.constraints.scorer:ConstraintScorer"
 _DEFAULT_METRICS = {

@@ -9,10 +9,12 @@ from pagella.core.replies import spoken
 from pagella.core.requests import Capabilities, Generated, Prompt, Request, Scored, Verb
 from pagella.core.stages import Role
 from pagella.core.task import KindName, Task
+from pagella.data.dataset import Dataset
 from pagella.results.items import ItemScore
+from pagella.results.tallies import ByItem
 from pagella.stats.metric import Metric
-from pagella.stats.scores import Reference
-from pagella.task.items import Question
+from pagella.stats.scores import Reference, Score
+from pagella.task.items import Item, Question
 
 Problem = tuple[str, str]  # a key of the task file, and what is wrong with it
 
@@ -68,6 +70,14 @@ class Scorer:
     ) -> Mapping[str, Request]:
         """Return the scorer's own requests about a reply to `prompt`, by their stage."""
         return {}
+
+    def check_items(self, dataset: Dataset[Item]) -> Dataset[Item]:
+        """Refuse, leave out or warn of items that it cannot score, before any model is loaded."""
+        return dataset
+
+    def extra_scores(self, by_item: ByItem) -> Iterator[Score]:
+        """Yield scores on slices that no column gives, such as a family of instructions."""
+        return iter(())
 
     def baselines(self, questions: Sequence[Question]) -> Iterator[Reference]:
         """Yield what guessing would score."""

@@ -11,6 +11,7 @@ from pagella.core.options import Options
 from pagella.core.requests import Capabilities, Generated, Prompt, Request, Scored
 from pagella.core.stages import Records, Stage
 from pagella.core.task import Task, TaskPrompt
+from pagella.data.dataset import Dataset
 from pagella.results import diagnostics
 from pagella.results.headline import with_best_evidence
 from pagella.results.items import ItemScore, ScoredItem, output_flags
@@ -59,6 +60,14 @@ class TaskScorer(Scorer):
         self.user_metrics = {metric.name: metric for metric in user.metrics} if user else {}
         by_name |= self.user_metrics
         self.metrics = [by_name[name] for name in dict.fromkeys([*self.user_metrics, *metrics])]
+
+    def check_items(self, dataset: Dataset[Item]) -> Dataset[Item]:
+        for scorer in self.scorers:
+            dataset = scorer.check_items(dataset)
+        return dataset
+
+    def extra_scores(self, by_item: ByItem) -> Iterator[Score]:
+        return (score for scorer in self.scorers for score in scorer.extra_scores(by_item))
 
     def stages(self, replies: Replies, backend: Capabilities) -> list[Stage]:
         """Plan the scorers' own requests, which `backend` will answer."""
@@ -141,7 +150,7 @@ class TaskScorer(Scorer):
         in_order = [item for prompt in prompts for item in prompt.items]
         result = Result(
             evaluation,
-            sliced_scores(tallies, by_item, self.options.seed),
+            [*sliced_scores(tallies, by_item, self.options.seed), *self.extra_scores(by_item)],
             items,
             references=[r for scorer in self.scorers for r in scorer.baselines(questions)],
             warnings=[

@@ -43,7 +43,7 @@ def _parse_row(read_gold: Callable[[Task, Cell, str], list[str]], layout: Layout
         gold=tuple(gold),
         id=str(row.number),
         group=passage_group(cells.get(task.passage, "")),
-        columns={name: row.text(name) for name in kept},
+        columns={name: row.text_or_json(name) for name in kept},
         choices=choices,
         letters=letters,
     )

@@ -89,6 +89,12 @@ class Row:
         """Get the cell's text, or "" if it is empty or the table has no such column."""
         return cell_text(self.cell(column), column)
 
+    def text_or_json(self, column: str) -> str:
+        """Get the cell's text or, if it holds a list or an object, that as JSON."""
+        if isinstance(cell := self.cell(column), list | dict):
+            return json.dumps(_typed(cell), ensure_ascii=False, default=str)
+        return cell_text(cell, column)
+
     def typed(self) -> dict[str, object]:
         """Copy the cells as Python values, with the types that the file gave them."""
         return _ByColumn({column: _typed(cell) for column, cell in self.cells.items()})
