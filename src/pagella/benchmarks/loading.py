@@ -13,7 +13,7 @@ from pagella.core.options import Options
 from pagella.core.requests import Backend, Capabilities
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
-from pagella.scorers import scorer_for
+from pagella.scorers import named_scorer, scorer_for
 from pagella.scorers.user import UserFunction
 from pagella.task.items import Item
 from pagella.task.plan import Plan, plan_requests, written_replies
@@ -58,6 +58,8 @@ def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
     """Read a task's items. An audit has a function of its own for that."""
     task, function = resolved.task, resolved.function
     read_items = read_items or (read_constraints if task.kind == "constraints" else read)
+    if scorer := named_scorer(task):
+        task = task.changed(keep=tuple(dict.fromkeys([*task.keep, *scorer.columns])))
     dataset = read_items(task, resolved.data, resolved.options)
     if resolved.has_default_metrics and task.kind == "text" and not resolved.options.audit:
         task = task.changed(metrics=() if resolved.options.scorer else _text_metrics(task, dataset))

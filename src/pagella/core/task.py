@@ -144,7 +144,9 @@ class Task(Keys):
     answer: str = ""  # of an example in a text task, if not its first gold
     scorer: str = ""
     metrics: Texts = ()
-    language: str = Field("it", pattern=r"^[a-z]{2}$")  # of the replies, by its ISO 639-1 code
+    language: str = Field(
+        default="it", pattern=r"^[a-z]{2}$"
+    )  # of the replies, by its ISO 639-1 code
     cps: bool = False  # also give Evalita-LLM's combined score of the prompts
     positive: str | None = None
     subtasks: dict[str, Texts] = {}  # the labels that each official score averages

@@ -54,6 +54,7 @@ class Scorer:
     kind: ClassVar[KindName] = "text"  # of the tasks that it suits
     metrics: Sequence[Metric] = ()
     note = ""  # on how to read its metrics
+    columns: Sequence[str] = ()  # of the data, which each item is to keep for it
     needs_gold = True
     needs_reply = True  # it cannot score likelihoods
     reads_answers = False  # it finds an answer in a reply, and so may find none or be in doubt

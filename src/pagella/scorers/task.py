@@ -63,6 +63,9 @@ class TaskScorer(Scorer):
 
     def check_items(self, dataset: Dataset[Item]) -> Dataset[Item]:
         for scorer in self.scorers:
+            for column in scorer.columns:
+                assert dataset.table is not None
+                dataset.table.require(column, remedy=f"the scorer of {self.task.name} needs it")
             dataset = scorer.check_items(dataset)
         return dataset
 
