@@ -74,9 +74,14 @@ def test_its_metrics_reach_every_command_and_outlive_its_file(tmp_path):
     (tmp_path / "marks.py").unlink()
     runs = ["runs/scarso", "runs/buono"]
 
-    assert values(results) == {"right": 0.9, "valid": 1, "cut_off": 0}
+    assert values(results) == {"right": 0.9, "valid": 1, "cut_off": 0, "wrong_language": 0}
     assert list(results.items.correct) == [True] * 18 + [False] * 2
-    assert values(pagella.load(runs[0])) == {"right": 0.2, "valid": 0.5, "cut_off": 0}
+    assert values(pagella.load(runs[0])) == {
+        "right": 0.2,
+        "valid": 0.5,
+        "cut_off": 0,
+        "wrong_language": 0,
+    }
     assert len(results.scores.query("metric == 'right'")) == 3  # the whole, and two slices
     first = pagella.compare(*runs).differences.iloc[0]
     assert (first.metric, first.verdict) == ("right", "better")
@@ -245,7 +250,7 @@ def test_a_study_takes_the_scorer_where_it_applies(tmp_path):
 def test_replies_made_elsewhere_take_a_scorer():
     replies = pandas.DataFrame({"testo": [f"{n} anni" for n in range(COUNT)], "response": "{}"})
     results = pagella.score("persone.toml", replies, scorer="marks.py:check")
-    assert values(results) == {"right": 0, "valid": 1, "cut_off": 0}
+    assert values(results) == {"right": 0, "valid": 1, "cut_off": 0, "wrong_language": 0}
 
 
 @pytest.mark.parametrize(

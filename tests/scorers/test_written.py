@@ -90,3 +90,14 @@ def test_a_list_of_entities_is_right_only_if_it_holds_just_the_golds(
 def test_a_second_reading_does_not_apply_where_no_answer_is_read(task, option):
     with pytest.raises(pagella.InputError, match=f"no effect on {task}"):
         pagella.run(task, "m", **option)
+
+
+@pytest.mark.parametrize(("keys", "share"), [("", 0.25), ('language = "en"', 0.5)])
+def test_replies_in_another_language_are_counted(scored, keys, share):
+    replies = [
+        "The capital of Italy is Rome, which lies on the river Tiber.",
+        "La capitale d'Italia è Roma, che sorge sulle rive del fiume Tevere.",
+        "LA CAPITALE D'ITALIA È ROMA, CHE SORGE SULLE RIVE DEL FIUME TEVERE.",
+        "It is Rome.",
+    ]
+    assert scored(["Roma"] * 4, replies, keys)["wrong_language"] == share

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from pagella.core.requests import Capabilities, Generated, Labelled, Output, Pro
 from pagella.core.stages import Records, Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
-from pagella.data.tables import Row, RowError, Table, class_index, read_table, unstyled
+from pagella.data.tables import Row, RowError, Table, class_index, is_table, read_table, unstyled
+from pagella.data.tables.lines import read_lines
 from pagella.scorers import scorer_for
 from pagella.scorers.user import SCORE, marks_to_store
 from pagella.task.columns import (
@@ -29,11 +31,13 @@ from pagella.task.items import Item, Question, render_question
 from pagella.task.joining import join
 from pagella.task.labels import Label, class_key, labels_of, reworded
 from pagella.task.layout import PREDICTION_ROLES
-from pagella.task.plan import Plan, first_stage, request_name
+from pagella.task.plan import Plan, first_stage, request_name, sample_numbers
 
+_LINE = "response_line"  # the column of a plain file, which has one reply a line
 _RESPONSE = (
     *("response", "reply", "completion", "generation", "model_output"),
     "response.body.choices[0].message.content",  # the results of OpenAI's batches
+    _LINE,
 )
 _FINISH_REASON = ("finish_reason", "finishreason", "done_reason", "stop_reason", "stopreason")
 _NO_REASON = re.compile(r"|none|null|nan|n/?a|-|\d+|<.*>", re.IGNORECASE)  # or the token that ended
@@ -80,7 +84,7 @@ def _import_replies(
     reader: Capabilities | None,
 ) -> Imported:
     named_columns = columns_of_predictions(options)
-    table = read_table(path, [*_RESPONSE, *named_columns.values(), "row", *ID])
+    table = _read_replies_file(path, dataset, named_columns)
     column = find_columns(table, {"response": _RESPONSE}, named_columns).get("response")
     mark = named_columns.get("mark")
     mark = mark and table.require(mark, remedy="check --column mark")
@@ -88,11 +92,19 @@ def _import_replies(
         raise InputError(table.lacks("response", "pass --column response=NAME"))
     if not column:  # marks alone will do, and then nothing else is scored
         task = task.changed(metrics=())
-    questions = {
-        item.row: render_question(task, task.prompts[0], item, True) for item in dataset.items
-    }
+    [prompt], samples = task.prompts, _split_samples(table, dataset, named_columns.get("sample"))
+    options = options.changed(samples=len(samples)) if samples[1:] else options
+    rows, questions, warnings = {}, {}, list[str]()
     try:
-        rows, warnings = join(task, table, dataset, [*filter(None, [column, mark])], "reply")
+        answers = [*filter(None, [column, mark]), named_columns.get("sample", "sample")]
+        for number, sample in enumerate(samples, 1):
+            match, warnings = join(task, sample, dataset, answers, "reply")
+            for item in dataset.items:
+                name = request_name(prompt, item.row, number)
+                rows[name], questions[name] = (
+                    match[item.row],
+                    render_question(task, prompt, item, True),
+                )
         reason = column and _finish_reason_column(table, column)
         # A model that only thinks, or is blocked, does leave every reply empty.
         is_empty = column and len(rows) > 1 and not has_content(table, column)
@@ -101,30 +113,56 @@ def _import_replies(
                 f"In {path}, {column} is empty in every row: write the file again, or pass "
                 "--column response=NAME."
             )
-        replies = {
-            request_name(task.prompts[0], row): _read_reply(question, rows[row], column, reason)
-            for row, question in questions.items()
-        }
+        replies = {name: _read_reply(questions[name], rows[name], column, reason) for name in rows}
     except RowError as error:
         raise InputError(f"{path} has a reply that cannot be read: {error}.") from None
-    plan = _plan(task, dataset, options, column or str(mark), warnings)
+    plan = _plan(task, dataset, options, column or str(mark), [] if column == _LINE else warnings)
     if mark:
-        marks = {
-            name: {SCORE: _read_mark(rows[row], mark, path)}
-            for name, row in zip(replies, questions, strict=True)
-        }
+        marks = {name: {SCORE: _read_mark(row, mark, path)} for name, row in rows.items()}
         plan = replace(plan, mark=lambda _: marks_to_store(marks))
     if reader is None:
         return plan, replies
 
     def with_prompts(_: Records) -> Iterator[tuple[str, Question, Prompt, Generated]]:
-        for (name, reply), question in zip(replies.items(), questions.values(), strict=True):
-            passage = question.item.cells.get(task.passage, "") if question.item.form else ""
-            yield name, question, Prompt(reply.prompt, passage=(0, len(passage))), reply
+        for name, reply in replies.items():
+            item = questions[name].item
+            passage = item.cells.get(task.passage, "") if item.form else ""
+            yield name, questions[name], Prompt(reply.prompt, passage=(0, len(passage))), reply
 
-    return replace(
-        plan, stages=[*plan.stages, *scorer_for(task, options).stages(with_prompts, reader)]
-    ), replies
+    follow_ups = scorer_for(task, options).stages(with_prompts, reader)
+    return replace(plan, stages=[*plan.stages, *follow_ups]), replies
+
+
+def _read_replies_file(path: Path, dataset: Dataset[Item], named: Mapping[str, str]) -> Table:
+    """Read a table of replies or, from a plain file that is none, one reply a line."""
+    expected = [*_RESPONSE, *named.values()]
+    if named.keys() & {"response", "mark"} or is_table(path):
+        return read_table(path, [*expected, "row", *ID])
+    with suppress(InputError):
+        if (table := read_table(path, [*expected, "row", *ID])).find(*expected):
+            return table
+    assert dataset.table is not None
+    count = len(dataset.table.rows_in_use)
+    if len((table := read_lines({_LINE: path}, count)).rows) != count:
+        raise InputError(
+            f"{path} has {len(table.rows):,} lines, and {dataset.source.name} has {count:,} "
+            "items: give one line for each, in the same order, or a table with a column response."
+        )
+    return table
+
+
+def _split_samples(table: Table, dataset: Dataset[Item], named: str | None) -> list[Table]:
+    """Make a table of each value in the column `sample`, where an item has several replies."""
+    assert dataset.table is not None
+    column = table.require(named, remedy="check --column sample") if named else table.find("sample")
+    by_sample = defaultdict(list)
+    for row in table.rows:
+        by_sample[None if row.problem else str(row.cell(column))].append(row)
+    # Otherwise the column names each item, or is one of the data's own.
+    is_repeated = len(by_sample) < len(table.rows) or len(table.rows) > len(dataset.table.rows)
+    if not (named or (is_repeated and not dataset.table.find("sample"))):
+        return [table]
+    return [replace(table, rows=rows) for rows in by_sample.values()]
 
 
 def _finish_reason_column(table: Table, response: str) -> str | None:
@@ -190,8 +228,11 @@ def _plan(
     )
     # The file's checksum identifies the model, so the column and the item are the whole request.
     requests = {
-        request_name(task.prompts[0], item.row): ScoreRequest(Prompt(f"{column}: {item.key}"), ())
+        request_name(task.prompts[0], item.row, n): ScoreRequest(
+            Prompt(f"{column}: {item.key}"), ()
+        )
         for item in dataset.items
+        for n in sample_numbers(options)
     }
     stage = Stage(first_stage(task), "score", lambda _: requests)
     return Plan(task.changed(version=1), options, dataset, [stage])

@@ -72,6 +72,8 @@ def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
 
 
 def _text_metrics(task: Task, dataset: Dataset[Item]) -> tuple[str, ...]:
-    """No reply is word for word a long gold, such as a summary, so accuracy is left out there."""
+    """Suit the default metrics to the golds. No reply is word for word a long one, as a summary."""
+    if all(item.gold[0].startswith('{"') for item in dataset.items):
+        return ("json_fields",)
     is_short = median(len(item.gold[0].split()) for item in dataset.items) <= _SHORT_GOLD
     return tuple(name for name in task.metrics if is_short or name != "accuracy")

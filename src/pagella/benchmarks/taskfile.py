@@ -154,6 +154,8 @@ class TaskFile:
                 self.refuse(name, "it" + str(error).removeprefix(flag(name)).removesuffix("."))
         if self.kind in ("choice", "label") and {**options, **typed}.get("method") != "written":
             return {name: value for name, value in options.items() if name not in _FOR_WRITING}
+        if "samples" in typed and not options.get("temperature", True):
+            del options["temperature"]  # a greedy default cannot give several replies
         return options
 
     def _inapplicable(

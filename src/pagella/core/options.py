@@ -26,7 +26,7 @@ KIND_DEFAULTS: dict[KindName, dict[str, Any]] = {
     "choice": {"method": "likelihood"},
     "label": {},  # the kind of model decides the method
     "text": {"method": "written"},
-    "constraints": {"shots": 5},
+    "constraints": {"shots": 5, "samples": 100},
 }
 _METHODS = {
     "choice": ("likelihood", "written", "first-token"),
@@ -91,7 +91,7 @@ _CUE = Requirement(
     WRITTEN.message,
 )
 _SAMPLING = Requirement(
-    lambda task, o: task.kind == "constraints" if o.temperature is None else o.temperature,
+    lambda _, o: o.samples if o.temperature is None else o.temperature,
     no_effect("at temperature 0"),
 )
 _CHOICES = (
@@ -228,7 +228,7 @@ class Options(Declared):
         "", "N", "The shortest reply.", ge=0, commands=_ASKING, kinds=_PROMPTED, requires=[WRITTEN]
     )
     temperature: float | None = _writing(
-        "T", "Default: 0, which is greedy; constraints, 0.8.", ge=0
+        "T", "Default: 0, which is greedy; with --samples, 0.7; constraints, 0.8.", ge=0
     )
     top_p: float | None = _writing(
         "P", "The nucleus. Default: 1; constraints, 0.9.", gt=0, le=1, requires=[WRITTEN, _SAMPLING]
@@ -237,6 +237,15 @@ class Options(Declared):
     repetition_penalty: float | None = _writing("X", "Default: 1, which is none.", gt=0)
     stop: tuple[str, ...] | None = _writing(
         "TEXT", "End a reply here, unless within a think block.", repeatable=True
+    )
+
+    samples: int | None = _writing(
+        "N",
+        "Sample N replies to each item. For constraints, sentences for each value: 100.",
+        ge=1,
+        le=10_000,
+        commands=_RUN,
+        changes_prompts=False,
     )
 
     scorer: str | None = _scoring(
@@ -278,9 +287,6 @@ class Options(Declared):
     )
     values: tuple[int, ...] | None = _constraints(
         "LIST", "Such as 0,1,3. Default: five for each property."
-    )
-    samples: int = _constraints(
-        "N", "Sentences for each value. Default: 100.", 100, ge=1, le=10_000
     )
     parser: str | None = _constraints(
         "DIR",

@@ -47,6 +47,7 @@ class TaskPrompt(Keys):
     labels: Words | dict[str, Words] = {}  # by label first, where the gold has several
     choices: str | tuple[str, ...] = ()  # a column that holds a list, or templates
     listing: str = ""  # an option's line in {choices}. With one, the letters are scored
+    separator: str | None = None  # between the text and its answer, if not a space
     reply: str = ""  # the first words of a written reply
     description: str = ""  # comes once, before the examples; in a chat it is the system message
     name: str = ""

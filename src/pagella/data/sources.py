@@ -73,6 +73,9 @@ def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
     """
     if data.startswith("hf:"):
         return Source(data, dataset_files(data))
+    parts = [Path(part.strip()).expanduser() for part in data.split(",")]
+    if parts[1:] and all(part.is_file() for part in parts):  # as two files of parallel text are
+        return Source(data, tuple(parts))
     path = unpack(data)
     if path.is_file():
         return Source(data, (path,))

@@ -8,7 +8,7 @@ from math import exp
 from pagella.core.options import Options
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Generated
-from pagella.core.task import Task
+from pagella.core.task import LOGGED, Task
 from pagella.results.grades import with_grades
 from pagella.results.items import ScoredItem, flag_warnings
 from pagella.results.result import Result
@@ -25,12 +25,14 @@ FLAGS = {
     "cut off": "cut off by --max-tokens, and counted as wrong unless an answer was stated",
     "unreadable": "without a readable answer, counted as wrong; --ask-again or --reader-model "
     "asks for the answer alone, and pagella review shows them",
+    "wrong language": "answered in another language than the task's",
     "disputed": "on which the graders disagree, where the majority counts, or in a tie the "
     "automatic mark, until someone settles it in pagella review",
 }
 _CUT_AND_SCORED = {"cut off": "cut off by --max-tokens, and scored as they stand"}
 _UNREADABLE = Metric("unreadable", lower_is_better=True)
 _CUT_OFF = Metric("cut_off", lower_is_better=True)
+_WRONG_LANGUAGE = Metric("wrong_language", lower_is_better=True)
 _FEWEST_QUESTIONS = 10  # that can show a bias
 _ONE_ANSWER = 0.9  # the share of them with one and the same answer
 _NEGLIGIBLE = 0.001  # as the probability of all of a question's letters together
@@ -90,6 +92,8 @@ def with_reading(
                 "unreadable reply were wrong, or right."
             )
     scores.append(mean_score(_CUT_OFF, by_item, lambda item: "cut off" in item.flags))
+    if result.definition.scorer != LOGGED:
+        scores.append(mean_score(_WRONG_LANGUAGE, by_item, lambda i: "wrong language" in i.flags))
     if any(map(_hides_its_choices, questions)):
         notes.append("The prompt does not list the answers that a reply is read for.")
     result = replace(

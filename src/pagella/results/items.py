@@ -61,6 +61,7 @@ class ScoredItem(ItemScore):
     response: str | None = None
     pictures: tuple[str, ...] = ()
     prompt_number: int = 0  # from 1, where the task has several prompts
+    sample: int = 0  # from 1, with --samples
     verdicts: Verdicts | None = None  # people's, wherever they can grade the reply
 
     @property
@@ -103,6 +104,8 @@ class ScoredItem(ItemScore):
             fields["pictures"] = list(self.pictures)
         if self.prompt_number:
             fields["prompt_number"] = self.prompt_number
+        if self.sample:
+            fields["sample"] = self.sample
         return fields
 
 

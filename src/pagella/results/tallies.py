@@ -15,11 +15,15 @@ from pagella.stats.tally import Tally
 ByItem = Sequence[Sequence[ScoredItem]]  # each item, under every prompt
 
 
-def tally_of(metric: Metric, by_item: ByItem, subsets: Subsets | None = None) -> Tally:
+def tally_of(
+    metric: Metric, by_item: ByItem, subsets: Subsets | None = None, samples: int = 1
+) -> Tally:
     """Collect the items' marks by a metric. An item counts once, however many prompts it has."""
     marks = np.array([[item.marks[metric.name] for item in items] for items in by_item], float)
     if not metric.from_counts:
         return tally_of_marks(metric, by_item, marks.mean(axis=1))
+    # A prompt's samples are scored as one corpus.
+    marks = marks.reshape(len(marks), -1, samples, marks.shape[-1]).mean(axis=2)
     names = subsets.values if subsets else ()
     members = [items[0].slice.get(subsets.by) if subsets else None for items in by_item]
     positions = [names.index(name) if name in names else 0 for name in members]

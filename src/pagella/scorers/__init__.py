@@ -18,6 +18,8 @@ from pagella.store.marks import Marks
 # A task file gets one of these by naming any of its metrics.
 BY_METRIC = [
     "scorers.overlap:OverlapScorer",
+    "scorers.translation:TranslationScorer",
+    "scorers.json_fields:JsonFieldScorer",
     "benchmarks.invalsi.paper_matcher:PaperMatcher",
 ]
 # A task file gets one of these by its key `scorer`.
@@ -30,6 +32,7 @@ BY_NAME = {
     "italic-short": "benchmarks.italic.scorer:ShortReplyScorer",
     "italic-cot": "benchmarks.italic.scorer:ChainOfThoughtScorer",
     "squad-it": "benchmarks.calamita.squad_it:SquadScorer",
+    "magnet": "benchmarks.translation.magnet:MagnetScorer",
     "instructions": "scorers.instructions:InstructionScorer",
     "gsm8k": "benchmarks.maths.gsm8k:Gsm8kScorer",
     "mmlu-prox": "benchmarks.maths.mmlu_prox:MmluProxScorer",
@@ -49,6 +52,7 @@ def scorer_for(task: Task, options: Options, marks: Marks | None = None) -> Task
         return cast(TaskScorer, load(_CONSTRAINTS)(task, options))
     scorers = [scorer(task, options) for scorer in _needed(task)]
     metrics = [] if task.kind == "label" else list(task.metrics)
+    metrics += [name for scorer in scorers for name in scorer.always]
     if (options.ask_again or options.reader_model) and any(s.reads_answers for s in scorers):
         scorers.append(SecondReading(task, options))
         metrics[1:1] = SecondReading.metric_names()
@@ -64,8 +68,13 @@ def _needed(task: Task) -> list[type[Scorer]]:
         return [LoggedScorer]
     if task.kind == "label":
         return [AnswerScorer]
-    always = (ChoiceScorer, named_scorer(task)) if task.metrics else ()
-    return [s for s in available(task) if s in always or s.metric_names() & {*task.metrics}]
+    named = named_scorer(task)
+    always = (ChoiceScorer, named) if task.metrics else ()
+    # The answer reader marks the items even where a named scorer has an accuracy of its own.
+    others = {*task.metrics} - (named.metric_names() - {"accuracy"} if named else set())
+    return [
+        scorer for scorer in available(task) if scorer in always or scorer.metric_names() & others
+    ]
 
 
 def available(task: Task) -> list[type[Scorer]]:

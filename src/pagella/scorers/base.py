@@ -53,6 +53,7 @@ class Scorer:
 
     kind: ClassVar[KindName] = "text"  # of the tasks that it suits
     metrics: Sequence[Metric] = ()
+    always: Sequence[str] = ()  # metrics that are given even where the task does not name them
     note = ""  # on how to read its metrics
     columns: Sequence[str] = ()  # of the data, which each item is to keep for it
     needs_gold = True
@@ -71,6 +72,10 @@ class Scorer:
     ) -> Mapping[str, Request]:
         """Return the scorer's own requests about a reply to `prompt`, by their stage."""
         return {}
+
+    def language_of(self, sample: Sample) -> str | None:
+        """Name the language that a reply is to be in, or None if any will do."""
+        return self.task.language
 
     def check_items(self, dataset: Dataset[Item]) -> Dataset[Item]:
         """Refuse, leave out or warn of items that it cannot score, before any model is loaded."""

@@ -32,6 +32,9 @@ class LoggedScorer(ChoiceScorer):
         score = super().score(sample)
         return replace(score, marks={**score.marks, **marks}, correct=correct)
 
+    def language_of(self, sample: Sample) -> None:
+        """lm-eval's logs do not say."""
+
     def baselines(self, questions: Sequence[Question]) -> Iterator[Reference]:
         if not self.options.is_written:
             yield from super().baselines(questions)

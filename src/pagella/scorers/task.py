@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
+from itertools import chain
 from typing import Any
 
 from pagella.core.errors import PagellaError
@@ -12,12 +12,14 @@ from pagella.core.requests import Capabilities, Generated, Prompt, Request, Scor
 from pagella.core.stages import Records, Stage
 from pagella.core.task import Task, TaskPrompt
 from pagella.data.dataset import Dataset
+from pagella.linguistics.language import is_wrong_language
 from pagella.results import diagnostics
 from pagella.results.headline import with_best_evidence
 from pagella.results.items import ItemScore, ScoredItem, output_flags
 from pagella.results.prompts import over_prompts
 from pagella.results.published import with_published
 from pagella.results.result import Result
+from pagella.results.samples import with_samples
 from pagella.results.tallies import ByItem, sliced_scores, tally_of, tally_of_mean
 from pagella.scorers.base import Sample, Scorer
 from pagella.scorers.user import UserScorer
@@ -27,7 +29,7 @@ from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.grades import Graded, Verdicts, current_grades, graded
 from pagella.task.items import Item, Question, render_question
-from pagella.task.plan import request_name
+from pagella.task.plan import request_name, sample_numbers
 
 # Each written reply with its request's name, its question and its prompt.
 Replies = Callable[[Records], Iterator[tuple[str, Question, Prompt, Generated]]]
@@ -53,7 +55,7 @@ class TaskScorer(Scorer):
         user: UserScorer | None = None,
     ) -> None:
         super().__init__(task, options)
-        self.scorers, self.user = scorers, user
+        self.scorers, self.user, self.samples = scorers, user, sample_numbers(options)
         self.reads_answers = any(scorer.reads_answers for scorer in scorers)
         by_name = {metric.name: metric for scorer in scorers for metric in scorer.metrics}
         # A user's metrics come first, and replace any of the same name.
@@ -102,32 +104,39 @@ class TaskScorer(Scorer):
 
     def results_by_prompt(self, evaluation: Evaluation) -> tuple[Result, dict[int, Result]]:
         """Return the mean over the task's prompts, and each prompt's result by its number."""
-        scored = {p.number: self.score_prompt(evaluation, p) for p in self.task.prompts}
-        results = {number: self.summarise(evaluation, [one]) for number, one in scored.items()}
+        scored = {
+            prompt.number: [self.score_prompt(evaluation, prompt, n) for n in self.samples]
+            for prompt in self.task.prompts
+        }
+        results = {
+            number: self.summarise(evaluation, samples) for number, samples in scored.items()
+        }
         if len(results) == 1:
             return next(iter(results.values())), results
-        return self.summarise(evaluation, list(scored.values())), results
+        return self.summarise(evaluation, list(chain(*scored.values()))), results
 
-    def score_prompt(self, evaluation: Evaluation, prompt: TaskPrompt) -> Any:
+    def score_prompt(self, evaluation: Evaluation, prompt: TaskPrompt, sample: int = 1) -> Any:
         """Score every item under one prompt, in the form that `summarise` takes."""
         written = self.options.is_written
 
-        def render() -> dict[str, Question]:
-            return {
-                request_name(prompt, item.row): render_question(self.task, prompt, item, written)
-                for item in evaluation.items(Item)
-            }
+        def render() -> list[Question]:
+            return [render_question(self.task, prompt, i, written) for i in evaluation.items(Item)]
 
-        key = f"{written} {prompt.number} {self.task.model_dump_json()}"
-        return self.score_questions(evaluation, evaluation.pooled(key, render))
+        questions = evaluation.pooled(
+            f"{written} {prompt.number} {self.task.model_dump_json()}", render
+        )
+        by_name = {request_name(prompt, q.item.row, sample): q for q in questions}
+        return self.score_questions(evaluation, by_name, sample if self.options.samples else 0)
 
     def score_questions(
-        self, evaluation: Evaluation, questions: Mapping[str, Question]
+        self, evaluation: Evaluation, questions: Mapping[str, Question], number: int = 0
     ) -> ScoredPrompt:
         """Score the outputs to these questions, which go by the names of their requests."""
         samples = list(self._samples(evaluation, questions))
         grades = current_grades(evaluation.folder.parent) if self.options.is_written else {}
-        return ScoredPrompt(samples, [_with_item(self.score(s), s, grades) for s in samples])
+        return ScoredPrompt(
+            samples, [_with_item(self.score(s), s, grades, number) for s in samples]
+        )
 
     def score(self, sample: Sample) -> ItemScore:
         score = self.scorers[0].score(sample) if self.scorers else ItemScore({})
@@ -136,11 +145,13 @@ class TaskScorer(Scorer):
         if self.user:
             marked = self.user.score(sample)
             score = replace(marked.merged(score), marks={**score.marks, **marked.marks})
-        if score.correct is None and abs(best := self.metrics[0].best) < inf:
-            score = replace(score, correct=score.marks[self.metrics[0].name] == best)
+        if score.correct is None and (headline := self.metrics[0]).is_binary:
+            score = replace(score, correct=score.marks[headline.name] == 1)
         if score.prediction is None and not self.reads_answers:
             # The whole reply was judged, and a person may accept one that the scorer did not.
-            score = replace(score, prediction=sample.reply.strip(), doubtful=not score.correct)
+            score = replace(score, prediction=sample.reply.strip(), doubtful=score.correct is False)
+        if self.options.is_written and self._is_in_another_language(sample):
+            score = replace(score, flags=(*score.flags, "wrong language"))
         return score
 
     def summarise(self, evaluation: Evaluation, prompts: Sequence[Any]) -> Result:
@@ -166,7 +177,10 @@ class TaskScorer(Scorer):
         return self.with_reply_scores(result, prompts) if self.options.is_written else result
 
     def tallies(self, by_item: ByItem) -> list[Tally]:
-        tallies = [tally_of(metric, by_item, self.task.subsets) for metric in self.metrics]
+        tallies = [
+            tally_of(metric, by_item, self.task.subsets, len(self.samples))
+            for metric in self.metrics
+        ]
         if any(item.is_reviewed for items in by_item for item in items):
             checksum = tallies[0].metric.checksum if tallies else ""
             metric = replace(ACCURACY_REVIEWED, checksum=checksum)
@@ -179,7 +193,13 @@ class TaskScorer(Scorer):
         replies = [s.output for p in prompts for s in p.samples if isinstance(s.output, Generated)]
         questions = [prompt.samples[0].question for prompt in prompts]
         is_read = self.reads_answers and not self.user
+        if len(self.samples) > 1:
+            result = with_samples(result, by_item, len(self.samples), is_read)
         return diagnostics.with_reading(result, self.options, by_item, replies, questions, is_read)
+
+    def _is_in_another_language(self, sample: Sample) -> bool:
+        language = self.scorers[0].language_of(sample) if self.scorers else self.task.language
+        return bool(language and is_wrong_language(sample.reply, language))
 
     def _samples(
         self, evaluation: Evaluation, questions: Mapping[str, Question]
@@ -200,7 +220,9 @@ class TaskScorer(Scorer):
             yield Sample(name, question, outputs[name], later)
 
 
-def _with_item(score: ItemScore, sample: Sample, grades: Mapping[Graded, Verdicts]) -> ScoredItem:
+def _with_item(
+    score: ItemScore, sample: Sample, grades: Mapping[Graded, Verdicts], number: int
+) -> ScoredItem:
     question, output = sample.question, sample.output
     flags, response, verdicts = score.flags + output_flags(output), None, None
     if isinstance(output, Generated):
@@ -220,6 +242,7 @@ def _with_item(score: ItemScore, sample: Sample, grades: Mapping[Graded, Verdict
         response=response,
         pictures=question.item.pictures,
         verdicts=verdicts,
+        sample=number,
     )
 
 

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import module_from_spec, spec_from_file_location
+from itertools import product
 from math import inf, isfinite
 from numbers import Real
 from pathlib import Path
@@ -28,11 +29,18 @@ from pagella.stats.metric import Metric
 from pagella.store.evaluation import Evaluation
 from pagella.store.marks import Marks, StoredMetric
 from pagella.task.items import Item
-from pagella.task.plan import request_name
+from pagella.task.plan import request_name, sample_numbers
 
 SCORE = "score"  # the metric of a mark that has no name of its own
 _METRIC_NAME = re.compile(r"\w[\w .+-]{0,39}")
-_RESERVED = ("cut_off", "reviewed", "agreement", "accuracy_reviewed")  # Pagella adds these
+_RESERVED = (
+    "cut_off",
+    "wrong_language",
+    "pass_at_k",
+    "reviewed",
+    "agreement",
+    "accuracy_reviewed",
+)  # Pagella adds these
 _NUMBERS: Any = (Real, np.bool_)
 _MOST_METRICS, _LARGEST_MARK = 50, 1e100
 
@@ -104,8 +112,8 @@ class UserFunction:
         replies = evaluation.outputs(evaluation.stages[0], Generated)
         marks: dict[str, dict[str, float]] = {}
         for prompt in evaluation.task.prompts:
-            for item in dataset.items:
-                name = request_name(prompt, item.row)
+            for item, sample in product(dataset.items, sample_numbers(evaluation.options)):
+                name = request_name(prompt, item.row, sample)
                 try:
                     first = next(iter(marks.values()), None)
                     marks[name] = self._call(

@@ -141,6 +141,7 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
     filled = fill_template(task, prompt, item, item.cells)
     text, reply, ending = filled.text[: filled.turn_end], filled.text[filled.turn_end :], ""
     separator = "\n\n" if reply else " " if text else ""
+    separator = separator if prompt.separator is None else prompt.separator
     form: Form
     synonyms: tuple[str, ...] = ()
     shadowed = False

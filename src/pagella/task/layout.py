@@ -8,7 +8,8 @@ from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.sources import Source
-from pagella.data.tables import Table, column_name
+from pagella.data.tables import Table, column_name, is_table
+from pagella.data.tables.lines import parallel_files, read_lines
 from pagella.task import flagged
 from pagella.task.columns import ID, Roles, column_roles, find_columns, has_content, read_in_layouts
 from pagella.task.pictures import PICTURE, picture_columns
@@ -16,11 +17,20 @@ from pagella.task.row_readers import ROW_READERS
 from pagella.task.rows import Layout, RowReader, cells_in_prompts, read_items, roles_in_prompts
 from pagella.task.templates import role_of
 
-PREDICTION_ROLES = ("response", "prediction", "mark")  # in the file that `pagella score` takes
+PREDICTION_ROLES = (
+    "response",
+    "prediction",
+    "mark",
+    "sample",
+)  # in the file that `pagella score` takes
 
 
 def read_files(task: Task, source: Source, header: Sequence[str]) -> tuple[Table, list[str]]:
     """Read ordinary tables. Where each subset has its own files, a new column names the subset."""
+    if task.kind == "text" and not is_table(source.files[0]):
+        roles = [*roles_in_prompts(task), *task.gold]
+        if files := parallel_files(source.files, header, list(dict.fromkeys(roles))):
+            return read_lines(files), []
     if not (task.subsets and source.subsets):
         return read_in_layouts(task, source.files, header, task.layouts), []
     column = column_name(task.subsets.by)
@@ -152,6 +162,8 @@ def _require_roles(layout: Layout, reader: Reader, roles: Roles) -> None:
                 remedy = f"correct {key} in {task.own_file}, or {remedy}"
             elif task.ask_at or task.data:
                 remedy = f"pass the gold file, or --column {role}=NAME"
+            if task.kind == "text" and len(table.columns) < 2:
+                remedy += "; for two files of lines, pass --data SOURCE,REFERENCE"
             raise InputError(
                 f"{table.path} has no column {column_name(roles[role][0])!r}, "
                 f"only {listing(table.columns, 15)}: {remedy}."

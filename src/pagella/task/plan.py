@@ -15,6 +15,7 @@ from pagella.store.marks import Marks
 from pagella.task.items import Item, Question, render_question
 from pagella.task.labels import labels_of
 from pagella.task.prompts import (
+    as_sample,
     build_fill_request,
     build_prompt,
     build_request,
@@ -25,6 +26,7 @@ from pagella.task.spelling import needs_whole_words
 
 EMPTY = "empty"  # the stage, and the name of its request, that calibrates on no text
 _REPLY_TOKENS, _TEXT_TOKENS, _THINKING_TOKENS = 768, 256, 4096
+_SAMPLING_TEMPERATURE = 0.7
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def plan_requests(
                 else:
                     question = render_question(task, prompt, item, options.is_written)
                     request = build_request(task, question, render_examples(item), options)
-                requests[request_name(prompt, item.row)] = request
+                for sample in sample_numbers(options):
+                    requests[request_name(prompt, item.row, sample)] = as_sample(request, sample)
         return requests
 
     # One item shows at once any fault that the prompts have.
@@ -77,9 +80,14 @@ def first_stage(task: Task) -> str:
     return "texts" if task.kind == "label" else "answer"
 
 
-def request_name(prompt: TaskPrompt, row: int | str) -> str:
+def request_name(prompt: TaskPrompt, row: int | str, sample: int = 1) -> str:
     """Name a request by its item's row, after its prompt's position if there are several."""
-    return f"{prompt.number - 1}/{row or EMPTY}" if prompt.number else str(row or EMPTY)
+    name = f"{prompt.number - 1}/{row or EMPTY}" if prompt.number else str(row or EMPTY)
+    return f"{name}#{sample}" if sample > 1 else name
+
+
+def sample_numbers(options: Options) -> range:
+    return range(1, (options.samples or 1) + 1)
 
 
 def options_for_model(
@@ -100,6 +108,12 @@ def options_for_model(
         default = Decoding(model.room_to_think(_THINKING_TOKENS))
     elif task.kind == "text" and not task.rules and (options.chat is False or not model.chats):
         default = replace(default, stop=("\n\n",))  # or it goes on to an item of its own
+    if options.samples:
+        if options.temperature == 0:
+            raise InputError(
+                "At --temperature 0 all the samples would be one reply: leave out one of the two."
+            )
+        default = replace(default, temperature=_SAMPLING_TEMPERATURE)
     chosen, plain = asdict(decoding(options, default)), asdict(Decoding(max_tokens=0))
     return options.changed(
         **{name: value for name, value in chosen.items() if value != plain[name]}
@@ -122,8 +136,9 @@ def written_replies(
         for item in plan.dataset.items:
             question = render_question(task, template, item, written=True)
             prompt = build_prompt(task, question, render_examples(item), plan.options)
-            name = request_name(template, item.row)
-            yield name, question, prompt, replies[name]
+            for sample in sample_numbers(plan.options):
+                name = request_name(template, item.row, sample)
+                yield name, question, prompt, replies[name]
 
 
 def _with_label_method(

@@ -31,6 +31,13 @@ def build_request(
     return GenerateRequest(prompt, decoding(options, Decoding(1)), draw(options.seed, question.key))
 
 
+def as_sample(request: Request, number: int) -> Request:
+    """Give a further sample a seed that does not depend on how many samples there are."""
+    if number == 1 or not isinstance(request, GenerateRequest):
+        return request
+    return replace(request, seed=draw(request.seed, "sample", number))
+
+
 def build_prompt(
     task: Task, question: Question, examples: Sequence[Question], options: Options
 ) -> Prompt:

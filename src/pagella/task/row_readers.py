@@ -10,6 +10,7 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing
 from pagella.core.task import GoldReading, Task
 from pagella.data.tables import Cell, Row, RowError, as_written, cell_text, unstyled
+from pagella.data.tables.rows import as_json
 from pagella.stats.intervals import passage_group
 from pagella.task import golds
 from pagella.task.choices import letters_and_choices, twin_letters
@@ -54,6 +55,9 @@ def _read_one_gold(task: Task, cell: Cell, column: str) -> list[str]:
 
 
 def _read_text_golds(task: Task, cell: Cell, column: str) -> list[str]:
+    # An object with a field `text` holds the answers, as in SQuAD, unless its fields are scored.
+    if isinstance(cell, dict) and ("text" not in cell or "json_fields" in task.metrics):
+        return [as_json(cell)]
     # lm-eval's rules keep cells as written, but its GSM8K is scored on the number alone.
     return golds.read_answers(
         cell, column, task.verbatim, cut=bool(task.rules or not task.verbatim)

@@ -25,7 +25,7 @@ _NEXT_TURN = ("\nGenera una frase", "\nQuanti ", "\nQuante ")
 def decoding_of(options: Options) -> Decoding:
     """Return how the model writes, in both of its stages."""
     chosen = decoding(options, Decoding(128, temperature=0.8, top_p=0.9, stop=_NEXT_TURN))
-    if chosen.temperature == 0 and options.samples > 1:
+    if chosen.temperature == 0 and options.samples != 1:
         raise InputError(
             f"At --temperature 0 all {options.samples:,} samples of a value would be one "
             "sentence: pass --samples 1, or a higher temperature."
@@ -69,7 +69,7 @@ def read_constraints(task: Task, data: Data, options: Options) -> Dataset[Item]:
     for each, wanted in values.items():
         pools = examples.by_value(trees, each, options.seed)
         shown = examples.draw_examples(pools, each, wanted, options.shots, options.seed)
-        for value, number in product(wanted, range(1, options.samples + 1)):
+        for value, number in product(wanted, range(1, (options.samples or 0) + 1)):
             items.append(Item(len(items) + 1, each, value, number, shown))
         if options.shots:
             warnings += _example_warnings(each, wanted, pools, len(shown), options.shots)

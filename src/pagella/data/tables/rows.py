@@ -92,7 +92,7 @@ class Row:
     def text_or_json(self, column: str) -> str:
         """Get the cell's text or, if it holds a list or an object, that as JSON."""
         if isinstance(cell := self.cell(column), list | dict):
-            return json.dumps(_typed(cell), ensure_ascii=False, default=str)
+            return as_json(cell)
         return cell_text(cell, column)
 
     def typed(self) -> dict[str, object]:
@@ -146,6 +146,10 @@ def _dotted_names(name: str, cell: Cell) -> Iterator[str]:
         if "." not in key and "[" not in key:  # or no dotted name would reach it
             yield (path := f"{name}.{column_name(key)}")
             yield from _dotted_names(path, part)
+
+
+def as_json(cell: Cell) -> str:
+    return json.dumps(_typed(cell), ensure_ascii=False, default=str)
 
 
 def _typed(cell: Cell) -> object:

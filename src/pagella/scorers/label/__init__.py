@@ -25,8 +25,12 @@ class LabelScorer(TaskScorer):
     metrics = (*summary.METRICS, *(metric.with_variant(CALIBRATED) for metric in summary.METRICS))
     needs_reply = False
 
-    def score_prompt(self, evaluation: Evaluation, prompt: TaskPrompt) -> Classified:
-        replies = super().score_prompt(evaluation, prompt) if self.options.is_written else None
+    def score_prompt(
+        self, evaluation: Evaluation, prompt: TaskPrompt, sample: int = 1
+    ) -> Classified:
+        replies = (
+            super().score_prompt(evaluation, prompt, sample) if self.options.is_written else None
+        )
         return classify(evaluation, self.task, self.options, prompt, replies)
 
     def summarise(self, evaluation: Evaluation, prompts: Sequence[Any]) -> Result:

@@ -1,0 +1,81 @@
+"""sacreBLEU's chrF, chrF++ and BLEU, from 0 to 100.
+
+sacreBLEU counts each segment's n-grams. The scores of their sums are worked out here, for
+thousands of resamples at once, and a test holds them to sacreBLEU's.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pagella.core.options import Options
+from pagella.core.task import Task
+from pagella.results.items import ItemScore
+from pagella.scorers.base import Sample, Scorer
+from pagella.stats.metric import Floats, Metric
+
+_RECALL_WEIGHT = 2  # chrF's beta
+
+
+def chrf(sums: Floats) -> Floats:
+    """Score the n-grams of the reply, of the reference and of both, counted for each order."""
+    reply, reference, shared = np.moveaxis(sums.reshape(*sums.shape[:-1], -1, 3), -1, 0)
+    counted = (reply > 0) & (reference > 0)
+    orders = np.maximum(counted.sum(axis=-1), 1)
+    precision = (shared / np.where(counted, reply, np.inf)).sum(axis=-1) / orders
+    recall = (shared / np.where(counted, reference, np.inf)).sum(axis=-1) / orders
+    weighted = _RECALL_WEIGHT**2 * precision + recall
+    score = (1 + _RECALL_WEIGHT**2) * precision * recall / np.where(weighted > 0, weighted, 1)
+    return np.asarray(100 * score)
+
+
+def bleu(sums: Floats) -> Floats:
+    """Score the lengths of reply and reference, and the shared and all n-grams of four orders."""
+    length, reference, shared, total = sums[..., 0], sums[..., 1], sums[..., 2:6], sums[..., 6:]
+    # An order without a match counts half of one, the next such order a quarter, and so on.
+    smoothed = np.where(shared > 0, shared, 0.5 ** (shared == 0).cumsum(axis=-1))
+    precision = (smoothed / np.where(total > 0, total, np.inf)).prod(axis=-1) ** (1 / 4)
+    brevity = np.exp(np.minimum(0, 1 - reference / np.where(length > 0, length, 1)))
+    return np.asarray(100 * brevity * precision * shared.any(axis=-1))
+
+
+@cache
+def _sacrebleu() -> dict[str, Any]:
+    from sacrebleu.metrics.bleu import BLEU
+    from sacrebleu.metrics.chrf import CHRF
+
+    # Without `force`, BLEU logs a warning where many replies end in " .".
+    return {"chrf": CHRF(), "chrf++": CHRF(word_order=2), "bleu": BLEU(force=True)}
+
+
+class TranslationScorer(Scorer):
+    metrics = (
+        Metric("chrf", high=100, from_counts=chrf),
+        Metric("chrf++", high=100, from_counts=chrf),
+        Metric("bleu", high=100, from_counts=bleu),
+    )
+    note = (
+        "chrf and bleu are sacreBLEU's figures for the whole set, with its default settings. They "
+        "tell ' from ’ and è from e', so a system's typography moves them by a point or more."
+    )
+
+    def __init__(self, task: Task, options: Options) -> None:
+        super().__init__(task, options)
+        self.wanted = [metric for metric in self.metrics if metric.name in task.metrics]
+
+    def score(self, sample: Sample) -> ItemScore:
+        reply, references = self.translation(sample), [[gold] for gold in sample.golds]
+        # This is the call on which sacreBLEU's own significance tests are built.
+        marks = {
+            metric.name: _sacrebleu()[metric.name]._extract_corpus_statistics([reply], references)[
+                0
+            ]
+            for metric in self.wanted
+        }
+        counts = next((marks[name] for name in ("chrf", "chrf++") if name in marks), None)
+        details = {"sentence_chrf": float(chrf(np.array(counts[:18], float)))} if counts else {}
+        return ItemScore(marks, prediction=reply, details=details)
+
+    def translation(self, sample: Sample) -> str:
+        return sample.reply.strip()

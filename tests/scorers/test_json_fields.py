@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+import pagella
+
+GOLD = {"text": "Anna", "anni": 34, "sede": {"città": "Bari"}, "lingue": ["it", "en"]}
+RIGHT = json.dumps(GOLD)
+
+
+@pytest.fixture
+def scored(tmp_path):
+    def scored(reply, gold=GOLD, keys='metrics = ["json_fields"]'):
+        (data := tmp_path / "rows.jsonl").write_text(
+            json.dumps({"q": "?", "gold": gold, "response": reply})
+        )
+        (task := tmp_path / "t.toml").write_text(
+            f'kind = "text"\ngold = "gold"\n{keys}\n[[prompts]]\ntext = "{{q}}"'
+        )
+        return pagella.score(task, data, data=data, out=tmp_path / "run")
+
+    return scored
+
+
+@pytest.mark.parametrize(
+    ("reply", "fields", "valid"),
+    [
+        (RIGHT, 1, 1),
+        (f"Ecco:\n```json\n{RIGHT}\n```\nAltro {{?}}", 1, 1),
+        (
+            '{"Lingue": ["EN", "it"], "sede": {"città": " bari"}, "anni": "34", "text": "Anna"}',
+            1,
+            1,
+        ),
+        (RIGHT.replace("Anna", "X").replace("Bari", "Anna").replace("X", "Bari"), 0.5, 1),
+        (RIGHT.replace('"it", ', ""), 0.75, 1),
+        (RIGHT[:-1], 0, 0),
+        (RIGHT.replace('"', "'"), 0, 0),
+        ('{"a":' * 5000, 0, 0),
+        ("{}", 0, 1),
+        ("", 0, 0),
+    ],
+)
+def test_the_share_of_right_fields(scored, reply, fields, valid):
+    scores = scored(reply).scores
+    assert list(zip(scores.metric, scores.value, strict=True))[:2] == [
+        ("json_fields", fields),
+        ("json_valid", valid),
+    ]
+
+
+def test_codes_booleans_and_nulls_keep_their_meaning(scored):
+    gold = {"cap": "00100", "socio": True, "note": None}
+    [item] = scored('{"cap": 100, "socio": 1}', json.dumps(gold)).items.itertuples()
+    assert (item.json_fields, item.wrong_fields) == (pytest.approx(1 / 3), "cap, socio")
+
+
+def test_it_is_the_default_for_a_gold_that_is_an_object(scored):
+    scores = scored('{"a": 2, "b": 1', {"a": 1, "b": 2}, keys="").scores
+    assert (scores.metric[0], scores.value[0]) == ("json_fields", 0)
+
+
+def test_a_gold_that_is_no_object_is_refused(scored):
+    with pytest.raises(pagella.InputError, match="needs golds that are JSON objects"):
+        scored(RIGHT, "Anna")
