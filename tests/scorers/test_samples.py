@@ -62,7 +62,7 @@ def test_replies_made_elsewhere_come_with_a_column_sample():
         for name, replies in reversed(REPLIES.items())
     ]
     check(pagella.score("t.toml", pandas.DataFrame(rows), out="run"))
-    with pytest.raises(pagella.InputError, match="has no reply for row 1"):
+    with pytest.raises(pagella.InputError, match=r"1 missing q \(Quanto fa a"):
         pagella.score("t.toml", pandas.DataFrame(rows[:-1]), out="other")
 
 

@@ -162,7 +162,10 @@ def _split_samples(table: Table, dataset: Dataset[Item], named: str | None) -> l
     is_repeated = len(by_sample) < len(table.rows) or len(table.rows) > len(dataset.table.rows)
     if not (named or (is_repeated and not dataset.table.find("sample"))):
         return [table]
-    return [replace(table, rows=rows) for rows in by_sample.values()]
+    renumbered = (
+        [replace(r, number=n) for n, r in enumerate(rows, 1)] for rows in by_sample.values()
+    )
+    return [replace(table, rows=rows) for rows in renumbered]
 
 
 def _finish_reason_column(table: Table, response: str) -> str | None:

@@ -73,9 +73,8 @@ def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
     """
     if data.startswith("hf:"):
         return Source(data, dataset_files(data))
-    parts = [Path(part.strip()).expanduser() for part in data.split(",")]
-    if parts[1:] and all(part.is_file() for part in parts):  # as two files of parallel text are
-        return Source(data, tuple(parts))
+    if parts := _several_files(data):
+        return Source(data, parts)
     path = unpack(data)
     if path.is_file():
         return Source(data, (path,))
@@ -107,9 +106,15 @@ def find_files(folder: Path, pattern: str) -> list[Path]:
     )
 
 
+def _several_files(data: str) -> tuple[Path, ...]:
+    """Split `a.en,a.it`, as parallel text is named, if each part is a file."""
+    parts = tuple(Path(part.strip()).expanduser() for part in data.split(","))
+    return parts if parts[1:] and all(map(Path.is_file, parts)) else ()
+
+
 def unpack(data: str) -> Path:
     """Unpack an archive into the cache and return that folder. Return any other path as it is."""
-    path = Path(data).expanduser()
+    path = next(iter(_several_files(data)), Path(data).expanduser())
     if not path.exists():
         raise InputError(f"{data} does not exist: check the path.")
     if path.is_dir() or not path.name.lower().endswith(_ARCHIVES):

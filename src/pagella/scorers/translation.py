@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pagella.core.options import Options
-from pagella.core.task import Task
 from pagella.results.items import ItemScore
 from pagella.scorers.base import Sample, Scorer
 from pagella.stats.metric import Floats, Metric
 
 _RECALL_WEIGHT = 2  # chrF's beta
+_CHARACTER_COUNTS = 18  # three for each of six orders; chrF++ adds those of words after them
 
 
 def chrf(sums: Floats) -> Floats:
@@ -60,21 +59,18 @@ class TranslationScorer(Scorer):
         "tell ' from ’ and è from e', so a system's typography moves them by a point or more."
     )
 
-    def __init__(self, task: Task, options: Options) -> None:
-        super().__init__(task, options)
-        self.wanted = [metric for metric in self.metrics if metric.name in task.metrics]
-
     def score(self, sample: Sample) -> ItemScore:
         reply, references = self.translation(sample), [[gold] for gold in sample.golds]
-        # This is the call on which sacreBLEU's own significance tests are built.
-        marks = {
-            metric.name: _sacrebleu()[metric.name]._extract_corpus_statistics([reply], references)[
-                0
-            ]
-            for metric in self.wanted
-        }
-        counts = next((marks[name] for name in ("chrf", "chrf++") if name in marks), None)
-        details = {"sentence_chrf": float(chrf(np.array(counts[:18], float)))} if counts else {}
+
+        def count(name: str) -> list[float]:
+            # This is the call on which sacreBLEU's own significance tests are built.
+            return list(_sacrebleu()[name]._extract_corpus_statistics([reply], references)[0])
+
+        marks = {name: count(name) for name in ("chrf++", "bleu") if name in self.task.metrics}
+        # Of several references, the two forms of chrF may each take another as the nearest.
+        is_counted = "chrf++" in marks and len(references) == 1
+        marks["chrf"] = marks["chrf++"][:_CHARACTER_COUNTS] if is_counted else count("chrf")
+        details = {"sentence_chrf": float(chrf(np.array(marks["chrf"], float)))}
         return ItemScore(marks, prediction=reply, details=details)
 
     def translation(self, sample: Sample) -> str:
