@@ -4,6 +4,7 @@ The Italian prompts and replies are model-written.
 """
 
 import json
+import re
 from pathlib import Path
 from random import Random
 
@@ -273,7 +274,8 @@ def test_marcos_faulty_rows_are_named_and_none_is_skipped(reference):
     data = reference / "data/marco-mif-it"
     keys = [line["key"] for line in read_lines(data / "it.jsonl")]
     warnings = plan("marco-mif-it", data).dataset.warnings
-    named = {keys[int(warning.rpartition(" ")[2].rstrip(").")) - 1] for warning in warnings}
+    numbers = re.findall(r"\d+", " ".join(warning.rpartition("(")[2] for warning in warnings))
+    named = {keys[int(number) - 1] for number in numbers}
     assert named == {1361, 2577, 3166, 3367}
     assert len(requests("marco-mif-it", data)) == 541
 

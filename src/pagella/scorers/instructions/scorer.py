@@ -1,13 +1,13 @@
 """Score replies by their instructions: strict and loose, by prompt and by instruction."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from pagella.core.errors import InputError, rows_warning
+from pagella.core.errors import InputError, listing, rows_warning
 from pagella.data.dataset import Dataset
 from pagella.data.tables import RowError
 from pagella.data.text import normalise
@@ -48,17 +48,20 @@ class InstructionScorer(Scorer):
 
         The unfair ones are scored, as they are in published figures.
         """
-        items, problems = [], defaultdict[str, list[int]](list)
+        items, skipped = [], defaultdict[str, list[int]](list)
+        faults = defaultdict[str, dict[int, str]](dict)  # by instruction, and then by row
         for item in dataset.items:
             try:
-                faults = self._faults(item)
+                for id_, fault in self._faults(item):
+                    faults[id_][item.row] = fault
+                items.append(item)
             except RowError as error:
-                problems[f"skipped: {error}"].append(item.row)
-                continue
-            items.append(item)
-            for fault in faults:
-                problems[f"scored all the same, though {fault}"].append(item.row)
-        warnings = [rows_warning(problem, numbers) for problem, numbers in problems.items()]
+                skipped[f"skipped: {error}"].append(item.row)
+        warnings = [rows_warning(reason, numbers) for reason, numbers in skipped.items()]
+        for id_, by_row in faults.items():
+            examples = listing(dict.fromkeys(by_row.values()), 3)
+            problem = f"scored all the same, with a fault in {id_}: {examples}"
+            warnings.append(rows_warning(problem, list(by_row)))
         if not items:
             raise InputError(
                 f"{dataset.source.name} has no row whose instructions can be checked: correct "
@@ -118,12 +121,14 @@ class InstructionScorer(Scorer):
         language = rows.requested_language(instructions, prompt, self.task.language)
         return ItalianRules(prompt, reply, language)
 
-    def _faults(self, item: Item) -> Iterable[str]:
-        instructions, faults = rows.read_instructions(item), []
+    def _faults(self, item: Item) -> Iterator[tuple[str, str]]:
+        """Yield each instruction that a prompt does not ask for, with what is wrong."""
+        instructions = rows.read_instructions(item)
         for prompt in self.task.prompts:
-            rules = self._rules(render_question(self.task, prompt, item, True), instructions)
-            faults += [f"for {i.id} {fault}" for i in instructions for fault in i.faults(rules)]
-        return dict.fromkeys(faults)
+            question = render_question(self.task, prompt, item, written=True)
+            rules = self._rules(question, instructions)
+            for instruction in instructions:
+                yield from ((instruction.id, fault) for fault in instruction.faults(rules))
 
 
 def _loose_texts(reply: str) -> list[str]:
