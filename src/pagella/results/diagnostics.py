@@ -25,7 +25,8 @@ FLAGS = {
     "cut off": "cut off by --max-tokens, and counted as wrong unless an answer was stated",
     "unreadable": "without a readable answer, counted as wrong; --ask-again or --reader-model "
     "asks for the answer alone, and pagella review shows them",
-    "wrong language": "answered in another language than the task's",
+    "wrong language": "answered in another language than was asked for",
+    "doubtful": "with a verdict that a person might turn; pagella review shows them",
     "disputed": "on which the graders disagree, where the majority counts, or in a tie the "
     "automatic mark, until someone settles it in pagella review",
 }

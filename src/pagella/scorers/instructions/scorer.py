@@ -99,6 +99,10 @@ class InstructionScorer(Scorer):
             },
         )
 
+    def language_of(self, sample: Sample) -> str:
+        instructions = rows.read_instructions(sample.question.item)
+        return rows.requested_language(instructions, sample.question.text, self.task.language)
+
     def extra_scores(self, by_item: ByItem) -> Iterator[Score]:
         """Score each family of instructions, on the items that have one of it."""
         metrics = [m for m in self.metrics if m.from_counts and m.name in self.task.metrics]
