@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import islice
@@ -75,6 +75,9 @@ _NEW_QUESTION = re.compile(
     re.I | re.M | re.VERBOSE,
 )
 _HEADINGS_TRIED = 4  # each costs one more reading
+_FINAL_MARK = re.compile(rf"\\boxed|{prose.RESULT_MARK}|(?i:risposta finale)")
+_FIRST_STEP = re.compile(r"^[ *#]{0,6}1[.)][ *]{1,4}[^\W\d]{2,20} [^\W\d]", re.M)
+_LATER_STEP = re.compile(r"[ *]{0,3}(?:[2-9]|1[0-9])[.)]")
 _GIVENS = re.compile(r"\b(?:dati|sappiamo|given|opzioni)\b[ *]{0,3}(?::|che\b)", re.I)
 _FIELD = re.compile(
     r"""(?:[{,]\s{0,40}+["']|<)
@@ -93,6 +96,10 @@ _TICKED = re.compile(
 )
 _UNTICKED = re.compile(r"\[ ?\]|\( \)|[☐□]")
 _ANNOUNCEMENT = "Risposta: "
+# Of a longer reply, only its start, its end and the place of its last answer are read.
+_LONG_REPLY, _START, _END = 8000, 1000, 2500  # characters
+_BREAK = re.compile(r"[.!?]\s|\n")
+_ANSWER_WORD = re.compile(r"\\boxed|(?:risposta|answer)(?: \w+)?[ *]{0,3}(?:è|is\b|:)", re.I)
 
 
 def read_reply(reply: str, read: Reader) -> Reading:
@@ -103,7 +110,7 @@ def read_reply(reply: str, read: Reader) -> Reading:
 
 def _read_first_answer(reply: str, read: Reader) -> Reading:
     """Read up to a new question, since a base model goes on to invent some and answer them."""
-    questions = list(islice(_NEW_QUESTION.finditer(reply), _HEADINGS_TRIED))
+    questions = list(islice(_new_questions(reply), _HEADINGS_TRIED))
     for index, question in enumerate(questions):
         before = reply[: question.start()]
         reading = _read_fields(before, read)
@@ -118,6 +125,20 @@ def _read_first_answer(reply: str, read: Reader) -> Reading:
     return replace(reading, doubtful=reading.doubtful or is_invented)
 
 
+def _new_questions(reply: str) -> Iterator[re.Match[str]]:
+    """Find the questions and orders that are not steps of the solution, as `2. Calcola ...` is.
+
+    Without a heading, one is a step if it goes on a numbered list, or leads to the first box.
+    """
+    first_step, final = _FIRST_STEP.search(reply), _FINAL_MARK.search(reply)
+    for question in _NEW_QUESTION.finditer(reply):
+        is_listed = first_step and first_step.start() < question.start()
+        is_before_result = final and question.start() < final.start()
+        is_step = is_before_result or (is_listed and _LATER_STEP.match(question[0]))
+        if question["heading"] or not is_step:
+            yield question
+
+
 def _read_fields(reply: str, read: Reader) -> Reading:
     """Read the ticked box or the answer's field in JSON or XML, or else the whole reply."""
     ticked = list(_TICKED.finditer(reply)) if _UNTICKED.search(reply) else []
@@ -125,16 +146,46 @@ def _read_fields(reply: str, read: Reader) -> Reading:
     fields = [f for f in fields if f["final"]] or [f for f in fields if f["answer"]] or fields
     fields = ticked or fields
     if not fields or len(ticked) > 1:
-        return UNREADABLE if ticked else read(prose.Reply(reply))
+        return UNREADABLE if ticked else _read_prose(reply, read)
     field = fields[-1]
     reading = read(prose.Reply(_ANNOUNCEMENT + field["value"]))
     is_readable = reading.span and reading.span[0] >= len(_ANNOUNCEMENT)
     if not is_readable or prose.SECOND_THOUGHT.search(reply, field.end()):
-        return replace(read(prose.Reply(reply)), doubtful=True)
-    rest = read(prose.Reply(reply[field.end() :].partition("}")[2]))
+        return replace(_read_prose(reply, read), doubtful=True)
+    rest = _read_prose(reply[field.end() :].partition("}")[2], read)
     if field["value"] != fields[0]["value"] or rest.answer not in (None, reading.answer):
         reading = replace(reading, doubtful=True)
     return _shift_span(reading, field.start("value") - len(_ANNOUNCEMENT))
+
+
+def _read_prose(reply: str, read: Reader) -> Reading:
+    """Read a reply or, of a very long one, the parts that may hold the answer."""
+    if len(reply) <= _LONG_REPLY:
+        return read(prose.Reply(reply))
+    spans = _excerpts(reply)
+    reading = read(prose.Reply("\n".join(reply[start:end] for start, end in spans)))
+    positions = [position for start, end in spans for position in range(start, end + 1)]
+    span = reading.span and (positions[reading.span[0]], positions[reading.span[1] - 1] + 1)
+    return replace(reading, span=span)
+
+
+def _excerpts(reply: str) -> list[tuple[int, int]]:
+    """Return the spans of the start, of the last announced answer, and of the end."""
+    tail = len(reply) - _END
+    spans = [(0, _START)]
+    answers = [word.start() for word in _ANSWER_WORD.finditer(reply, _START)]
+    if answers and answers[-1] < tail + prose.WINDOW:
+        spans.append((max(answers[-1] - 2 * prose.WINDOW, _START), answers[-1] + 2 * prose.WINDOW))
+    spans.append((max(tail, spans[-1][1]), len(reply)))
+    return [_whole_sentences(reply, *span) for span in spans]
+
+
+def _whole_sentences(reply: str, start: int, end: int) -> tuple[int, int]:
+    """Drop what a cut has left of a sentence, in which `125` may have become `25`."""
+    breaks = [match.end() for match in _BREAK.finditer(reply, start, end)]
+    first = breaks[0] if start > 0 and breaks and breaks[0] < start + prose.WINDOW else start
+    last = breaks[-1] if end < len(reply) and breaks and breaks[-1] > end - prose.WINDOW else end
+    return first, max(first, last)
 
 
 def _shift_span(reading: Reading, offset: int) -> Reading:

@@ -127,8 +127,10 @@ def _join_sign(sign: re.Match[str]) -> str:
 
 
 def _parse_digits(text: str, match: re.Match[str]) -> Number:
-    value = _evaluate(match, english=False)
-    english = _evaluate(match, english=True)
+    if match[0].isdecimal():  # most are, and this is far quicker
+        value = english = Fraction(int(match[0]))
+    else:
+        value, english = _evaluate(match, english=False), _evaluate(match, english=True)
     number = _with_suffixes(text, match, value, match.end())
     if max(map(abs, number.value.as_integer_ratio())) >= _TOO_LARGE:
         raise OverflowError(match[0])
@@ -195,6 +197,7 @@ def _evaluate(match: re.Match[str], english: bool) -> Fraction:
     return value * _power(match["times"] or f"10^{match['e'] or 0}", english)
 
 
+@lru_cache(maxsize=4096)
 def _power(written: str, english: bool) -> Fraction:
     sign = -1 if written.lstrip("{")[0] in "-−" else 1
     numeral, *raised = re.split(r"\^|(?=[⁻⁰¹²³⁴-⁹])", written.lstrip(f"{{-−{_JOINER}"), maxsplit=1)

@@ -65,7 +65,13 @@ REFUSAL = re.compile(
     re.I,
 )
 
+# GSM8K's `#### 18`, perhaps with a unit. In `#### 1. Dati` the same sign opens a heading.
+RESULT_MARK = (
+    r"(?<!#)####(?= {0,3}[-−\\$€*]{0,3}[0-9][0-9.,]{0,30}+(?:(?<![.,])(?: [a-z]{1,15}){1,3}\.?)?"
+    r"[ %€$*\r]{0,4}(?:\n|\Z))"
+)
 _MARKUP = re.compile(
+    rf"(?P<kept>{RESULT_MARK})|"
     r"\A\s{0,9}Ragioniamo passo passo|\\(?:text(?:bf|it|rm)?|math(?:bf|rm)|left|right)\b"
     r"|~~[^~\n]{1,200}~~|^ {0,3}> |(?<!\S)\|(?!\S)|[\ufe0f\u200b👉➡✨🎉🎯]"
     r"|\\[()\[\] ,;!]|</?(?:b|i|p|em|strong|br)>|[*`#${}\r\t\u00a0]|(?<![^\W_])_|_(?![^\W_])",
@@ -122,7 +128,7 @@ _VERB = r"è|e'|é|sono|sarà|sarebbe|sia|resta|rimane|risulta|(?:deve|dovrebbe|
 _VERB += r"|diventa|is|(?:should|must|would)\ be"
 _MARKER = re.compile(
     rf"""
-    (?P<box>\\boxed|<answer>)
+    (?P<box>\\boxed|<answer>|\#{{4}})
     | \b(?: (?P<last>final\ )?(?:rispost[ae]|answer|soluzione|risultato|result|scelta
             | (?:opzione|alternativa|lettera|parola|espressione|affermazione|forma|termine|quella
               |grafia|verbo)(?=\ +(?:{_RIGHT}|mancante))
@@ -188,8 +194,8 @@ class Reply:
 
 def blank_markup(reply: str) -> str:
     """Replace markup with spaces and straighten quotes. Every character keeps its position."""
-    text = _MARKUP.sub(lambda markup: " " * len(markup[0]), reply).translate(_QUOTES)
-    return _SINGLE_QUOTED.sub(r'"\1"', text)
+    text = _MARKUP.sub(lambda markup: markup["kept"] or " " * len(markup[0]), reply)
+    return _SINGLE_QUOTED.sub(r'"\1"', text.translate(_QUOTES))
 
 
 def _find_announcements(raw: str, text: str) -> Iterator[Announcement]:

@@ -27,7 +27,7 @@ _AFTER_EQUALS = re.compile(r"=[ (€]{0,9}\Z")
 _AFTER_UNKNOWN = re.compile(r"\b[a-z]\w? *= *\Z")
 _BOUND = re.compile(
     r"(?:\b(?:(?:più|meno|maggiore|minore)(?: o uguale)? (?:di|a)|(?:superiore|inferiore) a|oltre"
-    r"|(?:more|less|greater|fewer) than)|(?<![-=\w])[<>]=?|(?<=\b\w)[<>]=?"
+    r"|(?:more|less|greater|fewer) than)|(?<![-=>\w])[<>]=?|(?<=\b\w)[<>]=?"
     r"|[≤≥⩽⩾≠±∓]|!=|\+/?-|\\(?:[lg]eq?(?:slant)?|[lg]t|neq?|pm|mp))[ €]{0,3}\Z",
     re.I,
 )
