@@ -6,6 +6,7 @@ No search around a position goes beyond `WINDOW` characters, which keeps reading
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 WINDOW = 200
 
@@ -251,6 +252,9 @@ def is_denied(text: str, position: int) -> bool:
 
 def is_hypothetical(text: str, start: int, end: int) -> bool:
     """Whether `start:end` is asked, supposed (`se fosse vera`) or another's view."""
+    line_end = text.find("\n", end)
+    if not _may_suppose(text[text.rfind("\n", 0, start) + 1 : line_end if line_end > 0 else None]):
+        return False
     stop = sentence_end(text, end)
     clause = clause_before(text, start)
     if text.startswith("?", stop) or _SUPPOSITION.search(clause):
@@ -259,6 +263,13 @@ def is_hypothetical(text: str, start: int, end: int) -> bool:
         return False
     before = _BACK_TO_FACTS.split(sentence_before(text, start))[-1]
     return bool(_CONDITION.search(before + _BACK_TO_FACTS.split(text[start:stop])[0]))
+
+
+@lru_cache(maxsize=8)
+def _may_suppose(line: str) -> bool:
+    """Whether anything in a line can be hypothetical. This spares a search for each number."""
+    has_sign = "?" in line or " che la " in line
+    return has_sign or bool(_SUPPOSITION.search(line) or _CONDITIONAL.search(line))
 
 
 def is_highlighted(raw: str, start: int, end: int) -> bool:
