@@ -151,7 +151,7 @@ def test_tasks_are_listed_by_group_and_by_a_word():
     listed = command("tasks").out
     assert listed.index("translated") < listed.index("mmlu-it") < listed.index("your own data")
     found = json.loads(command("tasks", "MMLU", "--json").out)["tasks"]
-    assert {row["task"] for row in found} == {"mmlu-it", "global-mmlu-it"}
+    assert {row["task"] for row in found} == {"mmlu-it", "global-mmlu-it", "mmlu-prox-it"}
     assert "pagella run evalita-llm" in command("run", "evalita-mp", "-m", "x").err
 
 

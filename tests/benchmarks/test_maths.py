@@ -79,7 +79,7 @@ def test_gsm8k_takes_three_digits_after_a_separator_for_thousands(tmp_path):
         ("Sono 70,000.", "70", 0),
         ("Pesa 82,3 kg.", "82,3", 1),
     ]
-    marks = [item.marks["accuracy_corrected"] for item in gsm8k(cases, tmp_path).items]
+    marks = [item.correct for item in gsm8k(cases, tmp_path).items]
     assert marks == [case[2] for case in cases]
 
 

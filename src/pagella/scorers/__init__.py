@@ -70,8 +70,9 @@ def _needed(task: Task) -> list[type[Scorer]]:
         return [AnswerScorer]
     named = named_scorer(task)
     always = (ChoiceScorer, named) if task.metrics else ()
-    # The answer reader marks the items even where a named scorer has an accuracy of its own.
-    others = {*task.metrics} - (named.metric_names() - {"accuracy"} if named else set())
+    # Beside a named scorer's accuracy the answer reader marks the items, unless that scorer does.
+    shared = set() if named and named.reads_answers else {"accuracy"}
+    others = {*task.metrics} - (named.metric_names() - shared if named else set())
     return [
         scorer for scorer in available(task) if scorer in always or scorer.metric_names() & others
     ]

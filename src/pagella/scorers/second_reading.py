@@ -21,8 +21,8 @@ from pagella.core.requests import (
 from pagella.core.stages import Role
 from pagella.core.task import Task
 from pagella.results.items import Answer, ItemScore
-from pagella.scorers.answer import AnswerScorer, is_right, read_answer, read_output
-from pagella.scorers.base import FollowUp, Sample
+from pagella.scorers.answer import is_right, read_answer, read_output
+from pagella.scorers.base import FollowUp, Sample, Scorer
 from pagella.scorers.choice import likeliest
 from pagella.stats.metric import ACCURACY
 
@@ -32,7 +32,7 @@ _CUE = "Quindi la risposta è"
 _FEW_TOKENS = Decoding(24, stop=("\n",))
 
 
-class SecondReading(AnswerScorer):
+class SecondReading(Scorer):
     metrics = (_ASKED_AGAIN,)
 
     def __init__(self, task: Task, options: Options) -> None:
@@ -57,8 +57,7 @@ class SecondReading(AnswerScorer):
         if second := self._second_answer(sample):
             answer = Answer(second, is_right(sample.question, second))
         else:
-            first = super().score(sample)
-            answer = Answer(first.prediction, first.correct)
+            answer = Answer(sample.earlier.prediction, sample.earlier.correct)
         marks = {_ASKED_AGAIN.name: float(bool(answer.correct))}
         return ItemScore(marks, variants={_ASKED_AGAIN.variant: answer})
 
