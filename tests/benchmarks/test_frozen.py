@@ -1,7 +1,8 @@
 """The prompts, record keys and scores of every bundled task, which must not move unnoticed.
 
-`frozen.json` was written by the release. To accept a change that is meant, run this file with
-PAGELLA_REFREEZE=1, and raise the version that docs/architecture.md names for that change.
+Each line of `frozen.json` was written by the first release that had its task. To accept a change
+that is meant, run this file with PAGELLA_REFREEZE=1, and raise the version that
+docs/architecture.md names for that change.
 """
 
 import hashlib
@@ -35,11 +36,15 @@ OWN_DATA = {
     **dict.fromkeys(["haspeede2-news", "haspeede2-tweets"], ROWS / "evalita"),
     **dict.fromkeys(["itacola", "evalita-llm-hs", "evalita-llm-ls", "evalita-llm-wic"], ROWS),
     **dict.fromkeys(["evalita-llm-su", "evalita-llm-su-fanpage"], ROWS),
+    **dict.fromkeys(["ifeval-it", "gsm8k-it", "mmlu-prox-it", "polymath-it"], ROWS),
+    **dict.fromkeys(["flores-en-it", "flores-it-en"], ROWS),
+    "marco-mif-it": ROWS / "Marco-Bench-MIF",
 }
 REFERENCE_DATA = {
     "invalsi-ita": "exams/invalsi_ita.csv",
     "invalsi-mate": "exams/invalsi_mate.csv",
     "olimpiadi": "exams/invalsi_mate.csv",
+    "ntrex-en-it": "ntrex-it",
     **dict.fromkeys(["ironita", "sentipolc", *benchmarks.groups()["gxg"]], "evalita"),
 }
 OPTIONS = {"classify": samples.TEXT_OPTIONS, "constraints": samples.TREEBANK_OPTIONS}
