@@ -12,7 +12,7 @@ Identity = dict[str, Any]
 
 
 def marked(pictures: Iterable[str]) -> str:
-    """How pictures stand in a prompt's text."""
+    """Write the marks by which pictures stand in a prompt's text."""
     return "".join(f"[picture {name}]" for name in pictures)
 
 
@@ -32,26 +32,26 @@ class Prompt:
     pictures: tuple[str, ...] = ()  # those that are `marked` in its turns, in order
 
     def plain(self) -> str:
-        """The conversation as plain text, up to where the reply goes on."""
+        """Render the conversation as plain text, up to where the reply goes on."""
         examples = [question + self.separator + answer for question, answer in self.examples]
         turns = "\n\n".join(filter(None, [*examples, self.text]))
         gap = "\n\n" if self.system and turns and not self.lm_eval else ""
         return self.system + gap + turns + self.separator + self.reply_start
 
     def messages(self) -> list[dict[str, str]]:
-        """The conversation as chat turns, without the started reply."""
+        """Render the conversation as chat turns, without the started reply."""
         turns = [("system", self.system)] if self.system else []
         for question, answer in self.examples:
             turns += [("user", question), ("assistant", answer)]
         return [{"role": role, "content": text} for role, text in [*turns, ("user", self.text)]]
 
     def parted(self, text: str) -> list[str]:
-        """Texts, with the name of a picture between each two. Any other's mark is just text."""
+        """Split a text at this prompt's pictures, whose names then stand between the pieces."""
         names = "|".join(map(re.escape, self.pictures))
         return re.split(rf"\[picture ({names})\]", text) if names else [text]
 
     def messages_in_parts(self, picture: Callable[[str], dict[str, Any]]) -> list[dict[str, Any]]:
-        """Each turn as a list of texts and pictures."""
+        """Render each turn as a list of texts and pictures."""
 
         def parts(text: str) -> list[dict[str, Any]]:
             pieces = enumerate(self.parted(text))
@@ -202,7 +202,7 @@ class Capabilities:
     template: str | None = None  # a checksum of its chat template or "none", where that is known
 
     def room_to_think(self, wanted: int) -> int:
-        """A reply's budget, which leaves the prompt at least half of the window."""
+        """Limit a reply's budget, so that the prompt keeps at least half of the window."""
         return min(wanted, self.window // 2) if self.window else wanted
 
 

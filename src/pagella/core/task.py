@@ -24,7 +24,7 @@ GoldReading = Literal["letter", "text", "index0", "index1"]
 Slice = dict[str, str | int]
 # In a file, one text stands for a list of one.
 Texts = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+    tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 ]
 LOGGED = "logged"  # the scorer of imported items, which hold the marks that lm-eval gave
 EXAM_READERS = ("exam", "invalsi", "olimpiadi")  # they find a row's choices by themselves

@@ -9,8 +9,8 @@ from pagella.results.result import Result
 
 
 def differences(results: Sequence[Result]) -> list[str]:
-    """For each result, the settings and precision that set it apart from the others."""
-    conditions = [{**each.setup, **each.conditions, "predictions": None} for each in results]
+    """Describe, for each result, the settings and precision that set it apart from the others."""
+    conditions = [{**result.setup, **result.conditions, "predictions": None} for result in results]
     return list(map(describe, differing_entries(conditions)))
 
 
@@ -19,20 +19,24 @@ def conditions_note(task: str, named: Sequence[tuple[str, Result]]) -> Iterator[
     for (name, _), variant in zip(named, differences([r for _, r in named]), strict=True):
         holders[variant or "defaults"].append(name)
     if len(holders) > 1:
-        each = (f"{listing(names, 3)}: {variant}" for variant, names in list(holders.items())[:5])
-        yield f"The conditions of {task} differ ({'; '.join(each)})."
+        variants = (
+            f"{listing(names, 3)}: {variant}" for variant, names in list(holders.items())[:5]
+        )
+        yield f"The conditions of {task} differ ({'; '.join(variants)})."
 
 
 def differing_entries(described: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Each with only the entries in which they are not all alike."""
-    names = dict.fromkeys(name for each in described for name in each)
-    varying = [n for n in names if any(each.get(n) != described[0].get(n) for each in described)]
-    return [{name: each[name] for name in varying if name in each} for each in described]
+    """Keep only the entries in which the mappings are not all alike."""
+    names = dict.fromkeys(name for entries in described for name in entries)
+    varying = [
+        n for n in names if any(entries.get(n) != described[0].get(n) for entries in described)
+    ]
+    return [{name: entries[name] for name in varying if name in entries} for entries in described]
 
 
 def describe(conditions: Mapping[str, object]) -> str:
-    each = (f"{name} {_shortened(value)}" for name, value in conditions.items())
-    return ", ".join(words.removeprefix("predictions ") for words in each)
+    parts = (f"{name} {_shortened(value)}" for name, value in conditions.items())
+    return ", ".join(words.removeprefix("predictions ") for words in parts)
 
 
 def _shortened(value: object) -> str:

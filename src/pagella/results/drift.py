@@ -18,7 +18,7 @@ class Drift:
 
 
 def drift(pairs: Sequence[tuple[ScoredItem, ScoredItem]]) -> Drift | None:
-    """None unless both runs scored the same options for every item."""
+    """Measure the drift, or return None unless both runs scored the same options for every item."""
     flips, divergences = [], []
     for a, b in pairs:
         if not a.logprobs or not b.logprobs or a.logprobs.keys() != b.logprobs.keys():

@@ -78,7 +78,7 @@ class Result:
 
     @property
     def predictions(self) -> str | None:
-        """The name of their file, where the outputs were made elsewhere."""
+        """The name of the file of predictions, where the outputs were made elsewhere."""
         return str(self._identity["name"]) if self.evaluation.manifest.is_of_predictions else None
 
     @property
@@ -96,23 +96,25 @@ class Result:
 
     @cached_property
     def setup(self) -> dict[str, Any]:
-        """How its items were put to the model."""
-        found = self.evaluation.manifest.setup
+        """The options that decide how its items were put to the model."""
+        setup = self.evaluation.manifest.setup
         if self.kind == "label" and self.method in ("mask", "imported"):
-            found["method"] = "likelihood"  # which of them it is follows from the kind of model
-        return found
+            setup["method"] = "likelihood"  # which of them it is follows from the kind of model
+        return setup
 
     @cached_property
     def setup_id(self) -> str:
-        """Equal for results that were asked alike."""
+        """A checksum of `setup`, equal for results that were asked alike."""
         return digest(sorted(self.setup.items()))
 
     @cached_property
     def conditions(self) -> dict[str, Any]:
         """What may move a score, though the items are asked alike."""
-        found = {name: self._identity.get(name) for name in ("dtype", "quantize", "max_length")}
-        found |= {"seed": self.settings.get("seed"), "predictions": self.predictions}
-        return {name: value for name, value in found.items() if value}
+        conditions = {
+            name: self._identity.get(name) for name in ("dtype", "quantize", "max_length")
+        }
+        conditions |= {"seed": self.settings.get("seed"), "predictions": self.predictions}
+        return {name: value for name, value in conditions.items() if value}
 
     @property
     def size(self) -> int:
@@ -120,11 +122,11 @@ class Result:
 
     @cached_property
     def keys(self) -> frozenset[str]:
-        return frozenset(outcome.key for outcome in self.items)
+        return frozenset(item.key for item in self.items)
 
     def is_same_task(self, other: "Result") -> bool:
-        """Whether they share most questions, whatever the golds, or are samples of one file."""
-        ours, theirs = (each.evaluation.manifest.data for each in (self, other))
+        """Tell whether two results share most questions, or are samples of one file."""
+        ours, theirs = (result.evaluation.manifest.data for result in (self, other))
         files = {digest(sorted(d.checksums.values()), d.size, d.columns) for d in (ours, theirs)}
         if ours.digest == theirs.digest or (len(files) == 1 and ours.checksums):
             return True
@@ -141,7 +143,7 @@ class Result:
         return overlap(self.keys, other.keys) or overlap(self._questions, other._questions)
 
     def newer(self, other: "Result") -> list[str]:
-        """Which of its data and weights have changed since the other was last requested."""
+        """List what has changed since the other was last requested: data, weights or scorer."""
         ours, theirs = self.evaluation.manifest, other.evaluation.manifest
         changed = {
             "data": {*ours.data.checksums.values()} != {*theirs.data.checksums.values()},
@@ -167,17 +169,17 @@ class Result:
     @cached_property
     def limitations(self) -> list[str]:
         """What a table says of these scores wherever it goes, in a few words each."""
-        flags = {flag for outcome in self.items for flag in outcome.flags}
+        flags = {flag for item in self.items for flag in item.flags}
         flagged = dict(_FLAGGED)
         if self.settings.get("shots"):
             flagged["truncated"] += ", and so had fewer shots"
-        found = {
+        limits = {
             "a sample of the items": bool(self.sample),
             "not the official test set": not self.is_test_set,
             "questions with pictures were skipped": bool(self.skipped),
             **{words: flag in flags for flag, words in flagged.items()},
         }
-        return [words for words, holds in found.items() if holds]
+        return [words for words, holds in limits.items() if holds]
 
     @property
     def is_restricted(self) -> bool:
@@ -188,12 +190,12 @@ class Result:
 
     @property
     def has_prompts(self) -> bool:
-        """A file of predictions does not say how its system was asked."""
+        """Whether its prompts are known, which those behind a file of predictions are not."""
         return not self.predictions
 
     @property
     def tokens(self) -> tuple[int, int] | None:
-        """How many a server read and wrote for these records, where it counted them."""
+        """How many tokens a server read and wrote for these records, where it counted them."""
         evaluation = self.evaluation
         if evaluation.manifest.is_local:
             return None
@@ -202,8 +204,8 @@ class Result:
             for stage in evaluation.stages
             for record in evaluation.records(stage, dict[str, Any]).values()
         }.values()
-        read = sum(each.get("prompt_tokens", 0) for each in outputs)
-        written = sum(each.get("tokens", 0) for each in outputs if "text" in each)
+        read = sum(output.get("prompt_tokens", 0) for output in outputs)
+        written = sum(output.get("tokens", 0) for output in outputs if "text" in output)
         if self.method == "first-token":
             written += len(outputs)
         return (read, written) if read else None
@@ -225,28 +227,30 @@ class Result:
         names = [self.headline.name, self.official.name]
         names += [f"{self.official.name}_{variant}" for variant in (CALIBRATED, "cps")]
         level = self.headline.slice.keys()
-        return [each for each in self.scores if each.name in names and each.slice.keys() == level]
+        return [
+            score for score in self.scores if score.name in names and score.slice.keys() == level
+        ]
 
-    def find(self, metric: str, place: Slice) -> Score | None:
-        """A score by name. Where nobody graded, or nothing needed correcting, the plain one."""
+    def find(self, metric: str, slice_: Slice) -> Score | None:
+        """Look a score up. Where nobody graded, or nothing needed correcting, give the plain one."""
         names = [metric, metric.removesuffix(f"_{CORRECTED}")]
         official = self.official_metric or (self.headline.name if self.scores else "")
         if metric == ACCURACY_REVIEWED.name and self.scores and self.headline.metric.is_binary:
             names.append(self.headline.name)
         names.append(f"{official}_{metric}")  # cps, whichever metric it combines
-        found = (self._scores_by_place.get((name, *sorted(place.items()))) for name in names)
-        return next(filter(None, found), None)
+        scores = (self._scores_by_name.get((name, *sorted(slice_.items()))) for name in names)
+        return next(filter(None, scores), None)
 
     def tally_of(self, score: Score) -> Tally | None:
-        """Cut down to a slice's items, where it is a slice's score."""
+        """Return the tally behind a score, cut down to the items of the score's slice."""
         for tally in self.tallies:
             if tally.name == score.name and tally.slice.items() <= score.slice.items():
                 if not (rest := score.slice.items() - tally.slice.items()):
                     return tally
                 inside = {
-                    outcomes[0].row
-                    for outcomes in self.by_item
-                    if all(rest <= each.slice.items() for each in outcomes)
+                    items[0].row
+                    for items in self.by_item
+                    if all(rest <= item.slice.items() for item in items)
                 }
                 positions = [n for n, row in enumerate(self.tallied_rows) if row in inside]
                 return tally.on(positions) if positions else None
@@ -261,27 +265,27 @@ class Result:
     @property
     def settings(self) -> dict[str, Any]:
         stored = self.evaluation.manifest.settings
-        given = {name: value for name, value in stored.items() if value not in (None, "", [], {})}
-        return given | {"data": self.evaluation.manifest.data.source}
+        chosen = {name: value for name, value in stored.items() if value not in (None, "", [], {})}
+        return chosen | {"data": self.evaluation.manifest.data.source}
 
     @cached_property
     def data_digest(self) -> str:
-        """Of the items that were scored, whichever format stored them."""
-        return digest(list(dict.fromkeys((each.key, each.gold) for each in self.items)))[:8]
+        """A checksum of the items that were scored, whichever format stored them."""
+        return digest(list(dict.fromkeys((item.key, item.gold) for item in self.items)))[:8]
 
     @cached_property
     def by_item(self) -> list[list[ScoredItem]]:
-        """Each item's outcomes, under all its prompts and labels."""
+        """Each item's scores, under all its prompts and labels."""
         by_row = defaultdict(list)
-        for outcome in self.items:
-            by_row[outcome.row].append(outcome)
+        for item in self.items:
+            by_row[item.row].append(item)
         return list(by_row.values())
 
     @cached_property
     def tallied_rows(self) -> list[int]:
         """The row of each item in a tally. A file may hold an item twice."""
         rows: defaultdict[str, deque[int]] = defaultdict(deque)
-        for row, key in {each.row: each.key for each in self.items}.items():
+        for row, key in {item.row: item.key for item in self.items}.items():
             rows[key].append(row)
         return [rows[key].popleft() for key in self.tallies[0].keys]
 
@@ -292,9 +296,11 @@ class Result:
     def score_rows(self, superseded: bool = False) -> Iterator[dict[str, Any]]:
         context = self._context() | {"settings": self.settings}
         for score in self.scores:
-            place = {"metric": score.name, "slice": dict(score.slice)}
+            about_metric = {"metric": score.name, "slice": dict(score.slice)}
             about = {"signature": self.signature, "headline": score is self.headline}
-            yield context | place | asdict(score.estimate) | about | {"superseded": superseded}
+            yield (
+                context | about_metric | asdict(score.estimate) | about | {"superseded": superseded}
+            )
 
     def reference_rows(self) -> Iterator[dict[str, Any]]:
         for reference in self.references:
@@ -319,8 +325,10 @@ class Result:
         return frozenset((*item.cells.values(), *sorted(item.choices)) for item in items)
 
     @cached_property
-    def _scores_by_place(self) -> dict[tuple[object, ...], Score]:
-        return {(each.name, *sorted(each.slice.items())): each for each in reversed(self.scores)}
+    def _scores_by_name(self) -> dict[tuple[object, ...], Score]:
+        return {
+            (score.name, *sorted(score.slice.items())): score for score in reversed(self.scores)
+        }
 
     @property
     def _identity(self) -> Identity:

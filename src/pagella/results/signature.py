@@ -13,7 +13,7 @@ _WHEREABOUTS = ("name", "label", "origin", "revision")
 
 
 def signature(evaluation: Evaluation, metrics_version: int, signed: Mapping[str, str | int]) -> str:
-    """A setting that is left out has its default."""
+    """Join the parts of a signature. A setting that is left out has its default."""
     manifest = evaluation.manifest
     parts = [f"pagella:{manifest.libraries.get('pagella')}"]
     parts += [f"task:{_brief(manifest.task)}.v{manifest.version}"]
@@ -47,14 +47,14 @@ def _identity_parts(role: str, identity: Identity) -> list[str]:
 
 
 def without_path(url: str) -> str:
-    """A URL's path may hold a token, so any but the usual one is given as a checksum."""
+    """Replace any but the usual path of a URL with a checksum, since it may hold a token."""
     parts = urlsplit(url)
     path = parts.path if parts.path in ("", "/v1") else f"/#{digest(parts.path)[:8]}"
     return f"{parts.scheme}://{parts.netloc}{path}"
 
 
 def _brief(value: object) -> str:
-    """A short value as it is; a long one, or one that would break the line, as a checksum."""
+    """Spell a value, or give its checksum if it is long or would break the line."""
     text = ";".join(map(str, value)) if isinstance(value, list) else str(value)
     if isinstance(value, bool):
         return "yes" if value else "no"

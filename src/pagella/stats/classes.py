@@ -35,7 +35,7 @@ class Decisions:
         return ranked[:, -1] - ranked[:, -2]
 
     def on(self, rows: Sequence[int]) -> "Decisions":
-        """Some of the texts, under the calibration of all."""
+        """Keep some of the texts, under the calibration of all."""
         some = list(rows)
         return Decisions(self.gold[some], self.predicted[some], self.scores[some])
 
@@ -48,9 +48,12 @@ def text_counts(decisions: Decisions) -> Floats:
 
 
 def example_counts(classes: int) -> Floats:
-    """A right text of each class, and one taken for the next class: (2, classes, 3, classes)."""
-    each = np.eye(classes)
-    right, wrong = [each, each, each], [each, np.roll(each, 1, axis=1), np.zeros_like(each)]
+    """Count a right text of each class, and one taken for the next: (2, classes, 3, classes)."""
+    one_hot = np.eye(classes)
+    right, wrong = (
+        [one_hot, one_hot, one_hot],
+        [one_hot, np.roll(one_hot, 1, axis=1), np.zeros_like(one_hot)],
+    )
     return np.stack([np.stack(right, axis=1), np.stack(wrong, axis=1)])
 
 
@@ -69,12 +72,12 @@ def flat_examples(classes: int) -> Floats:
 
 
 def majority_counts(counts: Floats) -> Floats:
-    """The counts of always answering the commonest gold class."""
+    """Return the counts of always answering the commonest gold class."""
     return _guessing(counts[GOLD], np.eye(counts.shape[-1])[counts[GOLD].argmax()])
 
 
 def chance_counts(counts: Floats) -> Floats:
-    """The expected counts of answering every class equally often, at random."""
+    """Return the expected counts of answering every class equally often, at random."""
     return _guessing(counts[GOLD], np.full(counts.shape[-1], 1 / counts.shape[-1]))
 
 
@@ -95,7 +98,7 @@ def f1(counts: Floats) -> Floats:
 
 
 def macro_f1(counts: Floats) -> Floats:
-    """Over the classes that are ever the gold or the prediction, as in scikit-learn."""
+    """Average F1 over the classes that are ever the gold or predicted, as scikit-learn does."""
     return mean_of_defined(f1(counts))
 
 
@@ -108,7 +111,7 @@ def accuracy(counts: Floats) -> Floats:
 
 
 def mcc(counts: Floats) -> Floats:
-    """Matthews' correlation, which is 0 where gold or predictions have one class only."""
+    """Compute Matthews' correlation, which is 0 where gold or predictions have one class only."""
     gold, predicted, hits = (counts[..., row, :] for row in (GOLD, PREDICTED, HITS))
     n = gold.sum(axis=-1)
     unread = n - predicted.sum(axis=-1)  # a class of their own, which is never the gold
@@ -124,18 +127,18 @@ def class_metric(name: str, positive: int | None) -> Callable[[Floats], Floats]:
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
-    """NaN where it is undefined."""
+    """Divide, giving NaN where the whole is 0."""
     return np.asarray(part / np.where(whole > 0, whole, np.nan))
 
 
 def resampled_counts(labels: Sequence[Decisions], groups: Sequence[str], seed: int) -> list[Floats]:
-    """Each label's counts in the data (row 0) and in the same resamples of it (the other rows)."""
+    """Count each label in the data (row 0) and in the same resamples of it (the other rows)."""
     counts = [text_counts(decisions) for decisions in labels]
-    rows = [[each.sum(axis=0, keepdims=True)] for each in counts]
-    classes = max(each.shape[-1] for each in counts)
+    rows = [[by_text.sum(axis=0, keepdims=True)] for by_text in counts]
+    classes = max(by_text.shape[-1] for by_text in counts)
     for weights in bootstrap.weights(groups, seed, classes):
-        for decisions, each, blocks in zip(labels, counts, rows, strict=True):
-            block = np.asarray(np.tensordot(weights, each, axes=1), dtype=float)
+        for decisions, by_text, blocks in zip(labels, counts, rows, strict=True):
+            block = np.asarray(np.tensordot(weights, by_text, axes=1), dtype=float)
             blocks.append(_recalibrated(block, decisions, weights) if decisions.centred else block)
     return [np.concatenate(blocks) for blocks in rows]
 

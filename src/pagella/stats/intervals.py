@@ -19,7 +19,7 @@ NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
 
 @lru_cache(maxsize=4096)
 def passage_group(passage: str) -> str:
-    """Real copies of a passage differ by spaces and markup, so only letters and digits count."""
+    """Name a passage's group by its letters and digits, since copies differ in their spaces."""
     letters = re.sub(r"[\W_]+", "", passage.casefold())
     return digest(letters)[:16] if letters else ""
 
@@ -32,7 +32,7 @@ def group_numbers(groups: Sequence[Hashable]) -> NDArray[np.intp]:
 def proportion(
     marks: Sequence[float] | Floats, groups: Sequence[Hashable] | None = None
 ) -> Estimate:
-    """The mean of marks from 0 to 1, with Wilson's interval at the groups' effective size."""
+    """Average marks from 0 to 1, with Wilson's interval at the groups' effective size."""
     n = len(marks)
     if n == 0:
         return Estimate(None, 0)
@@ -74,10 +74,13 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     """Average several tasks. They share no items, so their errors are independent."""
     if len(estimates) == 1:
         return estimates[0]
-    value, n = fmean(each.value or 0.0 for each in estimates), sum(each.n for each in estimates)
-    if any(each.value is None for each in estimates):
+    value, n = (
+        fmean(estimate.value or 0.0 for estimate in estimates),
+        sum(estimate.n for estimate in estimates),
+    )
+    if any(estimate.value is None for estimate in estimates):
         return Estimate(None, n)
-    if any(each.low is None or each.high is None for each in estimates):
+    if any(estimate.low is None or estimate.high is None for estimate in estimates):
         return Estimate(value, n)
     # Each interval's own reach on either side, since near 0 and 1 the two differ.
     below = hypot(*((e.value or 0.0) - (e.low or 0.0) for e in estimates)) / len(estimates)
@@ -86,7 +89,7 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def quantile(sizes: NDArray[np.intp], level: float = 0.975) -> float:
-    """Student's, on the degrees of freedom that groups of these sizes leave."""
+    """Return Student's quantile, on the degrees of freedom that groups of these sizes leave."""
     return float(stdtrit(max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1), level))
 
 

@@ -32,9 +32,13 @@ def fleiss(grades: Grades) -> tuple[Floats, Metric]:
     """Count for Fleiss' kappa. Replies weigh the same, however many grades each has."""
 
     def counts(grades: Grades) -> Floats:
-        given, right = (np.array(list(map(count, grades)), dtype=float) for count in (len, sum))
-        agreeing_pairs = 1 - 2 * right * (given - right) / (given * (given - 1))
-        return np.column_stack([np.ones(len(grades)), agreeing_pairs, right / given])
+        grade_counts, right = (
+            np.array(list(map(count, grades)), dtype=float) for count in (len, sum)
+        )
+        agreeing_pairs = 1 - 2 * right * (grade_counts - right) / (
+            grade_counts * (grade_counts - 1)
+        )
+        return np.column_stack([np.ones(len(grades)), agreeing_pairs, right / grade_counts])
 
     def value(sums: Floats) -> Floats:
         agreed, share = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)

@@ -44,19 +44,17 @@ def paired(a: Tally, b: Tally) -> Paired:
     """Test the difference between two aligned tallies."""
     if a.metric.from_counts:
         return paired_scores(a.counts, b.counts, a.groups, a.metric)
-    found = _paired_marks(a, b)
-    b_leads = found.b > found.a
+    test = _paired_marks(a, b)
+    b_leads = test.b > test.a
     if not (worst := least_favourable([(b, a) if b_leads else (a, b)])):
-        return found
+        return test
     [(leader, rival)] = worst
     lead = _paired_marks(rival, leader)
-    p = max(found.p, lead.p if lead.b > lead.a else 1.0)
+    p = max(test.p, lead.p if lead.b > lead.a else 1.0)
     low, high = (
-        (min(found.low, lead.low), found.high)
-        if b_leads
-        else (found.low, max(found.high, -lead.low))
+        (min(test.low, lead.low), test.high) if b_leads else (test.low, max(test.high, -lead.low))
     )
-    return replace(found, low=low, high=high, p=p, needs_grading=found.p < SIGNIFICANCE <= p)
+    return replace(test, low=low, high=high, p=p, needs_grading=test.p < SIGNIFICANCE <= p)
 
 
 def _paired_marks(a: Tally, b: Tally) -> Paired:
@@ -128,7 +126,7 @@ def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: Metr
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """P-values corrected so that the chance of any false alarm among them stays at their level."""
+    """Correct p-values so that the chance of any false alarm among them stays at their level."""
     corrected, highest = list(ps), 0.0
     for rank, position in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):
         highest = max(highest, min(1.0, (len(ps) - rank) * ps[position]))
@@ -137,7 +135,7 @@ def holm(ps: Sequence[float]) -> list[float]:
 
 
 def total_p(gaps: Floats) -> float:
-    """The p-value of the differing groups' total gap.
+    """Return the p-value of the differing groups' total gap.
 
     It is exact for whole numbers, where the swapped total is a sum of binomials, one for each size.
     """
@@ -163,7 +161,7 @@ def _swap_p(gaps: Floats, difference: Callable[[Floats], Floats]) -> float:
 
 
 def _invert(gaps: Floats, sizes: Counts, p: float) -> tuple[float, float, float]:
-    """The interval's ends, and the standard error.
+    """Return the interval's ends, and the standard error.
 
     A swap counts against a supposed difference just when the swapped groups' own mean lies beyond
     it, so the ends are quantiles of those means (Hartigan 1969).
@@ -186,7 +184,7 @@ def _invert(gaps: Floats, sizes: Counts, p: float) -> tuple[float, float, float]
 
 
 def _with_width(low: float, high: float, sizes: Counts) -> tuple[float, float]:
-    """Groups that all differ alike show no spread, so the gap gets the interval of a share."""
+    """Widen an interval of no width, from groups that all differ alike, to that of a share."""
     if high - low > _ROUNDING:
         return low, high
     gap = abs(high)
@@ -206,7 +204,7 @@ def _detectable(stderr: float, sizes: Counts) -> float:
 
 
 def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Blocks of sums of a random half of the rows, with their chances: all of them, if few."""
+    """Yield blocks of sums of a random half of the rows, with their chances: all, if few."""
     kinds, counts = _kinds(rows)
     if np.log(counts + 1).sum() <= np.log(_DRAWS):
         taken = np.indices((counts + 1).tolist()).reshape(len(counts), -1).T
@@ -225,7 +223,7 @@ def _swaps(rows: Floats) -> Iterator[tuple[Floats, Floats]]:
 
 
 def _resamples(rows: Floats) -> Iterator[Floats]:
-    """Blocks of sums of as many rows, drawn with replacement."""
+    """Yield blocks of sums of as many rows, drawn with replacement."""
     kinds, counts = _kinds(rows)
     random = np.random.default_rng(0)
     for size in _blocks(_DRAWS // 5, kinds):
@@ -234,7 +232,7 @@ def _resamples(rows: Floats) -> Iterator[Floats]:
 
 
 def _kinds(rows: Floats) -> tuple[Floats, Counts]:
-    """As np.unique along the rows, which is ten times slower: a report tests every pair of runs."""
+    """Find the distinct rows and their counts. np.unique is ten times slower at this."""
     flat = rows.reshape(len(rows), -1)
     order = np.lexsort(flat.T[::-1])
     starts = np.flatnonzero(np.r_[True, np.diff(flat[order], axis=0).any(axis=1)])

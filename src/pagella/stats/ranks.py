@@ -73,8 +73,8 @@ def standings(tasks: Sequence[TaskScores]) -> list[Standing]:
     values = np.array([mean.value for mean in means]) * (-1 if lower_is_better else 1)
     p = np.ones((count, count))
     is_paired = all(task.tallies for task in tasks)
-    for (a, b), found in _paired_ps(tasks, values) if is_paired else _unpaired_ps(means):
-        p[a, b] = p[b, a] = found
+    for (a, b), p_value in _paired_ps(tasks, values) if is_paired else _unpaired_ps(means):
+        p[a, b] = p[b, a] = p_value
     clear = np.zeros((count, count), dtype=bool)
     for model in range(count):
         others = np.arange(count) != model
@@ -86,7 +86,7 @@ def standings(tasks: Sequence[TaskScores]) -> list[Standing]:
             rank=1 + int((values > value + _ROUNDING).sum()),
             rank_low=1 + int((clear[model] & (values > value)).sum()),
             rank_high=count - int((clear[model] & (values < value)).sum()),
-            scores=[each.value or 0.0 for each in scores[model]],
+            scores=[score.value or 0.0 for score in scores[model]],
         )
         for model, value in enumerate(values)
     ]
@@ -100,7 +100,7 @@ def _paired_ps(
     sums = [_swapped_sums(task.tallies, draws, seed) for seed, task in enumerate(tasks)]
     for a, b in combinations(order, 2):
         pairs = [(task.tallies[a], task.tallies[b]) for task in tasks]
-        moved = [(each[a], each[b]) for each in sums]
+        moved = [(by_model[a], by_model[b]) for by_model in sums]
         if worst := least_favourable(pairs):
             pairs = worst
             both = (_swapped_sums(pair, draws, seed) for seed, pair in enumerate(pairs))
@@ -118,7 +118,7 @@ def _paired_ps(
 
 
 def _swapped_sums(tallies: Sequence[Tally], draws: int, seed: int) -> list[Floats]:
-    """Each model's counts in the same random halves of the groups. The first half is all groups."""
+    """Sum each model's counts in the same random halves of the groups, after all the groups."""
     member = group_numbers(tallies[0].groups)
     counts = np.hstack([tally.counts for tally in tallies])
     totals = np.zeros((member.max() + 1, counts.shape[1]))
@@ -132,12 +132,12 @@ def _swapped_sums(tallies: Sequence[Tally], draws: int, seed: int) -> list[Float
 
 
 def _lead(tally: Tally, a: Floats, b: Floats) -> Floats:
-    """How far a is ahead of b where each keeps its half of the groups, and they swap the rest."""
+    """Measure a's lead over b where each keeps its half of the groups, and they swap the rest."""
     return tally.score(a + b[0] - b) - tally.score(b + a[0] - a)
 
 
 def _unpaired_ps(means: Sequence[Estimate]) -> Iterator[tuple[tuple[int, int], float]]:
-    """From the intervals' inner halves. It is cautious, since the models share their items."""
+    """Test by the intervals' inner halves. That is cautious, since the models share items."""
     order = sorted(range(len(means)), key=lambda model: means[model].value or 0.0)
     for a, b in combinations(order, 2):
         lower, upper = means[a], means[b]

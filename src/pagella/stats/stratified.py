@@ -21,7 +21,7 @@ _ROUNDING = 1e-12
 
 
 def share(hits: Sequence[bool | None], strata: Sequence[Hashable]) -> Estimate:
-    """The share of hits. None is an item of the sample that the share is not about."""
+    """Estimate the share of hits. None is an item of the sample that the share is not about."""
     counted = np.array([hit is not None for hit in hits], dtype=float)
     scores = np.array([bool(hit) for hit in hits], dtype=float)
     n = int(counted.sum())
@@ -32,14 +32,16 @@ def share(hits: Sequence[bool | None], strata: Sequence[Hashable]) -> Estimate:
 
 
 def mean_share(shares: Sequence[Estimate]) -> Estimate:
-    """The unweighted mean of the shares that are defined."""
-    values = [each.value for each in shares if each.value is not None]
+    """Average the shares that are defined, with equal weights."""
+    values = [estimate.value for estimate in shares if estimate.value is not None]
     if not values:
         return Estimate(None, 0)
-    variance = sum(_share_variance(each) for each in shares if each.n) / len(values) ** 2
+    variance = (
+        sum(_share_variance(estimate) for estimate in shares if estimate.n) / len(values) ** 2
+    )
     # A mean that gives a small subset the weight of a large one is only as sure as this many.
-    size = len(values) ** 2 / sum(1 / each.n for each in shares if each.n)
-    return _share(sum(values) / len(values), sum(each.n for each in shares), variance, size)
+    size = len(values) ** 2 / sum(1 / estimate.n for estimate in shares if estimate.n)
+    return _share(sum(values) / len(values), sum(estimate.n for estimate in shares), variance, size)
 
 
 def _share_variance(estimate: Estimate) -> float:
@@ -51,7 +53,7 @@ def _share_variance(estimate: Estimate) -> float:
 
 
 def _share(value: float, n: int, variance: float, size: float | None = None) -> Estimate:
-    """Wilson's interval, at the size of a simple sample that would have this variance."""
+    """Give Wilson's interval, at the size of a simple sample that would have this variance."""
     spread = value * (1 - value)
     effective = spread / variance if spread and variance else size or n
     low, high = wilson(value, effective, _quantile(n))
@@ -59,7 +61,7 @@ def _share(value: float, n: int, variance: float, size: float | None = None) -> 
 
 
 def spearman(pairs: Sequence[tuple[int, int]], strata: Sequence[Hashable]) -> Estimate:
-    """Spearman's correlation, its two-sided p-value, and an interval on Fisher's scale."""
+    """Compute Spearman's correlation, its two-sided p-value, and an interval on Fisher's scale."""
     n = len(pairs)
     x, y = (_levels([pair[side] for pair in pairs]) for side in (0, 1))
     if not x.any() or not y.any():
@@ -86,16 +88,18 @@ def is_significant(correlation: Estimate) -> bool:
 
 
 def mean_correlation(correlations: Sequence[Estimate]) -> Estimate:
-    """The paper's average, in which a correlation that is not significant counts as 0."""
-    n, count = sum(each.n for each in correlations), len(correlations)
-    if all(each.value is None for each in correlations):
+    """Average as the paper does: a correlation that is not significant counts as 0."""
+    n, count = sum(estimate.n for estimate in correlations), len(correlations)
+    if all(estimate.value is None for estimate in correlations):
         return Estimate(None, n)
-    value = sum(each.value or 0 for each in correlations if is_significant(each)) / count
-    stderr = sqrt(sum((each.stderr or 0) ** 2 for each in correlations)) / count
+    value = (
+        sum(estimate.value or 0 for estimate in correlations if is_significant(estimate)) / count
+    )
+    stderr = sqrt(sum((estimate.stderr or 0) ** 2 for estimate in correlations)) / count
     if not stderr:
         return Estimate(value, n)
     # What counts as 0 here may be significant in another sample, so the interval spans both means.
-    low, high = sorted([value, sum(each.value or 0 for each in correlations) / count])
+    low, high = sorted([value, sum(estimate.value or 0 for estimate in correlations) / count])
     reach = _quantile(n) * stderr
     return Estimate(value, n, stderr, max(-1.0, low - reach), min(1.0, high + reach))
 
@@ -103,7 +107,7 @@ def mean_correlation(correlations: Sequence[Estimate]) -> Estimate:
 def perplexity(
     logprobs: Sequence[float], tokens: Sequence[int], strata: Sequence[Hashable]
 ) -> Estimate:
-    """Over all the sentences' tokens together."""
+    """Estimate the perplexity of all the sentences' tokens together."""
     n, length = len(logprobs), sum(tokens)
     if length == 0:
         return Estimate(None, n)
@@ -116,7 +120,7 @@ def perplexity(
 
 
 def _variance(influence: Vector, strata: Sequence[Hashable]) -> float:
-    """Of the sum of influences. An item alone in its stratum is measured against all others."""
+    """Estimate the variance of the sum. An item alone in its stratum is held against all."""
     member = group_numbers(strata)
     sizes = np.bincount(member)[member]
     centres = np.where(sizes > 1, np.bincount(member, influence)[member] / sizes, 0)
@@ -125,9 +129,9 @@ def _variance(influence: Vector, strata: Sequence[Hashable]) -> float:
 
 
 def _levels(values: Sequence[int]) -> NDArray[np.intp]:
-    """Each value's place among the distinct ones. A model's count may not fit a machine integer."""
-    places = {value: place for place, value in enumerate(sorted(set(values)))}
-    return np.array([places[value] for value in values], dtype=np.intp)
+    """Rank the distinct values, since a model's count may not fit a machine integer."""
+    positions = {value: position for position, value in enumerate(sorted(set(values)))}
+    return np.array([positions[value] for value in values], dtype=np.intp)
 
 
 def _mean_above(levels: NDArray[np.intp], weights: Vector) -> Vector:

@@ -102,9 +102,9 @@ def shared_positions(*several: Iterable[Key]) -> list[Sequence[int]]:
     lists = list(map(list, several))
     if all(keys == lists[0] for keys in lists):
         return [range(len(lists[0]))] * len(lists)
-    places = list(map(_positions, lists))
-    shared = [copy for copy in places[0] if all(copy in each for each in places)]
-    return [[each[copy] for copy in shared] for each in places]
+    by_list = list(map(_positions, lists))
+    shared = [copy for copy in by_list[0] if all(copy in positions for positions in by_list)]
+    return [[positions[copy] for copy in shared] for positions in by_list]
 
 
 def _positions(keys: Iterable[Key]) -> dict[tuple[Key, int], int]:

@@ -102,7 +102,7 @@ class FilledTemplate:
 def fill_template(
     task: Task, prompt: TaskPrompt, item: Item, cells: dict[str, str]
 ) -> FilledTemplate:
-    templates = {name: _chosen(name, part, cells) for name, part in task.parts.items()}
+    templates = {name: _part_template(name, part, cells) for name, part in task.parts.items()}
     if prompt.listing:
         texts = option_texts(prompt, item)
         letters = letters_of(item, len(texts))
@@ -112,7 +112,7 @@ def fill_template(
         ]
         templates |= {"choices": "\n".join(lines), "letters": letters}
         cells = cells | {f"choices[{n}]": text for n, text in enumerate(texts)}
-    text, reply = (substituted(each, templates) for each in (prompt.text, prompt.reply))
+    text, reply = (substituted(template, templates) for template in (prompt.text, prompt.reply))
     whole, spans = render(text + reply, cells | {"mask": ""})
     turn_end = len(render(text, cells | {"mask": ""})[0]) if reply else len(whole)
     cell_spans = [span for name, span in spans.items() if name != "mask"]
@@ -122,7 +122,7 @@ def fill_template(
 
 
 def option_texts(prompt: TaskPrompt, item: Item) -> tuple[str, ...]:
-    """Without the empty ones at the end, where rows have a varying number."""
+    """Return the texts of the choices, less empty ones at the end, since their number may vary."""
     if isinstance(prompt.choices, str):
         return item.choices
     texts = [render(template, item.cells)[0] for template in prompt.choices]
@@ -150,20 +150,19 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
         synonyms = labels[0].words[labels[0].find(item.gold[0]) or ""] if item.gold else ("",)
         gold = synonyms[0]
         if "mask" in filled.spans:
-            text, separator, reply, ending = _around_the_mask(filled)
+            text, separator, reply, ending = _split_at_mask(filled)
     elif task.kind == "choice":
         texts = option_texts(prompt, item)
         choices = tuple(letters_of(item, len(texts))) if prompt.listing else texts
-        gold = choices[place := ascii_uppercase.index(item.gold[0])]
-        shadowed = task.ties == "first" and choices.index(gold) < place
+        gold = choices[position := ascii_uppercase.index(item.gold[0])]
+        shadowed = task.ties == "first" and choices.index(gold) < position
         form, choices = "choice", tuple(dict.fromkeys(choices))
     else:
         form, choices = form_of(item.gold), ()
         gold = render(task.answer, item.cells)[0] or "".join(item.gold[:1])
     spans: tuple[Span, ...] = ()
-    if choices and all(len(each) == 1 and each in ascii_uppercase for each in choices):
+    if choices and all(len(choice) == 1 and choice in ascii_uppercase for choice in choices):
         form, spans = "letter", _lettered_spans(filled, choices)
-    stem = (0, len(text + reply))
     return Question(
         item,
         item.key,
@@ -174,19 +173,21 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
         choices,
         gold,
         ending,
-        filled.passage,
-        stem,
-        spans,
-        synonyms,
-        render(prompt.description, item.cells)[0],
-        shadowed,
+        passage=filled.passage,
+        stem=(0, len(text + reply)),
+        option_spans=spans,
+        synonyms=synonyms,
+        description=render(prompt.description, item.cells)[0],
+        shadowed=shadowed,
     )
 
 
 def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) -> Question:
     assert item.form is not None
     # Likelihood needs no list of these, but a writer has to be told what to choose from.
-    listed = "".join(f"\n- {each}" for each in item.choices if written and item.form == "choice")
+    listed = "".join(
+        f"\n- {choice}" for choice in item.choices if written and item.form == "choice"
+    )
     filled = fill_template(
         task, prompt, item, item.cells | {"question": item.cells["question"] + listed}
     )
@@ -207,7 +208,7 @@ def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) ->
     )
 
 
-def _chosen(name: str, part: str | Part, cells: dict[str, str]) -> str:
+def _part_template(name: str, part: str | Part, cells: dict[str, str]) -> str:
     if isinstance(part, str):
         return part
     template = part.cases.get(cells[part.by], part.otherwise)
@@ -216,8 +217,8 @@ def _chosen(name: str, part: str | Part, cells: dict[str, str]) -> str:
     return template
 
 
-def _around_the_mask(filled: FilledTemplate) -> tuple[str, str, str, str]:
-    """The user's turn, the gap, the reply's first words, and what follows the mask.
+def _split_at_mask(filled: FilledTemplate) -> tuple[str, str, str, str]:
+    """Split a prompt into the user's turn, a gap, the reply's first words, and what follows.
 
     In a chat the reply starts at the template's last line, or else at its first word after the
     last cell. As plain text the parts join up into the template again.
@@ -235,7 +236,7 @@ def _around_the_mask(filled: FilledTemplate) -> tuple[str, str, str, str]:
 
 
 def _lettered_spans(filled: FilledTemplate, letters: tuple[str, ...]) -> tuple[Span, ...]:
-    """The cells that the template prints after each of these letters, if it prints them all."""
+    """Find the cell that the template prints after each of these letters, if it prints them all."""
     after = {}
     for start, end in filled.spans.values():
         if mark := _LETTER_MARK.search(filled.text, max(start - 8, 0), start):

@@ -44,6 +44,7 @@ def check_verbs(plan: Plan, backends: Mapping[str, Backend]) -> None:
 
 
 def evaluate(plan: Plan, backends: Mapping[str, Backend], run: Run) -> Evaluation:
+    """Ask all that the plan needs and the run lacks, and return the finished evaluation."""
     check_verbs(plan, backends)
     identities: dict[str, Identity] = {
         stage.role: backends[stage.role].identity for stage in plan.stages
@@ -51,7 +52,7 @@ def evaluate(plan: Plan, backends: Mapping[str, Backend], run: Run) -> Evaluatio
     evaluation = run.begin(plan.task, plan.options, plan.dataset, identities)
     for stage in plan.stages:
         requests = stage.requests(evaluation)
-        while _advance(evaluation, plan, stage, requests, backends):
+        while _ask_unanswered(evaluation, plan, stage, requests, backends):
             pass  # new replies may show that some need more room to think
     if plan.mark:
         evaluation.save_marks(plan.mark(evaluation))
@@ -67,29 +68,29 @@ def evaluate(plan: Plan, backends: Mapping[str, Backend], run: Run) -> Evaluatio
 def unanswered(
     plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, run: Path
 ) -> int:
-    """How many of the requests a run would ask. Nothing is written."""
+    """Count the requests that a run would ask. Nothing is written."""
     folder = run / "records"
-    requests = _with_room(plan, stage, requests, backend, folder)
+    requests = _with_room_to_think(plan, stage, requests, backend, folder)
     keys = keys_of(requests, backend)
     return len({*keys.values()} - find_records(folder, keys.values()).keys())
 
 
-def _with_room(
+def _with_room_to_think(
     plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, folder: Path
 ) -> Mapping[str, Request]:
-    def stored(asked: Requests) -> dict[str, Generated]:
-        keys = keys_of(asked, backend)
-        found = find_records(folder, keys.values())
-        records = (r for f in {*found.values()} for r in read_records(folder / f, found, Generated))
-        held = {record.key: record.output for record in records}
-        return {name: held[key] for name, key in keys.items() if key in held}
+    def stored_replies(subset: Requests) -> dict[str, Generated]:
+        keys = keys_of(subset, backend)
+        files = find_records(folder, keys.values())
+        records = (r for f in {*files.values()} for r in read_records(folder / f, files, Generated))
+        outputs = {record.key: record.output for record in records}
+        return {name: outputs[key] for name, key in keys.items() if key in outputs}
 
     if not plan.may_ask_again(stage):
         return requests
-    return with_room_to_think(cast(Requests, requests), stored, backend.capabilities)
+    return with_room_to_think(cast(Requests, requests), stored_replies, backend.capabilities)
 
 
-def _advance(
+def _ask_unanswered(
     evaluation: Evaluation,
     plan: Plan,
     stage: Stage,
@@ -98,20 +99,20 @@ def _advance(
 ) -> bool:
     """Ask what is unanswered. Returns whether the new outputs may call for more."""
     manifest, backend = evaluation.manifest, backends[stage.role]
-    requests = _with_room(plan, stage, requests, backend, evaluation.records_folder)
+    requests = _with_room_to_think(plan, stage, requests, backend, evaluation.records_folder)
     keys = keys_of(requests, backend)
-    is_known = manifest.stages.get(stage.name) == StageManifest(records=len(keys))
+    is_in_manifest = manifest.stages.get(stage.name) == StageManifest(records=len(keys))
     manifest.stages[stage.name] = StageManifest(records=len(keys))
     journal, stored_index = evaluation.journal(stage.name), evaluation.index(stage.name)
     # Two evaluations that ran at once may both hold a key, and each keeps to its own record.
-    found = find_records(journal.path.parent, keys.values(), [journal.path.name, *stored_index])
+    files = find_records(journal.path.parent, keys.values(), [journal.path.name, *stored_index])
     index: Index = {}
     waiting: dict[str, str] = {}  # a name for each key, since equal requests are asked once
     for name, key in keys.items():
-        index.setdefault(found.get(key, journal.path.name), {})[name] = key
-        if key not in found:
+        index.setdefault(files.get(key, journal.path.name), {})[name] = key
+        if key not in files:
             waiting.setdefault(key, name)
-    if is_known and index == stored_index and not waiting:
+    if is_in_manifest and index == stored_index and not waiting:
         return False
 
     may_grow = plan.may_ask_again(stage)
@@ -122,29 +123,31 @@ def _advance(
     if stage.role == "model" and _may_chat(requests.values()):
         manifest.chat_template = backend.capabilities.template
     if stage is plan.stages[0]:
-        written = (each for each in requests.values() if isinstance(each, GenerateRequest))
-        manifest.room_to_think = max((each.decoding.room for each in written), default=0)
+        written = (request for request in requests.values() if isinstance(request, GenerateRequest))
+        manifest.room_to_think = max((request.decoding.room for request in written), default=0)
     with journal.appending() as append:
         manifest.finished = False
         evaluation.save()
         evaluation.save_index(stage.name, index)
         for record in list(read_records(journal.path, waiting, Output)):
             waiting.pop(record.key, None)  # another process got here first
-        asked = {name: requests[name] for name in waiting.values()}
-        if not asked:
+        batch = {name: requests[name] for name in waiting.values()}
+        if not batch:
             return False
-        done = len(keys) - len(asked)
-        if may_grow and backend.capabilities.served and done < PILOT_SIZE < len(asked) // 2:
-            asked = dict(islice(asked.items(), PILOT_SIZE))  # a wasted attempt is paid for
+        done = len(keys) - len(batch)
+        if may_grow and backend.capabilities.served and done < PILOT_SIZE < len(batch) // 2:
+            batch = dict(islice(batch.items(), PILOT_SIZE))  # a wasted attempt is paid for
         label = plan.task.name if len(plan.stages) == 1 else f"{plan.task.name}: {stage.name}"
-        tokens = tokens_of(asked)
+        tokens = tokens_of(batch)
         with progress(label, len(keys), done, sum(tokens.values())) as advance:
-            for name, output in backend.answer(asked):
-                append(record_of(keys[name], asked[name], output))
+            for name, output in backend.answer(batch):
+                append(record_of(keys[name], batch[name], output))
                 advance(tokens[name])
     return may_grow
 
 
 def _may_chat(requests: Iterable[Request]) -> bool:
-    asked = (each for each in requests if isinstance(each, ScoreRequest | GenerateRequest))
-    return any(request.prompt.chat is not False for request in asked)
+    prompted = (
+        request for request in requests if isinstance(request, ScoreRequest | GenerateRequest)
+    )
+    return any(request.prompt.chat is not False for request in prompted)

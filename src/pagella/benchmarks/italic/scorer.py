@@ -15,8 +15,8 @@ _NOTE = (
 
 
 def first_capital(reply: str) -> str | None:
-    found = re.search("[A-Z]", reply)
-    return found[0] if found else None
+    match = re.search("[A-Z]", reply)
+    return match[0] if match else None
 
 
 def capital_after_the_cue(reply: str) -> str | None:

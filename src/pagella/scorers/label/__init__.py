@@ -45,6 +45,6 @@ class LabelScorer(TaskScorer):
         return self.with_reply_scores(result, replies)
 
     def _after_the_users(self, of_replies: Sequence[T], of_classes: Sequence[T]) -> list[T]:
-        first = [each for each in of_replies if each.name in self.user_metrics]
+        first = [score for score in of_replies if score.name in self.user_metrics]
         others: list[T] = [*of_classes, *of_replies]
-        return first + [each for each in others if each.name not in self.user_metrics]
+        return first + [score for score in others if score.name not in self.user_metrics]
