@@ -1,6 +1,7 @@
 """The manual's examples stay in step with the code."""
 
 import inspect
+import json
 import re
 import shlex
 from glob import glob
@@ -98,6 +99,17 @@ def test_every_flag_of_a_command_in_the_manual_is_there():
     for name, arguments in shown:
         flags = {flag for p in commands[name].params for flag in (*p.opts, *p.secondary_opts)}
         assert {*re.findall(r"(?<= )--[\w-]+", f" {arguments}")} <= {*flags, "--help"}, arguments
+
+
+def test_the_scorer_of_the_manual_runs_as_it_is_printed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/scorers.md").read_text("utf-8")
+    blocks = dict(reversed(re.findall(r"^```(\w+)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)))
+    for language, name in ("json", "persone.jsonl"), ("toml", "persone.toml"), ("python", "marks.py"):
+        Path(name).write_text(blocks[language], "utf-8")
+    Path("replies.jsonl").write_text(json.dumps({"response": '{"anni": 34, "nome": "Anna"}'}))
+    scores = api.score("persone.toml", "replies.jsonl", scorer="marks.py:check").scores
+    assert list(zip(scores.metric, scores.value, strict=True))[:2] == [("right", 1), ("valid", 1)]
 
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():

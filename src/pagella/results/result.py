@@ -232,7 +232,7 @@ class Result:
         ]
 
     def find(self, metric: str, slice_: Slice) -> Score | None:
-        """Look a score up. Where nobody graded, or nothing needed correcting, give the plain one."""
+        """Look a score up. Where nothing was graded or corrected, give the plain one."""
         names = [metric, metric.removesuffix(f"_{CORRECTED}")]
         official = self.official_metric or (self.headline.name if self.scores else "")
         if metric == ACCURACY_REVIEWED.name and self.scores and self.headline.metric.is_binary:
