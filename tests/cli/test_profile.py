@@ -130,7 +130,8 @@ def test_mistakes(treebank, monkeypatch, arguments, message):
 
 def test_conllu_needs_no_heavy_library(treebank):
     script = (
-        "import sys; from pagella.cli.profile import profile; profile(sys.argv[1]); "
+        "import sys; from pagella.cli.app import app; "
+        "app(['profile', sys.argv[1]], standalone_mode=False); "
         "sys.exit(len({'torch', 'stanza', 'pandas'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", script, treebank], check=True, capture_output=True)

@@ -11,7 +11,6 @@ from scripted import Scripted, evaluated, resolved
 
 import pagella
 from pagella import PagellaError
-from pagella.api.results import unwrap
 from pagella.core.digests import digest, draw
 from pagella.core.requests import (
     Decoding,
@@ -149,7 +148,7 @@ def graded(results):
 def test_a_grade_follows_its_item_and_reply_and_shows_in_the_signature(tmp_path):
     asked(tmp_path, method="written", limit=10)
     before = pagella.load(tmp_path)
-    [sheet] = sheets_of(unwrap(before)[0][0])
+    [sheet] = sheets_of(before.results[0])
     sheet.grade(row := next(iter(sheet.answers)), True, "prima")
     assert pagella.load(tmp_path).scores.signature[0] != before.scores.signature[0]
     larger = evaluated("exam", samples.EXAM, Scripted(answer), tmp_path, method="written", limit=11)
@@ -248,7 +247,7 @@ def test_an_edited_file_is_named_and_never_scored(tmp_path, format, file, old, n
     run = stored("written", tmp_path) if format == 1 else tmp_path
     if format == 2:
         asked(run, method="written", limit=6)
-        next(sheets_of(unwrap(pagella.load(run))[0][0])).grade(21, False, "prima")
+        next(sheets_of(pagella.load(run).results[0])).grade(21, False, "prima")
     [path] = run.glob(file)
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new, 1))

@@ -1,81 +1,73 @@
-"""Paired differences between stored runs."""
+"""Stored runs against each other: their paired differences, and their ranks."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, unwrap
+from rich.console import Console
+
+from pagella.api.results import JSON_FORMAT, Folder, data_frame, load
 from pagella.core.errors import InputError, listing
+from pagella.report import terminal, verdicts
 from pagella.report.comparison import Compared, compare_runs
+from pagella.report.ranking import Leaderboard
 from pagella.report.selection import select
 from pagella.results.result import Result
-from pagella.store.runs import runs_among
+from pagella.store.runs import find_runs
 
 if TYPE_CHECKING:
     import pandas
 
 
+@dataclass(eq=False)
 class Comparison:
     """What `compare` returns. Run a is the baseline, and run b is compared with it."""
 
-    def __init__(self, compared: Compared, warnings: Sequence[str]) -> None:
-        self._compared, self._warnings = compared, list(warnings)
+    compared: Compared
+    warnings: list[str]
 
     @property
     def differences(self) -> "pandas.DataFrame":
         """A row for each run, task and metric: b minus a, its interval, p-value and verdict."""
-        return data_frame(each.as_row() for each in self._compared.differences)
+        return data_frame(self.to_dict()["differences"])
 
     @property
     def disagreements(self) -> "pandas.DataFrame":
         """A row for each item (and label) that one run has right and the other wrong."""
-        return data_frame(self._compared.disagreements())
+        return data_frame(self.compared.disagreements())
 
     @property
     def causes(self) -> "pandas.DataFrame":
         """What differs between the runs on each task, and how many items it touches."""
-        return data_frame(self._cause_rows())
+        return data_frame(self.to_dict()["causes"])
 
     @property
     def drift(self) -> "pandas.DataFrame":
         """For runs by likelihood: the share of answers that flipped, and the mean divergence."""
-        return data_frame(self._drift_rows())
-
-    @property
-    def warnings(self) -> list[str]:
-        """What differs besides the models, what was left out, and what makes a score doubtful."""
-        return list(self._warnings)
+        return data_frame(self.to_dict()["drift"])
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        rows = [each.as_row() for each in self._compared.differences]
-        found = {"differences": rows, "causes": self._cause_rows(), "drift": self._drift_rows()}
-        return {"format": JSON_FORMAT, **found, "warnings": self.warnings}
+        """Return the object that `--json` prints."""
+        pairs = self.compared.pairs
+        return {
+            "format": JSON_FORMAT,
+            "differences": [difference.as_row() for difference in self.compared.differences],
+            "causes": [pair.context | asdict(cause) for pair in pairs for cause in pair.causes],
+            "drift": [
+                pair.context
+                | {"n": d.flipped.n, "flipped": d.flipped.value, "divergence": d.divergence}
+                for pair in pairs
+                if (d := pair.drift)
+            ],
+            "warnings": self.warnings,
+        }
 
-    def _cause_rows(self) -> list[dict[str, Any]]:
-        return [
-            pair.context | asdict(each) for pair in self._compared.pairs for each in pair.causes
-        ]
-
-    def _drift_rows(self) -> list[dict[str, Any]]:
-        return [
-            pair.context
-            | {"n": own.flipped.n, "flipped": own.flipped.value, "divergence": own.divergence}
-            for pair in self._compared.pairs
-            if (own := pair.drift)
-        ]
+    def show(self, console: Console | None = None) -> None:
+        verdicts.show(self.compared, self.warnings, console)
 
     def __repr__(self) -> str:
-        from pagella.report.terminal import as_text
-        from pagella.report.verdicts import show
-
-        return as_text(lambda console: show(self._compared, self._warnings, console))
-
-
-def compared(comparison: Comparison) -> Compared:
-    """For the rest of the package."""
-    return comparison._compared
+        return terminal.as_text(self.show)
 
 
 def compare(
@@ -91,37 +83,101 @@ def compare(
     start of a name in any of the runs, whose partners are then found in the others. `metric` is
     tested in place of each task's headline.
     """
-    named = list(runs_among(map(Path, [baseline, *runs])))
-    if len(named) < 2:
+    folders = find_runs([baseline, *runs])
+    if len(folders) < 2:
         raise InputError("Name a baseline and at least one more run, or two evaluations' folders.")
-    # By position, since a run may be compared with itself.
-    names = {Path(str(n)): str(f) for n, f in enumerate([named[0], *dict.fromkeys(named[1:])])}
+    # A side goes by its position, since a run may be compared with itself.
+    folders = [folders[0], *dict.fromkeys(folders[1:])]
+    names = {Path(str(position)): str(folder) for position, folder in enumerate(folders)}
     sides, warnings = {}, []
     for side, folder in names.items():
-        sides[side], unscored = unwrap(load(folder, task=task))
-        warnings += unscored
-    columns, _ = select(_selected(sides, evaluation) if evaluation else sides)
-    found = compare_runs(columns, names, metric)
-    warnings += found.warnings
-    if not found.differences:
+        loaded = load(folder, task=task)
+        sides[side] = loaded.results
+        warnings += loaded.general_warnings
+    columns, _ = select(_with_partners(evaluation, sides) if evaluation else sides)
+    compared = compare_runs(columns, names, metric)
+    warnings += compared.warnings
+    if not compared.differences:
         if any(result.audit for results in sides.values() for result in results):
             warnings.append("Audits are not compared: pagella show prints them side by side.")
         raise InputError(" ".join(["These runs have no scores to compare.", *warnings]))
-    for result in (result for pair in found.pairs for result in (pair.a, pair.b)):
+    for result in (result for pair in compared.pairs for result in (pair.a, pair.b)):
         warnings += [f"{result.evaluation.folder}: {text}" for text in result.warnings]
-    return Comparison(found, list(dict.fromkeys(warnings)))
+    return Comparison(compared, list(dict.fromkeys(warnings)))
 
 
-def _selected(sides: Mapping[Path, Sequence[Result]], evaluation: str) -> dict[Path, list[Result]]:
-    """A name ends in a checksum of its model, so it is seldom found in more than one run."""
-    every = [result for results in sides.values() for result in results]
-    if not (named := [each for each in every if each.evaluation.name.startswith(evaluation)]):
-        held = dict.fromkeys(result.evaluation.name for result in every)
-        raise InputError(f"No evaluation's name starts with {evaluation!r}: use {listing(held)}.")
+def _with_partners(prefix: str, sides: Mapping[Path, list[Result]]) -> dict[Path, list[Result]]:
+    """Select evaluations by name, and those of the same task in the runs that lack the name."""
+    everything = [result for results in sides.values() for result in results]
+    tasks = dict.fromkeys(r.task for r in everything if r.evaluation.name.startswith(prefix))
+    if not tasks:
+        names = dict.fromkeys(result.evaluation.name for result in everything)
+        raise InputError(f"No evaluation's name starts with {prefix!r}: use {listing(names)}.")
 
-    def of_task(results: Sequence[Result], task: str) -> list[Result]:
-        alike = [each for each in results if each.task == task]
-        return [each for each in alike if each.evaluation.name.startswith(evaluation)] or alike
+    def of_task(results: list[Result], task: str) -> list[Result]:
+        candidates = [result for result in results if result.task == task]
+        return [r for r in candidates if r.evaluation.name.startswith(prefix)] or candidates
 
-    tasks = dict.fromkeys(result.task for result in named)
     return {side: [r for task in tasks for r in of_task(rs, task)] for side, rs in sides.items()}
+
+
+@dataclass(eq=False)
+class Ranking:
+    """What `rank` returns."""
+
+    board: Leaderboard
+    warnings: list[str]
+
+    @property
+    def ranks(self) -> "pandas.DataFrame":
+        """A row for each run, the best first: its mean and interval, and its range of ranks."""
+        return data_frame(self.board.rows())
+
+    @property
+    def winner(self) -> str | None:
+        """The name of the run that is clearly better than every other, if there is one."""
+        return self.board.winner.name if self.board.winner else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
+        return {
+            "format": JSON_FORMAT,
+            "ranks": list(self.board.rows()),
+            "tasks": list(self.board.tasks),
+            "metrics": list(self.board.metrics),
+            "rescaled": self.board.is_rescaled,
+            "winner": self.winner,
+            "warnings": self.warnings,
+        }
+
+    def show(self, console: Console | None = None) -> None:
+        terminal.show_ranking(self.board, self.warnings, console)
+
+    def __repr__(self) -> str:
+        return terminal.as_text(self.show)
+
+
+def rank(
+    *runs: Folder,
+    raw: bool = False,
+    task: str | None = None,
+    evaluation: str | None = None,
+    metric: str | None = None,
+) -> Ranking:
+    """Order runs by their mean over tasks, with the range of ranks that the data allow each.
+
+    Each task's headline, or else `metric`, is rescaled so that chance is 0 and perfect is 1,
+    unless `raw`.
+    """
+    loaded = load(*runs, task=task, evaluation=evaluation)
+    if metric and not any(column.headline(metric) for column in loaded.score_table.columns):
+        raise loaded.score_table.refusal()
+    board = loaded.score_table.ranking(metric, not raw)
+    warnings = [*loaded.general_warnings, *board.notes]
+    if not board.places:
+        problem = "These runs have no task in common to rank them on: name only those to rank."
+        raise InputError(" ".join([problem, *warnings]))
+    ranked = [result for place in board.places for result in place.results]
+    if sampled := dict.fromkeys(result.task for result in ranked if result.sample):
+        warnings.append(f"The ranks rest on a --limit sample of {listing(sampled)}.")
+    return Ranking(board, [*warnings, *terminal.warnings_of_runs(ranked)])

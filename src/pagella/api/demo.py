@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pagella.api.results import Results, unwrap
+from pagella.api.results import Results
 from pagella.api.running import run
 from pagella.benchmarks import SAMPLES
 from pagella.benchmarks.own.figures import draw_exam
@@ -42,7 +42,7 @@ def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path)
 
     def evaluate(model_name: str, task: str, data: Path, **options: Any) -> list[Result]:
         out = folder / Path(model_name).name.lower()
-        return unwrap(run(task, model_name, data=data, out=out, **options))[0]
+        return list(run(task, model_name, data=data, out=out, **options).results)
 
     def sample(model_name: str, task: str, **options: Any) -> list[Result]:
         return evaluate(model_name, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)

@@ -1,6 +1,6 @@
 """A dry run: what a job would do, with nothing loaded and nothing written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,46 +12,46 @@ from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
 from pagella.models.served import Endpoint
 from pagella.models.served.llama import GgufModel
+from pagella.store.records import choices_of
 from pagella.store.runs import RUNS
 from pagella.task.plan import Plan
 from pagella.task.run import unanswered
 
 
-class _NothingYet:
+class _NoRecords:
     def outputs(self, stage: str, kind: type) -> dict[str, Any]:
         raise LookupError(stage)
 
 
-def dry_run(job: Job, out: Folder | None, among: Path = RUNS) -> dict[str, Any]:
-    model = job.backends["model"]
-    folder = job.run_folder(out, among)
+def dry_run(job: Job, out: Folder | None, parent: Path = RUNS) -> dict[str, Any]:
+    """Return the object that `--dry-run --json` prints."""
+    model, folder = job.backends["model"], job.run_folder(out, parent)
     warnings = [f"{plan.task.name}: {text}" for plan in job.plans for text in plan.dataset.warnings]
     try:
         model.recognise(folder, keep=False)
-        tasks = [_work(job, plan, folder, warnings) for plan in job.plans]
+        tasks = [_describe_work(plan, model, folder, warnings) for plan in job.plans]
     finally:
-        for backend in job.backends.values():
-            backend.close()
+        job.close()
+    to_download = model.missing_bytes() if isinstance(model, LocalModel | GgufModel) else None
     return {
         "model": model.identity["name"],
         "dtype": model.identity.get("dtype"),
-        "download_bytes": model.missing_bytes()
-        if isinstance(model, LocalModel | GgufModel)
-        else None,
+        "download_bytes": to_download,
         "run": str(folder),
         "tasks": tasks,
         "warnings": [*job.warnings, *dict.fromkeys(warnings)],
     }
 
 
-def _work(job: Job, plan: Plan, folder: Path, warnings: list[str]) -> dict[str, Any]:
-    """Later stages depend on replies, so only the first one's work is known."""
-    stage = plan.stages[0]
-    model, requests = job.backends[stage.role], stage.requests(_NothingYet())
-    first = next(iter(requests.values()))
-    waiting = unanswered(plan, stage, requests, model, folder)
-    if waiting:
-        warnings += _try(model, list(requests.values()))
+def _describe_work(plan: Plan, model: Backend, folder: Path, warnings: list[str]) -> dict[str, Any]:
+    """Describe the first stage of a plan. The later ones depend on its replies."""
+    by_name = plan.stages[0].requests(_NoRecords())
+    requests = list(by_name.values())
+    if waiting := unanswered(plan, plan.stages[0], by_name, model, folder):
+        warnings += _check_requests(model, requests)
+    first, prompt = requests[0], _plain_text(requests[0])
+    if isinstance(model, LocalModel) and isinstance(first, ScoreRequest | GenerateRequest):
+        prompt = model.render(first)
     return {
         "task": plan.task.name,
         "data": plan.dataset.source.name,
@@ -61,16 +61,14 @@ def _work(job: Job, plan: Plan, folder: Path, warnings: list[str]) -> dict[str, 
         "stages": [stage.name for stage in plan.stages],
         "requests": len(requests),
         "waiting": waiting,
-        "characters": sum(len(_plain(request)) for request in requests.values()),
-        "estimated_tokens": _tokens(model, list(requests.values()), waiting),
-        "prompt": model.render(first)
-        if isinstance(model, LocalModel) and isinstance(first, ScoreRequest | GenerateRequest)
-        else _plain(first),
-        "choices": list(_choices(first)),
+        "characters": sum(len(_plain_text(request)) for request in requests),
+        "estimated_tokens": _estimate_tokens(model, requests, waiting),
+        "prompt": prompt,
+        "choices": list(choices_of(first)),
     }
 
 
-def _try(model: Backend, requests: Sequence[Request]) -> list[str]:
+def _check_requests(model: Backend, requests: Sequence[Request]) -> list[str]:
     """Refuse what the run would refuse at its start. Returns warnings."""
     if not isinstance(model, Endpoint):
         refuse_first_token(requests)
@@ -84,25 +82,18 @@ def _try(model: Backend, requests: Sequence[Request]) -> list[str]:
     return []
 
 
-def _tokens(model: Backend, requests: Sequence[Request], waiting: int) -> dict[str, int]:
-    """Of the requests that are still to do, which are taken to be as long as the others."""
+def _estimate_tokens(model: Backend, requests: Sequence[Request], waiting: int) -> dict[str, int]:
+    """Estimate the tokens of the waiting requests, taking them to be as long as the others."""
     calls = model.readings if isinstance(model, Endpoint) else lambda _: 0
     read, written = zip(*(estimate_tokens(r, calls(r)) for r in requests), strict=True)
     share = waiting / len(requests)
     return {"prompt": round(share * sum(read)), "written_at_most": round(share * sum(written))}
 
 
-def _plain(request: Request) -> str:
+def _plain_text(request: Request) -> str:
     if isinstance(request, ScoreRequest | GenerateRequest):
         return request.prompt.plain()
     if isinstance(request, FillRequest):
         pieces = [*request.pieces[: request.mask], "[MASK]", *request.pieces[request.mask :]]
         return " ".join(piece.strip() for piece in pieces if piece.strip())
     return request.text
-
-
-def _choices(request: Request) -> Iterator[str]:
-    if isinstance(request, ScoreRequest):
-        yield from request.continuations
-    elif isinstance(request, FillRequest):
-        yield from request.words

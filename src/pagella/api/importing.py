@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from pagella import benchmarks
 from pagella.api.jobs import Job
-from pagella.api.results import Folder, Results, unwrap
+from pagella.api.results import Folder, Results
 from pagella.benchmarks import Name
 from pagella.benchmarks.logs import Log, Logged, Sample, logprobs_of, read_logs
 from pagella.benchmarks.taskfile import TaskFile
@@ -75,7 +75,7 @@ def import_lm_eval(
         except (ValidationError, IndexError, KeyError, TypeError):
             raise InputError(f"The samples beside {log.path} are not in lm-eval's form.") from None
         for each, job in zip(found, jobs, strict=True):
-            [result], _ = unwrap(job.run(out))
+            [result] = job.run(out).results
             results.append(result)
             warnings += _disagreements(result, each.parts)
     if not results:

@@ -20,43 +20,47 @@ from pagella.models.opening import open_model
 from pagella.models.parser import Parser
 from pagella.models.settings import ModelSettings
 from pagella.scorers.user import load_function
-from pagella.store.runs import RUNS, create_run, known_as, run_folder
+from pagella.store.runs import RUNS, create_run, previous_names, run_folder
 from pagella.task.plan import Plan
 from pagella.task.run import check_verbs, evaluate
 
 Names = Name | Iterable[Name]
-Given = Mapping[str, Any]  # options as the user gave them, not yet checked
+RawOptions = Mapping[str, Any]  # options as the user gave them, not yet checked
 
 
 @dataclass(frozen=True)
 class Job:
-    """Plans, and the backends that will answer them."""
+    """The plan of each task, and the backends that will answer its requests, by their roles."""
 
     plans: Sequence[Plan]
     backends: Mapping[str, Backend]
     warnings: Sequence[str] = ()
 
-    def run_folder(self, out: Folder | None, among: Path = RUNS) -> Path:
+    def run_folder(self, out: Folder | None, parent: Path = RUNS) -> Path:
         """Choose where the model's evaluations go. Weights that have moved keep their run."""
         folder = None if out is None else Path(out)
         for backend in self.backends.values():
-            runs = [folder] if folder else among.glob("*")
-            backend.identity.update(known_as(backend.identity, runs))
-        return run_folder(self.backends["model"].identity, folder, among)
+            runs = [folder] if folder else parent.glob("*")
+            backend.identity.update(previous_names(backend.identity, runs))
+        return run_folder(self.backends["model"].identity, folder, parent)
 
-    def run(self, out: Folder | None, among: Path = RUNS) -> Results:
-        run = create_run(self.backends["model"].identity, self.run_folder(out, among))
+    def run(self, out: Folder | None, parent: Path = RUNS) -> Results:
+        """Ask the requests that the run has no record of, and score each task."""
+        run = create_run(self.backends["model"].identity, self.run_folder(out, parent))
         try:
             for backend in self.backends.values():
                 backend.recognise(run.folder, keep=True)
             evaluations = [evaluate(plan, self.backends, run) for plan in self.plans]
         finally:
-            for backend in self.backends.values():
-                backend.close()
+            self.close()
         return Results(list(map(score_evaluation, evaluations)), self.warnings)
 
+    def close(self) -> None:
+        for backend in self.backends.values():
+            backend.close()
 
-def job_for_tasks(names: Names, model: Any, data: Any, options: Given) -> Job:
+
+def job_for_tasks(names: Names, model: Any, data: Any, options: RawOptions) -> Job:
     task_options, model_options = split_options(options)
     tasks, warnings = load_tasks(names, data, task_options)
     return job_for_model(tasks, model, model_options, [*warnings, *left_out_warnings(tasks)])
@@ -65,17 +69,17 @@ def job_for_tasks(names: Names, model: Any, data: Any, options: Given) -> Job:
 def job_for_model(
     tasks: Sequence[LoadedTask],
     model: Any,
-    options: Given,
+    options: RawOptions,
     warnings: Sequence[str] = (),
-    is_typed: bool = True,
+    is_users_endpoint: bool = True,
 ) -> Job:
-    """`is_typed` says that any endpoint is the user's own choice, and not a study file's."""
-    backend = open_model(model, options, is_typed)
+    """Open a model and plan its tasks. An endpoint that a file names does not get the main key."""
+    backend = open_model(model, options, is_users_endpoint)
     plans = [task.plan(backend) for task in tasks]
     return Job(plans, open_auxiliary_models(plans, backend, options), warnings)
 
 
-def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: Given) -> Job:
+def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: RawOptions) -> Job:
     if kind.lower() not in AUDITS:
         raise unknown("audit", kind, AUDITS)
     audit, (task_options, model_options) = AUDITS[kind.lower()], split_options(options)
@@ -85,28 +89,28 @@ def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: Given) 
     resolved = benchmarks.resolve(file, data_location(data), task_options, kind.lower())
     resolved = replace(resolved, options=resolved.options.changed(audit=kind.lower()))
     loaded, backend = load_task(resolved, audit.read), open_model(model, model_options)
-    plan = audit.plan(
-        loaded.task, loaded.dataset, loaded.options_for(backend), backend.capabilities
-    )
+    audit_options = loaded.options_for(backend)
+    plan = audit.plan(loaded.task, loaded.dataset, audit_options, backend.capabilities)
     return Job([loaded.finish(plan)], open_auxiliary_models([plan], backend, options))
 
 
-def split_options(options: Given) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Part the options that were given into the task's and the model's."""
-    given = {name: value for name, value in options.items() if value is not None}
-    of_model = {name: value for name, value in given.items() if name in ModelSettings.model_fields}
-    return {name: value for name, value in given.items() if name not in of_model}, of_model
+def split_options(options: RawOptions) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split the options that are set into the task's and the model's."""
+    options = {name: value for name, value in options.items() if value is not None}
+    of_model = {name: options.pop(name) for name in ModelSettings.model_fields if name in options}
+    return options, of_model
 
 
 def load_tasks(
-    names: Names, data: Any, options: Given, optional: Collection[str] | None = None
+    tasks: Names, data: Any, options: RawOptions, optional: Collection[str] | None = None
 ) -> tuple[list[LoadedTask], list[str]]:
     """Read each task's data. A group goes on without the tasks that have none, and names them.
 
-    `optional` options are left out where they do not apply. Of several tasks, by default, all are.
+    The `optional` options are left out where they do not apply. With several tasks, all options
+    are optional by default.
     """
-    typed = [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
-    files, path = benchmarks.find(typed), data_location(data)
+    names = [fspath(name) for name in ([tasks] if isinstance(tasks, str | PathLike) else tasks)]
+    files, path = benchmarks.find(names), data_location(data)
     if len(files) > 1:
         is_one_file = path and (path.startswith("hf:") or unpack(path).is_file())
         if is_one_file and not all(file.shown for file in files):
@@ -122,17 +126,17 @@ def load_tasks(
     resolved = [benchmarks.resolve(file, path, options, optional=may_leave_out) for file in files]
     if optional is None:
         left_out_warnings(resolved)  # a mistake in an option should not wait for a download
-    tasks, absent = [], []
+    loaded, absent = [], []
     for file, task in zip(files, resolved, strict=True):
         try:
-            tasks.append(load_task(task))
+            loaded.append(load_task(task))
         except MissingDataError as error:
-            if len(files) == 1 or file.shown or file.name in map(str.lower, typed):
+            if len(files) == 1 or file.shown or file.name in map(str.lower, names):
                 raise
             absent.append(f"{file.name} was not run. {error}")
-    if not tasks:
+    if not loaded:
         raise MissingDataError(f"None of the tasks has its data. {absent[0]}")
-    return tasks, absent
+    return loaded, absent
 
 
 def left_out_warnings(tasks: Sequence[Resolved | LoadedTask]) -> list[str]:
@@ -148,7 +152,7 @@ def left_out_warnings(tasks: Sequence[Resolved | LoadedTask]) -> list[str]:
 
 
 def open_auxiliary_models(
-    plans: Sequence[Plan], model: Backend, options: Given
+    plans: Sequence[Plan], model: Backend, options: RawOptions
 ) -> dict[str, Backend]:
     """Return the model with any parser, judge and reader that the plans need, by their roles."""
     backends, opened = {"model": model}, dict[str, str]()

@@ -16,19 +16,17 @@ Fields = Mapping[str, FieldInfo]
 
 class _Selection(Declared):
     task: str | None = option("Selection", "TASK", "Only this task or group.")
-    evaluation: str | None = option(
-        "Selection", "NAME", "Only the evaluations whose name starts so."
-    )
+    evaluation: str | None = option("Selection", "NAME", "Only evaluations whose name starts so.")
 
 
-def _of_commands(*commands: str) -> Fields:
+def _fields_of(*commands: str) -> Fields:
     declared = Options.declarations.items()
     names = (name for name, option in declared if option.group and {*commands} & {*option.commands})
     return {name: Options.model_fields[name] for name in names} | ModelSettings.model_fields
 
 
-RUN, SCORE = _of_commands("run"), _of_commands("score")
-AUDIT = _of_commands("order", "wording", "contamination", "pictures")
+RUN, SCORE = _fields_of("run"), _fields_of("score")
+AUDIT = _fields_of("order", "wording", "contamination", "pictures")
 CHECK = {n: f for n, f in ModelSettings.model_fields.items() if declaration(f).group == "Model"}
 TUNE = Recipe.model_fields | {name: ModelSettings.model_fields[name] for name in LOADING}
 SELECTION = _Selection.model_fields

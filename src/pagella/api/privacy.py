@@ -22,14 +22,16 @@ _PATH_SETTINGS = ("parser", "shots_from", "reader_model", "wordings")  # a relat
 def without_paths(
     results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path]
 ) -> tuple[list[Result], list[str]]:
-    """`folders` are all the runs, since a warning may name one that gave no result."""
+    """Shorten every path. `folders` are all the runs, as a warning may name one with no result."""
     runs = _run_names(folders)
-    known = {str(folder): name for folder, name in runs.items()}
-    sources = [each.evaluation.manifest.data.source for each in results]
-    known |= {source: _source(source) for source in sources}
+    short = {str(folder): name for folder, name in runs.items()}
+    sources = [result.evaluation.manifest.data.source for result in results]
+    short |= {source: _shorten_source(source) for source in sources}
     models = shortest_names(results)
-    shareable = [_result(r, runs[r.run.folder], models[r.run.folder], known) for r in results]
-    return shareable, _sentences(warnings, known)
+    shareable = [
+        _shorten_result(r, runs[r.run.folder], models[r.run.folder], short) for r in results
+    ]
+    return shareable, _shorten_texts(warnings, short)
 
 
 def _run_names(folders: Sequence[Path]) -> dict[Path, str]:
@@ -41,58 +43,48 @@ def _run_names(folders: Sequence[Path]) -> dict[Path, str]:
     return names
 
 
-def _source(source: str) -> str:
+def _shorten_source(source: str) -> str:
     return source if _REMOTE.search(source) else _last_part(source)
 
 
-def _result(result: Result, run: str, model: str, known: dict[str, str]) -> Result:
-    """A model keeps as much of its path as tells it from the others."""
-    manifest, backends = result.evaluation.manifest, _value(result.evaluation.manifest.backends)
-    with_owner = "/".join(_value(result.run.model).split("/")[-2:])
+def _shorten_result(result: Result, run: str, model: str, short: dict[str, str]) -> Result:
+    """Shorten a result's paths. A model keeps as much of its own as tells it from the others."""
+    manifest = result.evaluation.manifest.model_copy()
+    manifest.settings = _shorten_values(manifest.settings)
+    manifest.backends = _shorten_values(manifest.backends)
+    with_owner = "/".join(_shorten_values(result.run.model).split("/")[-2:])
     model = max(with_owner, model.lstrip("/"), key=len)
     if not result.predictions:
-        local = {"origin": None} if "origin" in backends["model"] else {}
-        backends["model"] |= {"name": model, **local}
-    data = {
-        "source": _source(manifest.data.source),
-        "warnings": _sentences(manifest.data.warnings, known),
-    }
-    manifest = manifest.model_copy(
-        update={
-            "settings": _value(manifest.settings),
-            "backends": backends,
-            "data": manifest.data.model_copy(update=data),
-        }
-    )
+        local = {"origin": None} if "origin" in manifest.backends["model"] else {}
+        manifest.backends["model"] |= {"name": model, **local}
+    manifest.data = manifest.data.model_copy()
+    manifest.data.source = _shorten_source(manifest.data.source)
+    manifest.data.warnings = _shorten_texts(manifest.data.warnings, short)
+    folder = Path(run, result.evaluation.name)
     return replace(
         result,
-        evaluation=replace(
-            result.evaluation,
-            folder=Path(run, result.evaluation.name),
-            manifest=manifest,
-            run_model=model,
-        ),
-        warnings=_sentences(result.warnings, known),
-        notes=_sentences(result.notes, known),
+        evaluation=replace(result.evaluation, folder=folder, manifest=manifest, run_model=model),
+        warnings=_shorten_texts(result.warnings, short),
+        notes=_shorten_texts(result.notes, short),
     )
 
 
-def _value(value: Any, setting: str = "") -> Any:
+def _shorten_values(value: Any, setting: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _value(each, name) for name, each in value.items()}
+        return {name: _shorten_values(part, name) for name, part in value.items()}
     if isinstance(value, list):
-        return [_value(each) for each in value]
+        return [_shorten_values(part) for part in value]
     is_path = isinstance(value, str) and (setting in _PATH_SETTINGS or _STARTS_A_PATH.match(value))
     return _last_part(value) if is_path else value
 
 
-def _sentences(texts: Sequence[str], known: dict[str, str]) -> list[str]:
-    """Known paths go first, since nothing else tells where one with a space in it ends."""
-    paths = sorted((path for path in known if PurePath(path).parts[1:]), key=len, reverse=True)
+def _shorten_texts(texts: Sequence[str], short: dict[str, str]) -> list[str]:
+    """Shorten the paths in messages. Known ones go first, since a path may hold a space."""
+    paths = sorted((path for path in short if PurePath(path).parts[1:]), key=len, reverse=True)
     shortened = []
     for text in texts:
         for path in paths:
-            text = text.replace(path, known[path])
+            text = text.replace(path, short[path])
         shortened.append(_URL.sub(lambda url: without_path(url[0]), _FOLDERS.sub("", text)))
     return shortened
 

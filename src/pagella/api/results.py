@@ -1,21 +1,24 @@
 """Scores and items, of a run that has just ended or of stored ones."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich.console import Console
+
 from pagella import benchmarks
 from pagella.api.scoring import score_evaluation
 from pagella.core.errors import InputError, listing, unknown
+from pagella.report import terminal
 from pagella.report.names import in_step_order
 from pagella.report.table import ScoreTable
 from pagella.results.result import Result
 from pagella.store.evaluation import Evaluation
-from pagella.store.runs import Run, open_run, runs_among
+from pagella.store.runs import find_runs, open_run
 
 if TYPE_CHECKING:
     import pandas
@@ -25,15 +28,16 @@ JSON_FORMAT = 1  # of what --json prints, which has only gained fields
 
 
 class Results:
-    """What `run`, `score`, `audit` and `load` return."""
+    """What `run`, `score`, `audit` and `load` return: a `Result` for each evaluation."""
 
     def __init__(self, results: Sequence[Result], warnings: Sequence[str] = ()) -> None:
-        self._results, self._warnings = list(results), list(warnings)
+        self.results = list(results)
+        self.general_warnings = list(warnings)  # those that belong to no one evaluation
 
     @property
     def runs(self) -> list[Path]:
         """The folders that hold the records."""
-        return list(dict.fromkeys(result.run.folder for result in self._results))
+        return list(dict.fromkeys(result.run.folder for result in self.results))
 
     @property
     def scores(self) -> "pandas.DataFrame":
@@ -43,67 +47,59 @@ class Results:
     @property
     def table(self) -> "pandas.DataFrame":
         """A row for each run and main score that counts, with its marks and whether it is best."""
-        return data_frame(self._table.rows())
+        return data_frame(self.score_table.rows())
 
     @property
     def references(self) -> "pandas.DataFrame":
         """Baselines computed from the data, and published figures."""
-        return data_frame(row for result in self._results for row in result.reference_rows())
+        return data_frame(row for result in self.results for row in result.reference_rows())
 
     @property
     def overall(self) -> "pandas.DataFrame":
         """The figures of groups such as evalita-llm, where a run holds all their tasks."""
-        return data_frame(self._overall_rows())
+        return data_frame(row for overall in self.score_table.overalls for row in overall.rows())
 
     @property
     def items(self) -> "pandas.DataFrame":
         """A row for each item (and label), with its prompt and the model's output."""
-        return data_frame(row for result in self._results for row in result.item_rows())
+        return data_frame(row for result in self.results for row in result.item_rows())
 
     @property
     def warnings(self) -> list[str]:
         """Whatever makes a score doubtful, and what could not be scored."""
-        own = [f"{r.evaluation.name}: {text}" for r in self._results for text in r.warnings]
-        return [*self._warnings, *own]
+        specific = [f"{r.evaluation.name}: {text}" for r in self.results for text in r.warnings]
+        return [*self.general_warnings, *specific]
+
+    @cached_property
+    def score_table(self) -> ScoreTable:
+        return ScoreTable(self.results)
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        results = self._results
+        """Return the object that `--json` prints."""
+        results = self.results
         return {
             "format": JSON_FORMAT,
             "scores": self._score_rows(),
-            "table": list(self._table.rows()),
+            "table": list(self.score_table.rows()),
             "references": [row for result in results for row in result.reference_rows()],
-            "overall": self._overall_rows(),
+            "overall": [row for overall in self.score_table.overalls for row in overall.rows()],
             "notes": [f"{r.evaluation.name}: {n}" for r in results for n in (*r.caveats, *r.notes)],
             "warnings": self.warnings,
         }
 
-    @cached_property
-    def _table(self) -> ScoreTable:
-        return ScoreTable(self._results)
-
-    def _score_rows(self) -> list[dict[str, Any]]:
-        counted = (row for result in self._table.results for row in result.score_rows())
-        return [*counted, *(row for r in self._table.superseded for row in r.score_rows(True))]
-
-    def _overall_rows(self) -> list[dict[str, Any]]:
-        return [row for each in self._table.overalls for row in each.rows()]
+    def show(self, console: Console | None = None) -> None:
+        terminal.show(self.score_table, self.general_warnings, console)
 
     def __repr__(self) -> str:
-        from pagella.report.terminal import as_text, show
+        return terminal.as_text(self.show)
 
-        return as_text(lambda console: show(self._table, self._warnings, console))
+    def _score_rows(self) -> list[dict[str, Any]]:
+        counted = (row for result in self.score_table.results for row in result.score_rows())
+        return [*counted, *(row for r in self.score_table.superseded for row in r.score_rows(True))]
 
 
 def unwrap(results: Results) -> tuple[list[Result], list[str]]:
-    """For the rest of the package: the evaluations, and the warnings that belong to none."""
-    return results._results, results._warnings
-
-
-def table_of(results: Results) -> ScoreTable:
-    """For the rest of the package."""
-    return results._table
+    return results.results, results.general_warnings
 
 
 def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) -> Results:
@@ -113,106 +109,69 @@ def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) 
     An evaluation's own folder stands for a run that holds nothing else, and a folder of runs,
     such as a study's, for all of them.
     """
-    if not (opened := list(_opened(runs))):
+    if not (by_run := _evaluations_by_run(runs)):
         raise InputError("Name at least one run.")
-    tasks = _tasks_called(task, [each for _, stored in opened for each in stored]) if task else None
-    to_score, warnings, held = [], [], []
-    for run, stored in opened:
-        held += [each.name for each in stored]
-        chosen = [
-            each
-            for each in stored
-            if (tasks is None or each.manifest.task in tasks)
-            and each.name.startswith(evaluation or "")
-        ]
-        replaced = {
-            old for each in chosen if each.manifest.finished for old in each.manifest.replaces
-        }
-        chosen = [each for each in chosen if each.name not in replaced]
-        finished = [each for each in chosen if each.manifest.finished]
-        to_score += [each for each in finished if not _extended(each, finished)]
+    stored = [e for evaluations in by_run.values() for e in evaluations]
+    tasks = _task_names(task, stored) if task else {e.manifest.task for e in stored}
+    to_score, warnings = [], []
+    for run, evaluations in by_run.items():
+        selected = [e for e in evaluations if e.manifest.task in tasks]
+        selected = [e for e in selected if e.name.startswith(evaluation or "")]
+        selected = [e for e in selected if not any(other.replaces(e) for other in selected)]
+        finished = [e for e in selected if e.manifest.finished]
+        to_score += finished
         warnings += [
-            f"{each.folder} is unfinished, and has no score: run its command again to resume."
-            for each in chosen
-            if not each.manifest.finished
+            f"{e.folder} is unfinished, and has no score: run its command again to resume."
+            for e in selected
+            if not e.manifest.finished
         ]
-        if not chosen:
-            warnings.append(f"{run.folder} holds no such evaluation.")
-        if len({each.manifest.weights for each in finished}) > 1:
-            warnings.append(
-                f"{run.folder} holds several versions of the weights: see the signatures."
-            )
+        if not selected:
+            warnings.append(f"{run} holds no such evaluation.")
+        if len({e.manifest.weights for e in finished}) > 1:
+            warnings.append(f"{run} holds several versions of the weights: see the signatures.")
     if not to_score:
-        raise InputError(" ".join(warnings) + (f" There are: {listing(held)}." if held else ""))
-    return Results(in_step_order(_scored_together(to_score)), warnings)
+        names = listing(e.name for e in stored)
+        raise InputError(" ".join(warnings) + (f" There are: {names}." if names else ""))
+    return Results(in_step_order(_score_all(to_score)), warnings)
 
 
-def _scored_together(evaluations: Sequence[Evaluation]) -> list[Result]:
+def _evaluations_by_run(folders: Iterable[Folder]) -> dict[Path, list[Evaluation]]:
+    """Open each run once, and keep the evaluations that these folders name."""
+    named: dict[Path, set[Path]] = {}
+    for folder in find_runs(folders):
+        is_evaluation = (folder / "manifest.json").is_file()
+        named.setdefault(folder.parent if is_evaluation else folder, set()).add(folder)
+    return {
+        run: [e for e in open_run(run).evaluations() if paths & {run, e.folder}]
+        for run, paths in named.items()
+    }
+
+
+def _task_names(name: str, stored: Sequence[Evaluation]) -> set[str]:
+    """Find the tasks that a name or group stands for, even if their files are gone."""
+    spellings, tasks = {name.lower(), Path(name).stem.lower()}, set()
+    for manifest in (evaluation.manifest for evaluation in stored):
+        groups = manifest.definition.groups if manifest.definition else ()
+        if spellings & {manifest.task.lower(), *groups}:
+            tasks.add(manifest.task)
+    if name.lower() in {*benchmarks.bundled(), *benchmarks.groups()}:
+        tasks |= {file.name for file in benchmarks.find([name])}
+    if not tasks:
+        raise unknown("task", name, {*(e.manifest.task for e in stored), *benchmarks.bundled()})
+    return tasks
+
+
+def _score_all(evaluations: Sequence[Evaluation]) -> list[Result]:
+    """Score evaluations together, so that the items they share are read and rendered once."""
     pool: dict[tuple[str, str], Any] = {}
     was_collecting = gc.isenabled()
     gc.disable()  # results hold no cycles, and looking for some takes a third of the time
     try:
-        return [score_evaluation(replace(each, pool=pool)) for each in evaluations]
+        return [score_evaluation(replace(evaluation, pool=pool)) for evaluation in evaluations]
     finally:
         pool.clear()
         if was_collecting:
             gc.enable()
-
-
-def _tasks_called(name: str, stored: Sequence[Evaluation]) -> set[str]:
-    """A stored task is known by its name and groups, even if its file is gone."""
-    wanted = {name.lower(), Path(name).stem.lower()}
-    found = {
-        manifest.task
-        for manifest in (each.manifest for each in stored)
-        if wanted
-        & {manifest.task.lower(), *(manifest.definition.groups if manifest.definition else ())}
-    }
-    if name.lower() in {*benchmarks.bundled(), *benchmarks.groups()}:
-        found |= {file.name for file in benchmarks.find([name])}
-    if not found:
-        raise unknown(
-            "task", name, {*(each.manifest.task for each in stored), *benchmarks.bundled()}
-        )
-    return found
-
-
-def _opened(folders: Iterable[Folder]) -> Iterator[tuple[Run, list[Evaluation]]]:
-    """Each run once, with the evaluations that these folders name."""
-    named: dict[Path, set[Path]] = {}
-    for folder in runs_among(map(Path, folders)):
-        is_evaluation = (folder / "manifest.json").is_file()
-        named.setdefault(folder.parent if is_evaluation else folder, set()).add(folder)
-    for folder, wanted in named.items():
-        run = open_run(folder)
-        yield run, [each for each in run.evaluations() if wanted & {folder, each.folder}]
-
-
-def _extended(evaluation: Evaluation, others: Sequence[Evaluation]) -> bool:
-    """Whether another has the same records and more, as when a parser was added later."""
-
-    own = evaluation.manifest
-
-    def extends(other: Evaluation) -> bool:
-        more = other.manifest
-        added = more.backends.keys() - own.backends.keys()
-        # Each added answerer is named by the option of the same name, and nothing else may differ.
-        changed = {n for n in own.settings if own.settings[n] != more.settings.get(n)}
-        return (
-            bool(added)
-            and {name.removesuffix("_model") for name in changed} <= added
-            and all(more.backends.get(role) == who for role, who in own.backends.items())
-            and evaluation.items_checksum == other.items_checksum
-            and (own.task, own.audit, _checksum(evaluation))
-            == (more.task, more.audit, _checksum(other))
-        )
-
-    return any(map(extends, others))
-
-
-def _checksum(evaluation: Evaluation) -> str:
-    definition = evaluation.manifest.definition
-    return definition.checksum if definition else ""
 
 
 def data_frame(rows: Iterable[dict[str, Any]]) -> "pandas.DataFrame":

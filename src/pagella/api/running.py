@@ -1,6 +1,5 @@
 """Evaluating, auditing or tuning a model, and scoring outputs that were made elsewhere."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
@@ -8,20 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pagella import benchmarks
-from pagella.api import predictions
+from pagella.api import jobs, predictions
 from pagella.api.dry_run import dry_run
-from pagella.api.jobs import (
-    Job,
-    Names,
-    job_for_audit,
-    job_for_tasks,
-    left_out_warnings,
-    load_tasks,
-    split_options,
-)
+from pagella.api.jobs import Job, Names
 from pagella.api.options import AUDIT, RUN, SCORE, documenting
 from pagella.api.results import Folder, Results
-from pagella.api.studying import dry_run_of, run_study
+from pagella.api.studying import run_study
 from pagella.audits import contamination
 from pagella.benchmarks import Name
 from pagella.benchmarks.loading import load_task
@@ -35,8 +26,9 @@ from pagella.data.text import check_file
 from pagella.models.local import tuning
 from pagella.models.opening import open_model
 from pagella.models.replay import Replay
+from pagella.report.terminal import warn
 from pagella.scorers.user import load_function
-from pagella.store.runs import name_run
+from pagella.store.runs import RUNS, name_run
 
 
 @documenting(RUN)
@@ -52,15 +44,11 @@ def run(
     """
     is_dry = options.pop("dry_run", False)
     if isinstance(model, list | tuple):
-        planned, options = as_a_study(tasks, model, out), options | {"data": data}
-        return dry_run_of(planned, options) if is_dry else run_study(planned, options).as_results()
-    job = job_for_tasks(tasks, model, data, options)
+        task_entry = Entry(tasks if isinstance(tasks, str | PathLike) else list(tasks), {})
+        study = Study([Entry(name, {}) for name in model], [task_entry], {}, Path(out or RUNS), [])
+        return run_study(study, options | {"data": data}, is_dry)
+    job = jobs.job_for_tasks(tasks, model, data, options)
     return dry_run(job, out) if is_dry else job.run(out)
-
-
-def as_a_study(tasks: Names, models: Sequence[Any], out: Folder | None) -> Study:
-    named = tasks if isinstance(tasks, str | PathLike) else list(tasks)
-    return Study([Entry(m, {}) for m in models], [Entry(named, {})], {}, Path(out or "runs"), [])
 
 
 @documenting(AUDIT)
@@ -78,7 +66,7 @@ def audit(
     `model`, `options` and what it returns are as for `run`. The audit is stored in the run.
     """
     is_dry = options.pop("dry_run", False)
-    job = job_for_audit(kind, task, model, data, options)
+    job = jobs.job_for_audit(kind, task, model, data, options)
     return dry_run(job, out) if is_dry else job.run(out)
 
 
@@ -104,12 +92,12 @@ def score(
 def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) -> list[str]:
     """Download all that the same `run` would, so that it can run offline. Returns warnings."""
     if model is None:
-        task_options, model_options = split_options(options)
+        task_options, model_options = jobs.split_options(options)
         if model_options:
             raise InputError("A model's options have no effect without a model: name one with -m.")
-        loaded, warnings = load_tasks(tasks, data, task_options)
-        return [*warnings, *left_out_warnings(loaded)]
-    job = job_for_tasks(tasks, model, data, options)
+        loaded, warnings = jobs.load_tasks(tasks, data, task_options)
+        return [*warnings, *jobs.left_out_warnings(loaded)]
+    job = jobs.job_for_tasks(tasks, model, data, options)
     for backend in job.backends.values():
         backend.download()
     return list(job.warnings)
@@ -121,9 +109,8 @@ def seal(task: Name, out: Folder, *, data: Any = None, seed: int = 0, **options:
     if file.kind == "constraints":
         raise InputError(f"{file.name} has no test set to seal.")
     resolved = benchmarks.resolve(file, data_location(data), options | {"seed": seed}, "seal")
-    contamination.seal(
-        resolved.task, resolved.data, resolved.options, path := Path(out).expanduser()
-    )
+    path = Path(out).expanduser()
+    contamination.seal(resolved.task, resolved.data, resolved.options, path)
     return path
 
 
@@ -133,8 +120,6 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
     `model` is a Hub id or a folder. `options` are the command line's, with underscores. Returns
     the adapter's folder, which `run` takes as a model; its tuning.json has the held-out loss.
     """
-    from pagella.report.terminal import warn
-
     if not isinstance(model, str | PathLike):
         raise InputError("An adapter has to name its base: save the model, and pass its folder.")
     folder = Path(out).expanduser()
@@ -143,31 +128,31 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
 
 
 def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, Any]) -> Job:
+    """Make a job in which a file of predictions stands in for the model."""
     file, *others = benchmarks.find([name])
     if others or file.kind == "constraints":
         raise InputError(f"Predictions are for one exam or classification task, and {name} is not.")
     check_file(path)
-    given, reader_options = split_options(options)
-    refused = [] if "reader_model" in given else [*reader_options]
+    task_options, reader_options = jobs.split_options(options)
+    refused = [] if "reader_model" in task_options else [*reader_options]
     if not any("scorer" in preset for preset in file.keys.get("presets", {}).values()):
         refused.append("preset")  # unless it decides how a reply is read
-    if file.kind != "label" or given.get("method") == "written":
-        given["method"] = "written"
+    if file.kind != "label" or task_options.get("method") == "written":
+        task_options["method"] = "written"
     else:
         refused += ["method", "label"] if file.keys.get("layouts") else ["method"]
     for option in (option for option in refused if options.get(option) is not None):
         raise InputError(no_effect("on outputs made elsewhere").format(flag=flag(option)))
-    if mark := predictions.columns_of_predictions(Options.of(file.name, given)).get("mark"):
-        if "scorer" in given:
+    if mark := predictions.columns_of_predictions(Options.of(file.name, task_options)).get("mark"):
+        if "scorer" in task_options:
             raise InputError("--scorer and --column mark=NAME both give the marks: keep one.")
-        given["scorer"] = f"column {mark}"
-    elif "scorer" in given:
-        given["scorer"] = load_function(given["scorer"])
+        task_options["scorer"] = f"column {mark}"
+    elif "scorer" in task_options:
+        task_options["scorer"] = load_function(task_options["scorer"])
     # How the task's file would have had a model asked says nothing of these outputs.
-    file = file.without(
-        {"method", *(n for n in Options.declarations if not Options.applies(n, "score"))}
-    )
-    resolved = benchmarks.resolve(file, data_location(data), given, "score")
+    prompting = [option for option in Options.declarations if not Options.applies(option, "score")]
+    file = file.without({"method", *prompting})
+    resolved = benchmarks.resolve(file, data_location(data), task_options, "score")
     loaded = load_task(replace(resolved, data=replace(resolved.data, is_shown=False)))
     backends: dict[str, Backend] = {}
     if loaded.options.reader_model:

@@ -14,6 +14,7 @@ from pagella.store.manifest import damaged
 
 
 def score_evaluation(evaluation: Evaluation) -> Result:
+    """Score an evaluation with its audit or its task's scorer. No model or data is needed."""
     manifest = evaluation.manifest
     if manifest.definition is None:
         manifest.definition = _task_of_format_1(evaluation)
@@ -26,7 +27,7 @@ def score_evaluation(evaluation: Evaluation) -> Result:
 
 
 def _task_of_format_1(evaluation: Evaluation) -> Task:
-    """That format stored only the task's name. A test holds the bundled files to what it meant."""
+    """Look the task up among the bundled ones, since format 1 stored only its name."""
     manifest = evaluation.manifest
     if manifest.task not in benchmarks.bundled():
         raise InputError(f"{evaluation.folder} holds a task that this Pagella lacks: upgrade it.")

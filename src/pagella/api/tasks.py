@@ -1,8 +1,9 @@
-"""The tasks that there are."""
+"""The list of bundled tasks."""
 
 from typing import TYPE_CHECKING, Any
 
 from pagella import benchmarks
+from pagella.api.results import data_frame
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.task import Download
 
@@ -18,17 +19,11 @@ _PROTOCOLS = {
 
 
 def tasks() -> "pandas.DataFrame":
-    """A row for each task: its kind, its size, and where its data comes from."""
-    import pandas
-
-    return pandas.DataFrame(task_rows()).astype({"size": "Int64"})
+    """Return a row for each task: its kind, its size, and where its data comes from."""
+    return data_frame(map(describe_task, benchmarks.bundled().values())).astype({"size": "Int64"})
 
 
-def task_rows() -> list[dict[str, Any]]:
-    return list(map(described, benchmarks.bundled().values()))
-
-
-def described(file: TaskFile) -> dict[str, Any]:
+def describe_task(file: TaskFile) -> dict[str, Any]:
     task = benchmarks.resolve(file, None, {}).task
     if isinstance(task.data, Download):
         data = f"downloaded from github.com/{task.data.repository}"

@@ -7,12 +7,13 @@ import inspect
 import os
 import sys
 from collections import Counter
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
 
-from pagella.cli import audit, check, profile, results, running, studies, tasks, tune
+from pagella.cli import models, profile, results, running, tasks
+from pagella.cli.printing import echo
 from pagella.core.errors import InputError, PagellaError
 
 
@@ -24,9 +25,9 @@ class _Command(TyperCommand):
         return parameters
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Of an option that is given twice, the last would win in silence."""
-        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
-        for option in (each for each, times in given.items() if times > 1):
+        """Refuse an option that is given twice, since the last would win in silence."""
+        uses = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option in (option for option, count in uses.items() if count > 1):
             if not (option.multiple or getattr(option, "is_flag", False)):
                 raise InputError(f"{option.opts[0]} is given twice: run one command for each.")
         return super().parse_args(ctx, args)
@@ -41,27 +42,27 @@ app = typer.Typer(
 for command in (
     running.demo,
     tasks.tasks,
-    check.check,
+    models.check,
     running.fetch,
     running.run,
-    studies.study,
+    running.study,
     running.score,
-    studies.import_logs,
+    running.import_logs,
     results.show,
     results.review,
     results.compare,
-    studies.rank,
+    results.rank,
     results.report,
     results.export,
-    audit.audit,
+    running.audit,
     profile.profile,
-    tune.tune,
+    models.tune,
 ):
     summary, _, examples = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
     name = command.__name__.removesuffix("_logs")
     app.command(name, cls=_Command, help=summary, epilog=f"Examples:\n{examples}")(command)
 
-_OBJECTS_A_COLLECTION = 200_000
+_GC_THRESHOLD = 200_000
 _REMEDIES = {
     errno.ENOSPC: "free some space",
     errno.EDQUOT: "free some space",
@@ -71,8 +72,8 @@ _REMEDIES = {
 }
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_set: bool) -> None:
+    if is_set:
         from importlib.metadata import version
 
         print(f"pagella {version('pagella')}")
@@ -81,10 +82,10 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    debug: bool = typer.Option(False, "--debug", help="Show the traceback of an error."),
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Print the version."
+    ),
 ) -> None:
     """Measure how well a language model knows Italian.
 
@@ -99,13 +100,13 @@ def _options(
 def main() -> None:
     # Importing torch makes a million objects that live to the end. Looking among them for garbage,
     # as they come and again on leaving, takes a quarter of a short run.
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)
     debug = "--debug" in sys.argv  # wherever it stands
     try:
         app([argument for argument in sys.argv[1:] if argument != "--debug"], prog_name="pagella")
-    except SystemExit as leaving:
-        if leaving.code == 130:
+    except SystemExit as stop:
+        if stop.code == 130:
             _fail("Stopped. What was finished is kept, and the same command resumes.", 130)
         raise
     except (PagellaError, OSError) as error:
@@ -123,7 +124,5 @@ def _explain(error: OSError) -> str:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from pagella.report.formatting import printable
-
-    print(printable(message), file=sys.stderr)
+    echo(message, stderr=True)
     raise SystemExit(status)

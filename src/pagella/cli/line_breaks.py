@@ -25,18 +25,18 @@ _ESCAPE = re.compile(r"(?P<doubled>(?<!\\)\\\\n)|\\n")
 
 
 def with_line_breaks(value: str | list[str]) -> str | list[str]:
-    return list(map(_unescaped, value)) if isinstance(value, list) else _unescaped(value)
+    return list(map(_unescape, value)) if isinstance(value, list) else _unescape(value)
 
 
-def _unescaped(text: str) -> str:
+def _unescape(text: str) -> str:
     formulas = [range(*formula.span()) for formula in _FORMULA.finditer(text)]
 
-    def meant(escape: re.Match[str]) -> str:
+    def replacement(escape: re.Match[str]) -> str:
         start = escape.start()
-        is_operator = text[:start].endswith(" ") or any(start in each for each in formulas)
+        is_operator = text[:start].endswith(" ") or any(start in formula for formula in formulas)
         is_command = _COMMAND.match(text, start) or (
             is_operator and _COMMAND_OR_WORD.match(text, start)
         )
         return r"\n" if escape["doubled"] or is_command else "\n"
 
-    return _ESCAPE.sub(meant, text)
+    return _ESCAPE.sub(replacement, text)

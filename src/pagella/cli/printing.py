@@ -1,4 +1,7 @@
-"""Results on standard output, and warnings on standard error."""
+"""Results on standard output, and warnings on standard error.
+
+The report's modules are slow to import, so each function imports them only when it is called.
+"""
 
 import json
 import re
@@ -9,76 +12,86 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
-    from pagella.api.results import Results
+    from pagella import Comparison, Ranking, Results
+
+
+def echo(*lines: object, stderr: bool = False) -> None:
+    """Print lines without the control characters that users' and models' text may hold."""
+    from pagella.report.formatting import printable
+
+    for line in lines:
+        print(printable(line), file=sys.stderr if stderr else sys.stdout)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    from pagella.report import terminal
+
+    terminal.warn(warnings)
 
 
 def print_json(value: object) -> None:
-    """Accents stay readable; characters that a terminal or a line splitter acts on are escaped."""
+    """Print one line of JSON, escaping what a terminal or a line splitter would act on."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    print(re.sub("[\x7f-\x9f\u2028-\u202e]", lambda found: f"\\u{ord(found[0]):04x}", text))
+    print(re.sub("[\x7f-\x9f\u2028-\u202e]", lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
-def print_results(results: "Results", as_json: bool) -> None:
-    from pagella.api.results import table_of, unwrap
-    from pagella.report import terminal
-
+def print_results(results: "Results | Comparison | Ranking", as_json: bool) -> None:
     if as_json:
         print_json(results.to_dict())
-        terminal.warn(results.warnings)
+        warn(results.warnings)
     else:
-        terminal.show(table_of(results), unwrap(results)[1])
+        results.show()
 
 
-def print_finished(results: "Results", as_json: bool) -> None:
-    """After a run. One task has its whole card, and several have a line or two each."""
-    from pagella.api.results import table_of, unwrap
+def print_run(results: "Results | dict[str, Any]", as_json: bool) -> None:
+    """Print what a run or a study returned. One task gets its whole card, and several a table."""
+    from pagella.api.studying import StudyResults
     from pagella.report import summary
 
-    found, warnings = unwrap(results)
-    if as_json or len(found) == 1 or len(results.runs) > 1:
+    if isinstance(results, dict):
+        _print_dry_run(results, as_json)
+        return
+    if as_json or len(results.results) == 1 or len(results.runs) > 1:
         print_results(results, as_json)
     else:
-        summary.summarise(table_of(results), warnings)
-    if not as_json and len(found) > 1:
+        summary.summarise(results.score_table, results.general_warnings)
+    if not as_json and len(results.results) > 1:
         print(summary.next_steps(results.runs))
+    if isinstance(results, StudyResults):
+        if results.report and not as_json:
+            echo(f"The report is {results.report}, with the tables and figures beside it.")
+        echo(*results.notes, stderr=True)
+        raise typer.Exit(1 if results.failures else 0)
 
 
-def print_dry_run(planned: dict[str, Any], as_json: bool) -> None:
-    from pagella.report.formatting import printable
-    from pagella.report.terminal import warn
-
-    warn(planned["warnings"])
+def _print_dry_run(dry_run: dict[str, Any], as_json: bool) -> None:
+    """Print the work of one model or several, and the first one's first prompt."""
+    models = dry_run.get("models", [dry_run])
+    warn(dict.fromkeys(text for part in [dry_run, *models] for text in part["warnings"]))
     if as_json:
-        print_json(planned)
+        print_json(dry_run)
     else:
-        print(printable("\n".join([*_work(planned), "", _first_prompt(planned)])))
-
-
-def print_dry_runs(planned: dict[str, Any], as_json: bool) -> None:
-    """Of several models. Only the first one's prompt is shown."""
-    from pagella.report.formatting import printable
-    from pagella.report.terminal import warn
-
-    theirs = (warning for model in planned["models"] for warning in model["warnings"])
-    warn(dict.fromkeys([*planned["warnings"], *theirs]))
-    if as_json:
-        print_json(planned)
-    else:
-        tables = [f"Tables: {', '.join(planned['tables'])}"] if planned["tables"] else []
-        parts = [*("\n".join(_work(model)) for model in planned["models"]), *tables]
-        print(printable("\n\n".join([*parts, _first_prompt(planned["models"][0])])))
-    if planned["failures"]:
+        for model in models:
+            echo(*_work_lines(model), "")
+        if dry_run.get("tables"):
+            echo(f"Tables: {', '.join(dry_run['tables'])}", "")
+        first = models[0]["tasks"][0]
+        echo(f"The first prompt of {first['task']}:", "", first["prompt"])
+        if first["choices"]:
+            echo("", f"Choices: {' | '.join(choice[:60] for choice in first['choices'])}")
+    if dry_run.get("failures"):
         raise typer.Exit(1)
 
 
-def _work(planned: dict[str, Any]) -> Iterator[str]:
+def _work_lines(model: dict[str, Any]) -> Iterator[str]:
     from pagella.report.formatting import columns_line
 
-    missing = planned["download_bytes"]
-    cache = f"{missing / 1e6:,.1f} MB to download" if missing else "on disk" * (missing == 0)
-    yield f"Model: {', '.join(filter(None, [planned['model'], planned['dtype'], cache]))}"
-    yield f"Run: {planned['run']}"
-    for task in planned["tasks"]:
+    details = [model["model"], model["dtype"]]
+    if (missing := model["download_bytes"]) is not None:
+        details.append(f"{missing / 1e6:,.1f} MB to download" if missing else "on disk")
+    yield f"Model: {', '.join(filter(None, details))}"
+    yield f"Run: {model['run']}"
+    for task in model["tasks"]:
         later = f", then {', '.join(task['stages'][1:])}" if task["stages"][1:] else ""
         yield (
             f"{task['task']}: {task['items']:,} items from {task['data']}; {task['waiting']:,} of "
@@ -86,26 +99,8 @@ def _work(planned: dict[str, Any]) -> Iterator[str]:
         )
         if task["waiting"]:
             read, written = task["estimated_tokens"].values()
-            yield (
-                f"  An estimate from the characters: about {read:,} prompt tokens"
-                + f", and at most {written:,} written" * bool(written)
-                + ", before the later stages" * bool(later)
-            )
+            reply = f", and at most {written:,} written" if written else ""
+            stages = ", before the later stages" if later else ""
+            yield f"  An estimate from the characters: about {read:,} prompt tokens{reply}{stages}"
         if task["columns"]:
             yield f"  {columns_line(task['columns'], task['unused'])}"
-
-
-def _first_prompt(planned: dict[str, Any]) -> str:
-    first = planned["tasks"][0]
-    parts = [f"The first prompt of {first['task']}:", first["prompt"]]
-    if first["choices"]:
-        parts.append(f"Choices: {' | '.join(each[:60] for each in first['choices'])}")
-    return "\n\n".join(parts)
-
-
-def print_notes(notes: Iterable[str]) -> None:
-    """On standard error, since standard output may be read by a program."""
-    from pagella.report.formatting import printable
-
-    for note in notes:
-        print(printable(note), file=sys.stderr)

@@ -1,13 +1,14 @@
 """`pagella profile`: the linguistic profile of a text, or a parser's accuracy."""
+# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from typer import Argument, Option
 
 from pagella.cli.options import Json
-from pagella.cli.printing import print_json
+from pagella.cli.printing import echo, print_json
 from pagella.core.errors import InputError
 
 Rows = Sequence[Mapping[str, Any]]
@@ -16,23 +17,17 @@ _SENTENCE_COLUMNS = ("n_tokens", "NOUN", "VERB", "ADJ", "ADV", "subj", "obj", "s
 
 
 def profile(
-    file: Annotated[
-        Path | None, typer.Argument(help="Plain text or CoNLL-U, or a folder of such files.")
-    ] = None,
-    parser: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR", help="A folder of Stanza models, instead of the official ones."
-        ),
-    ] = None,
-    per_sentence: Annotated[
-        bool, typer.Option("--per-sentence", help="Profile each sentence, not each file.")
-    ] = False,
-    check: Annotated[
-        Path | None,
-        typer.Option(metavar="TREEBANK", help="Measure how often the parser's counts are right."),
-    ] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print every feature as CSV.")] = False,
+    file: Path | None = Argument(None, help="Plain text or CoNLL-U, or a folder of such files."),
+    parser: str | None = Option(
+        None, metavar="DIR", help="A folder of Stanza models, instead of the official ones."
+    ),
+    per_sentence: bool = Option(
+        False, "--per-sentence", help="Profile each sentence, not each file."
+    ),
+    check: Path | None = Option(
+        None, metavar="TREEBANK", help="Measure how often the parser's counts are right."
+    ),
+    as_csv: bool = Option(False, "--csv", help="Print every feature as CSV."),
     as_json: Json = False,
 ) -> None:
     """Print the Profiling-UD features of a text.
@@ -67,7 +62,7 @@ def profile(
 
 
 def _print_documents(rows: Rows) -> None:
-    """A line a feature, without the labels that a document never uses."""
+    """Print a line for each feature, without the labels that a document never uses."""
     for start in range(0, len(rows), _SIDE_BY_SIDE):
         group = rows[start : start + _SIDE_BY_SIDE]
         names, *lines = ([name, *(row[name] for row in group)] for name in group[0])
@@ -78,7 +73,7 @@ def _print_sentences(rows: Rows) -> None:
     several = len({row["document"] for row in rows}) > 1
     columns = [*(["document"] if several else []), "sentence", *_SENTENCE_COLUMNS]
     _print_table(columns, [[row[name] for name in columns] for row in rows])
-    typer.echo("--csv or --json gives every feature of each sentence.", err=True)
+    echo("--csv or --json gives every feature of each sentence.", stderr=True)
 
 
 def _print_table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> None:

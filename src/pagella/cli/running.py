@@ -1,29 +1,24 @@
-"""`pagella run`, `score`, `fetch` and `demo`."""
+"""The commands that make runs: run, study, score, audit, import, fetch and demo."""
+# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from typer import Argument, Option
 
 import pagella
-from pagella.api.options import RUN, SCORE
-from pagella.cli.options import DryRun, Json, Out, Tasks, with_options
-from pagella.cli.printing import print_dry_run, print_dry_runs, print_finished, print_results
-from pagella.cli.studies import print_outcome
+from pagella.api.options import AUDIT, RUN, SCORE
+from pagella.cli.options import DryRun, Json, Out, ReportItems, Tasks, with_options
+from pagella.cli.printing import echo, print_results, print_run, warn
+from pagella.core.errors import InputError
+
+_ANY_MODEL = "A Hub id, a folder, a GGUF file, a PEFT adapter or a served name. Repeatable."
 
 
 @with_options(RUN)
 def run(
     tasks: Tasks,
-    models: Annotated[
-        list[str],
-        typer.Option(
-            "--model",
-            "-m",
-            metavar="MODEL",
-            help="A Hub id, a folder, a GGUF file, a PEFT adapter or a served name. Repeatable.",
-        ),
-    ],
+    models: list[str] = Option(..., "--model", "-m", metavar="MODEL", help=_ANY_MODEL),
     out: Out = None,
     dry_run: DryRun = False,
     as_json: Json = False,
@@ -35,32 +30,42 @@ def run(
     pagella run exam -m MODEL --data verifica.xlsx --method written
     pagella run entailment.toml -m model.gguf --dry-run
     """
-    if len(models) > 1:
-        from pagella.api.running import as_a_study
-        from pagella.api.studying import dry_run_of, run_study
+    model = models if len(models) > 1 else models[0]
+    print_run(pagella.run(tasks, model, out=out, dry_run=dry_run, **options), as_json)
 
-        planned = as_a_study(tasks, models, out)
-        if dry_run:
-            print_dry_runs(dry_run_of(planned, options), as_json)
-        else:
-            print_outcome(run_study(planned, options), as_json)
-        return
-    found = pagella.run(tasks, models[0], out=out, dry_run=dry_run, **options)
-    (print_dry_run if dry_run else print_finished)(found, as_json)
+
+@with_options(RUN)
+def study(
+    file: str = Argument(
+        help="A study file, or invalsi-paper, evalita-paper or constraints-paper."
+    ),
+    models: list[str] | None = Option(
+        None, "--model", "-m", metavar="MODEL", help="In place of the file's models. Repeatable."
+    ),
+    out: Path | None = Option(None, metavar="DIR", help="For the runs, tables and report."),
+    items: ReportItems = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Run several models on several tasks, then write the tables and the report.
+
+    pagella study study.toml
+    pagella study evalita-paper -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
+    """
+    results = pagella.study(file, models=models, out=out, items=items, dry_run=dry_run, **options)
+    print_run(results, as_json)
 
 
 @with_options(SCORE)
 def score(
-    task: Annotated[str, typer.Argument(help="A task or a task file.")],
-    predictions: Annotated[
-        Path, typer.Option(metavar="FILE", help="Replies in a response column, or a submission.")
-    ],
-    model: Annotated[
-        str | None,
-        typer.Option(
-            "--model", "-m", metavar="NAME", help="What to call the system. Default: as the run."
-        ),
-    ] = None,
+    task: str = Argument(help="A task or a task file."),
+    predictions: Path = Option(
+        metavar="FILE", help="Replies in a response column, or a submission."
+    ),
+    model: str | None = Option(
+        None, "--model", "-m", metavar="NAME", help="What to call the system. Default: as the run."
+    ),
     out: Out = None,
     as_json: Json = False,
     **options: Any,
@@ -72,38 +77,84 @@ def score(
     print_results(pagella.score(task, predictions, out=out, model=model, **options), as_json)
 
 
+@with_options(AUDIT)
+def audit(
+    kind: str = Argument(metavar="KIND", help="order, wording, contamination or pictures."),
+    task: str = Argument(metavar="TASK", help="A task or a task file."),
+    model: str | None = Option(None, "--model", "-m", help="As for run."),
+    out: Out = None,
+    seal: Path | None = Option(
+        None, metavar="FILE", help="Test nothing: write a shuffle of the data to publish."
+    ),
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Check a score for option order, wording, contamination, or pictures left unseen.
+
+    pagella audit order invalsi-ita -m MODEL
+    pagella audit pictures exam -m MODEL --data verifica.csv
+    """
+    if seal is not None:
+        if kind.lower() != "contamination":
+            raise InputError("--seal belongs to pagella audit contamination.")
+        others = {"--model": model, "--out": out, "--dry-run": dry_run, "--json": as_json}
+        if needless := [flag for flag, value in others.items() if value]:
+            raise InputError(f"{needless[0]} has no effect on sealing: leave it out.")
+        path = pagella.seal(task, seal, **options)
+        echo(f"Wrote {path}. Publish it as it is, and keep the original order private.")
+    elif model is None:
+        raise InputError("An audit needs a model: name one with -m.")
+    else:
+        print_run(pagella.audit(kind, task, model, out=out, dry_run=dry_run, **options), as_json)
+
+
+def import_logs(
+    path: Path = Argument(help="lm-eval's --output_path, or one results file."),
+    out: Out = None,
+    task: str | None = Option(
+        None, metavar="TASK", help="Your task file, or exam, whose runs these should pair with."
+    ),
+    column: list[str] | None = Option(
+        None, metavar="ROLE=NAME", help="With --task: as you gave it to run. Repeatable."
+    ),
+    as_json: Json = False,
+) -> None:
+    """Make a run of what lm-eval wrote with --log_samples.
+
+    pagella import lm-eval-output --out runs/from-lm-eval
+    """
+    print_results(pagella.import_lm_eval(path, out=out, task=task, column=column or ()), as_json)
+
+
 @with_options(RUN)
 def fetch(
     tasks: Tasks,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="Also this model.")] = None,
+    model: str | None = Option(None, "--model", "-m", help="Also this model."),
     **options: Any,
 ) -> None:
     """Download all that the same run would, to run offline.
 
     pagella fetch invalsi evalita -m HuggingFaceTB/SmolLM2-360M-Instruct
     """
-    from pagella.report.terminal import warn
-
     warn(pagella.fetch(tasks, model, **options))
     print("Ready to run offline.")
 
 
 def demo(
-    model: Annotated[
-        str, typer.Option("--model", "-m", help="A causal model.")
-    ] = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    masked: Annotated[
-        str, typer.Option(metavar="MODEL", help="A masked model.")
-    ] = "google-bert/bert-base-multilingual-uncased",
-    vision: Annotated[
-        str, typer.Option(metavar="MODEL", help="A vision-language model, or none.")
-    ] = "HuggingFaceTB/SmolVLM-256M-Instruct",
-    parser: Annotated[
-        str | None, typer.Option(metavar="DIR", help="A folder of Stanza models, or none.")
-    ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs and the report.")] = Path(
-        "runs/demo"
+    model: str = Option(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", "--model", "-m", help="A causal model."
     ),
+    masked: str = Option(
+        "google-bert/bert-base-multilingual-uncased", metavar="MODEL", help="A masked model."
+    ),
+    vision: str = Option(
+        "HuggingFaceTB/SmolVLM-256M-Instruct",
+        metavar="MODEL",
+        help="A vision-language model, or none.",
+    ),
+    parser: str | None = Option(None, metavar="DIR", help="A folder of Stanza models, or none."),
+    out: Path = Option("runs/demo", metavar="DIR", help="For the runs and the report."),
 ) -> None:
     """Run small models on bundled samples of each kind of task, and write a report.
 
@@ -111,10 +162,9 @@ def demo(
     pagella demo --vision none --out prova
     """
     from pagella.api.demo import demo
-    from pagella.api.results import table_of, unwrap
     from pagella.report.summary import summarise
 
     results = demo(model, masked, vision, parser, out)
-    summarise(table_of(results), unwrap(results)[1])
+    summarise(results.score_table, results.general_warnings)
     print("The samples are model-written: these scores are not comparable with any benchmark's.")
     print(f"Report: {pagella.write_report(*results.runs, out=out / 'report.html').resolve()}")

@@ -1,19 +1,16 @@
 """`pagella tasks`."""
 
 from textwrap import wrap
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from typer import Argument
 
 from pagella.cli.options import Json
-from pagella.cli.printing import print_json
+from pagella.cli.printing import echo, print_json
 
 
 def tasks(
-    name: Annotated[
-        str | None,
-        typer.Argument(help="A task, whose file is printed; a group; or a word to look for."),
-    ] = None,
+    name: str = Argument("", help="A task, whose file is printed; a group; or a word to look for."),
     as_json: Json = False,
 ) -> None:
     """List the tasks, or describe one and print its file.
@@ -22,17 +19,18 @@ def tasks(
     pagella tasks invalsi
     """
     from pagella import benchmarks
-    from pagella.api.tasks import described, task_rows
+    from pagella.api.tasks import describe_task
 
-    rows = task_rows() if not name or name.lower() not in benchmarks.bundled() else []
-    if name:
-        rows = [row for row in rows if _mentions(row, name)]
-        if not rows or name.lower() in benchmarks.groups():
-            files = benchmarks.find([name])
-            rows = list(map(described, files))
-            if len(files) == 1:
-                _print_file(rows[0], files[0].path.read_text("utf-8", "replace"), as_json)
-                return
+    rows = []
+    if name.lower() not in {*benchmarks.bundled(), *benchmarks.groups()}:
+        bundled = map(describe_task, benchmarks.bundled().values())
+        rows = [row for row in bundled if _mentions(row, name)]
+    if not rows:
+        files = benchmarks.find([name])
+        rows = list(map(describe_task, files))
+        if len(files) == 1:
+            _print_file(rows[0], files[0].path.read_text("utf-8", "replace"), as_json)
+            return
     if as_json:
         print_json({"tasks": rows})
     else:
@@ -54,12 +52,12 @@ def _print_list(rows: list[dict[str, Any]], with_data: bool) -> None:
         alone = "your own data" if row["data"] == "your own file" else "without a group"
         by_group.setdefault(next(iter(row["groups"]), alone), []).append(row)
     lines: list[list[str | Text]] = []
-    for group, own in sorted(by_group.items()):
+    for group, members in sorted(by_group.items()):
         lines += [[""], [Text(group, "bold")]]
-        for row in own:
-            about = [row["title"], *[f"{row['kind']}; {row['data']}"] * with_data]
+        for row in members:
+            about = f"{row['title']}\n{row['kind']}; {row['data']}" if with_data else row["title"]
             size = f"{row['size']:,}" if row["size"] else ""
-            lines.append([f"  {row['task']}", size, "\n".join(about)])
+            lines.append([f"  {row['task']}", size, about])
     console().print(table(["task", "n", "what it is"], lines[1:]))
     if groups := dict.fromkeys(group for row in rows for group in row["groups"]):
         print(f"These groups each stand for their tasks: {', '.join(groups)}.")
@@ -68,9 +66,7 @@ def _print_list(rows: list[dict[str, Any]], with_data: bool) -> None:
 
 
 def _print_file(about: dict[str, Any], text: str, as_json: bool) -> None:
-    """The description is a comment, so that the whole output is a task file."""
-    from pagella.report.formatting import printable
-
+    """Print a task's file under a comment that describes it, so the whole is still a task file."""
     if as_json:
         print_json(about | {"file": text})
         return
@@ -80,4 +76,4 @@ def _print_file(about: dict[str, Any], text: str, as_json: bool) -> None:
         f"{about['task']} is a {about['kind']} task{size}{scored}. Its data: {about['data']}. "
         "Save this as NAME.toml, change it, and pass it to pagella run."
     )
-    print(printable("".join(f"# {line}\n" for line in wrap(description, 98)) + "\n" + text), end="")
+    echo(*(f"# {line}" for line in wrap(description, 98)), "", text.removesuffix("\n"))

@@ -1,4 +1,4 @@
-"""One stored evaluation: a task, with its settings, data and answerers."""
+"""One stored evaluation: a task, with its settings, data and models."""
 
 import json
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
 from pagella.core.cache import write_whole
-from pagella.core.digests import digest, file_digest
+from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, PagellaError
 from pagella.core.options import KIND_DEFAULTS, Options
 from pagella.core.task import Task
@@ -32,7 +32,10 @@ class Evaluation:
     run_model: str
     # While several evaluations are scored together, what those on the same items have in common.
     pool: dict[tuple[str, str], Any] | None = field(default=None, repr=False, compare=False)
-    _read: dict[tuple[str, type], Any] = field(default_factory=dict, repr=False)
+    _items: dict[type, list[Any]] = field(default_factory=dict, repr=False)
+    _records: dict[tuple[str, type], dict[str, Record[Any]]] = field(
+        default_factory=dict, repr=False
+    )
 
     @property
     def name(self) -> str:
@@ -40,7 +43,7 @@ class Evaluation:
 
     @property
     def task(self) -> Task:
-        assert self.manifest.definition is not None  # for format 1, the catalog has supplied it
+        assert self.manifest.definition is not None  # for format 1, score_evaluation supplies it
         return self.manifest.definition
 
     @property
@@ -66,7 +69,7 @@ class Evaluation:
 
     @cached_property
     def marks(self) -> Marks | None:
-        """Those of a user's scorer, if it had one."""
+        """The marks that a user's scorer gave, if there was one."""
         if not self.options.scorer:
             return None
         with suppress(FileNotFoundError, InputError):
@@ -76,46 +79,67 @@ class Evaluation:
         raise PagellaError(f"{self.folder / 'marks.json'} is missing or damaged: {_AGAIN}")
 
     def save_marks(self, marks: Marks) -> None:
-        """A plain rerun writes nothing, since a finished run may be someone else's."""
+        """Write the marks only if they changed, since a finished run may be read-only."""
         with suppress(PagellaError):
             if self.marks == marks:
                 return
         marks.write(self.folder / "marks.json")
         self.marks = marks
 
-    def items(self, kind: type[T]) -> list[T]:
-        if ("", kind) not in self._read:
-            self._read["", kind] = self._items(kind)
-        items: list[T] = self._read["", kind]
-        return items
+    def items(self, item_type: type[T]) -> list[T]:
+        if item_type not in self._items:
+            self._items[item_type] = self._read_items(item_type)
+        return self._items[item_type]
 
-    def pooled(self, what: str, build: Callable[[], T]) -> T:
-        """Something that follows from the items and `what` alone."""
+    def pooled(self, name: str, build: Callable[[], T]) -> T:
+        """Build a value that depends only on the items and `name` once for all in the pool."""
         if self.pool is None or not self.manifest.data.items_checksum:
             return build()
-        if (key := (self.manifest.data.items_checksum, what)) not in self.pool:
+        if (key := (self.manifest.data.items_checksum, name)) not in self.pool:
             self.pool[key] = build()
-        found: T = self.pool[key]
-        return found
+        return cast(T, self.pool[key])
 
     def outputs(self, stage: str, kind: type[T]) -> dict[str, T]:
-        outputs = {name: record.output for name, record in self.records(stage, kind).items()}
-        return _Named(outputs, self.journal(stage).path)
+        """Return a stage's outputs by the names of their requests."""
+        outputs = _Outputs({name: r.output for name, r in self.records(stage, kind).items()})
+        outputs.path = self.journal(stage).path
+        return outputs
 
-    def records(self, stage: str, kind: type[T]) -> dict[str, Record[T]]:
-        """By the name of their request."""
-        if (stage, kind) not in self._read:
-            self._read[stage, kind] = self._records(stage, kind)
-        records: dict[str, Record[T]] = self._read[stage, kind]
-        return records
+    def records(self, stage: str, output_type: type[T]) -> dict[str, Record[T]]:
+        """Return a stage's records by the names of their requests."""
+        if (stage, output_type) not in self._records:
+            self._records[stage, output_type] = self._read_records(stage, output_type)
+        return self._records[stage, output_type]
+
+    def replaces(self, other: "Evaluation") -> bool:
+        """Tell whether this is a finished evaluation that makes the other redundant.
+
+        It is either the same one in a later format, or the same with one more model, as when a
+        parser was added later.
+        """
+        new, old = self.manifest, other.manifest
+        has_its_models = old.backends.items() <= new.backends.items()
+        if not (new.finished and has_its_models and (new.task, new.audit) == (old.task, old.audit)):
+            return False
+        # A model is named by the option that has its role's name, and no other option may differ.
+        added = new.backends.keys() - old.backends.keys()
+        changed = {name for name in old.settings if old.settings[name] != new.settings.get(name)}
+        if not {name.removesuffix("_model") for name in changed} <= added:
+            return False
+        if old.format < new.format:
+            is_same = old.version == new.version and old.task_checksum == new.task_checksum
+            is_same &= {*old.data.checksums.values()} == {*new.data.checksums.values()}
+            return is_same and {*new.chosen} <= {*old.settings, "min_tokens"}
+        is_extended = bool(added) and old.finished and old.task_checksum == new.task_checksum
+        return is_extended and other.items_checksum == self.items_checksum
 
     def journal(self, stage: str) -> Journal:
-        """Where the records that this evaluation is the first to need are written."""
+        """Return the file to which this evaluation appends a stage's new records."""
         file = self.manifest.stages[stage].file or f"{self.name}.{stage}.jsonl"
         return Journal(self.records_folder / Path(file).name)
 
     def index(self, stage: str) -> Index:
-        """Empty if it is missing or damaged, for the loop makes it anew."""
+        """Read where a stage's records are. A missing or damaged index is empty, and is rebuilt."""
         try:
             return TypeAdapter(Index).validate_json((self.folder / f"{stage}.json").read_bytes())
         except (FileNotFoundError, ValidationError):
@@ -127,57 +151,42 @@ class Evaluation:
     def save(self) -> None:
         self.manifest.write(self.folder / "manifest.json")
 
-    def _items(self, kind: type[T]) -> list[T]:
-        journal, data = Journal(self.folder / "items.jsonl"), self.manifest.data
-        if not self._is_as_written(self.items_checksum):
+    def _read_items(self, item_type: type[T]) -> list[T]:
+        journal, manifest = Journal(self.folder / "items.jsonl"), self.manifest
+        checksum = self.items_checksum
+        if checksum != manifest.data.items_checksum and not format1.is_intact(checksum, manifest):
             raise PagellaError(f"{journal.path} is damaged, or was edited: {_AGAIN}")
-        if self.manifest.format == 1:
-            upgraded = (format1.upgraded_item(each, self.manifest) for each in journal.read(dict))
-            items = list(map(TypeAdapter(kind).validate_python, upgraded))
+        if manifest.format == 1:
+            upgraded = format1.read_items(self.folder, manifest)
+            items = list(map(TypeAdapter(item_type).validate_python, upgraded))
         else:
-            items = self.pooled(repr(kind), lambda: list(journal.read(kind)))
-        _check_whole(journal.path, len(items), data.items)
+            items = self.pooled(repr(item_type), lambda: list(journal.read(item_type)))
+        _check_count(journal.path, len(items), manifest.data.items)
         return items
 
-    def _is_as_written(self, checksum: str) -> bool:
-        data, settings = self.manifest.data, self.manifest.settings
-        if data.items_checksum:
-            return checksum == data.items_checksum
-        # Format 1 has one checksum for items and examples, and did not store the examples.
-        return bool(settings.get("shots") or settings.get("judge")) or (
-            digest(checksum, []) == data.digest
-        )
-
-    def _records(self, stage: str, kind: type[T]) -> dict[str, Record[T]]:
-        records, places = {}, [self.journal(stage).path]
+    def _read_records(self, stage: str, output_type: type[T]) -> dict[str, Record[T]]:
+        records, suspect = {}, self.journal(stage).path  # the file to name if a record is missing
         if self.manifest.format == 1:
-            records = self._records_of_format_1(stage, kind)
+            records = format1.read_records(self.folder, self.journal(stage), output_type)
         for file, keys in self.index(stage).items():
             path = self.records_folder / Path(file).name
-            held = {record.key: record for record in read_records(path, {*keys.values()}, kind)}
-            records |= {name: held[key] for name, key in keys.items() if key in held}
-            places += [path] if held.keys() != {*keys.values()} else []
-        _check_whole(places[-1], len(records), self.manifest.stages[stage].records)
+            by_key = {r.key: r for r in read_records(path, {*keys.values()}, output_type)}
+            records |= {name: by_key[key] for name, key in keys.items() if key in by_key}
+            if by_key.keys() != {*keys.values()}:
+                suspect = path
+        _check_count(suspect, len(records), self.manifest.stages[stage].records)
         return records
 
-    def _records_of_format_1(self, stage: str, kind: type[T]) -> dict[str, Record[T]]:
-        items = Journal(self.folder / "items.jsonl").read(dict[str, Any])
-        rows = {item["key"]: str(item["row"]) for item in items if "key" in item}
-        stored = self.journal(stage).read(Record[kind])  # type: ignore[valid-type]
-        return {format1.renamed(record.key, rows): record for record in stored}
 
+class _Outputs(dict[str, Any]):
+    """Names the file where an output is missing, as when a key in format 1 is damaged."""
 
-class _Named(dict[str, Any]):
-    """Format 1's records are only counted, so one under a wrong name shows when it is missed."""
-
-    def __init__(self, records: dict[str, Any], path: Path) -> None:
-        super().__init__(records)
-        self.path = path
+    path: Path
 
     def __missing__(self, name: str) -> Any:
         raise PagellaError(f"{self.path} has no record for item {name}: {_AGAIN}")
 
 
-def _check_whole(path: Path, found: int, expected: int) -> None:
-    if found != expected:
-        raise PagellaError(f"{path} gives {found:,} sound lines of {expected:,}: {_AGAIN}")
+def _check_count(path: Path, count: int, expected: int) -> None:
+    if count != expected:
+        raise PagellaError(f"{path} gives {count:,} sound lines of {expected:,}: {_AGAIN}")

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,7 +17,7 @@ from pagella.store.runs import open_run
 T = TypeVar("T")
 Graded = tuple[str, str, str]  # an item's key, its gold as asked, and the reply's checksum
 Act = Literal["grade", "settle", "undo"]
-_PATIENCE = 2  # seconds
+_LOCK_TIMEOUT = 2  # seconds
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Grade:
 
 @dataclass
 class Verdicts:
-    """What stands on one reply."""
+    """The grades in force on one reply."""
 
     grades: dict[str, Grade] = field(default_factory=dict)  # by grader, the latest last
     settlement: Grade | None = None
@@ -72,15 +72,15 @@ def graded(key: str, gold: str, reply: str) -> Graded:
 
 
 def add_grade(run: Path, to: Graded, correct: bool | None, grader: str, act: Act = "grade") -> None:
-    """Another grader holds the file for one line only, so the lock is worth waiting for."""
-    with _journal(run).appending(_PATIENCE, shared=True) as append:
+    """Append a grade. Another grader locks the file for one line only, so this waits its turn."""
+    with _journal(run).appending(_LOCK_TIMEOUT, shared=True) as append:
         append(Grade(*to, correct, grader, _now(), act))
 
 
 def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
-    """The change that was undone. All is then as if it had never been made."""
-    with _journal(run).appending(_PATIENCE, shared=True) as append:
-        last = next((each for each in reversed(_changes(run)) if each.grader == grader), None)
+    """Cancel a grader's last change, and return it."""
+    with _journal(run).appending(_LOCK_TIMEOUT, shared=True) as append:
+        last = next((g for g in reversed(_changes(run)) if g.grader == grader), None)
         if last is None:
             raise InputError("There is nothing to undo.")
         if last.of not in among:
@@ -90,31 +90,33 @@ def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
 
 
 def current_grades(run: Path) -> dict[Graded, Verdicts]:
-    """Each grader's last word on each reply, unless it was taken back."""
-    found: dict[Graded, Verdicts] = {}
+    """Read each grader's latest grade of each reply, and any settlement."""
+    by_reply: dict[Graded, Verdicts] = {}
     for change in _changes(run):
-        verdicts = found.setdefault(change.of, Verdicts())
+        verdicts = by_reply.setdefault(change.of, Verdicts())
         if change.act == "settle":
             verdicts.settlement = None if change.correct is None else change
             continue
         verdicts.grades.pop(change.grader, None)
         if change.correct is not None:
             verdicts.grades[change.grader] = change
-    return found
+    return by_reply
 
 
 def _changes(run: Path) -> list[Grade]:
-    """Those that were not undone, oldest first."""
-    standing: dict[int, Grade] = {}
+    """List the changes that were not undone, oldest first."""
+    in_force: dict[int, Grade] = {}
     stacks: dict[tuple[str, Graded], list[int]] = {}
-    for number, line in enumerate([*_of_format_1(run), *_every_line(_journal(run).path, Grade)]):
+    for number, line in enumerate(
+        [*_read_format_1(run), *_read_strictly(_journal(run).path, Grade)]
+    ):
         stack = stacks.setdefault((line.grader, line.of), [])
         if line.act != "undo":
-            standing[number] = line
+            in_force[number] = line
             stack.append(number)
         elif stack:
-            del standing[stack.pop()]
-    return list(standing.values())
+            del in_force[stack.pop()]
+    return list(in_force.values())
 
 
 def _journal(run: Path) -> Journal:
@@ -125,30 +127,27 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def _of_format_1(run: Path) -> Iterator[Grade]:
-    """They lay beside the replies, and named an item by its row."""
+def _read_format_1(run: Path) -> Iterator[Grade]:
+    """Read the grades of format 1, which lie beside the replies and name an item by its row."""
     files = set(run.glob("records/*.grades.jsonl"))
     for old in open_run(run).evaluations() if files else ():
         if old.manifest.format != 1 or not old.stages:
             continue
         if (path := old.journal(old.stages[0]).path.with_suffix(".grades.jsonl")) in files:
             files.remove(path)
-            stored = Journal(old.folder / "items.jsonl").read(dict[str, Any])
-            items = {each["row"]: format1.upgraded_item(each, old.manifest) for each in stored}
-            for each in _every_line(path, _GradeOfFormat1):
-                if item := items.get(each.row):
-                    given = each.reply, each.correct, each.grader, each.time
-                    yield Grade(item["key"], item["gold"][0], *given)
+            items = {item["row"]: item for item in format1.read_items(old.folder, old.manifest)}
+            for g in _read_strictly(path, _GradeOfFormat1):
+                if item := items.get(g.row):
+                    yield Grade(item["key"], item["gold"][0], g.reply, g.correct, g.grader, g.time)
 
 
-def _every_line(path: Path, kind: type[T]) -> Iterator[T]:
-    """A grade cannot be asked again, so only a line that a crash cut short is passed over."""
-    parse = TypeAdapter(kind).validate_json
+def _read_strictly(path: Path, line_type: type[T]) -> Iterator[T]:
+    """Parse every line but one that a crash cut short, since a grade cannot be asked again."""
+    parse = TypeAdapter(line_type).validate_json
     for number, line in enumerate(Journal(path).lines(), 1):
         try:
             yield parse(line)
         except ValidationError:
             if line.rstrip().endswith(b"}"):
-                raise PagellaError(
-                    f"Line {number} of {path} is damaged: mend it, or delete that line."
-                ) from None
+                message = f"Line {number} of {path} is damaged: mend it, or delete that line."
+                raise PagellaError(message) from None

@@ -24,26 +24,24 @@ class Journal:
             with self.path.open("rb") as file:
                 yield from file
 
-    def read(self, kind: type[T], wanted: Callable[[bytes], object] = bool) -> Iterator[T]:
-        """Every sound line that is wanted. A torn or damaged one is passed over."""
-        parse = TypeAdapter(kind).validate_json
-        for line in filter(wanted, self.lines()):
-            try:
+    def read(self, line_type: type[T], keep: Callable[[bytes], object] = bool) -> Iterator[T]:
+        """Parse the lines that pass `keep`, and skip any that is torn or damaged."""
+        parse = TypeAdapter(line_type).validate_json
+        for line in filter(keep, self.lines()):
+            with suppress(ValidationError):
                 yield parse(line)
-            except ValidationError:
-                continue
 
     @contextmanager
     def appending(
-        self, patience: float = 0, shared: bool = False
+        self, timeout: float = 0, shared: bool = False
     ) -> Iterator[Callable[[Any], None]]:
-        """Lock the file, and give a function that adds one line and hands it to the system.
+        """Lock the file, and yield a function that appends one line and flushes it.
 
         A `shared` file can be added to by every user who may write in its folder.
         """
-        for path in (self.path, _lock_of(self.path)) if shared else ():
+        for path in (self.path, _lock_path(self.path)) if shared else ():
             _share(path)
-        with locked(self.path, patience), self.path.open("a+b") as file:
+        with locked(self.path, timeout), self.path.open("a+b") as file:
             if file.tell():
                 file.seek(-1, 2)
                 if file.read(1) != b"\n":  # a torn line must not spoil the next
@@ -57,27 +55,26 @@ class Journal:
 
 
 @contextmanager
-def locked(path: Path, patience: float = 0) -> Iterator[None]:
+def locked(path: Path, timeout: float = 0) -> Iterator[None]:
     """Hold the right to write `path`. The system lets go of it when a process dies."""
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(_lock_of(path)).acquire(patience)
+        lock = FileLock(_lock_path(path)).acquire(timeout)
     except Timeout:
-        raise PagellaError(
-            f"Another process is writing {path}: wait for it to end, or stop it."
-        ) from None
+        message = f"Another process is writing {path}: wait for it to end, or stop it."
+        raise PagellaError(message) from None
     with lock:
         yield
 
 
-def _lock_of(path: Path) -> Path:
+def _lock_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.lock")
 
 
 def _share(path: Path) -> None:
-    """The folder's group and rights, whatever this user's own group and umask."""
+    """Give a file its folder's group and permissions, whatever the user's group and umask."""
     folder = path.parent.stat()
     with suppress(FileExistsError):
         path.touch(exist_ok=False)

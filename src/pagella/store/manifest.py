@@ -4,14 +4,7 @@ import json
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_serializer,
-    model_validator,
-)
+from pydantic import BaseModel, Field, field_serializer, model_validator
 
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
@@ -21,12 +14,12 @@ from pagella.core.requests import Identity
 from pagella.core.task import Task
 
 FORMAT = 2
-_NOT_OF_SETUP = {
-    name for name, option in Options.declarations.items() if not option.changes_prompts
-}
+_NOT_OF_SETUP = {n for n, option in Options.declarations.items() if not option.changes_prompts}
 
 
 class Versioned(BaseModel):
+    """A JSON file with a format number. One that is damaged or too new gives a clear error."""
+
     newest: ClassVar[int] = 1
     format: int = 1
 
@@ -40,7 +33,7 @@ class Versioned(BaseModel):
                     f"{cls.newest}: upgrade Pagella."
                 )
             return cls.model_validate(stored)
-        except (ValueError, TypeError, KeyError, ValidationError):
+        except (ValueError, TypeError, KeyError):
             raise damaged(path) from None
 
     def write(self, path: Path) -> None:
@@ -81,13 +74,14 @@ class StageManifest(BaseModel):
     file: str | None = None  # format 1's one file; format 2 has an index
 
 
-class Manifest(Versioned):
-    model_config = ConfigDict(serialize_by_alias=True)
+class Manifest(Versioned, serialize_by_alias=True):
+    """What an evaluation asked, of which models, and how far it has got."""
+
     newest = FORMAT
     format: int = FORMAT
     task: str
     audit: AuditName | None = None
-    definition: Task | None = None  # the task as resolved, which format 1 left to the catalog
+    definition: Task | None = None  # the task as resolved, which format 1 did not store
     version: int
     settings: dict[str, Any]
     chosen: list[str]  # the settings that differ from their defaults
@@ -95,7 +89,6 @@ class Manifest(Versioned):
     backends: dict[str, Identity] = Field(alias="answerers")
     stages: dict[str, StageManifest]
     paths: list[str] = []  # by which the model computed the records
-    replaces: list[str] = []  # the same evaluation in format 1
     finished: bool
     created: str
     requested: str | None = None  # again, after another evaluation that asks in the same way
@@ -105,7 +98,7 @@ class Manifest(Versioned):
 
     @property
     def id(self) -> str:
-        """Equal for evaluations that put the same items to the same models in the same way."""
+        """A checksum, equal for evaluations that put the same items to the same models alike."""
         chosen = sorted(self.chosen_settings.items())
         # The names that columns may go by show in the items, if they matter.
         task = self.definition and self.definition.changed(columns={}).fingerprint
@@ -114,6 +107,11 @@ class Manifest(Versioned):
     @property
     def chosen_settings(self) -> dict[str, Any]:
         return {name: self.settings[name] for name in self.chosen}
+
+    @property
+    def task_checksum(self) -> str:
+        """The checksum of a user's task file. Empty for a bundled task."""
+        return self.definition.checksum if self.definition else ""
 
     @property
     def is_of_predictions(self) -> bool:
@@ -138,17 +136,17 @@ class Manifest(Versioned):
     def setup(self) -> dict[str, Any]:
         """The settings that decide how an item is put to the model, less those at their default."""
         names = [name for name in ("method", *self.chosen) if name not in _NOT_OF_SETUP]
-        found = {name: self.settings[name] for name in names if name in self.settings}
-        if path := found.get("shots_from"):
-            found["shots_from"] = PurePath(path).name
-        if self.definition and self.definition.checksum:
-            found["definition"] = self.definition.checksum
-        return found | ({"version": self.version} if self.version > 1 else {})
+        setup = {name: self.settings[name] for name in names if name in self.settings}
+        if path := setup.get("shots_from"):
+            setup["shots_from"] = PurePath(path).name
+        if self.task_checksum:
+            setup["definition"] = self.task_checksum
+        return setup | ({"version": self.version} if self.version > 1 else {})
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        described = self.definition is not None or self.format == 1
-        if not (described and {"seed", *self.chosen} <= self.settings.keys()):
+    def _check_complete(self) -> Self:
+        has_task = self.definition is not None or self.format == 1
+        if not (has_task and {"seed", *self.chosen} <= self.settings.keys()):
             raise ValueError("a part is missing")
         if "model" not in self.backends or (self.finished and not self.stages):
             raise ValueError("a part is missing")
@@ -156,9 +154,9 @@ class Manifest(Versioned):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_format_1s_audit(cls, stored: Any) -> Any:
+    def _take_audit_from_settings(cls, stored: Any) -> Any:
         return {"audit": stored["settings"].get("audit")} | stored
 
     @field_serializer("definition")
-    def _briefly(self, task: Task) -> dict[str, Any]:
+    def _without_defaults(self, task: Task) -> dict[str, Any]:
         return task.model_dump(mode="json", exclude_defaults=True)

@@ -25,7 +25,7 @@ class Marks(Versioned):
     marks: dict[str, list[float]]  # by the name of the request, one for each metric
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_complete(self) -> Self:
         if not self.metrics or any(len(row) != len(self.metrics) for row in self.marks.values()):
             raise ValueError("a mark is missing")
         return self

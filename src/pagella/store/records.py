@@ -1,4 +1,4 @@
-"""A run's records. Each belongs to one request and its answerer, whichever evaluation asked."""
+"""A run's records. Each belongs to one request and its model, whichever evaluation asked."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -30,13 +30,17 @@ class Record(Generic[T]):
 
 
 def record_of(key: str, request: Request, output: Any) -> Record[Any]:
+    return Record(key=key, choices=choices_of(request), output=output)
+
+
+def choices_of(request: Request) -> tuple[str, ...]:
     if isinstance(request, ScoreRequest):
-        return Record(key=key, choices=request.continuations, output=output)
-    words = request.words if isinstance(request, FillRequest) else ()
-    return Record(key=key, choices=words, output=output)
+        return request.continuations
+    return request.words if isinstance(request, FillRequest) else ()
 
 
 def keys_of(requests: Mapping[str, Request], backend: Backend) -> dict[str, str]:
+    """Compute each request's record key: a checksum of the request and of the model's identity."""
     identity = sorted((name, part) for name, part in backend.identity.items() if part is not None)
 
     def key(name: str, request: Request) -> str:
@@ -49,35 +53,35 @@ def keys_of(requests: Mapping[str, Request], backend: Backend) -> dict[str, str]
 
 
 def non_default_fields(value: Any) -> Any:
-    """A dataclass without the fields that are at their default, so a new one changes no key."""
+    """Drop a dataclass's fields that are at their default, so that a new one changes no key."""
     if not is_dataclass(value):
         return value
-    own = ((field, getattr(value, field.name)) for field in fields(value))
-    return {field.name: non_default_fields(part) for field, part in own if part != _default(field)}
+    parts = ((field, getattr(value, field.name)) for field in fields(value))
+    return {f.name: non_default_fields(part) for f, part in parts if part != _default(f)}
 
 
 def _default(field: Field[Any]) -> Any:
     return field.default if field.default_factory is MISSING else field.default_factory()
 
 
-def read_records(path: Path, keys: Collection[str], kind: Any) -> Iterator[Record[Any]]:
-    """Only the lines with these keys are parsed, so a small evaluation opens quickly."""
+def read_records(path: Path, keys: Collection[str], output_type: Any) -> Iterator[Record[Any]]:
+    """Read the records with these keys. No other line is parsed, so a sample opens quickly."""
 
-    def is_wanted(line: bytes) -> bool:
-        found = _KEY.search(line, 0, 200)
-        return found is not None and found[1].decode(errors="replace") in keys
+    def has_key(line: bytes) -> bool:
+        match = _KEY.search(line, 0, 200)
+        return match is not None and match[1].decode(errors="replace") in keys
 
-    return Journal(path).read(Record[kind], is_wanted)
+    return Journal(path).read(Record[output_type], has_key)
 
 
 def find_records(folder: Path, keys: Collection[str], first: Sequence[str] = ()) -> dict[str, str]:
-    """The file that holds each key that the run has. Those called `first` are tried first."""
-    missing, found = set(keys), dict[str, str]()
+    """Map each key that the run has to its file. The files named in `first` are tried first."""
+    missing, file_by_key = set(keys), dict[str, str]()
     others = sorted(path.name for path in folder.glob("*.*.jsonl"))
     for name in dict.fromkeys([*first, *others]):
         if not missing:
             break
-        here = {record.key for record in read_records(folder / name, missing, Output)}
-        found |= dict.fromkeys(here, name)
-        missing -= here
-    return found
+        present = {record.key for record in read_records(folder / name, missing, Output)}
+        file_by_key |= dict.fromkeys(present, name)
+        missing -= present
+    return file_by_key

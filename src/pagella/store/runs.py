@@ -24,13 +24,13 @@ from pagella.data import pictures
 from pagella.data.dataset import Dataset
 from pagella.data.hub import is_gated
 from pagella.store.evaluation import Evaluation
-from pagella.store.manifest import FORMAT, DataManifest, Manifest, RunManifest
+from pagella.store.manifest import DataManifest, Manifest, RunManifest
 from pagella.store.records import non_default_fields
 
 _LIBRARIES = ("pagella", "torch", "transformers", "tokenizers", "peft", "stanza")
 RUNS = Path("runs")
 # What a study writes beside its runs.
-STUDY_REPORT, STUDY_FIGURES, STUDY_TABLES = "report.html", "figures", "tables"
+_STUDY_OUTPUTS = STUDY_REPORT, STUDY_FIGURES, STUDY_TABLES = "report.html", "figures", "tables"
 
 
 @dataclass(frozen=True)
@@ -39,36 +39,29 @@ class Run:
     model: str
 
     def evaluations(self) -> list[Evaluation]:
-        """Oldest first."""
+        """List the stored evaluations, oldest first."""
         stored = [
             Evaluation(path.parent, Manifest.read(path), self.model)
             for path in self.folder.glob("*/manifest.json")
         ]
-        return sorted(stored, key=lambda found: (found.manifest.created, found.name))
+        return sorted(stored, key=lambda evaluation: (evaluation.manifest.created, evaluation.name))
 
     def begin(
         self, task: Task, options: Options, dataset: Dataset[Any], backends: Mapping[str, Identity]
     ) -> Evaluation:
-        """Return the stored evaluation of these if there is one, or else a new one."""
+        """Resume the stored evaluation of this task, options, data and models, or start one."""
         new = _new_manifest(task, options, dataset, backends)
         siblings = list(self._evaluations_of(new.task))
-        same = [
-            old for old in siblings if (old.manifest.format, old.manifest.id) == (FORMAT, new.id)
-        ]
+        matches = [old for old in siblings if old.manifest.id == new.id]
         folder = self.folder / f"{new.task}-{new.id}"
-        if same:  # an earlier release named the folder otherwise, and may have made several
-            folder = max(same, key=lambda old: old.manifest.last_requested).folder
+        if matches:  # an earlier release named the folder otherwise, and may have made several
+            folder = max(matches, key=lambda old: old.manifest.last_requested).folder
 
-        self._keep_pictures(dataset)
+        self._store_pictures(dataset)
         items = folder / "items.jsonl"
         if not items.exists() or file_digest(items) != new.data.items_checksum:
-            write_whole(
-                items, (to_json(non_default_fields(item)) + b"\n" for item in dataset.items)
-            )
+            write_whole(items, (to_json(non_default_fields(i)) + b"\n" for i in dataset.items))
         if not (folder / "manifest.json").exists():
-            new.replaces = [
-                old.name for old in siblings if _is_in_format_1(old, new, dataset.items)
-            ]
             return Evaluation(folder, new, self.model)
         stored = Evaluation(folder, Manifest.read(folder / "manifest.json"), self.model)
         _refresh(stored, new, siblings)
@@ -77,15 +70,15 @@ class Run:
     def picture(self, name: str) -> Path:
         return self.folder / "pictures" / Path(name).name
 
-    def _keep_pictures(self, dataset: Dataset[Any]) -> None:
-        shown = chain(dataset.items, dataset.examples, *dataset.own_examples.values())
-        for name in {name for item in shown for name in getattr(item, "pictures", ())}:
+    def _store_pictures(self, dataset: Dataset[Any]) -> None:
+        items = chain(dataset.items, dataset.examples, *dataset.own_examples.values())
+        for name in {name for item in items for name in getattr(item, "pictures", ())}:
             if not self.picture(name).exists():
                 write_whole(self.picture(name), [pictures.cache_path(name).read_bytes()])
 
     def _evaluations_of(self, task: str) -> Iterator[Evaluation]:
         for path in self.folder.glob(f"{escape(task)}-*/manifest.json"):
-            with suppress(PagellaError):  # a damaged one says so when it is shown
+            with suppress(PagellaError):  # a damaged one says so when it is items
                 if (manifest := Manifest.read(path)).task == task:
                     yield Evaluation(path.parent, manifest, self.model)
 
@@ -95,7 +88,7 @@ def _new_manifest(
 ) -> Manifest:
     settings, chosen = options.stored(task.kind)
     items_checksum = digest_each(map(non_default_fields, dataset.items))
-    examples = ([each.key for each in shown] for shown in dataset.own_examples.values())
+    examples = ([item.key for item in items] for items in dataset.own_examples.values())
     data = DataManifest(
         source=dataset.source.name,
         checksums=dataset.source.checksums(),
@@ -134,30 +127,13 @@ def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) 
     gating_changed = new.data.is_gated not in (None, old.data.is_gated)
     if old.data.warnings != new.data.warnings or gating_changed:
         changes["data"] = new.data
-    rivals = (each.manifest for each in siblings if each.manifest.setup == old.setup)
+    rivals = (other.manifest for other in siblings if other.manifest.setup == old.setup)
     if any(rival.last_requested > old.last_requested for rival in rivals):
         changes["requested"] = new.created
     if changes:
         stored.manifest = old.model_copy(update=changes)
         if os.access(stored.folder, os.W_OK):  # a finished run may be someone else's
             stored.save()
-
-
-def _is_in_format_1(old: Evaluation, new: Manifest, items: Sequence[Any]) -> bool:
-    """Whether it is the same evaluation as an earlier release stored it, finished or not."""
-    then = old.manifest
-    same = (then.format, then.version, then.audit) == (1, new.version, new.audit)
-    same &= then.backends == new.backends
-    same &= all(new.settings.get(name) == then.settings[name] for name in then.settings)
-    same &= all(name in then.settings or name == "min_tokens" for name in new.chosen)
-    with suppress(PagellaError):
-        return same and _rows(old.items(type(items[0]))) == _rows(items)
-    return False
-
-
-def _rows(items: Sequence[Any]) -> list[tuple[int, object]]:
-    """An item with a key is known by it, since format 1 stored less of it."""
-    return [(item.row, vars(item).get("key", item)) for item in items]
 
 
 def open_run(folder: Path) -> Run:
@@ -168,24 +144,21 @@ def open_run(folder: Path) -> Run:
     return Run(folder, stored.model if stored.origin else stored.name or folder.resolve().name)
 
 
-def runs_among(paths: Iterable[Path]) -> Iterator[Path]:
-    """A folder of runs stands for them all, and `study/*` for no more than that."""
-    for path in paths:
+def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Expand each folder of runs into its runs, and drop the other files that `study/*` gives."""
+    runs = []
+    for path in map(Path, folders):
         if (path / "run.json").exists():
-            yield path
+            runs.append(path)
         elif inside := sorted(path.glob("*/run.json")):
-            yield from (each.parent for each in inside)
-        elif not _is_output_of_a_study(path):
-            yield path
+            runs += [file.parent for file in inside]
+        elif not (path.name in _STUDY_OUTPUTS and any(path.parent.glob("*/run.json"))):
+            runs.append(path)
+    return runs
 
 
-def _is_output_of_a_study(path: Path) -> bool:
-    named_so = path.name in (STUDY_REPORT, STUDY_FIGURES, STUDY_TABLES)
-    return named_so and any(path.parent.glob("*/run.json"))
-
-
-def run_folder(model: Identity, out: Path | None, among: Path = RUNS) -> Path:
-    """Where this model's evaluations go. Nothing is written."""
+def run_folder(model: Identity, out: Path | None, parent: Path = RUNS) -> Path:
+    """Choose the folder for a model's evaluations. Nothing is written."""
     if out is not None:
         if out.exists() and not out.is_dir():
             raise InputError(f"{out} is a file, and a run is a folder: choose another --out.")
@@ -193,27 +166,28 @@ def run_folder(model: Identity, out: Path | None, among: Path = RUNS) -> Path:
             raise InputError(f"{out} holds another model, {open_run(out).model}: change --out.")
         return out
     label = re.sub(r"[^\w.@-]+", "-", str(model.get("label", model["name"])).lower()).strip("-.")
-    folder = among / (label or "model")
+    folder = parent / (label or "model")
     if _is_free_for(folder, model):
         return folder
     return folder.with_name(f"{folder.name}-{digest(_origin(model))[:6]}")
 
 
-def known_as(model: Identity, runs: Iterable[Path]) -> Identity:
-    """The names under which these runs know the same local weights, if they have since moved."""
+def previous_names(model: Identity, runs: Iterable[Path]) -> Identity:
+    """Find the names under which these runs know the same local weights, if they have moved."""
     if not (model.get("origin") and model.get("revision")):
         return {}
-    found: Identity = {}
+    names: Identity = {}
     for path in (path for run in runs for path in sorted(run.glob("*/manifest.json"))):
         with suppress(PagellaError):
             for old in Manifest.read(path).backends.values():
                 if old.get("origin") == model["origin"]:
                     return {}
-                if old.get("origin") and old.get("revision") == model["revision"]:
-                    is_moved = old["name"] == model["name"] or not Path(old["origin"]).exists()
-                    names: Identity = {n: old[n] for n in ("name", "label", "origin") if n in old}
-                    found = found or (names if is_moved else {})
-    return found
+                if not names and old.get("origin") and old.get("revision") == model["revision"]:
+                    has_moved = old["name"] == model["name"] or not Path(old["origin"]).exists()
+                    names = {
+                        n: old[n] for n in ("name", "label", "origin") if has_moved and n in old
+                    }
+    return names
 
 
 def create_run(model: Identity, out: Path | None) -> Run:
@@ -224,7 +198,7 @@ def create_run(model: Identity, out: Path | None) -> Run:
 
 
 def name_run(model: Identity, out: Path | None, name: str) -> Path:
-    """The folder of a run of predictions, which from now on has this name for their system."""
+    """Store the name of the system that made a run's predictions. Returns the run's folder."""
     path = create_run(model | {"label": name}, out).folder / "run.json"
     stored = RunManifest.read(path)
     if stored.name not in (None, name):
@@ -245,8 +219,6 @@ def _is_free_for(folder: Path, model: Identity) -> bool:
 def library_versions() -> dict[str, str]:
     versions = {}
     for library in _LIBRARIES:
-        try:
+        with suppress(PackageNotFoundError):
             versions[library] = version(library)
-        except PackageNotFoundError:
-            continue
     return versions

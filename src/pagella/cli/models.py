@@ -1,19 +1,21 @@
-"""`pagella check`."""
+"""The commands that work on a model itself: check and tune."""
+# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+from typer import Exit, Option
 
 import pagella
-from pagella.api.options import CHECK
+from pagella.api.options import CHECK, TUNE
 from pagella.cli.options import Json, with_options
-from pagella.cli.printing import print_json
+from pagella.cli.printing import echo, print_json
 
 
 @with_options(CHECK)
 def check(
-    model: Annotated[str, typer.Option("--model", "-m", help="A Hub id, a folder or an adapter.")],
+    model: str = Option(..., "--model", "-m", help="A Hub id, a folder or an adapter."),
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -21,13 +23,11 @@ def check(
 
     pagella check -m HuggingFaceTB/SmolLM2-360M-Instruct
     """
-    from pagella.report.formatting import printable
-
     report = pagella.check(model, **options)
     if as_json:
         print_json(report)
     else:
-        print(printable("\n".join(["```", *_report_lines(report), "```"])))
+        echo("```", *_report_lines(report), "```")
         if report["passed"]:
             print("Pagella agrees with transformers on this model and machine.")
         else:
@@ -36,7 +36,7 @@ def check(
                 "model. Please paste the block above in a bug report."
             )
     if not report["passed"]:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _report_lines(report: dict[str, Any]) -> Iterator[str]:
@@ -58,3 +58,30 @@ def _report_lines(report: dict[str, Any]) -> Iterator[str]:
             f"{'ok' if row['passed'] else 'FAILED':<7}{row['what']}: {row['path']} path, "
             f"off by {row['largest_difference']:.1e} at most ({row['tolerance']:g} allowed)"
         )
+
+
+@with_options(TUNE)
+def tune(
+    model: str = Option(..., "--model", "-m", help="A Hub id or a folder."),
+    data: str = Option(metavar="PATH", help="Rows of instruction, input and output."),
+    out: Path = Option(metavar="DIR", help="A new folder for the adapter."),
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train a LoRA adapter on Italian instructions. The same command again resumes.
+
+    pagella tune -m MODEL --data instructions.jsonl --out adapter
+    """
+    from pagella.models.local.tuning.folder import RECORD, TuningRecord
+
+    folder = pagella.tune(model, data, out, **options)
+    record = TuningRecord.read(folder / RECORD)
+    if as_json:
+        print_json(record.model_dump())
+    elif outcome := record.outcome:
+        print(f"Trained on {outcome.training_rows:,} rows, in {outcome.steps:,} steps.")
+        if outcome.held_out_rows:
+            losses = outcome.held_out_loss_before, outcome.held_out_loss_after
+            change = "{:.3f} before, {:.3f} after".format(*losses)
+            print(f"Loss on {outcome.held_out_rows:,} held-out rows: {change}.")
+        echo(f"The adapter is in {folder}: pass it to pagella run with -m.")
