@@ -38,10 +38,10 @@ choices = "options"
 """
 
 
-def config(folder, name, **own):
+def config(folder, name, **keys):
     files = {"test": str(folder / "quiz.jsonl")}
     data = {"dataset_path": "json", "dataset_kwargs": {"data_files": files}, "test_split": "test"}
-    return {"task": name, **data, "doc_to_text": "Domanda: {{q}}\nRisposta:", **own}
+    return {"task": name, **data, "doc_to_text": "Domanda: {{q}}\nRisposta:", **keys}
 
 
 def metrics(*names):
@@ -87,15 +87,15 @@ def logged(folder):
     return json.loads(file.read_text("utf-8"))["results"]
 
 
-def whole(found):
-    return {(s["task"], s["metric"]): s["value"] for s in found["scores"] if not s["slice"]}
+def whole(printed):
+    return {(s["task"], s["metric"]): s["value"] for s in printed["scores"] if not s["slice"]}
 
 
 def test_likelihood_and_written_logs_import_with_their_own_scores(folder, tmp_path):
-    found = command("import", folder, "--out", tmp_path / "run", "--json").json
-    ours, theirs = whole(found), logged(folder / "logs-quiz") | logged(folder / "logs-more")
+    printed = command("import", folder, "--out", tmp_path / "run", "--json").json
+    ours, theirs = whole(printed), logged(folder / "logs-quiz") | logged(folder / "logs-more")
     assert theirs["my_writing"]["exact_match,found"] == 3 / 8
-    for place, (task, key) in {
+    for name, (task, key) in {
         ("my_quiz", "accuracy"): ("my_quiz", "acc,none"),
         ("my_quiz", "accuracy_norm"): ("my_quiz", "acc_norm,none"),
         ("my_writing", "exact_match"): ("my_writing", "exact_match,found"),
@@ -103,8 +103,8 @@ def test_likelihood_and_written_logs_import_with_their_own_scores(folder, tmp_pa
         ("evalita-llm-wic", "f1_positive"): ("evalita-mp_wic", "f1,none"),
         ("evalita-llm-ls", "f1"): ("evalita-mp_ls", "f1,none"),
     }.items():
-        assert ours[place] == pytest.approx(theirs[task][key])
-    assert not any("lm-eval" in warning for warning in found["warnings"])
+        assert ours[name] == pytest.approx(theirs[task][key])
+    assert not any("lm-eval" in warning for warning in printed["warnings"])
     assert whole(pagella.load(tmp_path / "run").to_dict()) == ours
     assert (
         "my_writing" in pagella.write_report(tmp_path / "run", out=tmp_path / "r.html").read_text()
@@ -114,8 +114,8 @@ def test_likelihood_and_written_logs_import_with_their_own_scores(folder, tmp_pa
 def test_a_bundled_task_pairs_with_pagellas_own_run(folder, tmp_path):
     pagella.import_lm_eval(folder / "logs-more", out=tmp_path / "theirs")
     pagella.run("evalita-llm-wic", folder / "tiny", data=folder, out=tmp_path / "ours")
-    found = pagella.compare(tmp_path / "theirs", tmp_path / "ours")
-    assert found.causes.empty and found.drift.divergence[0] < 1e-6
+    comparison = pagella.compare(tmp_path / "theirs", tmp_path / "ours")
+    assert comparison.causes.empty and comparison.drift.divergence[0] < 1e-6
     assert list(pagella.rank(tmp_path / "theirs", tmp_path / "ours").ranks["rank"]) == [1, 1]
 
 
@@ -133,15 +133,15 @@ def test_compare_names_a_planted_difference(folder, tmp_path, old, new, cause, d
     pagella.import_lm_eval(folder / "logs-quiz", out=tmp_path / "theirs", task=folder / "quiz.toml")
     (file := folder / f"{tmp_path.name}.toml").write_text(FILE.replace(old, new))
     pagella.run(file, folder / "tiny", name="quiz", out=tmp_path / "ours")
-    [found] = command("compare", tmp_path / "theirs", tmp_path / "ours", "--json").json["causes"]
-    assert (found["task"], found["cause"]) == ("quiz", cause) and detail in found["detail"]
-    assert found["items"] == {"data": 3, "metric": len(where_length_matters(folder))}.get(cause, 8)
+    [row] = command("compare", tmp_path / "theirs", tmp_path / "ours", "--json").json["causes"]
+    assert (row["task"], row["cause"]) == ("quiz", cause) and detail in row["detail"]
+    assert row["items"] == {"data": 3, "metric": len(where_length_matters(folder))}.get(cause, 8)
 
 
 def where_length_matters(folder):
     [samples] = (folder / "logs-quiz").rglob("samples_*")
     marks = map(json.loads, samples.read_text("utf-8").splitlines())
-    return [each["doc_id"] + 1 for each in marks if each["acc"] != each["acc_norm"]]
+    return [mark["doc_id"] + 1 for mark in marks if mark["acc"] != mark["acc_norm"]]
 
 
 @pytest.mark.parametrize("ours", ['"accuracy", "accuracy_norm"', '"accuracy_norm", "accuracy"'])
@@ -156,14 +156,14 @@ def test_the_same_outputs_disagree_on_nothing_whatever_the_headlines(folder, tmp
     )
     pagella.import_lm_eval(logs, out=tmp_path / "theirs", task=task)
     pagella.run(task, folder / "tiny", out=tmp_path / "ours")
-    found, touched = (
+    comparison, touched = (
         pagella.compare(tmp_path / "theirs", tmp_path / "ours"),
         where_length_matters(folder),
     )
-    assert touched and found.disagreements.empty
+    assert touched and comparison.disagreements.empty
     is_same = ours.startswith('"accuracy_norm"')
-    assert list(found.causes.get("items", [])) == ([] if is_same else [len(touched)])
-    assert any("conditions differ" in each for each in found.warnings) != is_same
+    assert list(comparison.causes.get("items", [])) == ([] if is_same else [len(touched)])
+    assert any("conditions differ" in text for text in comparison.warnings) != is_same
 
 
 def test_logs_pair_with_an_exam_also_after_an_import_that_did_not(folder, tmp_path):
@@ -293,5 +293,5 @@ def test_an_imported_trial_does_not_count_again(folder, tmp_path):
     oracle.log([quiz], folder / "tiny", folder, trial := tmp_path / "trial", limit=2)
     whole = pagella.import_lm_eval(folder / "logs-quiz", out=tmp_path / "run").scores
     assert set(pagella.import_lm_eval(trial, out=tmp_path / "run").scores.n) == {2}
-    [found] = pagella.rank(tmp_path / "run", raw=True).to_dict()["ranks"]
-    assert found["scores"] == {"my_quiz": whole.value[0]}
+    [row] = pagella.rank(tmp_path / "run", raw=True).to_dict()["ranks"]
+    assert row["scores"] == {"my_quiz": whole.value[0]}

@@ -26,8 +26,8 @@ def answer(request):
     if request.verb == "parse":
         return Parsed(f"1\t{request.text}\t_\tVERB\t_\t_\t0\troot\t_\t_\n\n")
     if request.verb == "score":
-        lengths = [len(each) + n / 9 for n, each in enumerate(request.continuations)]
-        return Scored("", tuple(-each for each in lengths), (2,) * len(lengths))
+        lengths = [len(choice) + n / 9 for n, choice in enumerate(request.continuations)]
+        return Scored("", tuple(-n for n in lengths), (2,) * len(lengths))
     counting = request.prompt.text.startswith("Quant")
     return Generated("", str(request.seed % 3) if counting else f"Piove {request.seed}.")
 
@@ -105,7 +105,7 @@ def study(folder):
         patch("pagella.report.page.assembly.sections", lambda _: []),
         patch("pagella.report.page.contrasts._chart", lambda *_: []),
     ):
-        assert not any("failed" in each for each in pagella.study(file).warnings)
+        assert not any("failed" in text for text in pagella.study(file).warnings)
     assert (folder / "report.html").read_text("utf-8").endswith("</html>")
     return scores(folder), (folder / "tables/scores.md").read_text("utf-8")
 

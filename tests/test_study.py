@@ -88,11 +88,11 @@ def test_a_study_goes_on_past_models_that_fail_and_says_so(folder):
     (folder.path / "train/checkpoint-200/model.safetensors").write_bytes(b"torn")
     (folder.path / "train/checkpoint-5").mkdir()
     finished = command("study", folder.file, "--json")
-    found = json.loads(finished.out)
+    printed = json.loads(finished.out)
     assert finished.status == 1
-    assert {row["model"] for row in found["scores"]} == {"train/checkpoint-1000"}
-    failed = [re.search(r"checkpoint-(\d+) failed", each) for each in found["warnings"]]
-    assert sorted(each[1] for each in failed if each) == ["200", "5"]
+    assert {row["model"] for row in printed["scores"]} == {"train/checkpoint-1000"}
+    failed = [re.search(r"checkpoint-(\d+) failed", text) for text in printed["warnings"]]
+    assert sorted(match[1] for match in failed if match) == ["200", "5"]
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def test_a_mistake_stops_the_study_before_any_model_loads(folder, old, new, mess
 def test_run_takes_several_models(folder):
     models = [part for n in (1000, 200) for part in ("-m", folder.path / f"train/checkpoint-{n}")]
     out = folder.path / "runs"
-    found = command("run", folder.path / "pairs.toml", *models, "--out", out, "--json").json
-    runs = list(dict.fromkeys(row["run"] for row in found["scores"]))
+    printed = command("run", folder.path / "pairs.toml", *models, "--out", out, "--json").json
+    runs = list(dict.fromkeys(row["run"] for row in printed["scores"]))
     assert runs == [str(out / f"train-checkpoint-{step}") for step in (200, 1000)]
 
 
@@ -145,8 +145,8 @@ def test_a_bundled_study_gives_the_papers_tables(folder):
 def test_the_bundled_studies_name_real_tasks(name):
     study = read_study(name)
     files = pagella.benchmarks.find([entry.name for entry in study.tasks])
-    known = {each for file in files for each in (file.name, *file.keys.get("groups", ()))}
-    assert study.tables and {task for table in study.tables for task in table.tasks} <= known
+    names = {name for file in files for name in (file.name, *file.keys.get("groups", ()))}
+    assert study.tables and {task for table in study.tables for task in table.tasks} <= names
 
 
 VALUES = st.recursive(
@@ -161,15 +161,15 @@ VALUES = st.recursive(
 )
 
 
-def as_toml(given):
-    if isinstance(given, dict):
-        return "{" + ", ".join(f"{key} = {as_toml(each)}" for key, each in given.items()) + "}"
-    return f"[{', '.join(map(as_toml, given))}]" if isinstance(given, list) else json.dumps(given)
+def as_toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {as_toml(part)}" for key, part in value.items()) + "}"
+    return f"[{', '.join(map(as_toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
 @given(st.dictionaries(st.sampled_from(["models", "tasks", "out", "tables", "data"]), VALUES))
 def test_any_study_file_is_read_or_refused_in_a_sentence(tmp_path, keys):
-    lines = (f"{key} = {as_toml(each)}\n" for key, each in ({"tasks": "exam"} | keys).items())
+    lines = (f"{key} = {as_toml(part)}\n" for key, part in ({"tasks": "exam"} | keys).items())
     (file := tmp_path / "study.toml").write_text("".join(lines))
     try:
         assert read_study(str(file)).tasks
@@ -193,4 +193,4 @@ def test_a_later_trial_leaves_the_larger_scores_in_the_tables(folder):
     before = table.read_text("utf-8")
     trial = pagella.study(folder.file, models=model, limit=1, max_tokens=2)
     assert set(trial.scores.n) == {1} and table.read_text("utf-8") == before
-    assert any("keep the larger evaluations" in each for each in trial.warnings)
+    assert any("keep the larger evaluations" in text for text in trial.warnings)

@@ -13,8 +13,8 @@ from scripted import Scripted, plan, value
 
 import pagella
 from pagella import InputError
+from pagella.audits.contamination import t_test, zlib_logprob
 from pagella.audits.shards import Shard, entry_of, exchangeable
-from pagella.audits.verdict import t_test, zlib_logprob
 from pagella.core.requests import Scored
 from pagella.data.tables import read_table
 from pagella.task.items import Item
@@ -42,8 +42,8 @@ def scoring(logprob):
 def remembering(path):
     """A model that knows every stretch of twenty characters in this file."""
     text = path.read_text(encoding="utf-8")
-    known = {text[i : i + 20] for i in range(len(text))}
-    return scoring(lambda read: -sum(read[i : i + 20] not in known for i in range(len(read) - 19)))
+    seen = {text[i : i + 20] for i in range(len(text))}
+    return scoring(lambda read: -sum(read[i : i + 20] not in seen for i in range(len(read) - 19)))
 
 
 def units(*questions):
@@ -51,7 +51,9 @@ def units(*questions):
         entry(text, row=row, slice={"grade": grade}, group=group)
         for row, (text, group, grade) in enumerate(questions, 1)
     ]
-    return [[[each.row for each in unit] for unit in stretch] for stretch in exchangeable(entries)]
+    return [
+        [[entry.row for entry in unit] for unit in stretch] for stretch in exchangeable(entries)
+    ]
 
 
 def test_passages_numbers_and_grades_are_not_shuffled_apart():
@@ -93,21 +95,21 @@ def test_only_the_model_that_saw_the_sealed_order_is_flagged(table, audited, tmp
     sealed, other = (
         pagella.seal("exam", tmp_path / f"{seed}.csv", data=data, seed=seed) for seed in (0, 1)
     )
-    found = audited("contamination", "exam", sealed, remembering(sealed))
-    assert value(found, "contamination_p") < 1e-6
-    assert found.notes[0].startswith("Flagged")
-    assert "very probably" in found.notes[0]
-    assert all(outcome.prompt in sealed.read_text() for outcome in found.items)
+    result = audited("contamination", "exam", sealed, remembering(sealed))
+    assert value(result, "contamination_p") < 1e-6
+    assert result.notes[0].startswith("Flagged")
+    assert "very probably" in result.notes[0]
+    assert all(outcome.prompt in sealed.read_text() for outcome in result.items)
     twin = remembering(other)
     assert audited("contamination", "exam", sealed, twin, seed=1).notes[0].startswith("Not flagged")
 
 
 def test_a_predictable_order_is_inconclusive(table, audited):
     chained = [{"domanda": f"{words(n)} {words(n + 1)}?", "risposta": "x"} for n in range(120)]
-    found = audited("contamination", "exam", table(chained), scoring(zlib_logprob))
-    assert value(found, "contamination_p") == value(found, "zlib_control_p") < 0.01
-    assert "predictable without training" in found.notes[0]
-    assert "inconclusive" in found.warnings[0]
+    result = audited("contamination", "exam", table(chained), scoring(zlib_logprob))
+    assert value(result, "contamination_p") == value(result, "zlib_control_p") < 0.01
+    assert "predictable without training" in result.notes[0]
+    assert "inconclusive" in result.warnings[0]
 
 
 def test_too_little_that_is_exchangeable_gets_no_p_value(table):
@@ -173,8 +175,8 @@ def test_sealing_loses_and_overwrites_nothing(table, tmp_path):
 
 def test_models_trained_from_scratch(tmp_path):
     script = runpy.run_path(Path(__file__).parents[2] / "benchmarks/contamination.py")
-    found = script["experiment"](tmp_path)
-    assert found["trained on the sealed file"] < 0.01 < found["trained on another shuffle"]
+    p_values = script["experiment"](tmp_path)
+    assert p_values["trained on the sealed file"] < 0.01 < p_values["trained on another shuffle"]
 
 
 def test_the_control_on_a_real_exam(reference, audited):

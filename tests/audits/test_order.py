@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scripted import Scripted, plan, value
 
 from pagella import InputError
-from pagella.audits.rotations import obstacle, rotated
+from pagella.audits.order import obstacle, rotated
 from pagella.core.requests import Generated, Scored
 from pagella.task.choices import inline_options, with_options
 from pagella.task.items import Item, Question
@@ -46,39 +46,39 @@ def model(for_a, for_the_right_one):
 
 
 def test_always_answering_a_is_chance_once_averaged(table, audited):
-    found = audited("order", "exam", table(rows(400)), model(3, 0))
-    assert [value(found, "letter_preference", letter=each) for each in "ABCD"] == [1, 0, 0, 0]
-    assert [value(found, "order_accuracy", rotation=k) for k in range(4)] == [1, 0, 0, 0]
-    assert value(found, "order_mean_accuracy") == 0.25
-    assert value(found, "order_always_right") == 0
+    result = audited("order", "exam", table(rows(400)), model(3, 0))
+    assert [value(result, "letter_preference", letter=letter) for letter in "ABCD"] == [1, 0, 0, 0]
+    assert [value(result, "order_accuracy", rotation=k) for k in range(4)] == [1, 0, 0, 0]
+    assert value(result, "order_mean_accuracy") == 0.25
+    assert value(result, "order_always_right") == 0
     two_errors = 2 * (0.25 * 0.75 / 400) ** 0.5
-    assert value(found, "order_debiased_accuracy") == pytest.approx(0.25, abs=two_errors)
+    assert value(result, "order_debiased_accuracy") == pytest.approx(0.25, abs=two_errors)
 
 
 def test_averaging_finds_knowledge_that_a_taste_for_a_hides(table, audited):
-    found = audited("order", "exam", table(rows(5)), model(3, 0.1))
-    assert value(found, "letter_preference", letter="A") == 1
-    assert value(found, "order_debiased_accuracy") == 1
+    result = audited("order", "exam", table(rows(5)), model(3, 0.1))
+    assert value(result, "letter_preference", letter="A") == 1
+    assert value(result, "order_debiased_accuracy") == 1
 
 
 def test_a_question_has_as_many_rotations_as_options(table, audited):
-    found = audited("order", "exam", table(rows(2, options=3) + rows(4)), model(0, 1))
-    assert [s.estimate.n for s in found.scores if s.name == "order_accuracy"] == [6, 6, 6, 4]
-    assert value(found, "order_always_right") == 1
-    even = {r.slice["letter"]: r.value for r in found.references if r.name == "no preference"}
+    result = audited("order", "exam", table(rows(2, options=3) + rows(4)), model(0, 1))
+    assert [s.estimate.n for s in result.scores if s.name == "order_accuracy"] == [6, 6, 6, 4]
+    assert value(result, "order_always_right") == 1
+    even = {r.slice["letter"]: r.value for r in result.references if r.name == "no preference"}
     assert even == pytest.approx({"A": 5 / 18, "B": 5 / 18, "C": 5 / 18, "D": 1 / 6})
-    assert {each: value(found, "letter_preference", letter=each) for each in even} == pytest.approx(
-        even
-    )
+    assert {
+        letter: value(result, "letter_preference", letter=letter) for letter in even
+    } == pytest.approx(even)
 
 
 def test_written_answers_vote(table, audited):
     def script(request):
         return Generated("", f"Risposta: {right_letter(request).replace('D', 'A')}")
 
-    found = audited("order", "exam", table(rows(3)), Scripted(script), method="written")
-    assert value(found, "order_mean_accuracy") == 0.75
-    assert value(found, "order_debiased_accuracy") == 1
+    result = audited("order", "exam", table(rows(3)), Scripted(script), method="written")
+    assert value(result, "order_mean_accuracy") == 0.75
+    assert value(result, "order_debiased_accuracy") == 1
 
 
 def test_what_cannot_be_moved_is_left_out_and_counted(table):

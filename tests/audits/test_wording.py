@@ -5,7 +5,7 @@ from scripted import Scripted, assess, evaluated, plan, resolved, value
 from sklearn.metrics import f1_score
 
 from pagella import InputError
-from pagella.audits.wordings import read_wordings
+from pagella.audits.wording import read_wordings
 from pagella.benchmarks import groups
 from pagella.core.digests import draw
 from pagella.core.requests import Filled, Scored
@@ -24,7 +24,7 @@ def noise(request):
     if request.verb == "fill":
         return Filled("", tuple(draw(0, request.pieces, word) / 2**31 for word in request.words))
     text = request.prompt.plain()
-    return Scored(text, tuple(-draw(0, text, each) / 2**31 for each in request.continuations))
+    return Scored(text, tuple(-draw(0, text, choice) / 2**31 for choice in request.continuations))
 
 
 def test_mean_spread_and_disagreement(table, audited):
@@ -36,43 +36,43 @@ def test_mean_spread_and_disagreement(table, audited):
         {"name": name, "template": "{question}\\n" + name} for name in ("uno", "due", "tre")
     ]
     path = table(wordings, "wordings.csv")
-    found = audited("wording", "exam", table(EXAM), Scripted(script), wordings=str(path))
-    each = [value(found, "wording_accuracy", wording=name) for name in ("uno", "due", "tre")]
-    assert each == [0.75, 0.75, 0.5]
-    assert found.scores[0].name == "wording_mean_accuracy"
-    assert found.scores[0].estimate.value == pytest.approx(2 / 3)
-    assert value(found, "wording_range_accuracy") == 0.25
-    assert value(found, "wording_sd_accuracy") == pytest.approx(np.std(each, ddof=1))
-    assert value(found, "wording_disagreement") == 0.75
-    assert value(found, "wording_pair_disagreement") == pytest.approx(0.5)
+    result = audited("wording", "exam", table(EXAM), Scripted(script), wordings=str(path))
+    scores = [value(result, "wording_accuracy", wording=name) for name in ("uno", "due", "tre")]
+    assert scores == [0.75, 0.75, 0.5]
+    assert result.scores[0].name == "wording_mean_accuracy"
+    assert result.scores[0].estimate.value == pytest.approx(2 / 3)
+    assert value(result, "wording_range_accuracy") == 0.25
+    assert value(result, "wording_sd_accuracy") == pytest.approx(np.std(scores, ddof=1))
+    assert value(result, "wording_disagreement") == 0.75
+    assert value(result, "wording_pair_disagreement") == pytest.approx(0.5)
 
 
 def test_each_wording_scores_as_a_plain_run_of_it(audited, tmp_path):
     model = Scripted(noise)
-    found = audited("wording", "exam", samples.EXAM, model, shots=1)
+    result = audited("wording", "exam", samples.EXAM, model, shots=1)
     for wording in bundled_wordings("exam"):
         options = {"template": wording.template or None, "shots": 1}
         plain = audited(None, "exam", samples.EXAM, model, **options)
-        assert value(found, "wording_accuracy", wording=wording.name) == value(plain, "accuracy")
+        assert value(result, "wording_accuracy", wording=wording.name) == value(plain, "accuracy")
 
 
 @pytest.mark.parametrize(("verb", "calibrate"), [("fill", "texts"), ("score", "empty")])
 def test_classification(table, audited, verb, calibrate):
     model, data = Scripted(noise, frozenset({verb})), table(TEXTS)
-    found = audited("wording", "ironita", data, model, calibrate=calibrate)
+    result = audited("wording", "ironita", data, model, calibrate=calibrate)
     plain, calibrated = [], []
     for wording in bundled_wordings("ironita"):
         options = {"template": wording.template or None, "label": wording.words}
-        own = audited(None, "ironita", data, model, calibrate=calibrate, **options)
-        golds, predictions = zip(*((o.gold, o.prediction) for o in own.items), strict=True)
+        plain = audited(None, "ironita", data, model, calibrate=calibrate, **options)
+        golds, predictions = zip(*((o.gold, o.prediction) for o in plain.items), strict=True)
         plain.append(f1_score(golds, predictions, average="macro"))
-        calibrated.append(value(own, "macro_f1_calibrated"))
+        calibrated.append(value(plain, "macro_f1_calibrated"))
     assert len(set(plain)) > 2
-    mean = found.scores[0].estimate
+    mean = result.scores[0].estimate
     assert mean.value == pytest.approx(np.mean(plain))
     assert mean.low < mean.value < mean.high
-    assert value(found, "wording_mean_macro_f1_calibrated") == pytest.approx(np.mean(calibrated))
-    tally = found.tallies[0]
+    assert value(result, "wording_mean_macro_f1_calibrated") == pytest.approx(np.mean(calibrated))
+    tally = result.tallies[0]
     assert tally.score(tally.counts.sum(axis=0)) == pytest.approx(np.mean(plain))
 
 
@@ -93,11 +93,9 @@ def test_own_classes_are_scored_without_the_file_of_wordings(table, tmp_path):
 
 @pytest.mark.parametrize("task", [*groups()["invalsi"], *groups()["evalita"], "exam"])
 def test_every_task_has_bundled_wordings_that_it_accepts(task):
-    own = resolved(task, None).task
-    worded_tasks = [
-        worded(own, each.template or None, each.words) for each in bundled_wordings(task)
-    ]
-    assert len({each.fingerprint for each in worded_tasks}) >= 5
+    original = resolved(task, None).task
+    worded_tasks = [worded(original, w.template or None, w.words) for w in bundled_wordings(task)]
+    assert len({t.fingerprint for t in worded_tasks}) >= 5
 
 
 def test_a_file_as_italian_excel_saves_it(tmp_path):

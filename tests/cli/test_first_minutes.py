@@ -43,9 +43,11 @@ def test_pythons_help_lists_the_options():
 
 
 def test_work_is_counted_in_tokens_with_a_passage_once():
-    asked = {f"{n}": ScoreRequest(Prompt("Brano. " * 900 + f"{n}?"), ("A", "B")) for n in range(3)}
-    asked |= {"written": GenerateRequest(Prompt("Scrivi."), Decoding(500))}
-    first, second, third, written = tokens_of(asked).values()
+    requests = {
+        f"{n}": ScoreRequest(Prompt("Brano. " * 900 + f"{n}?"), ("A", "B")) for n in range(3)
+    }
+    requests |= {"written": GenerateRequest(Prompt("Scrivi."), Decoding(500))}
+    first, second, third, written = tokens_of(requests).values()
     assert 2000 < first < 2200 and second == third < 20 and 500 < written < 510
 
 
@@ -80,7 +82,7 @@ def test_a_warning_that_tasks_share_is_given_once(tmp_path):
 
 def test_an_option_applies_where_it_can_and_the_others_are_named(run):
     finished = run("--shots", 1, "--temperature", 0.5, "--json")
-    settings = {each["task"]: each["settings"] for each in finished.json["scores"]}
+    settings = {row["task"]: row["settings"] for row in finished.json["scores"]}
     assert [settings[name]["shots"] for name in TASKS] == [0, 1, 1]
     assert [settings[name].get("temperature") for name in TASKS] == [None, None, 0.5]
     assert "--shots does not apply to coppie," in finished.err

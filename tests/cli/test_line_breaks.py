@@ -5,7 +5,7 @@ import tiny
 from commands import pagella
 from matplotlib._mathtext_data import tex2uni
 
-from pagella.cli.line_breaks import with_line_breaks
+from pagella.cli.options import with_line_breaks
 
 
 def test_latex_reaches_the_prompt_as_typed(tmp_path):

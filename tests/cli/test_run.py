@@ -124,7 +124,7 @@ def test_a_model_in_memory_scores_as_its_folder_does_and_never_resumes(model):
     )
     before = api.run("exam", module, **options).items.logprobs
     saved = api.run("exam", model, data=SAMPLE).items.logprobs
-    assert list(before) == [pytest.approx(each, abs=1e-4) for each in saved]
+    assert list(before) == [pytest.approx(score, abs=1e-4) for score in saved]
     module.lm_head.weight.data *= 2
     assert api.run("exam", module, **options).items.logprobs[0] != before[0]
 
@@ -198,11 +198,11 @@ def test_a_stopped_run_resumes_to_the_same_replies(model, tmp_path, stop, status
     while not records(tmp_path / "run") and process.poll() is None:
         time.sleep(0.01)
     os.kill(process.pid, stop)
-    _, said = process.communicate()
+    _, stderr = process.communicate()
     kept = records(tmp_path / "run")
     assert process.returncode == status
     assert 0 < len(kept) < 1500
-    assert stop == signal.SIGKILL or "the same command resumes" in said
+    assert stop == signal.SIGKILL or "the same command resumes" in stderr
 
     for out in ("run", "unbroken"):
         assert pagella(*arguments, out).status == 0
@@ -221,9 +221,9 @@ def test_a_full_disk_is_a_sentence_and_loses_nothing(model, tmp_path):
     process = start(
         *exam(model), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size // 2,) * 2)
     )
-    _, said = process.communicate()
+    _, stderr = process.communicate()
     assert process.returncode == 1
-    assert said.splitlines()[-1].endswith("then resume with the same command.")
+    assert stderr.splitlines()[-1].endswith("then resume with the same command.")
     assert 0 < len(records(tmp_path / "run")) < 36
     assert pagella(*exam(model)).status == 0
     resumed, counted = api.load("run").scores.value, whole.metric != "gold_probability"

@@ -1,4 +1,4 @@
-"""A record belongs to one request and its answerer, and a grade to one item and reply."""
+"""A record belongs to one request and its model, and a grade to one item and reply."""
 
 import json
 import shutil
@@ -39,17 +39,17 @@ def answer(request):
     if request.verb == "parse":
         return Parsed("")
     text = request.prompt.text
-    return Scored(text, tuple(-draw(0, text, each) / 1e8 for each in request.continuations))
+    return Scored(text, tuple(-draw(0, text, choice) / 1e8 for choice in request.continuations))
 
 
-def asked(out, data=samples.EXAM, **options):
+def count_requests(out, data=samples.EXAM, **options):
     model = Scripted(answer)
     evaluated("exam", data, model, out, **options)
     return len(model.asked)
 
 
 def test_a_larger_sample_asks_only_what_it_adds(tmp_path):
-    assert [asked(tmp_path, limit=limit) for limit in (10, 11, None, 5)] == [10, 1, 25, 0]
+    assert [count_requests(tmp_path, limit=limit) for limit in (10, 11, None, 5)] == [10, 1, 25, 0]
     lines = [
         line for path in tmp_path.glob("records/*.jsonl") for line in path.read_text().splitlines()
     ]
@@ -58,11 +58,11 @@ def test_a_larger_sample_asks_only_what_it_adds(tmp_path):
 
 
 def test_audits_after_a_plain_run_ask_only_the_other_orders_and_wordings(tmp_path):
-    alone = asked(tmp_path / "alone", audit="order")
+    alone = count_requests(tmp_path / "alone", audit="order")
     movable = pagella.load(tmp_path / "alone").scores.n[0]
-    assert asked(tmp_path / "run") == 36
-    assert asked(tmp_path / "run", audit="order") == alone - movable
-    assert asked(tmp_path / "run", audit="wording") == 4 * 36
+    assert count_requests(tmp_path / "run") == 36
+    assert count_requests(tmp_path / "run", audit="order") == alone - movable
+    assert count_requests(tmp_path / "run", audit="wording") == 4 * 36
 
 
 def test_equal_requests_are_asked_once_and_imported_ones_never_shared(tmp_path):
@@ -70,7 +70,7 @@ def test_equal_requests_are_asked_once_and_imported_ones_never_shared(tmp_path):
         "domanda,A,B,risposta,response\n" + "Q?,x,y,A,A\nQ?,x,y,A,B\n"
     )
     data = tmp_path / "exam.csv"
-    assert asked(tmp_path / "run", data) == 1
+    assert count_requests(tmp_path / "run", data) == 1
     assert len(pagella.load(tmp_path / "run").items) == 2
     assert list(pagella.score("exam", data, data=data, out=tmp_path / "other").items.correct) == [
         True,
@@ -146,7 +146,7 @@ def graded(results):
 
 
 def test_a_grade_follows_its_item_and_reply_and_shows_in_the_signature(tmp_path):
-    asked(tmp_path, method="written", limit=10)
+    count_requests(tmp_path, method="written", limit=10)
     before = pagella.load(tmp_path)
     [sheet] = sheets_of(before.results[0])
     sheet.grade(row := next(iter(sheet.answers)), True, "prima")
@@ -160,7 +160,7 @@ def stored(name, tmp_path):
 
 
 def as_then(run):
-    """Answerers with the identities that the run's manifests hold."""
+    """Backends with the identities that the run's manifests hold."""
     manifest = json.loads(next(run.glob("*/manifest.json")).read_text())
 
     def backend(identity):
@@ -177,7 +177,7 @@ def as_then(run):
 def options_of(evaluation):
     manifest = json.loads((evaluation / "manifest.json").read_text())
     options = {name: manifest["settings"][name] for name in manifest["chosen"]}
-    return manifest["task"], {name: each for name, each in options.items() if name != "wordings"}
+    return manifest["task"], {name: value for name, value in options.items() if name != "wordings"}
 
 
 def contents(folder):
@@ -226,7 +226,7 @@ def test_a_prompt_that_a_fix_changed_is_asked_anew_and_a_grade_still_follows(tmp
 
 
 def test_format_1_is_scored_by_the_tasks_as_they_were():
-    """If this fails, give `catalog.assess` a frozen copy of the task that was changed."""
+    """If this fails, give `api.scoring` a frozen copy of the task that was changed."""
     tasks = [resolved(name, None).task for name in pagella.benchmarks.groups()["evalita"]]
     scoring = {"gold", "metrics", "positive", "subtasks", "ties"}
     meant = [(t.name, t.model_dump(include=scoring), t.prompts[0].labels) for t in tasks]
@@ -246,7 +246,7 @@ def test_format_1_is_scored_by_the_tasks_as_they_were():
 def test_an_edited_file_is_named_and_never_scored(tmp_path, format, file, old, new, message):
     run = stored("written", tmp_path) if format == 1 else tmp_path
     if format == 2:
-        asked(run, method="written", limit=6)
+        count_requests(run, method="written", limit=6)
         next(sheets_of(pagella.load(run).results[0])).grade(21, False, "prima")
     [path] = run.glob(file)
     assert old in path.read_text()
@@ -254,5 +254,5 @@ def test_an_edited_file_is_named_and_never_scored(tmp_path, format, file, old, n
     with pytest.raises(PagellaError, match=message):
         pagella.load(run)
     if format == 2 and "key" in old:
-        assert asked(run, method="written", limit=6) == 1
+        assert count_requests(run, method="written", limit=6) == 1
         assert len(pagella.load(run).items) == 6

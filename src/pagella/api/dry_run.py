@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pagella.api.jobs import Job
 from pagella.api.results import Folder
 from pagella.core.requests import Backend, FillRequest, GenerateRequest, Request, ScoreRequest
+from pagella.core.stages import Records
 from pagella.core.workload import estimate_tokens
 from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
@@ -16,11 +17,6 @@ from pagella.store.records import choices_of
 from pagella.store.runs import RUNS
 from pagella.task.plan import Plan
 from pagella.task.run import unanswered
-
-
-class _NoRecords:
-    def outputs(self, stage: str, kind: type) -> dict[str, Any]:
-        raise LookupError(stage)
 
 
 def dry_run(job: Job, out: Folder | None, parent: Path = RUNS) -> dict[str, Any]:
@@ -45,7 +41,7 @@ def dry_run(job: Job, out: Folder | None, parent: Path = RUNS) -> dict[str, Any]
 
 def _describe_work(plan: Plan, model: Backend, folder: Path, warnings: list[str]) -> dict[str, Any]:
     """Describe the first stage of a plan. The later ones depend on its replies."""
-    by_name = plan.stages[0].requests(_NoRecords())
+    by_name = plan.stages[0].requests(cast(Records, None))  # it reads no earlier records
     requests = list(by_name.values())
     if waiting := unanswered(plan, plan.stages[0], by_name, model, folder):
         warnings += _check_requests(model, requests)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,11 +68,9 @@ def check_rows(treebank: str | Path, parser: str | Path | None) -> Rows:
     rows = []
     for name, counter in PROPERTIES.items():
         pairs = zip(gold, parses, strict=True)
-        estimate = asdict(
-            proportion([counter.count(tree) == counter.count(*parse) for tree, parse in pairs])
-        )
-        interval = {field: estimate[field] for field in ("n", "low", "high")}
-        rows.append({"property": name, "accuracy": estimate["value"], **interval})
+        exact = proportion([counter.count(tree) == counter.count(*parse) for tree, parse in pairs])
+        interval = {"n": exact.n, "low": exact.low, "high": exact.high}
+        rows.append({"property": name, "accuracy": exact.value, **interval})
     return rows
 
 

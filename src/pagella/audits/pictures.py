@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pagella.audits.variants import Variant, plan_variants, require_one_prompt, variant_result
+from pagella.audits import variants
 from pagella.core.digests import shuffled
 from pagella.core.errors import InputError, rows_warning
 from pagella.core.options import Options
@@ -17,7 +17,7 @@ from pagella.stats.paired import SIGNIFICANCE, paired
 from pagella.stats.scores import Estimate, Score
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
-from pagella.task.items import Item, Question, render_question
+from pagella.task.items import Item, Question
 from pagella.task.plan import Plan, options_for_model
 from pagella.task.read import Data
 from pagella.task.read import read as read_task
@@ -30,7 +30,7 @@ _NOTE = (
 
 
 def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
-    require_one_prompt(task)
+    variants.require_one_prompt(task)
     dataset = read_task(task, data, options)
     pictured = [item for item in dataset.items if item.pictures]
     if len({item.pictures for item in pictured}) < 2:
@@ -45,15 +45,13 @@ def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
 
 def plan(task: Task, dataset: Dataset[Item], options: Options, model: Capabilities) -> Plan:
     options = options_for_model(task, dataset, options, model)
-    return plan_variants(task, dataset, options, _conditions(task, dataset.items, options).values())
+    conditions = _conditions(task, dataset.items, options)
+    return variants.plan_variants(task, dataset, options, conditions.values())
 
 
 def result(evaluation: Evaluation) -> Result:
-    options = evaluation.options
-    conditions = _conditions(evaluation.task, evaluation.items(Item), options)
-    results = {
-        shown: variant_result(evaluation, questions) for shown, questions in conditions.items()
-    }
+    conditions = _conditions(evaluation.task, evaluation.items(Item), evaluation.options)
+    results = {shown: variants.variant_result(evaluation, v) for shown, v in conditions.items()}
     usual = results[_OWN]
     metric = replace(usual.headline.metric, name=f"pictures_{usual.headline.name}")
     drops = {shown: _drop(usual.tallies[0], results[shown].tallies[0]) for shown in (_NONE, _OTHER)}
@@ -79,20 +77,18 @@ def result(evaluation: Evaluation) -> Result:
     )
 
 
-def _conditions(task: Task, items: Sequence[Item], options: Options) -> dict[str, Variant]:
+def _conditions(
+    task: Task, items: Sequence[Item], options: Options
+) -> dict[str, dict[str, Question]]:
     """Render the questions with their own pictures, with none, and with another question's."""
     ring = shuffled(sorted({item.pictures for item in items}), options.seed, "pictures")
-    following = dict(zip(ring, [*ring[1:], ring[0]], strict=True))
-
-    def render(item: Item, shown: str) -> Question:
-        pictures = {_OWN: item.pictures, _NONE: (), _OTHER: following[item.pictures]}[shown]
-        item = replace(item, pictures=pictures)
-        return render_question(task, task.prompts[0], item, options.is_written)
-
-    return {
-        shown: {f"{shown}/{item.row}": render(item, shown) for item in items}
-        for shown in (_OWN, _NONE, _OTHER)
-    }
+    others = dict(zip(ring, [*ring[1:], ring[0]], strict=True))
+    conditions: dict[str, dict[str, Question]] = {_OWN: {}, _NONE: {}, _OTHER: {}}
+    for item in items:
+        for shown, pictures in (_OWN, item.pictures), (_NONE, ()), (_OTHER, others[item.pictures]):
+            question = variants.render(task, replace(item, pictures=pictures), options)
+            conditions[shown][f"{shown}/{item.row}"] = question
+    return conditions
 
 
 def _drop(with_own: Tally, without: Tally) -> Estimate:
@@ -101,7 +97,7 @@ def _drop(with_own: Tally, without: Tally) -> Estimate:
 
 
 def _verdict(drops: Sequence[Estimate]) -> str:
-    clear = [(each.value or 0) > 0 and (each.p or 0) < SIGNIFICANCE for each in drops]
+    clear = [(drop.value or 0) > 0 and (drop.p or 0) < SIGNIFICANCE for drop in drops]
     if all(clear):
         return "The model looks: it does clearly worse without the pictures, and with others."
     if any(clear):

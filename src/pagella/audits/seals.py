@@ -24,7 +24,7 @@ def write_sealed(table: Table, out: Path, seed: int) -> None:
     rows = shuffled(table.rows, seed, "seal")
     seal = {COLUMN: _checksum(rows)}
     lines = [_line({**row.cells, **seal}, columns, suffix) for row in rows]
-    header = _line(dict(zip(columns, columns, strict=True)), columns, suffix) * (suffix == ".csv")
+    header = _line({name: name for name in columns}, columns, suffix) if suffix == ".csv" else ""
     content = "".join([header, *lines]).encode()
     # Whatever is there may be the data itself, or an order that is already published.
     if out.exists() and (out.is_dir() or out.read_bytes() != content):
@@ -33,13 +33,13 @@ def write_sealed(table: Table, out: Path, seed: int) -> None:
 
 
 def is_intact(table: Table) -> bool:
-    """Whether the rows are those that were sealed, in that order."""
+    """Tell whether the rows are those that were sealed, in that order."""
     checksum = _checksum(table.rows)
     return all(row.cells.get(COLUMN) == checksum for row in table.rows)
 
 
 def published_lines(table: Table) -> list[str]:
-    """Each row as the sealed file spells it, which is what a crawler would have taken."""
+    """Write each row as the sealed file has it, which is what a crawler would have taken."""
     flat = all(isinstance(cell, str) for row in table.rows for cell in row.cells.values())
     suffix = ".csv" if flat and "json" not in table.path.suffix.lower() else ".jsonl"
     return [_line(row.cells, table.columns, suffix) for row in table.rows]
@@ -61,7 +61,7 @@ def _check_writable(table: Table, row: Row, suffix: str) -> None:
 
 
 def _checksum(rows: Sequence[Row]) -> str:
-    """The same in every row, so it says nothing of a row's place. Its letter keeps it text."""
+    """Compute the seal. It is the same in every row, and starts with a letter to stay text."""
     contents = (
         sorted((name, cell) for name, cell in row.cells.items() if cell and name != COLUMN)
         for row in rows
@@ -70,9 +70,9 @@ def _checksum(rows: Sequence[Row]) -> str:
 
 
 def _line(cells: Mapping[str, Cell], columns: Sequence[str], suffix: str) -> str:
-    whole = {name: cells.get(name, "") for name in columns}
+    row = {name: cells.get(name, "") for name in columns}
     if suffix == ".jsonl":
-        return json.dumps(whole, ensure_ascii=False, default=str) + "\n"
+        return json.dumps(row, ensure_ascii=False, default=str) + "\n"
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(whole.values())
+    csv.writer(line, lineterminator="\n").writerow(row.values())
     return line.getvalue()

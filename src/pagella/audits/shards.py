@@ -30,12 +30,12 @@ class Entry:
     number: tuple[str, int] | None = None  # ("C", 3) for C3
     stratum: tuple[object, ...] = ()  # such as its grade
 
-    def goes_on_from(self, before: "Entry") -> bool:
-        if self.group and self.group == before.group:
+    def continues(self, previous: "Entry") -> bool:
+        if self.group and self.group == previous.group:
             return True
-        if not self.number or not before.number:
+        if not self.number or not previous.number:
             return False
-        return self.number[0] == before.number[0] and self.number >= before.number
+        return self.number[0] == previous.number[0] and self.number >= previous.number
 
 
 Unit = Sequence[Entry]  # rows that move as one
@@ -48,7 +48,7 @@ class Shard:
     sealed: bool  # that order is known to be random
 
     def texts(self, shuffles: int, seed: int) -> tuple[str, ...]:
-        """The published order, and then `shuffles` others, or all the others if they are fewer."""
+        """Join the units in the published order, and then in up to `shuffles` others."""
         published = tuple(range(len(self.units)))
         if factorial(len(published)) <= 2 * shuffles:
             others = shuffled(list(permutations(published))[1:], seed, "orders", self.row)
@@ -80,14 +80,14 @@ def entry_of(item: Item) -> Entry:
 
 
 def exchangeable(entries: Sequence[Entry]) -> list[list[Unit]]:
-    """Stretches of units whose order is plausibly arbitrary.
+    """Split the rows into stretches of units whose order is plausibly arbitrary.
 
     Neighbours on one passage, or numbered in sequence, are one unit, and no stretch crosses
     from one grade (or value of --by) to another.
     """
     units = [[entries[0]]]
-    for before, entry in pairwise(entries):
-        if entry.goes_on_from(before):
+    for previous, entry in pairwise(entries):
+        if entry.continues(previous):
             units[-1].append(entry)
         else:
             units.append([entry])
@@ -95,7 +95,7 @@ def exchangeable(entries: Sequence[Entry]) -> list[list[Unit]]:
 
 
 def cut(stretches: Sequence[Sequence[Unit]], wanted: int, most: int, sealed: bool) -> list[Shard]:
-    """Shards of at most `most` neighbouring units, smaller if that comes nearer to `wanted`."""
+    """Cut shards of at most `most` units, or smaller ones if that gives nearer `wanted` shards."""
     size = min(most, max(_FEWEST_UNITS, sum(map(len, stretches)) // wanted))
     return [
         Shard(part[0][0].row, tuple(map(_abridged, part)), sealed)

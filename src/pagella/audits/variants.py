@@ -10,7 +10,7 @@ from pagella.data.dataset import Dataset
 from pagella.results.result import Result
 from pagella.scorers import scorer_for
 from pagella.store.evaluation import Evaluation
-from pagella.task.items import Item, Question
+from pagella.task.items import Item, Question, render_question
 from pagella.task.plan import Plan, first_stage
 from pagella.task.prompts import build_request, example_renderer
 
@@ -20,6 +20,10 @@ Variant = Mapping[str, Question]  # by the names of their requests
 def require_one_prompt(task: Task) -> None:
     if len(task.prompts) > 1:
         raise InputError(f"{task.name} has several prompts: pick the one to audit with --prompt N.")
+
+
+def render(task: Task, item: Item, options: Options) -> Question:
+    return render_question(task, task.prompts[0], item, options.is_written)
 
 
 def plan_variants(

@@ -1,17 +1,19 @@
 """The wording audit: the task with each of several wordings as one of its prompts."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import comb
 from pathlib import Path
 
-from pagella.audits.wordings import read_wordings
+from pagella.core import limits
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.requests import Capabilities
 from pagella.core.task import Task, TaskPrompt, Wording
 from pagella.data.dataset import Dataset
+from pagella.data.tables import Row, RowError, Table, cell_text, read_table
 from pagella.results.items import ScoredItem
 from pagella.results.prompts import estimate_of, merged_warnings, side_by_side, spread
 from pagella.results.result import Result
@@ -27,6 +29,8 @@ from pagella.task.read import Data
 from pagella.task.read import read as read_task
 from pagella.task.rewording import worded
 
+_NAME, _TEMPLATE, _WORDS = ("name", "nome"), ("template", "prompt"), ("words", "label", "parole")
+_MOST_WORDINGS = 100
 _NOTES = (
     "The score to quote is the mean, with its range: the best wording was picked on the test "
     "items, so its score is too high. The interval covers the choice of items, not of wordings.",
@@ -38,7 +42,7 @@ _NOTES = (
 def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
     if isinstance(options.wordings, tuple):
         raise InputError("--wordings takes a file: save them as CSV or JSON, and pass its path.")
-    wordings = _chosen(task, options)
+    wordings = _list_wordings(task, options)
     if wordings and all(wording.template for wording in wordings):
         options.refuse(["template"], "when every wording has its own template")
     if wordings and all(wording.words for wording in wordings):
@@ -58,13 +62,13 @@ def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
 
 
 def plan(task: Task, dataset: Dataset[Item], options: Options, model: Capabilities) -> Plan:
-    wordings = _chosen(task, options)
+    wordings = _list_wordings(task, options)
     planned = plan_requests(_with_wordings(task, wordings), dataset, options, model)
     return replace(planned, task=task, options=planned.options.changed(wordings=wordings or None))
 
 
 def result(evaluation: Evaluation) -> Result:
-    task = _with_wordings(evaluation.task, _chosen(evaluation.task, evaluation.options))
+    task = _with_wordings(evaluation.task, _list_wordings(evaluation.task, evaluation.options))
     mean, by_number = scorer_for(task, evaluation.options).results_by_prompt(evaluation)
     results = {
         prompt.name or str(prompt.number): by_number[prompt.number] for prompt in task.prompts
@@ -74,7 +78,7 @@ def result(evaluation: Evaluation) -> Result:
     compared = [(tally.name, tally.slice) for tally in tallies]
     means = [score for score in mean.scores if (score.name, score.slice) in compared]
 
-    scores = [replace(score, metric=_renamed(score.metric, "wording_mean")) for score in means]
+    scores = [replace(score, metric=_prefixed(score.metric, "wording_mean")) for score in means]
     for score in means:
         for name, estimate in spread(score, list(results.values())).items():
             metric = score.metric.spread(f"wording_{name}_{score.name}")
@@ -82,7 +86,7 @@ def result(evaluation: Evaluation) -> Result:
     scores += _disagreement(list(zip(*(result.items for result in results.values()), strict=True)))
     for score in means:
         for name, result in results.items():
-            metric, slice_ = _renamed(score.metric, "wording"), {**score.slice, "wording": name}
+            metric, slice_ = _prefixed(score.metric, "wording"), {**score.slice, "wording": name}
             scores.append(Score(metric, estimate_of(score, result), slice_))
     return replace(
         mean,
@@ -95,17 +99,17 @@ def result(evaluation: Evaluation) -> Result:
         ],
         warnings=merged_warnings("wording", results),
         notes=_NOTES,
-        tallies=[replace(t, metric=_renamed(t.metric, "wording_mean")) for t in tallies],
+        tallies=[replace(t, metric=_prefixed(t.metric, "wording_mean")) for t in tallies],
     )
 
 
-def _renamed(metric: Metric, prefix: str) -> Metric:
+def _prefixed(metric: Metric, prefix: str) -> Metric:
     base = metric.variant_of and f"{prefix}_{metric.variant_of}"
     return replace(metric, name=f"{prefix}_{metric.name}", variant_of=base, is_binary=False)
 
 
-def _chosen(task: Task, options: Options) -> tuple[Wording, ...]:
-    """None where the task's own prompts are the wordings."""
+def _list_wordings(task: Task, options: Options) -> tuple[Wording, ...]:
+    """List the wordings to try. There are none where the task's prompts are the wordings."""
     if isinstance(options.wordings, str):
         return tuple(read_wordings(Path(options.wordings).expanduser()))
     if options.wordings or len(task.prompts) > 1:
@@ -133,10 +137,10 @@ def _with_wordings(task: Task, wordings: Sequence[Wording]) -> Task:
         prompts.append(prompt.model_copy(update={"name": wording.name, "number": number}))
     if task.kind == "label":
         classes = [sorted(labels_of(task, prompt)[0].classes) for prompt in prompts]
-        for prompt, own in zip(prompts, classes, strict=True):
-            if own != classes[0]:
+        for prompt, names in zip(prompts, classes, strict=True):
+            if names != classes[0]:
                 raise InputError(
-                    f"The wording {prompt.name!r} has the classes {listing(own) or '(none)'}, "
+                    f"The wording {prompt.name!r} has the classes {listing(names) or '(none)'}, "
                     f"and the first has {listing(classes[0]) or 'none'}: give them all the same."
                 )
     return task.changed(prompts=tuple(prompts))
@@ -165,3 +169,41 @@ def _answer(item: ScoredItem) -> object:
     if item.logprobs and item.prediction and ACCURACY_NORM.variant in item.variants:
         return list(item.logprobs).index(item.prediction)
     return item.prediction
+
+
+def read_wordings(path: Path) -> list[Wording]:
+    """Read a user's wordings. No row is skipped, since the rest would pass for them all."""
+    table = read_table(path, [*_NAME, *_TEMPLATE, *_WORDS])
+    if not table.find(*_WORDS):
+        table.require(*_TEMPLATE, remedy="give it a column template, a column words, or both")
+    limits.enforce(path, len(table.rows), _MOST_WORDINGS, "wordings")
+    wordings = [_read_row(table, row) for row in table.rows]
+    _check_distinct(path, wordings)
+    return wordings
+
+
+def _read_row(table: Table, row: Row) -> Wording:
+    try:
+        cell = row.cell(table.find(*_WORDS))
+        parts = cell if isinstance(cell, list) else re.split("[;\n]", cell_text(cell, "words"))
+        words = (cell_text(part, "words").strip() for part in parts)
+        return Wording(
+            name=row.text(table.find(*_NAME)) or str(row.number),
+            template=row.text(table.find(*_TEMPLATE)).replace("\\n", "\n"),
+            words=tuple(filter(None, words)),
+        )
+    except RowError as error:
+        raise InputError(f"Row {row.number} of {table.path} cannot be read: {error}.") from None
+
+
+def _check_distinct(path: Path, wordings: Sequence[Wording]) -> None:
+    if len(wordings) < 2:
+        raise InputError(f"{path} has one wording, and nothing to compare it with: add a row.")
+    [(name, uses)] = Counter(wording.name for wording in wordings).most_common(1)
+    if uses > 1:
+        raise InputError(f"{path} has two wordings called {name!r}: rename one.")
+    first_rows: dict[object, int] = {}
+    for row, wording in enumerate(wordings, 1):
+        first = first_rows.setdefault((wording.template, frozenset(wording.words)), row)
+        if first != row:
+            raise InputError(f"Rows {first} and {row} of {path} are one wording: remove either.")

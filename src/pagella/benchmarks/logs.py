@@ -26,24 +26,24 @@ class Sample(BaseModel, extra="allow"):
 
     @field_validator("arguments", mode="before")
     @classmethod
-    def _as_pairs(cls, given: Any) -> Any:
-        """They are pairs up to 0.4.2, and objects since."""
-        if not isinstance(given, dict):
-            return given
-        return [_in_order(each) if isinstance(each, dict) else each for each in _in_order(given)]
+    def _as_pairs(cls, arguments: Any) -> Any:
+        """Accept both the pairs of lm-eval up to 0.4.2, and the objects since."""
+        if not isinstance(arguments, dict):
+            return arguments
+        return [_in_order(v) if isinstance(v, dict) else v for v in _in_order(arguments)]
 
     def marks(self) -> dict[str, float]:
-        """Its metrics from 0 to 1. The others are inputs to a metric of the whole set."""
-        own = (self.model_extra or {}).items()
-        return {
-            name: float(mark)
-            for name, mark in own
-            if isinstance(mark, int | float) and 0 <= mark <= 1
-        }
+        """Return its metrics from 0 to 1. The others feed a metric of the whole set."""
+        extra = (self.model_extra or {}).items()
+        return {name: float(v) for name, v in extra if isinstance(v, int | float) and 0 <= v <= 1}
+
+    def logprobs(self) -> list[float]:
+        scores = [response[0] for response in self.filtered_resps]
+        return list(_adapter(list[FiniteFloat]).validate_python(scores))
 
 
 def _in_order(numbered: Mapping[str, Any]) -> list[Any]:
-    """By the keys' numbers, since a tool that sorts keys puts arg_10 before arg_2."""
+    """List values by their keys' numbers, since sorted keys put arg_10 before arg_2."""
     return [numbered[key] for key in sorted(numbered, key=lambda key: (len(key), key))]
 
 
@@ -66,7 +66,7 @@ class Summary(BaseModel):
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedTask:
     """One of lm-eval's tasks, which may be one prompt or one subset of one of Pagella's."""
 
     name: str
@@ -89,7 +89,7 @@ class Logged:
 class Log:
     path: Path
     summary: Summary
-    tasks: Sequence[Logged]
+    tasks: Sequence[LoggedTask]
     warnings: Sequence[str]
 
     @property
@@ -98,48 +98,41 @@ class Log:
         return self.summary.model_name or str(arguments or self.path.parent.name)
 
 
-def read_logs(place: Path) -> list[Log]:
-    """A results file, or all those in a folder."""
-    if not place.exists():
-        raise InputError(f"{place} does not exist: check the path.")
-    paths = sorted(place.rglob("*.json")) if place.is_dir() else [place]
+def read_logs(root: Path) -> list[Log]:
+    """Read a results file, or all those in a folder."""
+    if not root.exists():
+        raise InputError(f"{root} does not exist: check the path.")
+    paths = sorted(root.rglob("*.json")) if root.is_dir() else [root]
     named = [path for path in paths if path.name.startswith("results")]
     logs = [_read_log(path) for path in named or paths]
     if not logs:
-        raise InputError(f"{place} has no results file of lm-eval: pass its --output_path.")
+        raise InputError(f"{root} has no results file of lm-eval: pass its --output_path.")
     if len(models := dict.fromkeys(log.model for log in logs)) > 1:
         raise InputError(
-            f"{place} holds several models ({listing(models)}): import each one's folder."
+            f"{root} holds several models ({listing(models)}): import each one's folder."
         )
     return logs
 
 
-def logprobs_of(sample: Sample) -> list[float]:
-    return TypeAdapter(list[FiniteFloat]).validate_python(
-        [each[0] for each in sample.filtered_resps]
-    )
-
-
 def _read_log(path: Path) -> Log:
-    summary = _parsed(Summary, read_raw_text(path), path, "a results file")
+    summary = _parse(Summary, read_raw_text(path), path, "a results file")
     tasks, warnings = [], []
     for name, config in summary.configs.items():
         if config.output_type not in ("multiple_choice", "generate_until"):
             warnings.append(f"{name} was left out, since Pagella has no {config.output_type} task.")
         elif file := _samples_file(path, name):
             by_filter: dict[str, list[Sample]] = {}
-            for sample in sorted(_samples(file), key=lambda each: each.doc_id):
+            for sample in sorted(_samples(file), key=lambda sample: sample.doc_id):
                 by_filter.setdefault(sample.filter, []).append(sample)
             counts = summary.sizes.get(name, {})
-            found = {len(own) for own in by_filter.values()}
-            if len(found) != 1 or found != {counts.get("effective", max(found))}:
+            lengths = {len(samples) for samples in by_filter.values()}
+            if len(lengths) != 1 or lengths != {counts.get("effective", max(lengths))}:
                 raise InputError(
                     f"{file} lacks some of the samples that {path.name} counts: copy it again."
                 )
             scores = summary.results.get(name, {})
-            tasks.append(
-                Logged(name, file, config, by_filter, scores, counts.get("original", max(found)))
-            )
+            size = counts.get("original", max(lengths))
+            tasks.append(LoggedTask(name, file, config, by_filter, scores, size))
         else:
             warnings.append(f"{name} was left out, since its samples are not beside {path.name}.")
     if not tasks:
@@ -148,30 +141,28 @@ def _read_log(path: Path) -> Log:
 
 
 def _samples_file(results: Path, task: str) -> Path | None:
-    """All of one run's files end in the same time. Up to 0.4.2 they had none."""
+    """Find a task's samples by the time that ends a run's file names, since lm-eval 0.4.3."""
     time = results.stem.rpartition("_")[2]
-    pattern = (
-        f"*_{escape(task)}.jsonl"
-        if time == "results"
-        else f"samples_{escape(task)}_{escape(time)}.jsonl"
-    )
-    fitting = [path for path in results.parent.iterdir() if path.match(pattern)]
-    return min(fitting, key=lambda path: len(path.name), default=None)
+    pattern = f"samples_{escape(task)}_{escape(time)}.jsonl"
+    if time == "results":
+        pattern = f"*_{escape(task)}.jsonl"
+    matches = [path for path in results.parent.iterdir() if path.match(pattern)]
+    return min(matches, key=lambda path: len(path.name), default=None)
 
 
 def _samples(path: Path) -> Iterator[Sample]:
     text = read_raw_text(path)
     if text.lstrip().startswith("["):
-        yield from _parsed(list[Sample], text, path, "a list of samples")
+        yield from _parse(list[Sample], text, path, "a list of samples")
         return
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            yield _parsed(Sample, line, f"Line {number} of {path}", "a sample")
+            yield _parse(Sample, line, f"Line {number} of {path}", "a sample")
 
 
-def _parsed(kind: Any, text: str, where: object, what: str) -> Any:
+def _parse(model: Any, text: str, where: object, what: str) -> Any:
     try:
-        return _adapter(kind).validate_python(json.loads(text))
+        return _adapter(model).validate_python(json.loads(text))
     except RecursionError:
         raise limits.exceeded(str(where), limits.NESTING, "levels of nesting") from None
     except ValidationError as error:

@@ -36,13 +36,13 @@ class Overall:
     @property
     def asked(self) -> str:
         first = self.members[0].settings
-        told = [f"{self.shots} shots" if self.shots is not None else "each task's own shots"]
-        told += [f"seed {first['seed']}"] if first["seed"] else []
-        return ", ".join([*told, *(name for name in ("chat", "system") if first.get(name))])
+        parts = [f"{self.shots} shots" if self.shots is not None else "each task's own shots"]
+        parts += [f"seed {first['seed']}"] if first["seed"] else []
+        return ", ".join([*parts, *(name for name in ("chat", "system") if first.get(name))])
 
     @property
     def conditions(self) -> str:
-        limits = [each.settings["limit"] for each in self.members if "limit" in each.settings]
+        limits = [r.settings["limit"] for r in self.members if "limit" in r.settings]
         return f"{self.asked}, limit {min(limits)}" if limits else self.asked
 
     @property
@@ -58,10 +58,11 @@ class Overall:
 
     @property
     def references(self) -> list[Reference]:
+        as_usual = all(r.kind == "text" or r.method == "likelihood" for r in self.members)
         return [
             Reference(name, "published", table.metric, float(values[0]), source=table.source)
             for table in self.group.published
-            if table.shots == self.shots and self._is_asked_as_published
+            if table.shots == self.shots and as_usual
             for name, values in table.rows.items()
         ]
 
@@ -71,7 +72,7 @@ class Overall:
         caveat = f"It is comparable with published figures only as far as {', '.join(unlike)} are."
         if len(unlike) == len(self.members):
             caveat = "Published figures are context, not a comparison: see the notes on each task."
-        return [self.group.note, *[caveat] * bool(unlike and self.references)]
+        return [self.group.note, caveat] if unlike and self.references else [self.group.note]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         first = self.members[0]
@@ -81,10 +82,6 @@ class Overall:
         for score in self.scores:
             yield context | {"metric": score.name} | asdict(score.estimate) | members
 
-    @property
-    def _is_asked_as_published(self) -> bool:
-        return all(r.kind == "text" or r.settings["method"] == "likelihood" for r in self.members)
-
 
 @cache
 def _groups() -> Mapping[str, Group]:
@@ -93,7 +90,7 @@ def _groups() -> Mapping[str, Group]:
 
 
 def overalls(results: Sequence[Result]) -> list[Overall]:
-    """One for each run, group and set of conditions under which it has every task.
+    """Make an overall figure for each run, group and conditions under which it has every task.
 
     Of two results of a task, the earlier in `results` is taken.
     """
@@ -104,9 +101,11 @@ def overalls(results: Sequence[Result]) -> list[Overall]:
         alike[digest(str(result.run.folder), model, shared)].append(result)
     return [
         overall
-        for own in alike.values()
+        for members in alike.values()
         for name, group in _groups().items()
-        for overall in _complete(name, group, [r for r in own if name in r.definition.groups])
+        for overall in _if_complete(
+            name, group, [r for r in members if name in r.definition.groups]
+        )
     ]
 
 
@@ -115,15 +114,15 @@ def _is_as_bundled(result: Result) -> bool:
     return bool(result.scores) and not (result.audit or result.definition.checksum or reworded)
 
 
-def _complete(name: str, group: Group, results: Sequence[Result]) -> Iterator[Overall]:
+def _if_complete(name: str, group: Group, results: Sequence[Result]) -> Iterator[Overall]:
     if not results:
         return
     defaults = {
         task: benchmarks.bundled()[task].keys.get("shots", 0) for task in benchmarks.groups()[name]
     }
     counts = sorted({result.settings["shots"] for result in results})
-    for shots in [*[None] * (len({*defaults.values()}) > 1), *counts]:
+    for shots in [None, *counts] if len({*defaults.values()}) > 1 else counts:
         wanted = defaults if shots is None else dict.fromkeys(defaults, shots)
-        found = {r.task: r for r in reversed(results) if r.settings["shots"] == wanted.get(r.task)}
-        if found.keys() == wanted.keys():
-            yield Overall(name, group, [found[task] for task in wanted], shots)
+        usable = {r.task: r for r in reversed(results) if r.settings["shots"] == wanted.get(r.task)}
+        if usable.keys() == wanted.keys():
+            yield Overall(name, group, [usable[task] for task in wanted], shots)

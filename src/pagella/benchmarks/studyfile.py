@@ -1,4 +1,4 @@
-"""Reading a study file: which models sit which tasks, under which options."""
+"""Reading a study file: which models run which tasks, under which options."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,11 +20,12 @@ from pagella.models.settings import ModelSettings
 BUNDLED = Path(__file__).with_name("studies")
 _OPTIONS = {name for name in Options.declarations if Options.applies(name, "run")}
 _OPTIONS |= ModelSettings.model_fields.keys()
+_KEYS = ("models", "tasks", "out", "tables")
 _PATHS = ("model", "task", "data", "shots_from", "tokenizer", "parser", "judge", "reader_model")
 
 
 class Table(Keys):
-    """One to write in LaTeX and Markdown, with the models as rows."""
+    """A table to write in LaTeX and Markdown, with the models as rows."""
 
     name: str = Field(pattern=r"^\w[\w.-]{0,59}$")
     tasks: Texts = ()  # or groups; by default, all
@@ -52,47 +53,46 @@ class Study:
 
 
 def read_study(name: str) -> Study:
-    """A file, or the name of a bundled study. Paths in a file start from its folder."""
+    """Read a study file, or a bundled study by its name. A file's paths start from its folder."""
     bundled = {path.stem: path for path in BUNDLED.glob("*.toml")}
     if not name.lower().endswith(".toml") and name.lower() not in bundled:
         raise unknown("bundled study", name, sorted(bundled))
     path = bundled.get(name.lower(), Path(name).expanduser())
-    keys, reading = (
-        dict(read_toml(path)),
-        _Reading(name, Path() if path.parent == BUNDLED else path.parent),
-    )
+    keys = dict(read_toml(path))
+    reader = _Reader(name, Path() if path.parent == BUNDLED else path.parent)
     out = keys.pop("out", f"runs/{path.stem}")
     if not isinstance(out, str):
-        reading.refuse("out", "it must be the path of a folder")
-    models = [each for entry in reading.entries(keys, "model") for each in reading.expanded(entry)]
-    tasks, tables = reading.entries(keys, "task"), reading.tables(keys.pop("tables", []))
+        reader.refuse("out", "it must be the path of a folder")
+    models = [m for entry in reader.entries(keys, "model") for m in reader.expand(entry)]
+    tasks, tables = reader.entries(keys, "task"), reader.tables(keys.pop("tables", []))
     if not tasks:
-        reading.refuse("tasks", 'it is missing, so add a list such as tasks = ["invalsi"]')
-    return Study(models, tasks, reading.options(keys, ""), reading.folder / _at_home(out), tables)
+        reader.refuse("tasks", 'it is missing, so add a list such as tasks = ["invalsi"]')
+    return Study(models, tasks, reader.options(keys, ""), reader.folder / _expand_home(out), tables)
 
 
 @dataclass(frozen=True)
-class _Reading:
-    shown: str
+class _Reader:
+    name: str
     folder: Path
 
     def refuse(self, key: str, problem: str) -> NoReturn:
-        raise InputError(f"In {self.shown}, at {key}: {problem}.")
+        raise InputError(f"In {self.name}, at {key}: {problem}.")
 
     def entries(self, keys: dict[str, Any], noun: str) -> list[Entry]:
         listed = keys.pop(f"{noun}s", [])
         entries = []
-        for number, given in enumerate(listed if isinstance(listed, list) else [listed], 1):
-            table, key = given if isinstance(given, dict) else {noun: given}, f"{noun}s[{number}]"
+        for number, entry in enumerate(listed if isinstance(listed, list) else [listed], 1):
+            table, key = entry if isinstance(entry, dict) else {noun: entry}, f"{noun}s[{number}]"
             if not isinstance(name := table.get(noun), str) or not name.strip():
                 self.refuse(key, f'it must be a name, or a table such as {{ {noun} = "NAME" }}')
             options = self.options({n: v for n, v in table.items() if n != noun}, f"{key}.")
-            if noun == "task" and (
-                own := sorted(options.keys() & ModelSettings.model_fields.keys())
-            ):
-                self.refuse(f"{key}.{own[0]}", "each model loads once, so set it for a model")
+            of_model = options.keys() & ModelSettings.model_fields.keys()
+            if noun == "task" and of_model:
+                self.refuse(
+                    f"{key}.{min(of_model)}", "each model loads once, so set it for a model"
+                )
             is_served = noun == "model" and "endpoint" in keys | options
-            entries.append(Entry(name if is_served else self._placed(noun, name), options))
+            entries.append(Entry(name if is_served else self._locate(noun, name), options))
         return entries
 
     def options(self, keys: Mapping[str, Any], prefix: str) -> dict[str, Any]:
@@ -102,53 +102,43 @@ class _Reading:
             if name == "scorer":
                 self.refuse(prefix + name, "a study file runs no code, so pass --scorer")
             if name not in _OPTIONS:
-                nearest = get_close_matches(
-                    name, [*_OPTIONS, "models", "tasks", "out", "tables"], 1
-                )
+                nearest = get_close_matches(name, [*_OPTIONS, *_KEYS], 1)
                 remedy = f"did you mean {nearest[0]}? If not, remove it" if nearest else "remove it"
                 self.refuse(prefix + name, f"a study has no such key; {remedy}")
         if not isinstance(keys.get("data", ""), str):
             self.refuse(prefix + "data", "it must be a path or an hf: address")
-        return {name: self._placed(name, value) for name, value in keys.items()}
+        return {name: self._locate(name, value) for name, value in keys.items()}
 
     def tables(self, listed: Any) -> list[Table]:
-        if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        if not isinstance(listed, list) or not all(isinstance(keys, dict) for keys in listed):
             self.refuse("tables", "write each as [[tables]], with a name")
         try:
-            return [Table(**each) for each in listed] or [Table(name="scores", mean=True)]
+            return [Table(**keys) for keys in listed] or [Table(name="scores", mean=True)]
         except ValidationError as error:
             problem = error.errors()[0]
-            self.refuse(
-                f"tables.{problem['loc'][0]}", problem["msg"].lower().replace("input", "it", 1)
-            )
+            message = problem["msg"].lower().replace("input", "it", 1)
+            self.refuse(f"tables.{problem['loc'][0]}", message)
 
-    def expanded(self, entry: Entry) -> Iterator[Entry]:
-        """A pattern stands for the folders or GGUF files that fit, ordered by their numbers."""
+    def expand(self, entry: Entry) -> Iterator[Entry]:
+        """Expand a pattern into the folders or GGUF files that match, ordered by their numbers."""
         if not has_magic(entry.name):
             yield entry
             return
-        fitting = glob(_at_home(entry.name), root_dir=self.folder)  # noqa: PTH207
-        paths = [self.folder / each for each in sorted(fitting, key=_by_number)]
+        matches = glob(_expand_home(entry.name), root_dir=self.folder)  # noqa: PTH207
+        paths = [self.folder / match for match in sorted(matches, key=_by_number)]
         if not (models := [path for path in paths if path.is_dir() or path.suffix == ".gguf"]):
             self.refuse("models", f"nothing fits {entry.name}, so correct the pattern")
         yield from (Entry(str(path), entry.options) for path in models)
 
-    def _placed(self, key: str, value: Any) -> Any:
-        """Some of these may also be a name, and are a path only where one exists."""
-        if (
-            key not in _PATHS
-            or not isinstance(value, str)
-            or value.startswith("hf:")
-            or has_magic(value)
-            or "\0" in value
-        ):
+    def _locate(self, key: str, value: Any) -> Any:
+        """Start a path from the file's folder. A model's name is a path only if that exists."""
+        is_text = isinstance(value, str) and "\0" not in value
+        if key not in _PATHS or not is_text or value.startswith("hf:") or has_magic(value):
             return value
-        path = self.folder / _at_home(value)
-        is_path = (
-            value.lower().endswith(".toml")
-            if key == "task"
-            else key in ("data", "shots_from") or (path.exists() and not is_only_a_run(path))
-        )
+        path = self.folder / _expand_home(value)
+        if key == "task":
+            return str(path) if value.lower().endswith(".toml") else value
+        is_path = key in ("data", "shots_from") or (path.exists() and not is_only_a_run(path))
         return str(path) if is_path else value
 
 
@@ -156,5 +146,5 @@ def _by_number(name: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d{1,18})", name))]
 
 
-def _at_home(path: str) -> str:
+def _expand_home(path: str) -> str:
     return str(Path.home()) + path[1:] if path.startswith("~/") else path

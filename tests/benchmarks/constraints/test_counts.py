@@ -107,8 +107,8 @@ PARTS = [*"123.,:-\n \"'", "un ", "sei ", "verbi", "nessun ", " o ", "totale", "
 
 @given(st.lists(st.sampled_from(PARTS)).map("".join) | st.text(), st.text())
 def test_any_reply_gives_a_count_or_none(reply, sentence):
-    found = count(reply, sentence=sentence)
-    assert found is None or (isinstance(found, int) and found >= 0)
+    number = count(reply, sentence=sentence)
+    assert number is None or (isinstance(number, int) and number >= 0)
 
 
 @given(st.integers(0, 999), st.sampled_from(list(PROPERTIES)))

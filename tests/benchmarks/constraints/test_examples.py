@@ -7,7 +7,7 @@ import pytest
 from samples import TREEBANK as SAMPLE
 from scripted import plan
 
-from pagella.benchmarks.constraints import examples
+from pagella.benchmarks.constraints.read import TREEBANKS
 from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, MissingDataError, PagellaError
 from pagella.data import downloads
@@ -18,7 +18,7 @@ from pagella.linguistics.trees import read_conllu
 @pytest.fixture
 def release(tmp_path):
     """The sample as each treebank's training file, laid out as GitHub serves them."""
-    for name in examples.TREEBANKS:
+    for name in TREEBANKS:
         folder = tmp_path / f"site/UniversalDependencies/UD_Italian-{name}/r2.5"
         folder.mkdir(parents=True)
         shutil.copy(SAMPLE, folder / f"it_{name.lower()}-ud-train.conllu")
@@ -46,7 +46,7 @@ def shown(data=SAMPLE, **options):
 
 def test_the_treebanks_are_downloaded_once(github, release, monkeypatch):
     for name in ("ParTUT", "TWITTIRO"):
-        monkeypatch.setitem(examples.TREEBANKS, name, file_digest(SAMPLE))
+        monkeypatch.setitem(TREEBANKS, name, file_digest(SAMPLE))
     assert len(dataset(None).source.files) == 5
     shutil.rmtree(release)
     assert shown(None) == shown(SAMPLE)
@@ -59,8 +59,8 @@ def test_a_changed_download_is_refused(github):
 
 def test_the_checksums_are_those_of_the_release(reference):
     files = (reference / "data/ud").glob("*/*-train.conllu")
-    known = {name: checksum for name, checksum in examples.TREEBANKS.items() if checksum}
-    assert known == {file.parent.name: file_digest(file) for file in files}
+    checksums = {name: checksum for name, checksum in TREEBANKS.items() if checksum}
+    assert checksums == {file.parent.name: file_digest(file) for file in files}
 
 
 def test_a_whole_release_gives_its_training_files_and_any_other_folder_all_it_has(release):

@@ -26,7 +26,7 @@ REQUEST = re.compile(r"Genera una frase di senso compiuto che contenga (\d+) (.+
 QUESTION = re.compile(
     r"Quant[ie] (.+?) ci sono nella seguente frase: '(.+)'\? Non fornire spiegazioni\."
 )
-NAMES = {word: each for each in PROPERTIES.values() for word in (each.singular, each.plural)}
+NAMES = {word: p for p in PROPERTIES.values() for word in (p.singular, p.plural)}
 
 
 def gold_parses(*files):
@@ -66,12 +66,12 @@ def oracle(gold):
     pools = {}
     for text, tree in trees.items():
         if re.fullmatch(r"[A-Z][\w ,']+\.", text):
-            for each in PROPERTIES.values():
-                pools.setdefault((each, each.count(tree)), []).append(text)
+            for counter in PROPERTIES.values():
+                pools.setdefault((counter, counter.count(tree)), []).append(text)
 
     def answer(request):
-        if asked := REQUEST.fullmatch(request.prompt.text):
-            pool = pools[NAMES[asked[2]], int(asked[1])]
+        if match := REQUEST.fullmatch(request.prompt.text):
+            pool = pools[NAMES[match[2]], int(match[1])]
             return Generated("", pool[request.seed % len(pool)])
         name, sentence = QUESTION.fullmatch(request.prompt.text).groups()
         return Generated("", str(NAMES[name].count(trees[sentence])))
@@ -127,8 +127,8 @@ def test_each_metric_on_untidy_replies(tmp_path):
     assessment = assess(evaluation)
 
     details = [outcome.details for outcome in assessment.items]
-    assert [each["parser_count"] for each in details] == [None, 0, 1, 1, 1, 2, 2, 0, 2]
-    assert [each["own_count"] for each in details] == [None, 0, 0, 1, None, 2, 2, 2, 3]
+    assert [row["parser_count"] for row in details] == [None, 0, 1, 1, 1, 2, 2, 0, 2]
+    assert [row["own_count"] for row in details] == [None, 0, 0, 1, None, 2, 2, 2, 3]
     expected = {
         "generation": (5 / 9, [0, 0, 1, 1, 1, 2, 2, 2], [0, 1, 1, 1, 2, 2, 0, 2]),
         "consistency": (5 / 9, [0, 0, 1, 1, 2, 2, 2], [0, 0, 1, 2, 2, 2, 3]),
@@ -153,7 +153,7 @@ def test_each_metric_on_untidy_replies(tmp_path):
     assert re.search(r"1 row gave no readable count.*\(row 5\)", warnings)
 
     trees = parse_conllu(exported := conllu_export(evaluation), "export")
-    assert [tree.text for tree in trees] == [each["sentence"] for each in details[1:]]
+    assert [tree.text for tree in trees] == [row["sentence"] for row in details[1:]]
     assert exported.startswith(
         "# sent_id = VERB-0-2\n# row = 2\n# property = VERB\n# requested = 0"
     )
@@ -217,9 +217,9 @@ def test_the_prompts(tmp_path):
 
 
 def test_a_property_has_one_prefix_and_every_sample_its_own_seed():
-    asked = requests().values()
-    assert len({request.seed for request in asked}) == len(asked) == 4_000
-    assert len({request.prompt.examples for request in asked}) == 8
+    planned = requests().values()
+    assert len({request.seed for request in planned}) == len(planned) == 4_000
+    assert len({request.prompt.examples for request in planned}) == 8
 
 
 def test_a_smaller_run_is_part_of_a_larger():
@@ -253,7 +253,7 @@ def test_fluency_beside_the_treebanks(tmp_path, shots):
     options = {"parser": "none", "judge": "judge", "shots": shots}
     assessment = assess(run(tmp_path, backend, others={"judge": judge}, **options))
     assert value(assessment, "perplexity") == pytest.approx(e**2)
-    [treebank] = [each for each in assessment.references if each.metric == "perplexity"]
+    [treebank] = [r for r in assessment.references if r.metric == "perplexity"]
     assert (treebank.value, treebank.note) == (pytest.approx(e), "5 sentences")
     assert {request.prompt.plain() for request in judge.asked} == {""}
 

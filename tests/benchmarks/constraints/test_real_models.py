@@ -26,14 +26,14 @@ def test_all_eight_properties_first_without_and_then_with_the_parser(tmp_path, r
     evaluation = run(silent, folder)
     second = assess(evaluation)
 
-    assert [each.response for each in second.items] == [each.response for each in first.items]
+    assert [item.response for item in second.items] == [item.response for item in first.items]
     assert value(second, "consistency_success") == value(first, "consistency_success")
-    assert {each.slice["property"] for each in second.items} == set(PROPERTIES)
-    written = [each for each in second.items if each.details["sentence"]]
+    assert {item.slice["property"] for item in second.items} == set(PROPERTIES)
+    written = [item for item in second.items if item.details["sentence"]]
     assert len(written) > 12
     trees = parse_conllu(conllu_export(evaluation), "export")
     for outcome, tree in zip(written, trees, strict=True):
         assert tree.text == outcome.details["sentence"]
         assert outcome.prediction == str(PROPERTIES[outcome.slice["property"]].count(tree))
-    hits = [each.prediction == each.gold for each in second.items]
+    hits = [item.prediction == item.gold for item in second.items]
     assert value(second, "generation_success") == sum(hits) / 16

@@ -43,7 +43,7 @@ class Claim:
 
 
 def read_count(reply: str, counted: Property, sentence: str, cut_off: bool = False) -> int | None:
-    """How many the reply says that `sentence` has, or None if it gives no one number."""
+    """Read the count that a reply gives for `sentence`, or None if it gives no one number."""
     text = _without_echo(_plain(reply), _plain(sentence))
     text, listed = _without_list_marks(_QUOTATION.sub("…", text))
     claims = [*_numbers(text, counted.mentions), *_denials(text, counted.mentions)]
@@ -63,7 +63,7 @@ def _plain(text: str) -> str:
 
 
 def _without_echo(text: str, sentence: str) -> str:
-    """Without the runs of words that repeat the sentence, whose own numbers count nothing."""
+    """Blank the runs of words that repeat the sentence, whose own numbers count nothing."""
     original = _WORD.findall(sentence)
     size = max(2, min(_ECHO_WORDS, len(original)))
     runs = {tuple(original[start : start + size]) for start in range(len(original) - size + 1)}
@@ -77,7 +77,7 @@ def _without_echo(text: str, sentence: str) -> str:
 
 
 def _without_list_marks(text: str) -> tuple[str, int]:
-    """The text without the marks `1.`, `2.`... of a list, and how many entries that has."""
+    """Remove the marks `1.`, `2.`... of a list, and count its entries."""
     marks: set[int] = set()
     for mark in _LIST_MARK.finditer(text):
         if int(mark[1]) == len(marks) + 1:
@@ -93,10 +93,10 @@ def _numbers(text: str, name: str) -> Iterator[Claim]:
         for number in find_numbers(text)
         if number.value.denominator == 1 and number.value >= 0 and not number.percent
     ]
-    for place, number in enumerate(numbers):
+    for position, number in enumerate(numbers):
         if strength := _strength(text, number, name):
-            previous = numbers[place - 1]
-            hedged = place and _ALTERNATIVE.fullmatch(text, previous.end, number.start)
+            previous = numbers[position - 1]
+            hedged = position and _ALTERNATIVE.fullmatch(text, previous.end, number.start)
             yield Claim(strength, number.start, None if hedged else int(number.value))
 
 

@@ -44,33 +44,32 @@ def plan_constraints(
 
 
 def _generation(items: Sequence[Item], options: Options) -> dict[str, GenerateRequest]:
-    requests, decoding = {}, decoding_of(options)
+    requests = {}
     for item in items:
-        request = PROPERTIES[item.property].request
-        turns = tuple((request(shown.value), shown.sentence) for shown in item.examples)
-        prompt = _prompt(options, request(item.value), turns)
-        seed = draw(options.seed, "generation", item.key())
-        requests[item.key()] = GenerateRequest(prompt, decoding, seed)
+        ask = PROPERTIES[item.property].request
+        turns = tuple((ask(example.value), example.sentence) for example in item.examples)
+        requests[item.key()] = _request("generation", item, ask(item.value), turns, options)
     return requests
 
 
 def _validation(
     items: Sequence[Item], options: Options, records: Records
 ) -> dict[str, GenerateRequest]:
-    """A fresh conversation: nothing in it says which value was requested."""
-    requests, decoding = {}, decoding_of(options)
+    """Ask for each sentence's count in a new conversation, which hides the requested value."""
+    requests = {}
     for item, sentence in _sentences(items, records):
-        question = PROPERTIES[item.property].question
-        turns = tuple((question(shown.sentence), str(shown.value)) for shown in item.examples)
-        prompt = _prompt(options, question(sentence), turns)
-        seed = draw(options.seed, "validation", item.key())
-        requests[item.key()] = GenerateRequest(prompt, decoding, seed)
+        ask = PROPERTIES[item.property].question
+        turns = tuple((ask(example.sentence), str(example.value)) for example in item.examples)
+        requests[item.key()] = _request("validation", item, ask(sentence), turns, options)
     return requests
 
 
-def _prompt(options: Options, text: str, examples: tuple[tuple[str, str], ...]) -> Prompt:
+def _request(
+    stage: str, item: Item, text: str, turns: tuple[tuple[str, str], ...], options: Options
+) -> GenerateRequest:
     chat, thinking = options.chat, options.thinking
-    return Prompt(text, examples, options.system, chat=chat, thinking=thinking, separator="\n")
+    prompt = Prompt(text, turns, options.system, chat=chat, thinking=thinking, separator="\n")
+    return GenerateRequest(prompt, decoding_of(options), draw(options.seed, stage, item.key()))
 
 
 def _parsing(items: Sequence[Item], records: Records) -> dict[str, ParseRequest]:
@@ -79,14 +78,14 @@ def _parsing(items: Sequence[Item], records: Records) -> dict[str, ParseRequest]
 
 def _fluency(dataset: Dataset[Item], records: Records) -> dict[str, ScoreRequest]:
     sentences = {item.key(): sentence for item, sentence in _sentences(dataset.items, records)}
-    treebank = sorted({shown.sentence for item in dataset.examples for shown in item.examples})
+    treebank = sorted({e.sentence for item in dataset.examples for e in item.examples})
     sentences |= {f"{TREEBANK_KEY}{number}": text for number, text in enumerate(treebank, 1)}
-    nothing = Prompt("", separator="")
-    return {key: ScoreRequest(nothing, (sentence,)) for key, sentence in sentences.items()}
+    no_prompt = Prompt("", separator="")
+    return {key: ScoreRequest(no_prompt, (sentence,)) for key, sentence in sentences.items()}
 
 
 def _sentences(items: Sequence[Item], records: Records) -> list[tuple[Item, str]]:
-    """Each item whose reply holds a sentence, with that sentence."""
+    """Pair each item with the sentence in its reply, if there is one."""
     replies = records.outputs("generation", Generated)
-    found = ((item, find_sentence(spoken(replies[item.key()])).text) for item in items)
-    return [(item, sentence) for item, sentence in found if sentence]
+    pairs = ((item, find_sentence(spoken(replies[item.key()])).text) for item in items)
+    return [(item, sentence) for item, sentence in pairs if sentence]

@@ -11,7 +11,7 @@ from pagella.linguistics.properties import PROPERTIES
 MAX_CHARACTERS = 1_000
 """Where a line is cut. Only a model in a loop gets there, and a parser's memory is quadratic."""
 
-_NAME = "|".join(each.mentions for each in PROPERTIES.values())
+_NAME = "|".join(counter.mentions for counter in PROPERTIES.values())
 _COUNT = (
     r"\b(?:[0-9]+|zero|nessun[oa]?|senza|un[oa]?|due|tre|quattro|cinque|sei|sette|dieci|quindici"
     rf"|venti|trenta) (?:sol[oaie] )?(?:{_NAME})\b"
@@ -61,7 +61,7 @@ class Sentence:
 
 
 def find_sentence(reply: str) -> Sentence:
-    """The reply's first sentence that is not about the task."""
+    """Find the reply's first sentence that is not about the task."""
     lines = [_plain(line) for line in normalise(reply).split("\n")]
     lines = [line for line in lines if _LETTER.search(line)]
     if len(lines) == 1 and _GREETING.fullmatch(lines[0]):
@@ -81,14 +81,14 @@ def find_sentence(reply: str) -> Sentence:
 
 
 def _plain(line: str) -> str:
-    """Without Markdown, list marks and the notes in `Anna (soggetto 1) corre (2)`."""
+    """Remove Markdown, list marks and the notes in `Anna (soggetto 1) corre (2)`."""
     line = " ".join(_ANNOTATION.sub("", _EMPHASIS.sub("", line)).split())[:MAX_CHARACTERS].rstrip()
     mark = _LINE_MARK.match(line)
     return line[mark.end() :] if mark else line
 
 
 def _split(line: str) -> list[str]:
-    """The line's sentences. A full stop inside quotes or brackets ends none."""
+    """Split a line into sentences. A full stop inside quotes or brackets ends none."""
     starts = [0, *_sentence_starts(line), len(line)]
     pieces = (line[start:end].strip() for start, end in pairwise(starts))
     return [piece for piece in pieces if piece]
@@ -116,7 +116,7 @@ def _is_abbreviation(line: str, end: int) -> bool:
 
 
 def _without_preamble(piece: str) -> str:
-    """What is left of `Ecco una frase: ...` or `La frase "..." ha 2 verbi`; nothing of `Certo!`."""
+    """Take the sentence out of `Ecco una frase: ...` or `La frase "..." ha 2 verbi`."""
     label, colon, rest = piece.partition(":")
     if colon and not _QUOTED.search(label) and _announces(label.strip()):
         return rest.strip()
@@ -134,7 +134,7 @@ def _announces(label: str) -> bool:
 
 
 def _without_gloss(sentence: str) -> str:
-    """Without a last bracket that translates it, or counts its words."""
+    """Remove a last bracket that translates it, or counts its words."""
     bracket = _LAST_BRACKET.search(sentence)
     if bracket and _GLOSS.search(bracket[1]):
         return sentence[: bracket.start()] + sentence[bracket.end() :]
@@ -142,7 +142,7 @@ def _without_gloss(sentence: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    """Without quotes around the whole. A full stop outside them moves in."""
+    """Remove quotes around the whole. A full stop outside them moves in."""
     quoted = _QUOTED.match(text)
     if quoted is None:
         never_closed = text[:1] in '"“«' and _CLOSING.get(text[:1], "") not in text[1:]

@@ -16,6 +16,8 @@ from pagella.store.evaluation import Evaluation
 
 @dataclass(frozen=True)
 class Trial:
+    """One requested sentence, with the parser's count of its property and the model's own."""
+
     item: Item
     reply: Generated
     validation: Generated | None  # not asked about an empty sentence
@@ -30,42 +32,44 @@ def read_trials(evaluation: Evaluation) -> list[Trial]:
     validations = evaluation.outputs("validation", Generated)
     parses = evaluation.outputs("parsing", Parsed) if "parsing" in evaluation.stages else {}
     return [
-        _trial(item, replies[item.key()], validations.get(item.key()), parses.get(item.key()))
+        _join_records(
+            item, replies[item.key()], validations.get(item.key()), parses.get(item.key())
+        )
         for item in evaluation.items(Item)
     ]
 
 
-def wording(sentence: str) -> str:
-    """What is left to tell two sentences apart, without case, spaces and punctuation."""
+def normal_form(sentence: str) -> str:
+    """Drop case, spaces and punctuation, which do not tell two sentences apart."""
     return re.sub(r"[\W_]+", "", sentence.casefold())
 
 
-def _trial(
+def _join_records(
     item: Item, reply: Generated, validation: Generated | None, parsed: Parsed | None
 ) -> Trial:
-    counted = PROPERTIES[item.property]
-    found = find_sentence(spoken(reply))
+    counter = PROPERTIES[item.property]
+    sentence = find_sentence(spoken(reply))
     trees = parse_conllu(parsed.conllu, f"The parse of row {item.row}") if parsed else []
     own_count = None
     if validation:
-        own_count = read_count(spoken(validation), counted, found.text, validation.cut_off)
+        own_count = read_count(spoken(validation), counter, sentence.text, validation.cut_off)
     unreadable = validation is not None and own_count is None
     flags = {
         "empty": validation is None,
-        "cut off": reply.cut_off and not found.followed,
-        "went on": found.followed,
-        "copied": wording(found.text) in [wording(shown.sentence) for shown in item.examples],
+        "cut off": reply.cut_off and not sentence.followed,
+        "went on": sentence.followed,
+        "copied": normal_form(sentence.text) in [normal_form(e.sentence) for e in item.examples],
         "unreadable": unreadable,
         "count cut off": bool(unreadable and validation and validation.cut_off),
         "truncated": reply.truncated or bool(validation and validation.truncated),
     }
-    parser_count = counted.count(*trees) if trees else None
+    parser_count = counter.count(*trees) if trees else None
     raised = tuple(flag for flag, holds in flags.items() if holds)
-    return Trial(item, reply, validation, found.text, parser_count, own_count, raised)
+    return Trial(item, reply, validation, sentence.text, parser_count, own_count, raised)
 
 
 def conllu_export(evaluation: Evaluation) -> str:
-    """Each parsed sentence, with what was requested in its comments. Empty replies have none."""
+    """Write each parsed sentence as CoNLL-U, with what was requested in its comments."""
     if "parsing" not in evaluation.stages:
         raise InputError(
             f"This {evaluation.task.name} evaluation has no parses: only constraints has them, "
