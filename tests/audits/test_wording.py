@@ -63,10 +63,10 @@ def test_classification(table, audited, verb, calibrate):
     plain, calibrated = [], []
     for wording in bundled_wordings("ironita"):
         options = {"template": wording.template or None, "label": wording.words}
-        plain = audited(None, "ironita", data, model, calibrate=calibrate, **options)
-        golds, predictions = zip(*((o.gold, o.prediction) for o in plain.items), strict=True)
+        single = audited(None, "ironita", data, model, calibrate=calibrate, **options)
+        golds, predictions = zip(*((o.gold, o.prediction) for o in single.items), strict=True)
         plain.append(f1_score(golds, predictions, average="macro"))
-        calibrated.append(value(plain, "macro_f1_calibrated"))
+        calibrated.append(value(single, "macro_f1_calibrated"))
     assert len(set(plain)) > 2
     mean = result.scores[0].estimate
     assert mean.value == pytest.approx(np.mean(plain))
