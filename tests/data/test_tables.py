@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
+from PIL import Image
 
 from pagella.core import limits
 from pagella.core.errors import InputError
@@ -331,6 +332,50 @@ def test_a_cell_that_cannot_be_read_as_shown_is_named(tmp_path, value, code, rea
         row.text("risposta")
 
 
+def edit_xml(xlsx, replacements):
+    edited, unused = io.BytesIO(), set(replacements)
+    with zipfile.ZipFile(io.BytesIO(xlsx)) as original, zipfile.ZipFile(edited, "w") as archive:
+        for name in original.namelist():
+            content = original.read(name)
+            for old, new in replacements.items():
+                unused -= {old} if old.encode() in content else set()
+                content = content.replace(old.encode(), new.encode())
+            archive.writestr(name, content)
+    assert not unused
+    return edited.getvalue()
+
+
+STRICT = {
+    f"schemas.openxmlformats.org/{part}/2006/": f"purl.oclc.org/ooxml/{part}/"
+    for part in ("spreadsheetml", "officeDocument", "drawingml")
+}
+
+
+@pytest.mark.parametrize(
+    "replacements",
+    [
+        STRICT | {"<workbook ": '<workbook conformance="strict" '},
+        {"</fills>": "<fill/></fills>"},
+        {'<family val="2"/>': '<family val="34"/>'},
+        {"<rPr>": '<rPr><family val="34"/>'},
+        {'<color theme="1"/>': '<color rgb="#000"/>'},
+        {"<xf ": '<xf xxid="1" '},
+        {"builtinId": "biltinId"},
+        {"<left/>": '<left style="solid"/>'},
+    ],
+    ids=["strict", "fill", "family", "run's family", "colour", "xxid", "named style", "border"],
+)
+def test_an_xlsx_that_openpyxl_rejects_is_read_with_its_formats(tmp_path, replacements):
+    sheet = sheet_of(HEADER, [CellRichText("10", aligned("6")), 0.25, "q1"])
+    sheet["B2"].number_format = "0%"
+    Image.new("RGB", (8, 8)).save(png := io.BytesIO(), "png")
+    sheet.add_image(openpyxl.drawing.image.Image(png), "D2")
+    sheet.parent.save(saved := io.BytesIO())
+    table = read(tmp_path, "t.xlsx", edit_xml(saved.getvalue(), replacements))
+    assert cells(table) == [["10⁶", "25%", "q1"]]
+    assert [picture.content[1:4] for _, picture in table.rows[0].pasted] == [b"PNG"]
+
+
 def test_rich_text_and_formulas_as_excel_writes_them(tmp_path):
     """openpyxl writes neither a bare <u/>, nor a formula's value, nor a picture in a cell."""
     rich_text = "<r><t>Il </t></r><r><rPr><u/></rPr><t>gatto</t></r><r><t>_x000D_\n?</t></r>"
@@ -339,13 +384,7 @@ def test_rich_text_and_formulas_as_excel_writes_them(tmp_path):
         '<c r="B2"><f>1+1</f><v>2</v></c><c r="C2" t="str"><f>""</f><v></v></c>'
         '<c r="D2" t="e" vm="1"><v>#VALUE!</v></c></row></sheetData>'
     )
-    with (
-        zipfile.ZipFile(io.BytesIO(workbook(Prova=[HEADER]))) as original,
-        zipfile.ZipFile(tmp_path / "t.xlsx", "w") as edited,
-    ):
-        for name in original.namelist():
-            edited.writestr(name, original.read(name).replace(b"</sheetData>", row.encode()))
-    table = read_table(tmp_path / "t.xlsx", HEADER)
+    table = read(tmp_path, "t.xlsx", edit_xml(workbook(Prova=[HEADER]), {"</sheetData>": row}))
     assert cells(table) == [["Il <u>gatto</u>\n?", "2", ""]]
     assert len(table.rows[0].pasted) == 1
 

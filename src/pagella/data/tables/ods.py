@@ -8,16 +8,7 @@ from zipfile import ZipFile
 
 from pagella.data.tables.rich_text import Font, RichText, Run
 from pagella.data.tables.rows import Unreadable
-from pagella.data.tables.sheet import (
-    LAST_ROW,
-    NO_FILE,
-    NO_VALUE,
-    Drawing,
-    PictureReader,
-    Sheet,
-    iter_elements,
-    picture_reader,
-)
+from pagella.data.tables.sheet import NO_FILE, NO_VALUE, Drawing, Sheet, file_reader, iter_elements
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -36,7 +27,7 @@ _THOUSANDS = re.compile(r"\d[.,]\d{3}(?!\d)")
 def complete_ods(archive: ZipFile, sheets: Mapping[str, Sheet]) -> None:
     """Add merges, hidden rows, styles and pictures to the sheets that calamine read."""
     fonts: dict[str, Font] = {}
-    read_picture = picture_reader(archive)
+    read_picture = file_reader(archive)
     extras, row = Sheet(), 0  # a table's name is known only once its rows have been read
     for element in iter_elements(archive, "content.xml", "style", "table-row", "table"):
         attributes = _attributes(element)
@@ -44,7 +35,7 @@ def complete_ods(archive: ZipFile, sheets: Mapping[str, Sheet]) -> None:
             fonts[attributes.get("name", "")] = _font(element)
         elif element.tag == "table":
             if element.find("shapes/*") is not None:  # anchored to the page, and to no row
-                extras.drawings.append(Drawing(NO_FILE, 0, 0, LAST_ROW))
+                extras.drawings.append(Drawing(NO_FILE))
             if sheet := sheets.get(attributes.get("name", "")):
                 sheet.merges, sheet.hidden = extras.merges, extras.hidden
                 sheet.drawings = extras.drawings
@@ -58,7 +49,9 @@ def complete_ods(archive: ZipFile, sheets: Mapping[str, Sheet]) -> None:
             for cell in element:
                 if (span := int(cell.get(_TABLE + "number-rows-spanned", 1))) > 1:
                     extras.merges.append((column, row, row + span - 1))
-                extras.drawings += _drawings(read_picture, cell, column, row)
+                for file, bottom in _frames(cell):
+                    drawing = Drawing(read_picture(file), column, row, max(row, bottom))
+                    extras.drawings.append(drawing)
                 extras.put(row, column, _displayed_text(cell, fonts))
                 column += int(cell.get(_TABLE + "number-columns-repeated", 1))
             row += int(attributes.get("number-rows-repeated", 1))
@@ -77,14 +70,11 @@ def _displayed_text(cell: Element, fonts: Mapping[str, Font]) -> str | RichText 
     return text if is_fraction or value_type in ("percentage", "currency") else ""
 
 
-def _drawings(
-    read_picture: PictureReader, cell: Element, column: int, row: int
-) -> Iterator[Drawing]:
+def _frames(cell: Element) -> Iterator[tuple[str, int]]:
+    """Yield the picture's file and the last row of each drawing that starts in a cell."""
     for frame in (part for part in cell if part.tag not in ("p", "annotation", "detective")):
-        image = frame.find("image")
-        picture = read_picture("" if image is None else _attributes(image).get("href", ""))
         end = re.search(r"\d{1,9}$", frame.get(_TABLE + "end-cell-address", ""))
-        yield Drawing(picture, column, row, max(row, int(end[0]) - 1 if end else row))
+        yield _attributes(frame.find("image")).get("href", ""), int(end[0]) - 1 if end else 0
 
 
 def _runs(cell: Element, fonts: Mapping[str, Font]) -> Iterator[Run]:
@@ -105,13 +95,13 @@ def _texts(element: Element) -> Iterator[str]:
 
 
 def _font(style: Element) -> Font:
-    properties = style.find("text-properties")
-    values = {} if properties is None else _attributes(properties)
+    values = _attributes(style.find("text-properties"))
     tags = {tag for tag, (name, plain) in _TAGS.items() if values.get(name, plain) != plain}
     position = values.get("text-position", "0")
     script = "subscript" if position.startswith(("sub", "-")) else "superscript"
     return Font("" if position.startswith("0") else script, frozenset(tags))
 
 
-def _attributes(element: Element) -> dict[str, str]:
-    return {name.rpartition("}")[2]: value for name, value in element.items()}
+def _attributes(element: Element | None) -> dict[str, str]:
+    attributes = {} if element is None else element.attrib
+    return {name.rpartition("}")[2]: value for name, value in attributes.items()}

@@ -13,8 +13,6 @@ from pagella.data.tables.rows import Embedded, Unreadable
 
 Line = dict[int, object]  # by column
 Merge = tuple[int, int, int]  # its first column, top row and bottom row
-PictureReader = Callable[[str], Unreadable]  # from a file's name in the archive
-LAST_ROW = 2**31
 NO_VALUE = Unreadable("is a formula with no stored value; open the file and save it again")
 NO_FILE = Unreadable("is a chart, a shape or a picture that cannot be read; save it as a PNG file")
 _UNPLACED = Unreadable("is not pasted within one row, so its question is unknown")
@@ -22,12 +20,12 @@ _UNPLACED = Unreadable("is not pasted within one row, so its question is unknown
 
 @dataclass(frozen=True)
 class Drawing:
-    """A picture, chart or shape that floats over the rows from `top` to `bottom`."""
+    """A picture, chart or shape that floats over the rows from `top` to `bottom`, or over all."""
 
     picture: Unreadable
-    column: int
-    top: int
-    bottom: int
+    column: int = -1
+    top: int = 0
+    bottom: int = 2**31
 
 
 @dataclass
@@ -81,7 +79,7 @@ class Sheet:
         return pictures
 
 
-def picture_reader(archive: ZipFile) -> PictureReader:
+def file_reader(archive: ZipFile) -> Callable[[str], Unreadable]:
     """Make a function that reads each picture once, however often it is pasted."""
     names = set(archive.namelist())
     return cache(lambda name: Embedded(archive.read(name)) if name in names else NO_FILE)

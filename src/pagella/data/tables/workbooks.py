@@ -13,7 +13,7 @@ from pagella.core.errors import InputError
 from pagella.data.tables.ods import complete_ods
 from pagella.data.tables.rich_text import mentions_a_style
 from pagella.data.tables.rows import Unreadable
-from pagella.data.tables.sheet import LAST_ROW, Drawing, Sheet
+from pagella.data.tables.sheet import Drawing, Sheet
 from pagella.data.tables.xlsx import read_xlsx
 
 # XML parsers raise SyntaxError, and openpyxl any built-in error.
@@ -29,10 +29,8 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
         with warnings.catch_warnings(action="ignore"):
             sheets = _zipped_sheets(path) if is_zipfile(path) else _xls_sheets(path)
     except (CalamineError, BadZipFile, zlib.error, *_BAD_CONTENT) as error:
-        reason = error.__cause__ or error
-        raise InputError(
-            f"{path} is not a readable spreadsheet ({reason}): save it anew."
-        ) from None
+        message = f"{path} is not a readable spreadsheet ({error.__cause__ or error})"
+        raise InputError(f"{message}: save it anew.") from None
     for sheet in sheets.values():
         sheet.render_rich_text()
     return sheets
@@ -43,7 +41,7 @@ def _zipped_sheets(path: Path) -> dict[str, Sheet]:
         size = sum(member.file_size for member in archive.infolist())
         limits.enforce(path, size, limits.FILE_BYTES, "bytes once unpacked")
         if "content.xml" not in archive.namelist():
-            return read_xlsx(path)
+            return read_xlsx(archive)
         sheets = _calamine_sheets(path)
         complete_ods(archive, sheets)
         return sheets
@@ -56,7 +54,7 @@ def _xls_sheets(path: Path) -> dict[str, Sheet]:
         for line in sheet.rows.values():
             line |= {at: _NO_STYLES for at, value in line.items() if mentions_a_style(str(value))}
         if has_pictures:
-            sheet.drawings.append(Drawing(_NO_PICTURES, -1, 0, LAST_ROW))
+            sheet.drawings.append(Drawing(_NO_PICTURES))
     return sheets
 
 
@@ -66,9 +64,8 @@ def _calamine_sheets(path: Path) -> dict[str, Sheet]:
         visible = SheetVisibleEnum.Visible
         for name in (sheet.name for sheet in book.sheets_metadata if sheet.visible == visible):
             source = book.get_sheet_by_name(name)
-            limits.enforce(
-                path, source.height * source.width, limits.SHEET_CELLS, "cells in a sheet"
-            )
+            cells = source.height * source.width
+            limits.enforce(path, cells, limits.SHEET_CELLS, "cells in a sheet")
             merges = [(left, top, end) for (top, left), (end, _) in source.merged_cell_ranges or ()]
             sheets[name] = sheet = Sheet(merges=merges)
             top, left = source.start or (0, 0)

@@ -1,14 +1,14 @@
 """Reading the visible sheets of an xlsx file with openpyxl.
 
-Its sheet parser is used directly, because `load_workbook` creates every cell that a merge covers,
-and gives either a formula or its value.
+Its private sheet parser is used, because `load_workbook` creates every cell that a merge covers
+or, when read-only, drops merges, hidden rows and the styles within an inline string.
 """
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from io import BytesIO
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, fromstring, tostring
 from zipfile import ZipFile
 
 from openpyxl.cell.read_only import ReadOnlyCell
@@ -18,20 +18,12 @@ from openpyxl.packaging.relationship import RelationshipList, get_dependents, ge
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
-from openpyxl.xml.constants import REL_NS
+from openpyxl.xml.constants import ARC_STYLE, REL_NS
 
 from pagella.data.tables.number_formats import format_number
 from pagella.data.tables.rich_text import Font, RichText
 from pagella.data.tables.rows import Unreadable
-from pagella.data.tables.sheet import (
-    LAST_ROW,
-    NO_FILE,
-    NO_VALUE,
-    Drawing,
-    Sheet,
-    iter_elements,
-    picture_reader,
-)
+from pagella.data.tables.sheet import NO_FILE, NO_VALUE, Drawing, Sheet, file_reader, iter_elements
 
 # The currency of these built-in formats depends on the computer, so only their decimals count.
 _CURRENCY_FORMATS = {
@@ -40,6 +32,10 @@ _CURRENCY_FORMATS = {
 }
 _TAGS = {"u": "u", "strike": "s", "b": "b", "i": "i"}
 _PICTURE_FORMULA = re.compile(r"(?:_xlfn\.)?(?:IMAGE|DISPIMG)\(", re.IGNORECASE)
+_STRICT_NAMESPACE = re.compile(rb'(?<=="http://)purl\.oclc\.org/ooxml/(\w+)')
+# Excel opens a font of any family, and a colour that is not in hexadecimal. openpyxl does not.
+_ODD_FONT = re.compile(rb'<(?:\w+:)?(?:family |color rgb="(?!(?:[\dA-Fa-f]{2}){3,4}"))[^<>]*/>')
+_STYLES_IN_USE = {"numFmts", "numFmt", "cellXfs", "xf", "fonts", "font", "color", "vertAlign"}
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
@@ -53,18 +49,36 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         return cell, bool(element.get("vm") or _PICTURE_FORMULA.match(formula or ""))
 
 
-def read_xlsx(path: Path) -> dict[str, Sheet]:
-    with path.open("rb") as file:  # given a path, openpyxl would go by its ending
-        reader = ExcelReader(file, read_only=True, keep_links=False, rich_text=True)
-        reader.read()
-        if not reader.wb.worksheets:
-            raise ValueError("it has no worksheet, or is in Excel's strict format")
-        parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
-        return {
-            worksheet.title: _read_sheet(reader, worksheet, parts[worksheet.title])
-            for worksheet in reader.wb.worksheets
-            if worksheet.sheet_state == "visible"
-        }
+def read_xlsx(archive: ZipFile) -> dict[str, Sheet]:
+    reader = ExcelReader(_readable_copy(archive), read_only=True, keep_links=False, rich_text=True)
+    reader.read()
+    parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    return {
+        worksheet.title: _read_sheet(reader, worksheet, parts[worksheet.title])
+        for worksheet in reader.wb.worksheets
+        if worksheet.sheet_state == "visible"
+    }
+
+
+def _readable_copy(archive: ZipFile) -> BytesIO:
+    """Copy a workbook without what openpyxl rejects: Strict Open XML's names, and odd styles."""
+    with ZipFile(file := BytesIO(), "w") as copy:
+        for name in (name for name in archive.namelist() if not name.startswith("docProps/")):
+            content = archive.read(name)
+            if name.endswith((".xml", ".rels")):
+                content = _STRICT_NAMESPACE.sub(rb"schemas.openxmlformats.org/\1/2006", content)
+                content = _ODD_FONT.sub(b"", content)
+            copy.writestr(name, _drop_unused_styles(content) if name == ARC_STYLE else content)
+    return file
+
+
+def _drop_unused_styles(xml: bytes) -> bytes:
+    stylesheet, in_use = fromstring(xml), {*_STYLES_IN_USE, *_TAGS}
+    for element in stylesheet.iter():
+        element[:] = [child for child in element if child.tag.rpartition("}")[2] in in_use]
+        if element.tag.endswith("xf"):
+            element.attrib = {name: element.get(name, "0") for name in ("numFmtId", "fontId")}
+    return bytes(tostring(stylesheet))
 
 
 def _read_sheet(reader: ExcelReader, worksheet: Any, part: str) -> Sheet:
@@ -122,13 +136,13 @@ def _drawings(archive: ZipFile, part: str) -> Iterator[Drawing]:
     A drawing counts rows and columns from 0, and a sheet from 1.
     """
     files = {link.id: link.target for link in _links(archive, part)}
-    read_picture = picture_reader(archive)
+    read_picture = file_reader(archive)
     for anchor in iter_elements(archive, part, "twoCellAnchor", "oneCellAnchor", "absoluteAnchor"):
         blip = anchor.find("pic/blipFill/blip")
         link = None if blip is None else blip.get(f"{{{REL_NS}}}embed")
         picture = read_picture(files.get(link, ""))
         if anchor.tag == "absoluteAnchor":
-            yield Drawing(picture, 0, 0, LAST_ROW)
+            yield Drawing(picture)
             continue
         top = int(anchor.findtext("from/row", "0")) + 1
         bottom = int(anchor.findtext("to/row", "0"))
