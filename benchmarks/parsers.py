@@ -13,8 +13,7 @@ from pathlib import Path
 from pagella import italian
 from pagella.benchmarks.constraints.counts import read_count
 from pagella.benchmarks.constraints.sentences import find_sentence
-from pagella.benchmarks.evalita.gxg import read_documents
-from pagella.benchmarks.evalita.sentipolc import read_sentipolc
+from pagella.benchmarks.evalita.readers import read_documents, read_sentipolc
 from pagella.core.errors import InputError
 from pagella.data.tables import RowError, read_table
 from pagella.italian.numbers import find_numbers

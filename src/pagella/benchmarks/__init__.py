@@ -9,13 +9,16 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, get_args
 
-from pagella.benchmarks.readers import READERS
+from pagella.benchmarks.evalita.readers import EVALITA_READERS
+from pagella.benchmarks.invalsi.questions import EXAM_READERS
+from pagella.benchmarks.preparing import PREPARING_READERS
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.declared import flag, no_effect
 from pagella.core.errors import InputError, listing, unknown
 from pagella.core.options import Options
 from pagella.core.task import KindName, Task
 from pagella.scorers.user import UserFunction
+from pagella.task.layout import Reader
 from pagella.task.read import Data
 
 FOLDER = Path(__file__).parent
@@ -25,6 +28,8 @@ SAMPLES = {
     "classify": FOLDER / "own/classify.csv",
     "constraints": FOLDER / "constraints/sample.conllu",
 }
+# What a task file can name as its `prepare`.
+READERS = {"": Reader(), **EXAM_READERS, **EVALITA_READERS, **PREPARING_READERS}
 _COMMANDS = {"run": "outside an audit", "score": "on outputs made elsewhere", "seal": "on sealing"}
 _DESCRIPTIVE_KEYS = ("title", "groups", "area", "citation", "licence", "published", "wordings")
 
@@ -46,12 +51,11 @@ class Resolved:
 
 @cache
 def bundled() -> dict[str, TaskFile]:
-    """By kind, and within one the benchmarks before the tasks for a user's own data."""
+    """Read the bundled tasks, sorted by kind, and in each with those for users' data last."""
     paths = (path for path in FOLDER.glob("*/*.toml") if path.parent.name != "studies")
     files = [TaskFile.read(path) for path in sorted(paths, key=lambda p: p.name)]
-    files.sort(
-        key=lambda file: (get_args(KindName).index(file.kind), file.path.parent.name == "own")
-    )
+    kinds = get_args(KindName)
+    files.sort(key=lambda file: (kinds.index(file.kind), file.path.parent.name == "own"))
     return {file.name: file for file in files}
 
 
@@ -115,9 +119,9 @@ def resolve(
     if function:
         typed["scorer"] = function.name
     task, options, left_out = file.resolve(typed, optional)
-    if task.prepare not in READERS:
+    if (reader := READERS.get(task.prepare)) is None:
         file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
-    if READERS[task.prepare].exam and task.kind != "choice":
+    if reader.exam and task.kind != "choice":
         file.refuse("prepare", f'{task.prepare} reads an exam, so set kind = "choice"')
     if file.shown:
         task = task.changed(published=_drop_inherited_figures(file, task))
@@ -131,14 +135,10 @@ def resolve(
         for name, other in bundled().items()
         if not file.shown
     }
-    task_data = Data(
-        data, file.path.parent, READERS[task.prepare], bundled_files, optional=optional
-    )
+    task_data = Data(data, file.path.parent, reader, bundled_files, optional=optional)
     function = function if options.scorer else None
-    has_default_metrics = not file.keys.keys() & {"metrics", "scorer", "written", "presets"}
-    return Resolved(
-        task, options, task_data, frozenset(typed), left_out, function, has_default_metrics
-    )
+    no_metrics = not file.keys.keys() & {"metrics", "scorer", "written", "presets"}
+    return Resolved(task, options, task_data, frozenset(typed), left_out, function, no_metrics)
 
 
 def named_by_lm_eval(name: str) -> str | None:

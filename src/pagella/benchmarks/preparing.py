@@ -38,27 +38,24 @@ def _pairs(row: Row, column: str, first: str, second: str) -> list[tuple[str, st
     return list(zip(one, other, strict=True))
 
 
-def _remove_markup(text: str) -> str:
+def _without_markup(query: str, choices: Sequence[str]) -> Added:
     """Remove WikiHow's markup. The spaces that this leaves at the ends stay."""
-    return _MARKUP.sub("", text.strip().replace(" [title]", ". ")).replace("  ", " ")
+    texts = (text.strip().replace(" [title]", ". ") for text in (query, *choices))
+    query, *choices = (_MARKUP.sub("", text).replace("  ", " ") for text in texts)
+    return {"query": query, "choices": [*choices]}
 
 
 def _arc(row: Row) -> Added:
     options = [_text(row, f"option_{letter}") for letter in "abcde"]
     while options and not options[-1]:
         options.pop()
-    return {
-        "query": _remove_markup(_text(row, "instruction")),
-        "choices": [*map(_remove_markup, options)],
-    }
+    return _without_markup(_text(row, "instruction"), options)
 
 
 def _hellaswag(row: Row) -> Added:
     activity, first, second = (_text(row, name) for name in ("activity_label", "ctx_a", "ctx_b"))
-    return {
-        "query": _remove_markup(f"{activity}: {first} {second.capitalize()}"),
-        "choices": [*map(_remove_markup, _texts(row.cell("endings"), "endings"))],
-    }
+    endings = _texts(row.cell("endings"), "endings")
+    return _without_markup(f"{activity}: {first} {second.capitalize()}", endings)
 
 
 def _xcopa(row: Row) -> Added:
@@ -76,12 +73,10 @@ def _squad(row: Row) -> Added:
 
 
 def _sentiment(row: Row) -> Added:
-    positions = {
-        (str(pos), str(neg)): str(position) for position, (pos, neg) in enumerate(SENTIMENTS)
-    }
-    if (position := positions.get((row.text("opos"), row.text("oneg")))) is None:
+    flags = row.text("opos"), row.text("oneg")
+    if not {*flags} <= {"0", "1"}:
         raise RowError("opos or oneg is neither 0 nor 1")
-    return {"sentiment": position}
+    return {"sentiment": str(list(SENTIMENTS).index((int(flags[0]), int(flags[1]))))}
 
 
 def _word_in_context(row: Row) -> Added:
@@ -115,9 +110,7 @@ def _relations(row: Row) -> Added:
     pairs = [_texts(pair, "relations") for pair in (cell if isinstance(cell, list) else [cell])]
     if not all(len(pair) == 2 for pair in pairs):
         raise RowError("a relation is no pair of a result and a test")
-    wanted = _join_pairs(
-        pairs, NO_ENTITY
-    )  # as lm-eval's shots say, though its prompt asks &&NOREL&&
+    wanted = _join_pairs(pairs, NO_ENTITY)  # as in lm-eval's shots; its prompt says &&NOREL&&
     return {"wanted": wanted, "reply": "%".join(map(str, wanted))}
 
 
@@ -144,11 +137,10 @@ def _reader(prepare: Callable[[Row], Added], needs: str, optional: str = "") -> 
             usable_rows(table, prepare)  # raises, and says why no row can be used
         return Table(table.path, tuple(dict.fromkeys([*table.columns, *added])), rows), warnings
 
-    return Reader(
-        read_table,
-        extra_columns=lambda table: {"made from": [*names, *filter(table.find, optional.split())]},
-        header=names,
-    )
+    def sources(table: Table) -> dict[str, list[str]]:
+        return {"made from": [*names, *filter(table.find, optional.split())]}
+
+    return Reader(read_table, extra_columns=sources, header=names)
 
 
 PREPARING_READERS = {

@@ -1,30 +1,28 @@
-"""The keys of a task file that are well formed and yet cannot work, each with its remedy."""
+"""Find the keys of a task file that are well formed and yet cannot work, each with its remedy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pagella.core.errors import listing
 from pagella.core.task import EXAM_READERS, Task, TaskPrompt
 from pagella.scorers import BY_NAME, available, load, named_scorer
 from pagella.scorers.base import Problem
 from pagella.task.labels import class_key, labels_of, repeated_word
-from pagella.task.rows import cells_in_prompts
-from pagella.task.templates import lookalikes, part_templates, placeholders
+from pagella.task.templates import cells_in_prompts, lookalikes, part_templates, placeholders
 
-_WITHOUT_GOLD = {
+_OTHER_REMEDY = {
     "choice": ', or set gold_as = "first" if the first choice is always right',
     "label": "",
     "text": ", or name no metrics and pass --scorer FILE.py:NAME",
 }
-_OF_ONE_KIND = {"gold_as": "choice", "gold_optional": "label", "answer": "text"}
 
 
-def problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
-    """The first is the one to report: later checks count on the earlier ones."""
+def find_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
+    """Yield each faulty key with its problem. Report only the first: later checks rely on it."""
     if task.kind == "constraints":
         return
     if not task.prompts:
         yield "prompts", "it is missing, so add a [[prompts]] table with a text"
-    for key, kind in _OF_ONE_KIND.items():
+    for key, kind in {"gold_as": "choice", "gold_optional": "label", "answer": "text"}.items():
         if getattr(task, key) and task.kind != kind:
             yield key, f'only kind = "{kind}" has it, so remove it'
     yield from _gold_problems(task, has_user_scorer)
@@ -39,9 +37,9 @@ def _gold_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
     if task.gold_as == "first" and task.gold:
         yield "gold", 'with gold_as = "first" no column holds it, so remove one of the two'
     scorer = named_scorer(task)
-    needs_none = not scorer.needs_gold if scorer else has_user_scorer and not task.metrics
-    if not (task.gold or task.gold_as == "first" or (task.kind == "text" and needs_none)):
-        yield "gold", "it is missing, so name the gold's column" + _WITHOUT_GOLD[task.kind]
+    needs_no_gold = not scorer.needs_gold if scorer else has_user_scorer and not task.metrics
+    if not (task.gold or task.gold_as == "first" or (task.kind == "text" and needs_no_gold)):
+        yield "gold", "it is missing, so name the gold's column" + _OTHER_REMEDY[task.kind]
     if len(task.gold) > 1 and task.kind != "label":
         yield "gold", "name one column"
     for name in {name for names in task.subtasks.values() for name in names} - {*task.gold}:
@@ -57,9 +55,9 @@ def _scoring_problems(task: Task) -> Iterator[Problem]:
         yield "scorer", f"a {task.kind} task has {names or 'none'}, so change or remove it"
     if scorer:
         yield from scorer.problems(task)
-    known = dict.fromkeys(metric.name for scorer in available(task) for metric in scorer.metrics)
-    for metric in (name for name in task.metrics if name not in known):
-        yield "metrics", f"a {task.kind} task has no {metric!r}, so choose from {listing(known)}"
+    valid = dict.fromkeys(metric.name for scorer in available(task) for metric in scorer.metrics)
+    for metric in (name for name in task.metrics if name not in valid):
+        yield "metrics", f"a {task.kind} task has no {metric!r}, so choose from {listing(valid)}"
     for number, table in enumerate(task.published, 1):
         if any(len(values) != len(table.columns) for values in table.rows.values()):
             yield f"published[{number}].rows", "give each row one figure for each column"
@@ -68,45 +66,38 @@ def _scoring_problems(task: Task) -> Iterator[Problem]:
 def _cell_problems(task: Task) -> Iterator[Problem]:
     shown = sorted({*cells_in_prompts(task), *task.columns})
     for key, names in {"passage": filter(None, [task.passage]), "trimmed": task.trimmed}.items():
-        for name in (each for each in names if each not in shown):
+        for name in (name for name in names if name not in shown):
             yield key, f"no prompt shows {{{name}}}, so choose from {listing(shown)}"
     if task.trimmed and not task.verbatim:
         yield "trimmed", "without verbatim = true every cell is, so remove it"
-    yield from (("answer", problem) for problem in _template_problems(task.answer))
+    yield from _template_problems("answer", [task.answer])
     for name, part in task.parts.items():
-        for problem in (p for text in part_templates(part) for p in _template_problems(text)):
-            yield f"parts.{name}", problem
-        inner = {each for text in part_templates(part) for each in placeholders(text)}
+        yield from _template_problems(f"parts.{name}", part_templates(part))
+        inner = {used for text in part_templates(part) for used in placeholders(text)}
         for other in sorted(inner & task.parts.keys()):
             yield f"parts.{name}", f"it uses the part {{{other}}}, so write that one out in it"
 
 
-def _template_problems(template: str) -> Iterator[str]:
-    for found in lookalikes(template):
-        yield (
-            f"{found} is no placeholder, so write {{column}}, {{column.field}} or {{column[0]}}, "
-            "with _ for a space, or double the braces to keep them"
-        )
+def _template_problems(key: str, templates: Iterable[str]) -> Iterator[Problem]:
+    remedy = "write {column}, {column.field} or {column[0]}, with _ for a space"
+    for text in (text for template in templates for text in lookalikes(template)):
+        yield key, f"{text} is no placeholder, so {remedy}, or double the braces to keep them"
 
 
 def _prompt_problems(task: Task, prompt: TaskPrompt) -> Iterator[Problem]:
     choices = () if isinstance(prompt.choices, str) else prompt.choices
-    for key, templates in {
-        "text": [prompt.text],
-        "reply": [prompt.reply],
-        "description": [prompt.description],
-        "choices": choices,
-    }.items():
-        yield from ((key, each) for text in templates for each in _template_problems(text))
+    for key in ("text", "reply", "description"):
+        yield from _template_problems(key, [getattr(prompt, key)])
+    yield from _template_problems("choices", choices)
     used = placeholders(prompt.text)
-    owners = {"labels": "label", "choices": "choice", "listing": "choice"}
-    for key in (key for key, kind in owners.items() if getattr(prompt, key) and task.kind != kind):
-        yield key, f'only kind = "{owners[key]}" has it, so remove it or change the kind'
+    for key, kind in {"labels": "label", "choices": "choice", "listing": "choice"}.items():
+        if getattr(prompt, key) and task.kind != kind:
+            yield key, f'only kind = "{kind}" has it, so remove it or change the kind'
     if "number" in prompt.model_fields_set:
         yield "number", "prompts are numbered in their order, so remove it"
     if not used and (task.kind != "choice" or (not any(map(placeholders, choices)) and choices)):
         yield "text", "it shows nothing of the item, so add a placeholder such as {column}"
-    if used.count("mask") > (task.kind == "label"):
+    if used.count("mask") > (1 if task.kind == "label" else 0):
         yield "text", 'only kind = "label" has {mask}, and only once'
     if task.kind == "choice" and task.prepare not in EXAM_READERS:
         if not prompt.choices or len(choices) == 1:
@@ -135,6 +126,6 @@ def _label_problems(task: Task, prompt: TaskPrompt) -> Iterator[str]:
             yield f"{repeated!r} stands twice, so give each class its own words"
         if keys != set(map(class_key, first.classes)):
             yield f"the first prompt has the classes {listing(first.classes)}, so give it the same"
-        wanted = task.positive or any("f1_positive" in metric for metric in task.metrics)
-        if wanted and label.positive is None:
+        needs_positive = task.positive or any("f1_positive" in metric for metric in task.metrics)
+        if needs_positive and label.positive is None:
             yield f'none is the positive class, so set positive = "{label.classes[0]}" or another'

@@ -1,20 +1,21 @@
 """Read a task's files as one table, and work out which of its columns plays which role."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from pagella.core.errors import InputError, listing
+from pagella.core.errors import InputError
 from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.sources import Source
 from pagella.data.tables import Table, column_name
-from pagella.task import flagged
+from pagella.task.choices import add_gold_column, find_flagged_column
 from pagella.task.columns import ID, Roles, column_roles, find_columns, has_content, read_in_layouts
 from pagella.task.pictures import PICTURE, picture_columns
 from pagella.task.row_readers import ROW_READERS
-from pagella.task.rows import Layout, RowReader, cells_in_prompts, read_items, roles_in_prompts
-from pagella.task.templates import role_of
+from pagella.task.rows import RowReader
+from pagella.task.templates import cells_in_prompts, role_of, roles_in_prompts
 
 PREDICTION_ROLES = ("response", "prediction", "mark")  # in the file that `pagella score` takes
 
@@ -40,130 +41,97 @@ class Reader:
     """How a task's files are read. A task file names one as its `prepare`."""
 
     read_table: Callable[[Task, Source, Sequence[str]], tuple[Table, list[str]]] = read_files
-    exam: RowReader | None = None  # an exam's rows are not read by the prompts' placeholders
+    exam: type[RowReader] | None = None  # an exam's rows are not read by the prompts' placeholders
     extra_columns: Callable[[Table], Roles] = lambda table: {}  # those that it finds by itself
     header: Sequence[str] = ()  # their names
 
 
-def expected_columns(task: Task, reader: Reader, options: Options) -> list[str]:
-    """List every name that the task or its options may look for. These mark a header."""
-    roles = _roles(task, reader)
-    names = [name for names in roles.values() for name in names]
-    names += [*_named_columns(task, roles, options).values(), options.group or "", *options.by]
-    return [*filter(None, names), *reader.header]
+class Layout:
+    """The columns that a task and its options look for."""
 
+    def __init__(self, task: Task, reader: Reader, options: Options) -> None:
+        self.task, self.reader = task, reader
+        self.row_reader = reader.exam or ROW_READERS[task.kind]
+        needed = [] if reader.exam else [*roles_in_prompts(task), *task.gold]
+        # The column names that each role goes by.
+        self.roles = {role: task.columns.get(role, (role,)) for role in [*needed, *task.columns]}
+        self.roles.setdefault("id", ID)
+        optional = [PICTURE] if self.row_reader.shows_pictures else []
+        self.named = column_roles(options.column, [*self.roles, *optional, *PREDICTION_ROLES])
+        names = [*chain(*self.roles.values()), *self.named.values(), options.group, *options.by]
+        self.header = [*filter(None, names), *reader.header]  # any of these marks a header
 
-def find_layout(
-    task: Task, reader: Reader, table: Table, options: Options, split_column: str
-) -> Layout:
-    """Assign the table's columns to the task's roles and to the options that name a column."""
-    layout = Layout(
-        task,
-        options,
-        reader.exam or ROW_READERS[task.kind],
-        replace(table, rows=table.rows_in_use),
-        extra_columns=reader.extra_columns(table),
-        by=tuple(map(table.require, options.by)),
-        group=table.require(options.group) if options.group else None,
-    )
-    roles = _roles(task, reader)
-    layout, named = _use_flagged_options(layout, reader, _named_columns(task, roles, options))
-    layout = _assign_roles(layout, roles, named)
-    _require_roles(layout, reader, roles)
+    def assign(self, table: Table, options: Options, split: str) -> tuple[RowReader, list[str]]:
+        """Give each role its column. Return the reader of the rows, and the unused columns."""
+        task, extra_columns = self.task, dict(self.reader.extra_columns(table))
+        rows = self.row_reader(task, options, replace(table, rows=table.rows_in_use), extra_columns)
+        named = self.named | self._use_flagged_options(rows)
+        rows.columns = self._find_columns(rows, named)
+        self._require_columns(rows)
 
-    used = {*layout.columns.values(), *named.values(), *layout.by, layout.group or ""}
-    used |= {*task.ignore, *task.keep, task.subsets.by if task.subsets else ""}
-    used = used.union([split_column], *layout.extra_columns.values(), *task.layouts)
-    used.add(layout.flag_column)
-    pictures = []
-    if layout.reader.shows_pictures:
-        first = None if PICTURE in roles else named.get(PICTURE)
-        pictures = picture_columns(layout.table, first, used - {first})
-    return replace(
-        layout,
-        extra_columns={**layout.extra_columns, PICTURE: pictures},
-        unused_columns=_unused_columns(layout.table, [*used, *pictures]),
-    )
+        used = {*rows.columns.values(), *named.values(), rows.flag_column, split}
+        used |= {*map(column_name, [*options.by, options.group or ""]), *task.ignore, *task.keep}
+        used |= {task.subsets.by if task.subsets else "", *chain(*task.layouts)}
+        if rows.shows_pictures:
+            first = None if PICTURE in self.roles else named.get(PICTURE)
+            taken = used.union(*extra_columns.values()) - {first}
+            extra_columns[PICTURE] = picture_columns(rows.table, first, taken)
+        return rows, _unused_columns(rows.table, used.union(*extra_columns.values()))
 
+    def _use_flagged_options(self, rows: RowReader) -> dict[str, str]:
+        """Take the gold from flagged options, unless another is named, and return their roles."""
+        if not (rows.flags_as and self.task.gold and (column := find_flagged_column(rows.table))):
+            return {}
+        [gold] = self.task.gold
+        stated = self.named.get(gold) or (column if gold in self.task.columns else gold)
+        if role_of(column_name(stated)) != column:
+            return {}
+        rows.table = add_gold_column(rows.table, column, as_letters=rows.flags_as == "letter")
+        rows.flag_column = rows.table.columns[-1]
+        if self.reader.exam:
+            return {gold: rows.flag_column, "options": column}
+        # The prompt may take its choices from the gold's role.
+        return {} if gold in roles_in_prompts(self.task) else {gold: rows.flag_column}
 
-def _roles(task: Task, reader: Reader) -> Roles:
-    """Map each role that the task reads to the column names that it goes by."""
-    needed = [] if reader.exam else [*roles_in_prompts(task), *task.gold]
-    roles = {role: task.columns.get(role, (role,)) for role in [*needed, *task.columns]}
-    return roles | {"id": roles.get("id", ID)}
+    def _find_columns(self, rows: RowReader, named: Mapping[str, str]) -> dict[str, str]:
+        """Find each role's column. Of several that could be the gold, each is tried on the rows."""
+        task, table = self.task, rows.table
 
+        def with_question(columns: dict[str, str]) -> dict[str, str]:
+            # A file's only text is the question, even under a passage's name.
+            if "question" not in task.columns or "question" in columns:
+                return columns
+            return {"question" if role == task.passage else role: columns[role] for role in columns}
 
-def _named_columns(task: Task, roles: Roles, options: Options) -> dict[str, str]:
-    """Parse each --column ROLE=NAME."""
-    optional = [PICTURE] if ROW_READERS[task.kind].shows_pictures else []
-    return column_roles(options.column, [*roles, *optional, *PREDICTION_ROLES])
+        def fits(role: str, column: str) -> bool:
+            if role not in task.gold:
+                return True
+            others = {other: names for other, names in self.roles.items() if other != role}
+            with suppress(InputError):
+                columns = with_question(find_columns(table, others, named) | {role: column})
+                return 2 * len(replace(rows, columns=columns).read_items()[0]) > len(table.rows)
+            return False
 
+        return with_question(find_columns(table, self.roles, named, fits))
 
-def _use_flagged_options(
-    layout: Layout, reader: Reader, named: dict[str, str]
-) -> tuple[Layout, dict[str, str]]:
-    """Take the gold from options that are flagged as right, unless another gold is named."""
-    task, reading = layout.task, layout.reader.flags_as
-    if not (reading and task.gold and (column := flagged.find_column(layout.table))):
-        return layout, named
-    [gold] = task.gold
-    stated = named.get(gold) or (column if gold in task.columns else gold)
-    if role_of(column_name(stated)) != column:
-        return layout, named
-    table = flagged.add_gold_column(layout.table, column, as_letters=reading == "letter")
-    gold_column = table.columns[-1]
-    if reader.exam:
-        named = named | {gold: gold_column, "options": column}
-    elif gold not in roles_in_prompts(task):  # the prompt may take its choices from that role
-        named = named | {gold: gold_column}
-    return replace(layout, table=table, flag_column=gold_column), named
-
-
-def _assign_roles(layout: Layout, roles: Roles, named: Mapping[str, str]) -> Layout:
-    """Find each role's column. Of several that could be the gold, each is tried on the rows."""
-    task, table = layout.task, layout.table
-
-    def with_columns(columns: dict[str, str]) -> Layout:
-        # A file's only text is the question, even under a passage's name.
-        if "question" in task.columns and "question" not in columns:
-            columns = {"question" if r == task.passage else r: name for r, name in columns.items()}
-        return replace(layout, columns=columns)
-
-    def fits(role: str, column: str) -> bool:
-        if role not in task.gold:
-            return True
-        other_roles = {other: names for other, names in roles.items() if other != role}
-        with suppress(InputError):
-            trial = with_columns(find_columns(table, other_roles, named) | {role: column})
-            return 2 * len(read_items(trial)[0]) > len(table.rows)
-        return False
-
-    return with_columns(find_columns(table, roles, named, fits))
-
-
-def _require_roles(layout: Layout, reader: Reader, roles: Roles) -> None:
-    task, table = layout.task, layout.table
-    keys = {"question": "prompts"} if reader.exam else roles_in_prompts(task)
-    keys |= {} if task.gold_optional else dict.fromkeys(task.gold, "gold")
-    for role, key in keys.items():
-        if role not in layout.columns:
+    def _require_columns(self, rows: RowReader) -> None:
+        task, table = self.task, rows.table
+        keys = {"question": "prompts"} if self.reader.exam else roles_in_prompts(task)
+        keys |= {} if task.gold_optional else dict.fromkeys(task.gold, "gold")
+        for role in (role for role in keys if role not in rows.columns):
             remedy = f"pass --column {role}=NAME"
             if task.own_file and role not in task.columns:
-                remedy = f"correct {key} in {task.own_file}, or {remedy}"
+                remedy = f"correct {keys[role]} in {task.own_file}, or {remedy}"
             elif task.ask_at or task.data:
                 remedy = f"pass the gold file, or --column {role}=NAME"
-            raise InputError(
-                f"{table.path} has no column {column_name(roles[role][0])!r}, "
-                f"only {listing(table.columns, 15)}: {remedy}."
-            )
-    for name, key in cells_in_prompts(task).items():
-        if name != role_of(name) and not has_content(table, layout.column(name)):
-            raise InputError(
-                f"No row of {table.path} has anything at {{{name}}}: correct {key} in {task.where}."
-            )
+            raise InputError(table.lacks(column_name(self.roles[role][0]), remedy))
+        for name, key in cells_in_prompts(task).items():
+            if name != role_of(name) and not has_content(table, rows.column(name)):
+                problem = f"No row of {table.path} has anything at {{{name}}}"
+                raise InputError(f"{problem}: correct {key} in {task.where}.")
 
 
-def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
+def _unused_columns(table: Table, used: Iterable[str]) -> list[str]:
     names = {*map(column_name, used), "response", "prediction", "pagella_seal"}
     names |= {*map(role_of, names)}
     return [name for name in table.columns if name not in names and has_content(table, name)]

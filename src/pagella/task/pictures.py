@@ -15,7 +15,7 @@ from pagella.data.dataset import Dataset
 from pagella.data.pictures import PictureError, check_size, store_picture
 from pagella.data.tables import Cell, Embedded, Row, Table, Unreadable
 from pagella.task.items import Item
-from pagella.task.rows import Layout
+from pagella.task.rows import RowReader
 from pagella.task.templates import placeholders
 
 PICTURE = "picture"  # the role
@@ -66,16 +66,16 @@ def _is_a_picture(reference: Reference) -> bool:
     return content.startswith((b"\x89PNG", b"\xff\xd8\xff", b"GIF8")) or content[8:12] == b"WEBP"
 
 
-def add_pictures(dataset: Dataset[Item], layout: Layout, is_shown: bool) -> Dataset[Item]:
+def add_pictures(dataset: Dataset[Item], reader: RowReader, is_shown: bool) -> Dataset[Item]:
     """Attach each item's pictures. A bad picture costs its item only if a model would see it."""
-    options, folder, rows = layout.options, dataset.source.folder, layout.table.rows
-    if not layout.reader.shows_pictures:
+    options, folder, rows = reader.options, dataset.source.folder, reader.table.rows
+    if not reader.shows_pictures:
         pasted = {row.number for row in rows if row.pasted and is_shown}
         return _drop(
             dataset, pasted, "skipped: a picture is pasted on it, and this task shows none"
         )
     references = {
-        row.number: _row_references(layout, row, folder) for row in rows if not row.problem
+        row.number: _row_references(reader, row, folder) for row in rows if not row.problem
     }
     if options.skip_pictures:
         pictured = {row for row in references if references[row]}
@@ -94,7 +94,7 @@ def add_pictures(dataset: Dataset[Item], layout: Layout, is_shown: bool) -> Data
     if faults and is_shown and not options.skip_bad_pictures:
         details = listing((f"in row {listing(faults[fault], 3)}, {fault}" for fault in faults), 5)
         raise InputError(
-            f"{layout.table.path} has pictures that cannot be used: {details}. Mend them, or "
+            f"{reader.table.path} has pictures that cannot be used: {details}. Mend them, or "
             "leave those questions out with --skip-bad-pictures."
         )
     outcome = "left out" if is_shown else "without its pictures"
@@ -114,10 +114,10 @@ def _keep(dataset: Dataset[Item], items: list[Item], warnings: list[str]) -> Dat
     return replace(dataset, items=items, warnings=warnings, skipped_for_pictures=skipped)
 
 
-def _row_references(layout: Layout, row: Row, folder: Path) -> list[Reference]:
+def _row_references(reader: RowReader, row: Row, folder: Path) -> list[Reference]:
     """List the pictures that a row's cells refer to, and then those pasted over it."""
     references: list[Reference] = []
-    for part in _cell_references(list(map(row.cell, layout.extra_columns[PICTURE]))):
+    for part in _cell_references(list(map(row.cell, reader.extra_columns[PICTURE]))):
         if isinstance(part, Unreadable) or _URL.match(part) or _exists(folder, part):
             references.append(part)
         else:  # several, perhaps as pandas writes a list
@@ -125,17 +125,17 @@ def _row_references(layout: Layout, row: Row, folder: Path) -> list[Reference]:
             references += map(_decode_base64, filter(None, names))
     for column, picture in row.pasted:
         as_an_answer = Unreadable("is pasted as an option or as the gold, which must be text")
-        references.append(as_an_answer if column in _answer_columns(layout) else picture)
+        references.append(as_an_answer if column in _answer_columns(reader) else picture)
     return references
 
 
-def _answer_columns(layout: Layout) -> set[str | None]:
+def _answer_columns(reader: RowReader) -> set[str | None]:
     """Return the columns that hold the options or the gold."""
-    roles = ["options", *layout.task.gold]
-    for choices in (prompt.choices for prompt in layout.task.prompts):
+    roles = ["options", *reader.task.gold]
+    for choices in (prompt.choices for prompt in reader.task.prompts):
         roles += [choices] if isinstance(choices, str) else placeholders(" ".join(choices))
-    options = (layout.extra_columns.get(role, ()) for role in ("lettered options", "alternatives"))
-    return set(map(layout.columns.get, roles)).union(*options)
+    options = (reader.extra_columns.get(role, ()) for role in ("lettered options", "alternatives"))
+    return set(map(reader.columns.get, roles)).union(*options)
 
 
 def _cell_references(cell: Cell) -> Iterator[Reference]:

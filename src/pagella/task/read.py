@@ -14,10 +14,10 @@ from pagella.data.sources import Source
 from pagella.data.tables import Table
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
-from pagella.task.layout import Reader, expected_columns, find_layout
+from pagella.task.layout import Layout, Reader
 from pagella.task.locating import locate_data, locate_examples
 from pagella.task.pictures import add_pictures
-from pagella.task.rows import Doubts, read_items
+from pagella.task.rows import Doubts
 from pagella.task.shots import with_shots
 from pagella.task.splits import Splits, find_splits
 
@@ -42,8 +42,12 @@ def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
     if task.positives and not is_test_set(task, len(dataset.items), dataset.items):
         dataset = replace(dataset, warnings=[*dataset.warnings, _unofficial_warning(task, dataset)])
     if options.shots:
-        has_training_split = splits and splits.example_rows and not options.shots_from
-        pool = _read_examples(task, data, source if has_training_split else None, options)
+        examples: Source | None = source
+        if options.shots_from or not (splits and splits.example_rows):
+            examples = locate_examples(task, options.shots_from, data.path, data.folder)
+        unsliced, pool = options.changed(by=()), None
+        if examples:
+            pool, _, _ = _read_source(task, data, examples, unsliced, for_examples=True)
         dataset = with_shots(task, dataset, pool, options)
     return _take_sample(task, dataset, doubts, options)
 
@@ -52,31 +56,24 @@ def _read_source(
     task: Task, data: Data, source: Source, options: Options, for_examples: bool = False
 ) -> tuple[Dataset[Item], Doubts, Splits | None]:
     """Read every item of the source or, if it holds several splits, of the one that is wanted."""
-    header = expected_columns(task, data.reader, options)
-    table, warnings = data.reader.read_table(task, source, header)
-    if splits := find_splits(task, table, header):
+    layout = Layout(task, data.reader, options)
+    table, warnings = data.reader.read_table(task, source, layout.header)
+    if splits := find_splits(task, table, layout.header):
         table = splits.select(table, for_examples)
         warnings += [] if for_examples else splits.warnings(task, table)
 
     left_out = _leave_out(_missing_columns(table, options), data)
     options = options.without(left_out)
-    layout = find_layout(task, data.reader, table, options, splits.column if splits else "")
-    items, skipped, doubts = read_items(layout)
-    extra = {role: ", ".join(names) for role, names in layout.extra_columns.items() if names}
-    dataset = Dataset(
-        source,
-        items,
-        len(items),
-        [*skipped, *warnings],
-        columns={**layout.columns, **extra},
-        unused=layout.unused_columns,
-        table=table,
-    )
+    reader, unused = layout.assign(table, options, splits.column if splits else "")
+    items, skipped, doubts = reader.read_items()
+    extra = {role: ", ".join(names) for role, names in reader.extra_columns.items() if names}
+    warnings = [*skipped, *warnings]
+    dataset = Dataset(source, items, len(items), warnings, unused=unused, table=table)
     if items[0].form and not options.is_written:
         dataset = _drop_open_questions(dataset)
-    dataset = add_pictures(dataset, layout, data.is_shown)
+    dataset = add_pictures(dataset, reader, data.is_shown)
     left_out |= _leave_out(_without_effect(dataset.items, options), data)
-    return replace(dataset, left_out=left_out), doubts, splits
+    return replace(dataset, columns=reader.columns | extra, left_out=left_out), doubts, splits
 
 
 def _missing_columns(table: Table, options: Options) -> Iterator[tuple[str, str]]:
@@ -141,15 +138,6 @@ def _unofficial_warning(task: Task, dataset: Dataset[Item]) -> str:
         f"{dataset.source.files[0].name} is not the official test set of {task.name}, which has "
         f"{task.size:,} texts ({official}): it has {len(dataset.items):,} ({actual})."
     )
-
-
-def _read_examples(
-    task: Task, data: Data, source: Source | None, options: Options
-) -> Dataset[Item] | None:
-    """Read the pool of few-shot examples: the training split of `source`, or a file of them."""
-    source = source or locate_examples(task, options.shots_from, data.path, data.folder)
-    unsliced = options.changed(by=())
-    return _read_source(task, data, source, unsliced, for_examples=True)[0] if source else None
 
 
 def _take_sample(

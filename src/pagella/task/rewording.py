@@ -1,4 +1,4 @@
-"""A task in other words: those of --template, --label or an audit, or with its choices listed."""
+"""Change a task's prompts: apply --template and --label, or add the list of choices."""
 
 import re
 from collections.abc import Sequence
@@ -7,30 +7,34 @@ from pagella.core.errors import InputError
 from pagella.core.task import Task, TaskPrompt
 from pagella.data.text import normalise
 from pagella.task.labels import reworded
-from pagella.task.rows import cells_in_prompts
-from pagella.task.templates import part_templates, placeholders, role_of, substituted
+from pagella.task.templates import (
+    cells_in_prompts,
+    part_templates,
+    placeholders,
+    role_of,
+    substituted,
+)
 
 
 def worded(task: Task, template: str | None, words: Sequence[str]) -> Task:
-    if template is None and not words:
-        return task
+    """Apply a template, and the words of each --label, to the task's prompts."""
     if template is not None and len(task.prompts) > 1:
-        raise InputError(
-            f"{task.name} has several prompts: pick the one to reword with --prompt N."
-        )
+        remedy = "pick the one to reword with --prompt N"
+        raise InputError(f"{task.name} has several prompts: {remedy}.")
     prompts = [reworded(task, prompt, words) for prompt in task.prompts]
     if template is not None:
-        prompts = [prompts[0].model_copy(update={"text": _checked(task, template)})]
+        prompts = [prompts[0].model_copy(update={"text": _check_template(task, template)})]
     return task.changed(prompts=tuple(prompts))
 
 
 def with_choices_listed(task: Task, system: str | None) -> Task:
-    """Likelihood needs no list of the choices, but a writer has to be told what they are."""
+    """Add the choices to each prompt that lacks them, since a model that writes must see them."""
     prompts = tuple(
-        prompt if _shows_choices(task, prompt, system) else _listing(prompt)
+        prompt if _shows_choices(task, prompt, system) else _add_listing(prompt)
         for prompt in task.prompts
     )
-    return task.changed(prompts=prompts, version=task.version + (prompts != task.prompts))
+    is_changed = prompts != task.prompts
+    return task.changed(prompts=prompts, version=task.version + 1) if is_changed else task
 
 
 def _shows_choices(task: Task, prompt: TaskPrompt, system: str | None) -> bool:
@@ -56,8 +60,8 @@ def _shows_choices(task: Task, prompt: TaskPrompt, system: str | None) -> bool:
     return all(map(is_shown, prompt.choices))
 
 
-def _listing(prompt: TaskPrompt) -> TaskPrompt:
-    """The list goes before a last line such as `Risposta:`, or else at the end with that line."""
+def _add_listing(prompt: TaskPrompt) -> TaskPrompt:
+    """List the choices before a last line such as `Risposta:`, which is added if need be."""
     question, _, cue = prompt.text.rstrip().rpartition("\n")
     if not question or placeholders(cue):
         question, cue = prompt.text.rstrip(), "Risposta:"
@@ -65,31 +69,27 @@ def _listing(prompt: TaskPrompt) -> TaskPrompt:
     return prompt.model_copy(update=changes | {"listing": prompt.listing or "{letter}. {text}"})
 
 
-def _checked(task: Task, template: str) -> str:
-    """It may use what the task's own prompts do, and must where the item would be lost."""
-    [prompt], cells = task.prompts, list(cells_in_prompts(task))
+def _check_template(task: Task, template: str) -> str:
+    """Refuse a template with an unknown placeholder, or without one that shows the item."""
+    [prompt], allowed = task.prompts, list(cells_in_prompts(task))
+    if prompt.listing:
+        allowed += ["choices", "letters"]
     if task.kind == "label":
+        allowed.append("mask")
         template = re.sub(r"(?i)\[mask\]", "{mask}", normalise(template))
     aliases = {name: part for name, part in task.parts.items() if isinstance(part, str)}
     used = placeholders(substituted(template, aliases))
-    allowed = [
-        *cells,
-        *["mask"] * (task.kind == "label"),
-        *["choices", "letters"] * bool(prompt.listing),
-    ]
     for name in used:
         if name not in (*allowed, *task.parts):
-            choices = ", ".join(f"{{{known}}}" for known in allowed)
+            choices = ", ".join(f"{{{other}}}" for other in allowed)
             raise InputError(f"The template has {{{name}}}, which is not one of {choices}.")
-    own = [name for name in placeholders(prompt.text) if name not in (*task.parts, task.passage)]
     # A user's own task may well be asked with less; a bundled one has just its item and its mask.
-    for name in own if not task.own_file else ():
-        if name not in used:
+    for name in [] if task.own_file else placeholders(prompt.text):
+        if name not in (*used, *task.parts, task.passage):
             raise InputError(f"The template has no {{{name}}}: add it where that should stand.")
     if task.kind == "label" and len(used) > len(set(used)):
         raise InputError("The template has a placeholder twice: keep one of each.")
     if not set(used) - {"mask"}:
-        raise InputError(
-            f"The template shows nothing of the item: add {{{allowed[0]}}} or another."
-        )
+        remedy = f"add {{{allowed[0]}}} or another"
+        raise InputError(f"The template shows nothing of the item: {remedy}.")
     return template

@@ -1,68 +1,77 @@
-"""Turn a table's rows into items. A reader parses each row; the rest is the same for every task."""
+"""Turn a table's rows into items, in the steps that are the same for every task."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.task import GoldReading, Slice, Task
 from pagella.data.tables import Row, RowError, Table, column_name, usable_rows
-from pagella.task.columns import Roles, has_content, read_id
+from pagella.task.columns import read_id
+from pagella.task.golds import yes_or_no
 from pagella.task.items import Item
-from pagella.task.templates import part_templates, placeholders, role_of
+from pagella.task.templates import role_of
 
 Doubts = dict[str, list[int]]  # rows that are scored but may be faulty, by what is odd in them
-Finish = Callable[[Item], Item]
 
 
-@dataclass(frozen=True)
-class RowReader:
-    """What differs between tasks in reading a row. Raising RowError skips the row."""
+@dataclass
+class RowReader(ABC):
+    """Reads a table as a task's items. A method that raises RowError skips its row.
 
-    parse: Callable[["Layout", Row], Item]  # a draft of the item, with its gold as the file has it
-    # Whether the gold `2` is an option's text or its index shows only in the whole column. So this
-    # looks at all the drafts, and returns the function that gives a draft its gold and its key.
-    finisher: Callable[["Layout", Sequence[Item]], Finish]
-    find_doubts: Callable[["Layout", Sequence[Item]], Doubts]
-    flags_as: GoldReading | None = None  # the gold that an option flagged as right becomes
-    max_slices: int | None = None  # for one --by
-    shows_pictures: bool = True
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A task's table, its reader, and the columns that the task and its options refer to."""
+    Whether the gold `2` is an option's text or its index shows only in the whole column. So every
+    row is first parsed into a draft, and then each draft is finished.
+    """
 
     task: Task
     options: Options
-    reader: RowReader
     table: Table
-    by: tuple[str, ...]
-    group: str | None
-    extra_columns: Roles  # roles that take several columns, such as lettered options
-    columns: Mapping[str, str] = field(default_factory=dict)  # by role
+    extra_columns: dict[str, Sequence[str]]  # by a role that takes several, as options do
+    columns: dict[str, str] = field(default_factory=dict)  # by role
     flag_column: str = ""  # the gold's column, where it was made from flags on the options
-    unused_columns: Sequence[str] = ()
 
-    def column(self, placeholder: str) -> str:
-        """Return the column, or the part of one, that a role or a placeholder stands for."""
-        role = role_of(placeholder)
-        return self.columns.get(placeholder) or self.columns[role] + placeholder[len(role) :]
+    flags_as: ClassVar[GoldReading | None] = "letter"  # the gold that a flagged option becomes
+    max_slices: ClassVar[int | None] = None  # for one --by
+    shows_pictures: ClassVar[bool] = True
+
+    @abstractmethod
+    def parse(self, row: Row) -> Item:
+        """Make a draft of the item, with its gold as the file has it."""
+
+    @abstractmethod
+    def finish(self, draft: Item) -> Item:
+        """Give a draft its gold and its key."""
+
+    @abstractmethod
+    def find_doubts(self, items: Sequence[Item]) -> Doubts: ...
+
+    def read_items(self) -> tuple[list[Item], list[str], Doubts]:
+        """Return every usable item, warnings that name the skipped rows, and the doubtful rows."""
+        items, skipped = usable_rows(
+            self.table, lambda row: self.finish(self.drafts.get(row.number) or self._draft(row))
+        )
+        hidden = [row.number for row in self.table.rows if row.hidden]
+        doubts = self.find_doubts(items) | {"hidden in the sheet, perhaps by a filter": hidden}
+        for column in map(column_name, self.options.by):
+            items = _merge_slices(items, column, self.max_slices)
+        return items, skipped, doubts
 
     @cached_property
-    def placeholders(self) -> list[str]:
-        return sorted(cells_in_prompts(self.task))
+    def drafts(self) -> dict[int, Item]:
+        drafts = {}
+        for row in self.table.rows:
+            with suppress(RowError):  # `read_items` parses it again, and names it
+                drafts[row.number] = self._draft(row)
+        return drafts
 
     @cached_property
-    def gold_columns(self) -> list[str]:
-        """The gold's columns. There are none in a file of unlabelled texts."""
-        if not (self.task.gold and all(role in self.columns for role in self.task.gold)):
-            return []
-        columns = [self.flag_column or self.column(role) for role in self.task.gold]
-        return columns if not self.task.gold_optional or has_content(self.table, columns[0]) else []
+    def has_gold_no(self) -> bool:
+        return any(yes_or_no(draft.gold[0]) is False for draft in self.drafts.values())
 
     @property
     def gold_as(self) -> GoldReading | None:
@@ -71,45 +80,29 @@ class Layout:
             return "letter"
         return self.options.gold_as or (None if self.task.gold_as == "first" else self.task.gold_as)
 
+    def column(self, placeholder: str) -> str:
+        """Return the column, or the part of one, that a role or a placeholder stands for."""
+        role = role_of(placeholder)
+        return self.columns.get(placeholder) or self.columns[role] + placeholder[len(role) :]
 
-def read_items(layout: Layout) -> tuple[list[Item], list[str], Doubts]:
-    """Return every usable item, warnings that name the skipped rows, and the doubtful rows."""
-    table, drafts = layout.table, {}
-    for row in table.rows:
-        with suppress(RowError):  # usable_rows parses it again, and names it
-            drafts[row.number] = _parse_row(layout, row)
-    finish = layout.reader.finisher(layout, list(drafts.values()))
-    items, skipped = usable_rows(
-        table, lambda row: finish(drafts.get(row.number) or _parse_row(layout, row))
-    )
-    doubts = layout.reader.find_doubts(layout, items)
-    doubts["hidden in the sheet, perhaps by a filter"] = [r.number for r in table.rows if r.hidden]
-    # An exam's repeated choice is a doubt, and is then scored once.
-    items = [replace(i, choices=tuple(dict.fromkeys(i.choices))) if i.form else i for i in items]
-    for column in layout.by:
-        items = _merge_slices(items, column, layout.reader.max_slices)
-    return items, skipped, doubts
+    def _draft(self, row: Row) -> Item:
+        """Parse the row, and add its id, its slice and its group."""
+        item, group = self.parse(row), self.options.group
+        return replace(
+            item,
+            id=read_id(row, self.columns.get("id")) or item.id,
+            slice=item.slice | self._read_slice(row),
+            group=row.text(column_name(group)).casefold() if group else item.group,
+        )
 
-
-def _parse_row(layout: Layout, row: Row) -> Item:
-    """Have the reader parse the row, and add its id, its slice and its group."""
-    item = layout.reader.parse(layout, row)
-    return replace(
-        item,
-        id=read_id(row, layout.columns.get("id")) or item.id,
-        slice=item.slice | _read_slice(layout, row),
-        group=row.text(layout.group).casefold() if layout.group else item.group,
-    )
-
-
-def _read_slice(layout: Layout, row: Row) -> Slice:
-    values: Slice = {column: row.text(column) or "(empty)" for column in layout.by}
-    subsets = layout.task.subsets
-    if not (subsets and column_name(subsets.by) in row.cells):
-        return values
-    if (subset := subset_of(layout.task, row)) not in subsets.values:
-        raise RowError(f"its {subsets.by} is none of {listing(subsets.values)}")
-    return {subsets.by: subset} | values
+    def _read_slice(self, row: Row) -> Slice:
+        subsets, columns = self.task.subsets, map(column_name, self.options.by)
+        values: Slice = {column: row.text(column) or "(empty)" for column in columns}
+        if not (subsets and column_name(subsets.by) in row.cells):
+            return values
+        if (subset := subset_of(self.task, row)) not in subsets.values:
+            raise RowError(f"its {subsets.by} is none of {listing(subsets.values)}")
+        return {subsets.by: subset} | values
 
 
 def subset_of(task: Task, row: Row) -> str:
@@ -129,29 +122,3 @@ def _merge_slices(items: list[Item], column: str, max_slices: int | None) -> lis
         else item
         for item in items
     ]
-
-
-def cells_in_prompts(task: Task) -> dict[str, str]:
-    """Map each placeholder that the data fills to the key of the task file that first has it."""
-    templates: list[tuple[str, Sequence[str], set[str]]] = []
-    for number, prompt in enumerate(task.prompts, 1):
-        where = f"of prompt {prompt.number or number}"
-        built_in = {"mask", "choices", "letters"} if prompt.listing else {"mask"}
-        texts = [prompt.description, prompt.text, prompt.reply]
-        choices = () if isinstance(prompt.choices, str) else prompt.choices
-        templates += [(f"the text {where}", texts, built_in)]
-        templates += [(f"the choices {where}", choices, built_in)]
-    templates += [("answer", [task.answer], set())]
-    templates += [(f"parts.{n}", part_templates(part), set()) for n, part in task.parts.items()]
-    keys: dict[str, str] = {}
-    for key, sources, built_in in templates:
-        for name in (name for text in sources for name in placeholders(text)):
-            if name not in built_in and name not in task.parts:
-                keys.setdefault(name, key)
-    return keys
-
-
-def roles_in_prompts(task: Task) -> dict[str, str]:
-    """Map each role that the prompts read to a key of the task file that has it."""
-    lists = {p.choices: "choices" for p in task.prompts if isinstance(p.choices, str)}
-    return {role_of(name): key for name, key in (cells_in_prompts(task) | lists).items()}

@@ -1,10 +1,10 @@
 """Prompt templates with {placeholders}. What fills a placeholder is never read as one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
-from pagella.core.task import Part
+from pagella.core.task import Part, Task
 
 Span = tuple[int, int]
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+(?:\.\w+|\[\d+\])*)\}")
@@ -59,3 +59,31 @@ def render(template: str, values: Mapping[str, str]) -> tuple[str, dict[str, Spa
             spans[name] = (len(text), len(text) + len(values[name]))
             text += values[name]
     return text, spans
+
+
+def cells_in_prompts(task: Task) -> dict[str, str]:
+    """Map each placeholder that the data fills to the key of the task file that first has it."""
+    keys: dict[str, str] = {}
+
+    def add(key: str, templates: Iterable[str], built_in: Collection[str] = ()) -> None:
+        for name in (name for template in templates for name in placeholders(template)):
+            if name not in built_in and name not in task.parts:
+                keys.setdefault(name, key)
+
+    for position, prompt in enumerate(task.prompts, 1):
+        number = prompt.number or position
+        built_in = {"mask", "choices", "letters"} if prompt.listing else {"mask"}
+        texts = [prompt.description, prompt.text, prompt.reply]
+        add(f"the text of prompt {number}", texts, built_in)
+        if not isinstance(prompt.choices, str):
+            add(f"the choices of prompt {number}", prompt.choices, built_in)
+    add("answer", [task.answer])
+    for name, part in task.parts.items():
+        add(f"parts.{name}", part_templates(part))
+    return keys
+
+
+def roles_in_prompts(task: Task) -> dict[str, str]:
+    """Map each role that the prompts read to a key of the task file that has it."""
+    lists = {p.choices: "choices" for p in task.prompts if isinstance(p.choices, str)}
+    return {role_of(name): key for name, key in (cells_in_prompts(task) | lists).items()}

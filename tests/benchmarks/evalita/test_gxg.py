@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagella.benchmarks.evalita.gxg import read_documents
+from pagella.benchmarks.evalita.readers import read_documents
 from pagella.core.errors import InputError
 
 OPENING = '<doc id="7" genre="diary" gender="?">'

@@ -1,1 +1,1 @@
-"""The readers of EVALITA files that are no ordinary tables."""
+"""The EVALITA shared tasks, and the readers of their files."""

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
 
@@ -13,20 +13,12 @@ from pagella.core.errors import InputError, listing
 from pagella.core.task import GoldReading
 from pagella.data.tables import Row, RowError, Table, column_name
 from pagella.stats.intervals import passage_group
-from pagella.task import golds
-from pagella.task.choices import (
-    clean_options,
-    inline_options,
-    listed_options,
-    twin_letters,
-    with_options,
-    without_options,
-)
+from pagella.task import choices, golds
 from pagella.task.columns import Roles, has_content
 from pagella.task.golds import Form
 from pagella.task.items import Item
 from pagella.task.layout import Reader
-from pagella.task.rows import Doubts, Finish, Layout, RowReader
+from pagella.task.rows import Doubts, RowReader
 from pagella.task.templates import Span
 
 _ALTERNATIVES = ("alt1", "alt2", "alt3")
@@ -45,6 +37,7 @@ _TYPES = {form: name for name, form in _FORMS.items()}
 _MONTHS = "gen|feb|mar|apr|mag|giu|lug|ago|set|ott|nov|dic|jan|may|jun|jul|aug|sep|oct|dec"
 _FRACTION_AS_DATE = re.compile(rf"\d\d?-(?:{_MONTHS})|(?:{_MONTHS})-\d\d", re.IGNORECASE)
 _FULL_DATE = re.compile(r"\d\d/\d\d/20\d\d|20\d\d-\d\d-\d\d")
+_DECIMAL_COMMA = re.compile(r"\A(-?\d+),(\d+)\Z")
 _TEST_ID = re.compile(r"\d{4}_(\d{1,2})_.+")  # year, grade, test
 _SET = re.compile(r"(?<![a-z])(?:(b)(?:iennio)?|(t)(?:riennio)?)(?![a-z])")
 # What teachers' sheets hold besides questions.
@@ -57,19 +50,161 @@ _ASKS_A_NUMBER = re.compile(
 _LINKED_PICTURE = re.compile(r"!\[[^]\n]{0,200}\]\(\S|data:image/[\w+]+;base64,")
 
 
-@dataclass(frozen=True)
-class Schema:
-    """What is known of an exam's file before it is read."""
+class ExamReader(RowReader):
+    """Reads a user's exam, in which a question's type and the reading of golds are inferred."""
 
-    is_published: bool = False  # its golds are letters, and its types are stated
-    is_olympiad: bool = False
-    letters: int = 4  # scored in every multiple-choice question, however many are printed
+    is_published = False  # its golds are letters, and its types are stated
+    is_olympiad = False
+    letters = 4  # scored in every multiple-choice question, however many are printed
 
-    def default_form(self, stated_type: str) -> Form | None:
-        """Return the form of a question of no known type, or None if it must be inferred."""
-        if self.is_olympiad:
-            return "letter"
-        return "words" if self.is_published and stated_type else None
+    def read_items(self) -> tuple[list[Item], list[str], Doubts]:
+        table, column = self.table, self.columns["question"]
+        if not has_content(table, column) and not all(row.problem for row in table.rows):
+            problem = f"In {table.path}, {column} is empty in every row"
+            raise InputError(f"{problem}: fill it, or pass --column question=NAME.")
+        items, skipped, doubts = super().read_items()
+        # A repeated choice is a doubt, and is then scored once.
+        return [replace(i, choices=tuple(dict.fromkeys(i.choices))) for i in items], skipped, doubts
+
+    def parse(self, row: Row) -> Item:
+        """Read a row's question, its options and its form."""
+        columns, origin = self.columns, row.text("sorgente").casefold()
+        if self.is_published and origin and (origin == "olimpiadi") != self.is_olympiad:
+            raise RowError("sorgente puts it in another benchmark")
+        passage, text = row.text(columns.get("passage")), row.text(columns["question"])
+        answers = golds.read_answers(row.cell(columns["gold"]), columns["gold"])
+        if not answers:
+            raise RowError(f"{columns['gold']} is empty")
+        if not text and not passage:
+            raise RowError("it has neither question nor passage")
+        stated_type = self._read_type(row)
+        if not text and not self.is_published and stated_type != "completa frase":
+            raise RowError(f"{columns['question']} is empty")
+        if (column_name(text), column_name(answers[0])) == (columns["question"], columns["gold"]):
+            raise RowError("it repeats the header")
+
+        listed = choices.listed_options(row.cell(columns.get("options")))
+        lettered = map(row.text, self.extra_columns["lettered options"])
+        listed = listed or choices.clean_options(lettered)
+        alternatives = tuple(filter(None, map(row.text, self.extra_columns["alternatives"])))
+        if len(listed) == 1:
+            raise RowError("it has only one option")
+        text, spans = choices.with_options(text, listed)
+        if not listed:
+            spans = choices.inline_options(text)
+            if not stated_type and _only_mentions_letters(text, spans, answers[0]):
+                spans = ()
+        if not spans and not alternatives:
+            if _TOTAL.fullmatch((text or passage).casefold()):
+                raise RowError("it is a total, not a question")
+            if _NO_GOLD.fullmatch(answers[0].casefold()):
+                raise RowError("its gold says that it was withdrawn, or has none")
+
+        form = self._stated_form(stated_type) or _infer_form(text, answers, spans, alternatives)
+        _refuse_dates([*answers, *alternatives, *listed], form)
+        if len(answers) > 1 and form not in ("words", "number"):
+            raise RowError("it has several right options, and only one can be chosen")
+        has_fixed_letters = (stated_type in _FORMS or self.is_published) and not listed
+        letters = ascii_uppercase[: max(len(spans), self.letters if has_fixed_letters else 0)]
+        return Item(
+            row=row.number,
+            key="",
+            cells={"passage": passage, "question": text},
+            gold=(answers[0],),
+            slice={"type": stated_type or _TYPES[form], **self._read_level(row)},
+            group=passage_group(passage),
+            choices=tuple(letters) if form == "letter" else alternatives,
+            form=form,
+            option_spans=spans if form == "letter" else (),
+            accepted=tuple(answers) if len(answers) > 1 else (),
+        )
+
+    def finish(self, draft: Item) -> Item:
+        if draft.row in self._ambiguous_rows:
+            raise RowError("its gold could be a number, or true or false; say which in tipo")
+        item = _resolve_gold(draft, self._reading)
+        if not self.is_published:
+            _refuse_unanswerable(item)
+        if item.form == "letter" and self.options.choices == "text":
+            item = _with_texts_as_choices(item)
+        elif item.form == "letter" and not self.is_published:
+            twins = choices.twin_letters(_option_texts(item), item.choices.index(item.gold[0]))
+            item = replace(item, accepted=twins)
+        elif item.form == "words":
+            yes = golds.spellings_of_yes(item.gold[0], item.cells["question"], self.has_gold_no)
+            item = replace(item, accepted=(*(item.accepted or item.gold), *yes)) if yes else item
+        return _with_key_and_type(item)
+
+    def find_doubts(self, items: Sequence[Item]) -> Doubts:
+        """Find faulty rows that a benchmark keeps, so that its scores match published ones."""
+        doubts = defaultdict(list)
+        for item in items:
+            printed = _printed_options(item)
+            if not item.cells["question"]:
+                doubts["without a question"].append(item.row)
+            if item.form == "letter" and not printed:
+                doubts["without lettered options"].append(item.row)
+            if printed and item.gold[0] not in printed:
+                doubts["whose gold is not among the printed options"].append(item.row)
+            if any(len(set(texts)) < len(texts) for texts in (item.choices, printed.values())):
+                doubts["with the same choice twice"].append(item.row)
+        return doubts
+
+    def _read_type(self, row: Row) -> str:
+        name = " ".join(row.text(self.columns.get("type")).casefold().split()).removesuffix(".")
+        is_truth = _SAYS_TRUE_OR_FALSE.fullmatch(re.sub("[_-]", "/", name)) or name in ("vf", "tf")
+        return "vero/falso" if is_truth else re.sub(" ?/ ?", "/", name)
+
+    def _stated_form(self, stated_type: str) -> Form | None:
+        """Return the form of a question of this type, or None if it must be inferred."""
+        if not self.is_olympiad:
+            return _FORMS.get(stated_type, "words" if self.is_published and stated_type else None)
+        if stated_type not in ("", "multipla") and not self.options.is_written:
+            raise RowError("the paper scores only the type multipla by likelihood")
+        return _FORMS.get(stated_type, "letter")
+
+    def _read_level(self, row: Row) -> dict[str, str]:
+        """Read the school grade, and the olympiad's set: B for grades 9 and 10, T for the rest."""
+        test, grade = row.text("test_id").casefold(), row.text(self.columns.get("grade"))
+        if not self.is_olympiad:
+            return {"grade": grade or (match[1] if (match := _TEST_ID.fullmatch(test)) else "")}
+        sets = {b or t for b, t in _SET.findall(test)} or set(test) & {"b", "t"}
+        return {"grade": grade, "set": sets.pop().upper() if len(sets) == 1 else ""}
+
+    @cached_property
+    def _reading(self) -> GoldReading:
+        if self.gold_as or self.is_published:
+            return self.gold_as or "letter"
+        rows = [(d.gold[0], _option_texts(d)) for d in self.drafts.values() if d.form == "letter"]
+        return golds.infer_reading(self.table.path, rows)
+
+    @cached_property
+    def _ambiguous_rows(self) -> set[int]:
+        """The rows whose gold of 0 or 1 may mean false or true. If all may, the user is asked."""
+        if self.gold_as or self.is_published:
+            return set()
+        rows = (row for row in self.table.rows if row.number in self.drafts)
+        untyped = (self.drafts[row.number] for row in rows if not self._read_type(row))
+        numeric = list(filter(_may_be_numeric, untyped))
+        binary = [item for item in numeric if golds.zero_or_one(item.gold[0])]
+        unclear = [item for item in binary if not _ASKS_A_NUMBER.search(item.cells["question"])]
+        if unclear and len(binary) == len(numeric) > 1:
+            raise InputError(
+                f"In {self.table.path}, the golds 0 and 1 "
+                f"(row {listing((item.row for item in unclear), 4)}) could be false and true, or "
+                "numbers: write F and V, or add a column tipo that says vero/falso. "
+                "For numbers pass --gold-as text, and for options --gold-as index0."
+            )
+        # Among other numbers, only a statement is in doubt.
+        return {i.row for i in unclear if i.form == "number" and "?" not in i.cells["question"]}
+
+
+class InvalsiReader(ExamReader):
+    is_published = True
+
+
+class OlympiadReader(InvalsiReader):
+    is_olympiad, letters = True, 5
 
 
 def _find_columns(table: Table) -> Roles:
@@ -94,67 +229,9 @@ def _find_option_columns(table: Table) -> list[str]:
     return longest if len(longest) > 1 else []
 
 
-def _parse_row(schema: Schema, layout: Layout, row: Row) -> Item:
-    """Read a row's question, its options and its form. The gold stays as the file has it."""
-    columns, origin = layout.columns, row.text("sorgente").casefold()
-    if schema.is_published and origin and (origin == "olimpiadi") != schema.is_olympiad:
-        raise RowError("sorgente puts it in another benchmark")
-    passage, text = row.text(columns.get("passage")), row.text(columns["question"])
-    answers = golds.read_answers(row.cell(columns["gold"]), columns["gold"])
-    if not answers:
-        raise RowError(f"{columns['gold']} is empty")
-    if not text and not passage:
-        raise RowError("it has neither question nor passage")
-    stated_type = _read_type(layout, row)
-    if not text and not schema.is_published and stated_type != "completa frase":
-        raise RowError(f"{columns['question']} is empty")
-    if (column_name(text), column_name(answers[0])) == (columns["question"], columns["gold"]):
-        raise RowError("it repeats the header")
-
-    lettered, alts = (layout.extra_columns[role] for role in ("lettered options", "alternatives"))
-    listed = listed_options(row.cell(columns.get("options")))
-    listed = listed or clean_options(list(map(row.text, lettered)))
-    alternatives = tuple(filter(None, map(row.text, alts)))
-    if len(listed) == 1:
-        raise RowError("it has only one option")
-    text, spans = with_options(text, listed) if listed else (text, inline_options(text))
-    if not listed and not stated_type and _only_mentions_letters(text, spans, answers[0]):
-        spans = ()
-    if not spans and not alternatives:
-        if _TOTAL.fullmatch((text or passage).casefold()):
-            raise RowError("it is a total, not a question")
-        if _NO_GOLD.fullmatch(answers[0].casefold()):
-            raise RowError("its gold says that it was withdrawn, or has none")
-
-    if schema.is_olympiad and stated_type not in ("", "multipla") and not layout.options.is_written:
-        raise RowError("the paper scores only the type multipla by likelihood")
-    form = _FORMS.get(stated_type) or schema.default_form(stated_type)
-    form = form or _infer_form(text, answers, spans, alternatives)
-    _refuse_dates([*answers, *alternatives, *listed], form)
-    if len(answers) > 1 and form not in ("words", "number"):
-        raise RowError("it has several right options, and only one can be chosen")
-    choices: Sequence[str] = alternatives
-    if form == "letter":
-        has_fixed_letters = (stated_type in _FORMS or schema.is_published) and not listed
-        choices = ascii_uppercase[: max(len(spans), schema.letters if has_fixed_letters else 0)]
-    return Item(
-        row=row.number,
-        key="",
-        cells={"passage": passage, "question": text},
-        gold=(answers[0],),
-        slice={"type": stated_type or _TYPES[form], **_read_level(schema, layout, row)},
-        group=passage_group(passage),
-        choices=tuple(choices),
-        form=form,
-        option_spans=spans if form == "letter" else (),
-        accepted=tuple(answers) if len(answers) > 1 else (),
-    )
-
-
-def _read_type(layout: Layout, row: Row) -> str:
-    name = " ".join(row.text(layout.columns.get("type")).casefold().split()).removesuffix(".")
-    is_truth = _SAYS_TRUE_OR_FALSE.fullmatch(re.sub("[_-]", "/", name)) or name in ("vf", "tf")
-    return "vero/falso" if is_truth else re.sub(" ?/ ?", "/", name)
+def _may_be_numeric(item: Item) -> bool:
+    has_no_list = _letters_share_a_line(item.cells["question"], item.option_spans)
+    return golds.form_of(item.gold) == "number" and (item.form == "number" or has_no_list)
 
 
 def _only_mentions_letters(question: str, spans: Sequence[Span], gold: str) -> bool:
@@ -202,74 +279,6 @@ def _refuse_dates(texts: Sequence[str], form: Form) -> None:
             )
 
 
-def _read_level(schema: Schema, layout: Layout, row: Row) -> dict[str, str]:
-    """Read the school grade, and the olympiad's set: B for grades 9 and 10, T for the rest."""
-    test, grade = row.text("test_id").casefold(), row.text(layout.columns.get("grade"))
-    if not schema.is_olympiad:
-        return {"grade": grade or (match[1] if (match := _TEST_ID.fullmatch(test)) else "")}
-    sets = {b or t for b, t in _SET.findall(test)} or set(test) & {"b", "t"}
-    return {"grade": grade, "set": sets.pop().upper() if len(sets) == 1 else ""}
-
-
-def _finisher(schema: Schema, layout: Layout, drafts: Sequence[Item]) -> Finish:
-    """Settle how the file writes its golds, and return the function that finishes a question."""
-    table, column = layout.table, layout.columns["question"]
-    if not has_content(table, column) and not all(row.problem for row in table.rows):
-        raise InputError(
-            f"In {table.path}, {column} is empty in every row: fill it, or pass "
-            "--column question=NAME."
-        )
-    stated_reading = layout.gold_as or ("letter" if schema.is_published else None)
-    ambiguous_rows = set() if stated_reading else _find_ambiguous_bits(layout, drafts)
-    lettered = [(draft.gold[0], _option_texts(draft)) for draft in drafts if draft.form == "letter"]
-    reading = stated_reading or golds.infer_reading(table.path, lettered)
-    has_no = any(golds.yes_or_no(draft.gold[0]) is False for draft in drafts)
-
-    def finish(draft: Item) -> Item:
-        if draft.row in ambiguous_rows:
-            raise RowError("its gold could be a number, or true or false; say which in tipo")
-        item = _resolve_gold(draft, reading)
-        if not schema.is_published:
-            _refuse_unanswerable(item)
-        if item.form == "letter" and getattr(layout.options, "choices", "") == "text":
-            item = _with_texts_as_choices(item)
-        elif item.form == "letter" and not schema.is_published:
-            twins = twin_letters(_option_texts(item), item.choices.index(item.gold[0]))
-            item = replace(item, accepted=twins)
-        elif item.form == "words":
-            yes = golds.spellings_of_yes(item.gold[0], item.cells["question"], has_no)
-            item = replace(item, accepted=(*(item.accepted or item.gold), *yes)) if yes else item
-        return _with_key_and_type(item)
-
-    return finish
-
-
-def _find_ambiguous_bits(layout: Layout, drafts: Sequence[Item]) -> set[int]:
-    """Find the rows whose gold of 0 or 1 may mean false or true. If all may, ask the user."""
-    rows = {row.number: row for row in layout.table.rows}
-    numeric = [
-        item
-        for item in drafts
-        if not _read_type(layout, rows[item.row])
-        and golds.form_of(item.gold) == "number"
-        and (
-            item.form == "number"
-            or _letters_share_a_line(item.cells["question"], item.option_spans)
-        )
-    ]
-    binary = [item for item in numeric if golds.zero_or_one(item.gold[0])]
-    unclear = [item for item in binary if not _ASKS_A_NUMBER.search(item.cells["question"])]
-    if unclear and len(binary) == len(numeric) > 1:
-        raise InputError(
-            f"In {layout.table.path}, the golds 0 and 1 "
-            f"(row {listing((item.row for item in unclear), 4)}) could be false and true, or "
-            "numbers: write F and V, or add a column tipo that says vero/falso. "
-            "For numbers pass --gold-as text, and for options --gold-as index0."
-        )
-    # Among other numbers, only a statement is in doubt.
-    return {i.row for i in unclear if i.form == "number" and "?" not in i.cells["question"]}
-
-
 def _printed_options(item: Item) -> dict[str, str]:
     spans = zip(ascii_uppercase, item.option_spans, strict=False)
     return {letter: item.cells["question"][start:end] for letter, (start, end) in spans}
@@ -297,13 +306,11 @@ def _resolve_gold(draft: Item, reading: GoldReading) -> Item:
         return replace(draft, gold=(draft.choices[position],))
     if draft.form == "number":
         # The benchmark writes 2.5, which Italian Excel saves as 2,5.
-        number, *others = (
-            re.sub(r"\A(-?\d+),(\d+)\Z", r"\1.\2", n) for n in [gold, *draft.choices]
-        )
+        number, *others = (_DECIMAL_COMMA.sub(r"\1.\2", text) for text in [gold, *draft.choices])
         # 1.250 could be read as thousands, so a written answer is compared with 1,250.
         as_typed = (gold,) if number != gold and number[-4:-3] == "." else ()
-        choices = (number, *others) if others else ()
-        return replace(draft, gold=(number,), choices=choices, accepted=draft.accepted or as_typed)
+        numbers = (number, *others) if others else ()
+        return replace(draft, gold=(number,), choices=numbers, accepted=draft.accepted or as_typed)
     return replace(draft, choices=())
 
 
@@ -319,10 +326,11 @@ def _with_texts_as_choices(item: Item) -> Item:
     printed = _printed_options(item)
     if item.gold[0] not in printed:
         raise RowError("its options' texts cannot be found, which --choices text needs")
+    stem = choices.without_options(item.cells["question"], item.option_spans)
     return replace(
         item,
         form="choice",
-        cells=item.cells | {"question": without_options(item.cells["question"], item.option_spans)},
+        cells=item.cells | {"question": stem},
         gold=(printed[item.gold[0]],),
         choices=tuple(printed.values()),
         option_spans=(),
@@ -344,30 +352,8 @@ def _with_key_and_type(item: Item) -> Item:
     )
 
 
-def _find_doubts(layout: Layout, items: Sequence[Item]) -> Doubts:
-    """Find faulty rows that a benchmark keeps, so that its scores compare with published ones."""
-    doubts = defaultdict(list)
-    for item in items:
-        printed = _printed_options(item)
-        if not item.cells["question"]:
-            doubts["without a question"].append(item.row)
-        if item.form == "letter" and not printed:
-            doubts["without lettered options"].append(item.row)
-        if printed and item.gold[0] not in printed:
-            doubts["whose gold is not among the printed options"].append(item.row)
-        if any(len(set(texts)) < len(texts) for texts in (item.choices, printed.values())):
-            doubts["with the same choice twice"].append(item.row)
-    return doubts
-
-
-def _exam_reader(schema: Schema) -> Reader:
-    parse, finisher = partial(_parse_row, schema), partial(_finisher, schema)
-    rows = RowReader(parse, finisher, _find_doubts, flags_as="letter")
-    return Reader(exam=rows, extra_columns=_find_columns, header=(*_ALTERNATIVES, *"abcde"))
-
-
+_ROW_READERS = {"exam": ExamReader, "invalsi": InvalsiReader, "olimpiadi": OlympiadReader}
 EXAM_READERS = {
-    "exam": _exam_reader(Schema()),
-    "invalsi": _exam_reader(Schema(is_published=True)),
-    "olimpiadi": _exam_reader(Schema(is_published=True, is_olympiad=True, letters=5)),
+    name: Reader(exam=rows, extra_columns=_find_columns, header=(*_ALTERNATIVES, *"abcde"))
+    for name, rows in _ROW_READERS.items()
 }
