@@ -24,9 +24,7 @@ class Dataset(Generic[T]):
     table: Table | None = None  # every row, the skipped ones too
     own_examples: Mapping[int, Sequence[T]] = field(default_factory=dict)  # by an item's row
     skipped_for_pictures: int = 0
-    left_out: Mapping[str, str] = field(
-        default_factory=dict
-    )  # options that do not suit it, and why
+    left_out: Mapping[str, str] = field(default_factory=dict)  # unsuited options, and why
 
     def examples_for(self, row: int) -> Sequence[T]:
         return self.own_examples.get(row, self.examples)

@@ -2,7 +2,6 @@
 
 import errno
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -139,7 +138,8 @@ def hub_error(what: str, error: BaseException) -> PagellaError:
 
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
         return PagellaError(f"The cache cannot take {what} ({error.strerror}): see HF_HOME.")
-    for cause in _causes(error):
+    cause: BaseException | None = error
+    while cause is not None:
         if isinstance(cause, errors.HFValidationError):
             return InputError(f"The Hub does not allow a name like that of {what}: check it.")
         # `datasets` drops the cause of its error, so only its words tell.
@@ -158,16 +158,10 @@ def hub_error(what: str, error: BaseException) -> PagellaError:
                 "check the name, and run hf auth login if it is private."
             )
         if isinstance(cause, httpx2.RemoteProtocolError | httpx2.ReadError):
-            return PagellaError(
-                f"The Hub broke off before sending {what}: run the same command again."
-            )
+            remedy = "run the same command again"
+            return PagellaError(f"The Hub broke off before sending {what}: {remedy}.")
+        cause = cause.__cause__
     return PagellaError(
         f"The Hub cannot be reached, and the cache does not hold {what}: check the network, "
         "or run pagella fetch first on a machine that has one."
     )
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__

@@ -7,39 +7,19 @@ from pathlib import Path
 from pagella.core.errors import InputError
 from pagella.data.tables.grids import read_delimited, read_spreadsheet
 from pagella.data.tables.objects import read_arrow, read_json
-from pagella.data.tables.rows import (
-    Cell,
-    Embedded,
-    Row,
-    RowError,
-    Table,
-    Unreadable,
-    as_written,
-    cell_text,
-    class_index,
-    column_name,
-    unstyled,
-    usable_rows,
-)
+from pagella.data.tables.rows import Cell as Cell
+from pagella.data.tables.rows import Embedded as Embedded
+from pagella.data.tables.rows import Row as Row
+from pagella.data.tables.rows import RowError as RowError
+from pagella.data.tables.rows import Table as Table
+from pagella.data.tables.rows import Unreadable as Unreadable
+from pagella.data.tables.rows import as_written as as_written
+from pagella.data.tables.rows import cell_text as cell_text
+from pagella.data.tables.rows import class_index as class_index
+from pagella.data.tables.rows import column_name as column_name
+from pagella.data.tables.rows import unstyled as unstyled
+from pagella.data.tables.rows import usable_rows as usable_rows
 from pagella.data.text import check_file
-
-__all__ = [
-    "TABLE_SUFFIXES",
-    "Cell",
-    "Embedded",
-    "Row",
-    "RowError",
-    "Table",
-    "Unreadable",
-    "as_written",
-    "cell_text",
-    "class_index",
-    "column_name",
-    "is_table",
-    "read_table",
-    "unstyled",
-    "usable_rows",
-]
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".json", ".jsonl", ".ndjson")

@@ -1,5 +1,6 @@
 """Tables laid out in a grid, where the header has to be found: delimited text and spreadsheets."""
 
+import _csv
 import csv
 import io
 import re
@@ -8,7 +9,6 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import dropwhile, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
@@ -22,9 +22,6 @@ from pagella.data.tables.rows import (
     unstyled,
 )
 from pagella.data.text import read_raw_text
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 Line = Mapping[int, object]  # by column
 _SEPARATORS = "\t,;|"  # the first wins a tie, so the commas in a lone column of texts stay text
@@ -46,16 +43,14 @@ def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) ->
         return _find_header(top, expected)[0], fitting, len(top[0]) if top else 0
 
     grid = _read_grid(path, text, max(_SEPARATORS, key=separator_score))
-    return _table(path, grid, expected, headerless)
+    return _table(path, grid, expected, headerless, is_sheet=False)
 
 
 def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
     from pagella.data.tables.workbooks import read_sheets
 
     sheets = read_sheets(path)
-    headers = {
-        name: _find_header(sheet.lines(), expected) for name, sheet in sheets.items() if sheet.rows
-    }
+    headers = {name: _find_header(sheet.lines(), expected) for name, sheet in sheets.items()}
     best = max((matches for matches, _ in headers.values()), default=0)
     # One chance name, as on a sheet of notes, does not make a second table.
     tables = [name for name, (matches, _) in headers.items() if matches >= min(best, 2)]
@@ -68,7 +63,7 @@ def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) 
         return Table(path, (), [])
     sheet, header = sheets[tables[0]], headers[tables[0]][1]
     grid = sheet.lines(header=header if best else None)
-    table = _table(path, grid, expected, headerless, is_delimited=False)
+    table = _table(path, grid, expected, headerless, is_sheet=True)
     cells = len(table.rows) * len(table.columns)
     limits.enforce(path, cells, limits.SHEET_CELLS, "cells in a sheet")
     empty = dict.fromkeys(table.columns, "")
@@ -87,7 +82,7 @@ def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) 
     return replace(table, rows=rows)
 
 
-def _csv_reader(text: str, separator: str, *, strict: bool = False) -> "Reader":
+def _csv_reader(text: str, separator: str, *, strict: bool = False) -> "_csv.Reader":
     lines = io.StringIO(text, newline="\n")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -141,12 +136,7 @@ def _find_header(grid: Sequence[Line], expected: set[str]) -> tuple[int, int]:
 
 
 def _table(
-    path: Path,
-    grid: Sequence[Line],
-    expected: set[str],
-    headerless: Sequence[str],
-    *,
-    is_delimited: bool = True,
+    path: Path, grid: Sequence[Line], expected: set[str], headerless: Sequence[str], is_sheet: bool
 ) -> Table:
     cell = lru_cache(typed=True)(partial(to_cell, path=path))  # rows share a merged passage
     matches, position = _find_header(grid, expected)
@@ -160,7 +150,7 @@ def _table(
         named = sorted(at for at in header if not isinstance(header[at], Unreadable))
         columns = {at: column_name(str(cell(unstyled(header[at])))) for at in named}
         # A note beside a sheet's table shifts no cell, as a stray separator does.
-        body, is_strict = grid[position + 1 :], is_delimited
+        body, is_strict = grid[position + 1 :], not is_sheet
     check_distinct(path, columns.values())
 
     # Empty names that end the header are stray separators, not columns.

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 from pagella.core import limits
@@ -20,6 +20,7 @@ from pagella.data.tables.rows import (
 )
 from pagella.data.text import read_raw_text
 
+Objects = Sequence[Mapping[str, Cell]]
 # Numbers keep their spelling, and the bare NaN that pandas writes is an empty cell.
 _DECODER = json.JSONDecoder(
     parse_float=JsonText, parse_int=JsonText, parse_constant=lambda _: None, strict=False
@@ -36,7 +37,7 @@ _PARTS_OF_A_ROW = {
 _WRAPPERS = {"data", "rows", "items", "records", "examples"}
 
 
-def read_json(path: Path, expected: Set[str] = frozenset()) -> Table:
+def read_json(path: Path, expected: Set[str]) -> Table:
     text = read_raw_text(path)
     document = _decode(path, text)
     if isinstance(document, json.JSONDecodeError):
@@ -50,26 +51,22 @@ def read_json(path: Path, expected: Set[str] = frozenset()) -> Table:
     return _table(path, _rows(path, objects), expected)
 
 
-def read_arrow(path: Path, expected: Set[str] = frozenset()) -> Table:
+def read_arrow(path: Path, expected: Set[str]) -> Table:
     """Read a Parquet or Arrow file, with the features that `datasets` has noted in it."""
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
+    import pyarrow.parquet
 
-    is_arrow = path.suffix.lower() == ".arrow"
+    form = "Arrow" if path.suffix.lower() == ".arrow" else "Parquet"
     try:
-        if is_arrow:
+        if form == "Arrow":
             table = pyarrow.ipc.open_stream(path.read_bytes()).read_all()
             limits.enforce(path, table.num_rows * table.num_columns, limits.SHEET_CELLS, "cells")
         else:
-            with ParquetFile(path) as file:
-                groups = map(file.metadata.row_group, range(file.num_row_groups))
-                size = sum(group.total_byte_size for group in groups)
-                limits.enforce(path, size, limits.FILE_BYTES, "bytes once unpacked")
-                cells = file.metadata.num_rows * file.metadata.num_columns
-                limits.enforce(path, cells, limits.SHEET_CELLS, "cells")
-                table = file.read()
+            shape = pyarrow.parquet.read_metadata(path)
+            size = sum(shape.row_group(n).total_byte_size for n in range(shape.num_row_groups))
+            limits.enforce(path, size, limits.FILE_BYTES, "bytes once unpacked")
+            limits.enforce(path, shape.num_rows * shape.num_columns, limits.SHEET_CELLS, "cells")
+            table = pyarrow.parquet.ParquetFile(path).read()
     except (pyarrow.ArrowException, OSError) as error:
-        form = "Arrow" if is_arrow else "Parquet"
         raise InputError(f"{path} is not a readable {form} file: {error}") from None
     metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features")
@@ -130,17 +127,12 @@ def _rows(path: Path, objects: Iterable[object], *, converted: bool = False) -> 
 
 def _table(path: Path, rows: list[Row], expected: Set[str]) -> Table:
     columns = {re.split(r"[.[]", name)[0] for name in expected}  # question, for question.stem
-    for column in _path_to_rows(path, [row.cells for row in rows], columns | expected):
+    for column in _path_to_rows(path, [row.cells for row in rows], columns | expected, set()):
         rows = _explode(path, rows, column)
     return Table(path, tuple(dict.fromkeys(name for row in rows for name in row.cells)), rows)
 
 
-def _path_to_rows(
-    path: Path,
-    objects: Sequence[Mapping[str, Cell]],
-    expected: Set[str],
-    above: Set[str] = frozenset(),
-) -> list[str]:
+def _path_to_rows(path: Path, objects: Objects, expected: Set[str], above: Set[str]) -> list[str]:
     """Find the keys that lead from these objects down to the rows: none, if these are the rows."""
     names_above = above | (_names(objects) & expected)
     lists: defaultdict[str, list[dict[str, Cell]]] = defaultdict(list)
@@ -171,7 +163,7 @@ def _holds_rows(column: str, inside: Set[str], above: Set[str]) -> bool:
     return len(inside) > 1 and above <= {"id"} and column not in _PARTS_OF_A_ROW
 
 
-def _names(objects: Iterable[Mapping[str, Cell]]) -> set[str]:
+def _names(objects: Objects) -> set[str]:
     return {column_name(key) for fields in objects for key in fields}
 
 
@@ -181,24 +173,21 @@ def _row_markers(names: Set[str]) -> set[str]:
 
 def _explode(path: Path, parents: Sequence[Row], column: str) -> list[Row]:
     """Make a row of each object in this column's lists. A parent with none stays a row."""
-    families = []
+    rows, size = [], 0
     for parent in parents:
         objects = parent.cells.get(column)
         children = _rows(path, objects, converted=True) if isinstance(objects, list) else []
-        families.append((parent, children))
-    cells = sum(len(parent.cells) * len(children) for parent, children in families)
-    limits.enforce(path, cells, limits.SHEET_CELLS, "cells")
-    return [row for parent, children in families for row in _child_rows(parent, children, column)]
+        size += len(parent.cells) * len(children)
+        limits.enforce(path, size, limits.SHEET_CELLS, "cells")
+        rows += [_with_parent(child, parent, column) for child in children] or [parent]
+    return rows
 
 
-def _child_rows(parent: Row, children: Sequence[Row], column: str) -> Iterator[Row]:
-    if not children:
-        yield parent
-    for child in children:
-        cells = {name: cell for name, cell in parent.cells.items() if name != column}
-        for name, cell in child.cells.items():
-            _inherit(cells, name, cell)
-        yield Row(cells, child.problem)
+def _with_parent(child: Row, parent: Row, column: str) -> Row:
+    cells = {name: cell for name, cell in parent.cells.items() if name != column}
+    for name, cell in child.cells.items():
+        _inherit(cells, name, cell)
+    return Row(cells, child.problem)
 
 
 def _inherit(cells: dict[str, Cell], name: str, cell: Cell) -> None:

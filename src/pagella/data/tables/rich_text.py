@@ -7,18 +7,12 @@ from itertools import groupby
 
 from pagella.data.tables.rows import CellText, Unreadable
 
-_SCRIPTS = {
-    "superscript": dict(
-        zip(
-            "0123456789+-−–=()abcdefghijklmnoprstuvwxyz°ªº*'’®™",
-            "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ°ªº*'’®™",
-            strict=True,
-        )
-    ),
-    "subscript": dict(
-        zip("0123456789+-−=()aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True)
-    ),
-}
+_RAISED = str.maketrans(
+    "0123456789+-−–=()abcdefghijklmnoprstuvwxyz°ªº*'’®™",
+    "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ°ªº*'’®™",
+)
+_LOWERED = str.maketrans("0123456789+-−=()aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ")
+_SCRIPTS = {"superscript": _RAISED, "subscript": _LOWERED}
 _ALWAYS = frozenset({"u", "s"})
 # Bold, italics and colour are often mere emphasis, so they count only if the sheet names them.
 _STYLE_WORDS = {
@@ -58,9 +52,9 @@ class RichText:
         parts = []
         for text, font in self.runs:
             if not has_one_script and (script := _SCRIPTS.get(font.script)):
-                if not all(char in script or char.isspace() for char in text):
+                if not all(ord(char) in script or char.isspace() for char in text):
                     return _NO_UNICODE
-                text = "".join(script.get(char, char) for char in text)
+                text = text.translate(script)
             parts.append((text, sorted(font.tags & tags)))
         plain = "".join(text for text, _ in parts)
         if not tags:

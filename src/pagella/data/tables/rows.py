@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
-from functools import lru_cache, reduce
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing, rows_warning
@@ -17,7 +17,7 @@ from pagella.data.text import normalise
 T = TypeVar("T")
 Moment = date | time | timedelta
 Cell: TypeAlias = "str | Moment | Unreadable | list[Cell] | dict[str, Cell]"
-_STEP = re.compile(r"\.([^.[]*)|\[(\d{1,9})\]")
+_LAST_STEP = re.compile(r"(?:\.([^.[]*)|\[(\d{1,9})\])\Z")
 
 
 class RowError(Exception):
@@ -130,9 +130,8 @@ class Table:
         return tuple(dict.fromkeys([*self.columns, *fields]))
 
     def _has(self, name: str) -> bool:
-        if name in self.columns or not _STEP.search(name):
-            return name in self.columns
-        return any(_lookup(row.cells, name) is not None for row in self.rows)
+        cells = (_lookup(row.cells, name) for row in self.rows) if _LAST_STEP.search(name) else ()
+        return name in self.columns or any(cell is not None for cell in cells)
 
 
 def _dotted_names(name: str, cell: Cell) -> Iterator[str]:
@@ -157,27 +156,12 @@ def _typed(cell: Cell) -> object:
     return cell
 
 
-def _lookup(cells: Mapping[str, Cell], name: str) -> "Cell | None":
-    if name in cells:
-        return cells[name]
-    for column, steps in _split_name(name):
-        if column in cells:
-            return reduce(_step, steps, cast("Cell | None", cells[column]))
-    return None
-
-
-@lru_cache(maxsize=1024)
-def _split_name(name: str) -> list[tuple[str, list[str | int]]]:
-    """Split a dotted name into a column and steps in every way, the longest column first."""
-    splits: list[tuple[str, list[str | int]]] = []
-    steps: list[str | int] = []
-    end = len(name)
-    for step in reversed(list(_STEP.finditer(name))):
-        if step.end() != end:
-            break
-        steps, end = [int(step[2]) if step[2] else column_name(step[1]), *steps], step.start()
-        splits.append((column_name(name[:end]), steps))
-    return splits
+def _lookup(cells: Mapping[str, Cell], name: str, depth: int = 0) -> "Cell | None":
+    """Get the cell at a dotted name. The longest start of it that is a column wins."""
+    if name in cells or depth > limits.NESTING or not (step := _LAST_STEP.search(name)):
+        return cells.get(name)
+    parent = _lookup(cells, column_name(name[: step.start()]), depth + 1)
+    return _step(parent, int(step[2]) if step[2] else column_name(step[1]))
 
 
 def _step(cell: "Cell | None", step: str | int) -> "Cell | None":
@@ -258,11 +242,9 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
 
 
 def check_distinct(path: Path, columns: Iterable[str]) -> None:
-    seen = set()
-    for column in filter(None, columns):
-        if column in seen:
+    for column, count in Counter(filter(None, columns)).items():
+        if count > 1:
             raise InputError(f"{path} has two columns called {column!r}: rename one.")
-        seen.add(column)
 
 
 def usable_rows(table: Table, read_row: Callable[[Row], T]) -> tuple[list[T], list[str]]:

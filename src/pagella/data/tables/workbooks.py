@@ -33,7 +33,7 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
         raise InputError(f"{message}: save it anew.") from None
     for sheet in sheets.values():
         sheet.render_rich_text()
-    return sheets
+    return {name: sheet for name, sheet in sheets.items() if sheet.rows}
 
 
 def _zipped_sheets(path: Path) -> dict[str, Sheet]:
