@@ -1,9 +1,10 @@
 """The items that were read from a task's data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Generic, Self, TypeVar
 
+from pagella.core.errors import rows_warning
 from pagella.data.sources import Source
 from pagella.data.tables import Table
 
@@ -28,3 +29,9 @@ class Dataset(Generic[T]):
 
     def examples_for(self, row: int) -> Sequence[T]:
         return self.own_examples.get(row, self.examples)
+
+    def warn(self, *warnings: str) -> Self:
+        return replace(self, warnings=[*self.warnings, *warnings])
+
+    def warn_of_rows(self, problem: str, rows: Sequence[int]) -> Self:
+        return self.warn(rows_warning(problem, rows)) if rows else self

@@ -26,6 +26,7 @@ class _Files:
 
     task: Task
     dataset: Dataset[Item]
+    size: int  # of the data, in rows of every split
     data: Table  # only the rows that the predictions may cover
     predictions: Table
     answers: Collection[str]  # the predictions' own columns, which play no part in the match
@@ -60,11 +61,11 @@ def join(
     task: Task, predictions: Table, dataset: Dataset[Item], answers: Collection[str], noun: str
 ) -> tuple[Match, list[str]]:
     """Find each item's row of predictions, and return them with warnings on how they were found."""
-    data = dataset.table
-    assert data is not None
-    if len(predictions.rows) != len(data.rows):
+    assert dataset.table is not None
+    data, size = dataset.table, len(dataset.table.rows)
+    if len(predictions.rows) != size:
         data = Table(data.path, data.columns, data.rows_in_use)
-    files = _Files(task, dataset, data, predictions, answers, noun)
+    files = _Files(task, dataset, size, data, predictions, answers, noun)
     roles = dataset.columns.keys() - {*task.gold, *_ROLES_NOT_SHOWN}
     shown = {name for role in roles for name in dataset.columns[role].split(", ")}
     links = list(_find_links(files))
@@ -73,9 +74,8 @@ def join(
 
     match, warnings = _match(files, _find_id_link(files), keys)
     if missing := [item.row for item in dataset.items if item.row not in match]:
-        raise InputError(
-            f"{predictions.path} has no {noun} for row {listing(missing)}: add one for each."
-        )
+        rows = listing(missing)
+        raise InputError(f"{predictions.path} has no {noun} for row {rows}: add one for each.")
     by_position = bool(warnings)
     # Other columns may differ under one name, as the gold's workings and the model's do.
     for link in (link for link in links if link.data_column in shown):
@@ -161,8 +161,7 @@ def _match(files: _Files, ids: _Link | None, keys: Sequence[_Link]) -> tuple[Mat
 
 
 def _match_by_number(files: _Files) -> Match:
-    assert files.dataset.table is not None
-    table, size, numbers = files.predictions, len(files.dataset.table.rows), []
+    table, size, numbers = files.predictions, files.size, []
     for row in table.rows:
         number = re.fullmatch(r"(\d{1,9})(?:[.,]0)?", row.text("row"))
         if not number or not 1 <= int(number[1]) <= size:
@@ -213,12 +212,11 @@ def _match_by_value(files: _Files, keys: Sequence[_Link]) -> Match:
 def _refuse_unmatched_values(files: _Files, link: _Link) -> None:
     """Refuse a key of which the predictions lack a value, repeat one, or have one of their own."""
     dataset = files.dataset
-    assert dataset.table is not None
     in_data, predicted = Counter(link.data_values.values()), Counter(link.values)
     missing = list(Counter(link.data_values[item.row] for item in dataset.items) - predicted)
     repeated = [value for value, count in predicted.items() if count > max(in_data[value], 1)]
     unknown = [value for value in predicted if value not in in_data]
-    if len(unknown) <= len(dataset.table.rows) - len(link.data_values):
+    if len(unknown) <= files.size - len(link.data_values):
         unknown = []  # they may be those of broken rows, or of another split
     name = "id" if link.data_column == dataset.columns.get("id", "") else link.data_column
     faults = [

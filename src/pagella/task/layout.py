@@ -13,8 +13,7 @@ from pagella.data.tables import Table, column_name
 from pagella.task.choices import add_gold_column, find_flagged_column
 from pagella.task.columns import ID, Roles, column_roles, find_columns, has_content, read_in_layouts
 from pagella.task.pictures import PICTURE, picture_columns
-from pagella.task.row_readers import ROW_READERS
-from pagella.task.rows import RowReader
+from pagella.task.rows import ROW_READERS, RowReader
 from pagella.task.templates import cells_in_prompts, role_of, roles_in_prompts
 
 PREDICTION_ROLES = ("response", "prediction", "mark")  # in the file that `pagella score` takes

@@ -1,7 +1,8 @@
 """Find a task's data and examples: where the options say, or else where its task file says."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -61,9 +62,8 @@ def _fetch(task: Task, key: str, address: str | Download, folder: Path) -> Sourc
     """Get the files at an address in the task file. A path starts from that file's `folder`."""
     if isinstance(address, Download):
         return download(address)
-    if subsets := _subset_addresses(task, address):
-        files = {name: _fetch(task, key, part, folder).files for name, part in subsets.items()}
-        return _join_subsets(address, files)
+    if task.subsets and "{subset}" in address:
+        return _by_subset(task, address, lambda part: _fetch(task, key, part, folder).files)
     if not address.startswith("hf:"):
         address = str(folder / Path(address).expanduser())
         if not Path(address).exists():
@@ -80,20 +80,16 @@ def _find_hub_copy(task: Task, address: str | Download | None, path: str) -> Sou
         return None
     if path.startswith("hf:") or not (folder := unpack(path)).is_dir():
         return None
-    if subsets := _subset_addresses(task, address):
-        files = {name: find_local_copy(part, folder) for name, part in subsets.items()}
-        return _join_subsets(path, files)
-    return Source(path, find_local_copy(address, folder))
+    return replace(_by_subset(task, address, lambda part: find_local_copy(part, folder)), name=path)
 
 
-def _subset_addresses(task: Task, address: str) -> dict[str, str]:
-    names = task.subsets.values if task.subsets and "{subset}" in address else ()
-    return {name: address.replace("{subset}", name) for name in names}
-
-
-def _join_subsets(name: str, files: Mapping[str, Sequence[Path]]) -> Source:
-    pairs = [(file, subset) for subset in files for file in files[subset]]
-    return Source(name, tuple(file for file, _ in pairs), tuple(subset for _, subset in pairs))
+def _by_subset(task: Task, address: str, find: Callable[[str], tuple[Path, ...]]) -> Source:
+    """Find the files at an address, for each of the task's subsets if it has {subset}."""
+    if not (task.subsets and "{subset}" in address):
+        return Source(address, find(address))
+    files = {name: find(address.replace("{subset}", name)) for name in task.subsets.values}
+    subsets = tuple(name for name in files for _ in files[name])
+    return Source(address, sum(files.values(), ()), subsets)
 
 
 def _file_patterns(task: Task) -> list[str]:

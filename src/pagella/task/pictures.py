@@ -68,15 +68,13 @@ def _is_a_picture(reference: Reference) -> bool:
 
 def add_pictures(dataset: Dataset[Item], reader: RowReader, is_shown: bool) -> Dataset[Item]:
     """Attach each item's pictures. A bad picture costs its item only if a model would see it."""
-    options, folder, rows = reader.options, dataset.source.folder, reader.table.rows
+    options, folder = reader.options, dataset.source.folder
+    rows = [row for row in reader.table.rows if row.number in reader.drafts]
     if not reader.shows_pictures:
         pasted = {row.number for row in rows if row.pasted and is_shown}
-        return _drop(
-            dataset, pasted, "skipped: a picture is pasted on it, and this task shows none"
-        )
-    references = {
-        row.number: _row_references(reader, row, folder) for row in rows if not row.problem
-    }
+        reason = "skipped: a picture is pasted on it, and this task shows none"
+        return _drop(dataset, pasted, reason)
+    references = {row.number: _row_references(reader, row, folder) for row in rows}
     if options.skip_pictures:
         pictured = {row for row in references if references[row]}
         return _drop(dataset, pictured, "left out: with a picture, as --skip-pictures asks")
@@ -110,8 +108,8 @@ def _drop(dataset: Dataset[Item], rows: Collection[int], reason: str) -> Dataset
 def _keep(dataset: Dataset[Item], items: list[Item], warnings: list[str]) -> Dataset[Item]:
     if not items:
         raise InputError(f"No question is left to ask. {' '.join(warnings[:3])}")
-    skipped, warnings = len(dataset.items) - len(items), [*dataset.warnings, *warnings]
-    return replace(dataset, items=items, warnings=warnings, skipped_for_pictures=skipped)
+    skipped = len(dataset.items) - len(items)
+    return replace(dataset, items=items, skipped_for_pictures=skipped).warn(*warnings)
 
 
 def _row_references(reader: RowReader, row: Row, folder: Path) -> list[Reference]:

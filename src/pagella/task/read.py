@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pagella.core.declared import flag, no_effect
 from pagella.core.digests import sample
-from pagella.core.errors import InputError, listing, rows_warning
+from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
@@ -40,10 +40,10 @@ def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
     dataset, doubts, splits = _read_source(task, data, source, options)
     options = options.without(dataset.left_out)
     if task.positives and not is_test_set(task, len(dataset.items), dataset.items):
-        dataset = replace(dataset, warnings=[*dataset.warnings, _unofficial_warning(task, dataset)])
+        dataset = dataset.warn(_unofficial_warning(task, dataset))
     if options.shots:
         examples: Source | None = source
-        if options.shots_from or not (splits and splits.example_rows):
+        if options.shots_from or not (splits and splits.examples):
             examples = locate_examples(task, options.shots_from, data.path, data.folder)
         unsliced, pool = options.changed(by=()), None
         if examples:
@@ -59,8 +59,8 @@ def _read_source(
     layout = Layout(task, data.reader, options)
     table, warnings = data.reader.read_table(task, source, layout.header)
     if splits := find_splits(task, table, layout.header):
-        table = splits.select(table, for_examples)
-        warnings += [] if for_examples else splits.warnings(task, table)
+        table = splits.examples if for_examples and splits.examples else splits.test
+        warnings += [] if for_examples else splits.warnings
 
     left_out = _leave_out(_missing_columns(table, options), data)
     options = options.without(left_out)
@@ -108,10 +108,9 @@ def _drop_open_questions(dataset: Dataset[Item]) -> Dataset[Item]:
             f"{dataset.source.name} has no question with choices to compare: "
             "pass --method written, or name the options' column with --column options=NAME."
         )
-    if not (rows := [item.row for item in dataset.items if len(item.choices) < 2]):
-        return dataset
-    warning = rows_warning("left out: no choices, so only for --method written", rows)
-    return replace(dataset, items=items, warnings=[*dataset.warnings, warning])
+    rows = [item.row for item in dataset.items if len(item.choices) < 2]
+    reason = "left out: no choices, so only for --method written"
+    return replace(dataset, items=items).warn_of_rows(reason, rows)
 
 
 def is_test_set(task: Task, size: int, items: Sequence[Item]) -> bool:
@@ -146,17 +145,14 @@ def _take_sample(
     """Apply --limit, and warn only of the doubtful rows that are in the sample."""
     items = sample(dataset.items, options.limit, options.seed)
     sampled = {item.row for item in items}
-    warnings = list(dataset.warnings)
     for reason, rows in doubts.items():
-        if rows := [row for row in rows if row in sampled]:
-            warnings.append(rows_warning(f"{reason}, scored all the same", rows))
+        dataset = dataset.warn_of_rows(f"{reason}, scored all the same", sorted(sampled & {*rows}))
     # Where Pagella chose the columns, one that it passed over may be a mistake.
     if dataset.unused and task.columns:
         noun = "columns" if len(dataset.unused) > 1 else "column"
-        warnings.append(
+        dataset = dataset.warn(
             f"The model sees nothing of the {noun} {listing(dataset.unused)}: "
             "if one is part of the item, pass --column ROLE=NAME."
         )
     examples = {row: shots for row, shots in dataset.own_examples.items() if row in sampled}
-    size = len(dataset.items)
-    return replace(dataset, items=items, size=size, warnings=warnings, own_examples=examples)
+    return replace(dataset, items=items, size=len(dataset.items), own_examples=examples)

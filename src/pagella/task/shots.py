@@ -7,7 +7,7 @@ from itertools import chain, count, islice
 from random import Random
 
 from pagella.core.digests import draw, shuffled
-from pagella.core.errors import InputError, rows_warning
+from pagella.core.errors import InputError
 from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
@@ -24,8 +24,7 @@ def with_shots(
 ) -> Dataset[Item]:
     """Add few-shot examples from the pool or, without one, from the test data."""
     if pool:
-        warnings = (f"Among the examples, {warning}" for warning in pool.warnings)
-        test = replace(test, warnings=[*test.warnings, *warnings])
+        test = test.warn(*(f"Among the examples, {warning}" for warning in pool.warnings))
     if task.rules == "lm-eval":
         return _draw_as_lm_eval(task, test, pool, options)
     if pool:
@@ -38,8 +37,8 @@ def with_shots(
     items = [item for item in test.items if not _fingerprints(task, item) & shown]
     if not items:
         raise InputError("The examples leave no question to score: pass --shots-from FILE.")
-    warning = rows_warning("left out: an example, or on an example's passage", leaked)
-    return replace(test, items=items, examples=examples, warnings=[*test.warnings, warning])
+    test = test.warn_of_rows("left out: an example, or on an example's passage", leaked)
+    return replace(test, items=items, examples=examples)
 
 
 def _fingerprints(task: Task, item: Item) -> set[str]:
@@ -87,8 +86,7 @@ def _draw_as_lm_eval(
                 if [shot.row for shot in shots[item.row]] != [shot.number for shot in drawn]:
                     replaced.append(item.row)
     reason = "with another example than lm-eval draws, which is the item itself or a skipped row"
-    warnings = [rows_warning(reason, sorted(replaced))] if replaced else []
-    return replace(test, own_examples=shots, warnings=[*test.warnings, *warnings])
+    return replace(test, own_examples=shots).warn_of_rows(reason, sorted(replaced))
 
 
 def _rows_by_subset(task: Task, dataset: Dataset[Item]) -> dict[str, list[Row]]:
@@ -118,11 +116,7 @@ def _draw(
 
 
 def _replace_unusable(
-    item: Item,
-    drawn: Sequence[Row],
-    pool: Sequence[Row],
-    examples: Mapping[int, Item],
-    options: Options,
+    item: Item, drawn: list[Row], pool: list[Row], examples: Mapping[int, Item], options: Options
 ) -> list[Item]:
     """Replace each drawn row that is the item itself, or that was skipped."""
 

@@ -10,6 +10,7 @@ from pagella.core.task import Task
 from pagella.data.tables import Table, column_name
 from pagella.task.golds import flag_value
 
+RowsBySplit = dict[str | None, frozenset[int]]  # None has those that name no split
 _SPLITS = {
     "test": r"test(?:ing|set)?|tst|prova|verifica|collaudo|held_?out|hold_?out",
     "dev": r"dev(?:el|elopment|set)?|val(?:id|idation|idazione)?|sviluppo"
@@ -23,30 +24,9 @@ _FLAG_COLUMNS = {"is_test": ("train", "test"), "is_train": ("test", "train")}  #
 @dataclass(frozen=True)
 class Splits:
     column: str
-    scored_split: str
-    scored_rows: frozenset[int]
-    example_rows: frozenset[int]
-    stray_rows: Sequence[int]  # those that name no split
-
-    def select(self, table: Table, for_examples: bool) -> Table:
-        """Put one split's rows in use. Broken rows stay in the test, to be skipped and named."""
-        if for_examples and self.example_rows:
-            return replace(table, in_use=self.example_rows)
-        broken = {row.number for row in table.rows if row.problem}
-        return replace(table, in_use=self.scored_rows | broken)
-
-    def warnings(self, task: Task, table: Table) -> list[str]:
-        """Say which rows are not scored, unless the rest are the task's official test set."""
-        column, warnings = self.column, []
-        if len(self.scored_rows) != task.size:
-            warnings.append(
-                f"Only the {len(self.scored_rows):,} {self.scored_split} rows of "
-                f"{len(table.rows):,} are scored, as the column {column} says: "
-                f"--by {column} scores every split."
-            )
-        if self.stray_rows:
-            warnings.append(rows_warning(f"left out: {column} names no split", self.stray_rows))
-        return warnings
+    test: Table  # with the rows to score in use, and the broken ones, to be skipped and named
+    examples: Table | None
+    warnings: list[str]
 
 
 def find_splits(task: Task, table: Table, expected: Sequence[str]) -> Splits | None:
@@ -68,10 +48,23 @@ def find_splits(task: Task, table: Table, expected: Sequence[str]) -> Splits | N
             split: frozenset(n for n, cell in cells.items() if split_of.get(str(cell)) == split)
             for split in (*_SPLITS, None)
         }
-        if scored := next((split for split in ("test", "dev") if rows[split]), None):
-            examples = rows["train"] or rows["dev"] - rows[scored]
-            return Splits(column, scored, rows[scored], examples, sorted(rows[None]))
+        if rows["test"] or rows["dev"]:
+            return _split_table(task, table, column, rows)
     return None
+
+
+def _split_table(task: Task, table: Table, column: str, rows: RowsBySplit) -> Splits:
+    scored, warnings = "test" if rows["test"] else "dev", []
+    if len(rows[scored]) != task.size:  # or else they are the official test set
+        warnings.append(
+            f"Only the {len(rows[scored]):,} {scored} rows of {len(table.rows):,} are scored, "
+            f"as the column {column} says: --by {column} scores every split."
+        )
+    if rows[None]:
+        warnings.append(rows_warning(f"left out: {column} names no split", sorted(rows[None])))
+    test = replace(table, in_use=rows[scored] | {row.number for row in table.rows if row.problem})
+    examples = rows["train"] or rows["dev"] - rows[scored]
+    return Splits(column, test, replace(table, in_use=examples) if examples else None, warnings)
 
 
 def _parse_split(column: str, value: str) -> str | None:
