@@ -62,8 +62,10 @@ def test_yes_may_open_a_sentence_and_the_pronoun_stays_a_pronoun(marks):
 
 
 def test_a_predicted_class_may_have_the_accent_that_its_gold_lacks(write, tmp_path):
-    data, theirs = write("text,label\nUno,SI\nDue,NO"), write("pred\nSì\nNo", "classes.csv")
-    assert pagella.score("classify", theirs, data=data, out=tmp_path / "run").scores.value[0] == 1
+    data, predictions = write("text,label\nUno,SI\nDue,NO"), write("pred\nSì\nNo", "classes.csv")
+    assert (
+        pagella.score("classify", predictions, data=data, out=tmp_path / "run").scores.value[0] == 1
+    )
 
 
 STATEMENTS = [

@@ -65,12 +65,12 @@ def test_the_results_of_a_batch_are_read_as_they_are(score):
 
 
 def test_ids_that_the_data_lacks_are_no_reason_to_match_by_position(score):
-    theirs = replies("custom_id", [f"request-{n}" for n in "1234"])
+    predictions = replies("custom_id", [f"request-{n}" for n in "1234"])
     with pytest.raises(InputError, match="4 unknown ids"):
-        score(exam("abcd"), theirs)
+        score(exam("abcd"), predictions)
     without_ids = "\n".join(line.partition(",")[2] for line in exam("abcd").splitlines())
     with pytest.raises(InputError, match="not in the order of its custom_id"):
-        score(without_ids, theirs)
+        score(without_ids, predictions)
 
 
 def test_a_logged_prompt_checks_a_match_by_position(score):
@@ -89,8 +89,8 @@ def test_an_id_that_the_question_contradicts_is_refused(score):
 @pytest.mark.parametrize("ids", ["id", "riga"])
 def test_workings_that_differ_stop_nothing(score, ids):
     data = "id,domanda,svolgimento,risposta\n1,2+2?,somma,4\n2,3*3?,prodotto,9\n3,8/4?,quoto,2\n"
-    theirs = f"{ids},svolgimento,response\n1,conto,4\n2,tabellina,9\n3,divido,2\n"
-    assert score(data, theirs).items.correct.all()
+    predictions = f"{ids},svolgimento,response\n1,conto,4\n2,tabellina,9\n3,divido,2\n"
+    assert score(data, predictions).items.correct.all()
 
 
 @pytest.mark.parametrize(
@@ -103,8 +103,8 @@ def test_workings_that_differ_stop_nothing(score, ids):
     ],
 )
 def test_a_step_of_a_cut_reply_does_not_count(score, column, reason, cut_off):
-    theirs = f"response,{column}\nParto da 3 per 4 = 12 e poi,{reason}\n"
-    values = score("domanda,risposta\nQuanto?,12\n", theirs).to_dict()["scores"]
+    predictions = f"response,{column}\nParto da 3 per 4 = 12 e poi,{reason}\n"
+    values = score("domanda,risposta\nQuanto?,12\n", predictions).to_dict()["scores"]
     by_metric = {row["metric"]: row["value"] for row in values if not row["slice"]}
     assert (by_metric["cut_off"], by_metric["accuracy"]) == (cut_off, 1 - cut_off)
 

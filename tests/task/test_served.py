@@ -24,7 +24,7 @@ def scored(tmp_path):
         model = Scripted(lambda _: next(waiting))
         return score_evaluation(
             evaluated(task, data, model, tmp_path / "run", **options)
-        ), model.asked
+        ), model.sent
 
     return scored
 
@@ -39,8 +39,8 @@ def test_an_undecided_or_blocked_item_stays_counts_as_wrong_and_is_named(
         Scored(**first, blocked=True),
         *[Scored(**first)] * 2,
     ]
-    result, asked = scored(task, text, outputs, method="first-token", **options)
-    assert all(request.first_token and request.prompt.chat is None for request in asked)
+    result, sent = scored(task, text, outputs, method="first-token", **options)
+    assert all(request.first_token and request.prompt.chat is None for request in sent)
     assert [outcome.correct for outcome in result.items] == [False, False, True, False]
     assert (value(result, "accuracy"), result.headline.estimate.n) == (0.25, 4)
     warnings = " ".join(result.warnings)
@@ -76,11 +76,13 @@ def test_compare_gives_the_drift_of_likelihoods_and_warns_across_methods(tmp_pat
         evaluated("exam", data, Scripted(lambda _: next(waiting)), tmp_path / name, **options)
         return tmp_path / name
 
-    found = compare(run("a", 0.8, 0.8, 0.8, 0.8), run("b", 0.8, 0.8, 0.6, 0.4))
+    comparison = compare(run("a", 0.8, 0.8, 0.8, 0.8), run("b", 0.8, 0.8, 0.6, 0.4))
     expected = sum(entropy([0.8, 0.2], [p, 1 - p]) for p in (0.6, 0.4)) / 4
-    [row] = found.to_dict()["drift"]
+    [row] = comparison.to_dict()["drift"]
     assert (row["flipped"], row["divergence"]) == (0.25, pytest.approx(expected))
-    assert "Answers that flipped: 0.250" in repr(found)
+    assert "Answers that flipped: 0.250" in repr(comparison)
 
-    found = compare(tmp_path / "a", run("c", 0.8, 0.8, 0.6, 0.4, method="first-token"))
-    assert found.drift.empty and any("the methods differ" in each for each in found.warnings)
+    comparison = compare(tmp_path / "a", run("c", 0.8, 0.8, 0.6, 0.4, method="first-token"))
+    assert comparison.drift.empty and any(
+        "the methods differ" in warning for warning in comparison.warnings
+    )

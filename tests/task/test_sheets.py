@@ -161,7 +161,7 @@ def test_an_ods_is_read_as_an_xlsx_is(tmp_path):
         row("Tre?", "x", "y", "A", picture + "</table:table-cell>"),
         row("Quattro?", "x", '<table:table-cell table:formula="of:=1+1"/>', "A"),
     ]
-    kinds = {
+    namespaces = {
         "office": "office",
         "table": "table",
         "text": "text",
@@ -169,7 +169,7 @@ def test_an_ods_is_read_as_an_xlsx_is(tmp_path):
         "draw": "drawing",
     }
     spaces = (
-        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{k}:1.0"' for n, k in kinds.items()
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{k}:1.0"' for n, k in namespaces.items()
     )
     content = f"""<office:document-content {" ".join(spaces)} xmlns:xlink="http://www.w3.org/1999/xlink">
     <office:automatic-styles>

@@ -111,21 +111,21 @@ def task(tmp_path):
     return write
 
 
-def noise(request):
+def random_output(request):
     if request.verb == "fill":
         return Filled("", tuple(draw(0, request.pieces, word) / 2**31 for word in request.words))
     text = request.prompt.plain()
-    return Scored(text, tuple(-draw(0, text, each) / 2**31 for each in request.continuations))
+    return Scored(text, tuple(-draw(0, text, choice) / 2**31 for choice in request.continuations))
 
 
-def scored(file, script=noise, **options):
+def scored(file, script=random_output, **options):
     return assess(evaluated(file, None, Scripted(script), file.parent / "run", **options))
 
 
 def test_shots_of_each_class_come_before_each_prompt(task):
-    asked = requests(task(ENTAILMENT), None)
-    assert len(asked) == 60
-    first, second = asked[0], asked[30]
+    sent = requests(task(ENTAILMENT), None)
+    assert len(sent) == 60
+    first, second = sent[0], sent[30]
     assert first.continuations == ("Sì", "No")
     assert first.prompt.plain().endswith(
         "\n\nPremessa: P0.\nIpotesi: I0.\nLa premessa implica l'ipotesi? "
@@ -139,14 +139,14 @@ def test_the_whole_is_the_mean_of_its_prompts(task):
     result = scored(task(ENTAILMENT), by="fonte")
     expected = {"accuracy": [], "macro_f1": [], "mcc": []}
     for number in (1, 2):
-        own = [each for each in result.items if each.slice["prompt"] == number]
-        golds, given = zip(*((each.gold, each.prediction) for each in own), strict=True)
-        expected["accuracy"].append(np.mean([each.correct for each in own]))
-        expected["macro_f1"].append(f1_score(golds, given, average="macro"))
-        expected["mcc"].append(matthews_corrcoef(golds, given))
-    for metric, each in expected.items():
-        assert [value(result, metric, prompt=n) for n in (1, 2)] == pytest.approx(each)
-        assert value(result, metric) == pytest.approx(np.mean(each))
+        items = [item for item in result.items if item.slice["prompt"] == number]
+        golds, predicted = zip(*((item.gold, item.prediction) for item in items), strict=True)
+        expected["accuracy"].append(np.mean([item.correct for item in items]))
+        expected["macro_f1"].append(f1_score(golds, predicted, average="macro"))
+        expected["mcc"].append(matthews_corrcoef(golds, predicted))
+    for metric, values in expected.items():
+        assert [value(result, metric, prompt=n) for n in (1, 2)] == pytest.approx(values)
+        assert value(result, metric) == pytest.approx(np.mean(values))
     assert (result.headline.name, result.headline.estimate.n) == ("accuracy", 30)
     assert value(result, "accuracy_best_prompt") == max(expected["accuracy"])
     assert "chosen on the test set" in result.notes[0]
@@ -163,7 +163,7 @@ def test_a_prompt_given_twice_adds_no_confidence(task, text):
 
 
 def test_one_prompt_can_be_picked_and_is_not_asked_again(task):
-    file, model = task(ENTAILMENT), Scripted(noise)
+    file, model = task(ENTAILMENT), Scripted(random_output)
     second = assess(evaluated(file, None, model, file.parent / "run", prompt=2))
     both = assess(evaluated(file, None, model, file.parent / "run"))
     assert (
@@ -171,7 +171,7 @@ def test_one_prompt_can_be_picked_and_is_not_asked_again(task):
         == value(second, "accuracy", prompt=2)
         == value(both, "accuracy", prompt=2)
     )
-    assert len(model.asked) == 60
+    assert len(model.sent) == 60
     with pytest.raises(InputError, match="no prompt 3"):
         plan(file, None, prompt=3)
 
@@ -203,49 +203,49 @@ def test_minimal_pairs_are_whole_sentences_and_a_tie_is_no_success(task):
     assert value(scored(task(PAIRS), lambda _: Scored("", (-1, -2))), "accuracy") == 1
     tied = [task(text, name) for name, text in {"a": PAIRS, "b": 'ties = "first"' + PAIRS}.items()]
     model = Scripted(lambda _: Scored("", (-1, -1)), name="tied")
-    drawn, first = (assess(evaluated(each, None, model, each.parent / "tied")) for each in tied)
+    drawn, first = (assess(evaluated(file, None, model, file.parent / "tied")) for file in tied)
     assert 0 < value(drawn, "accuracy") < value(first, "accuracy") == 1
 
 
 def test_short_answers_take_the_gold_that_suits_them_best(task):
     replies = iter(["Nell'ottobre 1973.", "5,3 metri", "<think>Roma</think> A FORLÌ"])
     result = scored(task(SHORT), lambda _: Generated("", next(replies)))
-    assert [each.extra_fields()["token_f1"] for each in result.items] == [0.8, 0.5, 1]
+    assert [item.extra_fields()["token_f1"] for item in result.items] == [0.8, 0.5, 1]
     assert (result.headline.name, value(result, "exact_match")) == ("token_f1", 1 / 3)
     assert value(result, "rouge1") == pytest.approx((0.8 + 1 + 1) / 3)  # it reads 5,3 as 5 and 3
     assert requests(task(SHORT), None, chat=False)[0].decoding.stop == ("\n\n",)
 
 
 def test_options_are_listed_with_the_rows_own_letters(task):
-    asked = requests(task(LISTED), None)
-    assert asked[0].prompt.text == "Uno? (ABC)\nA) giusta\nB) no\nC) mai\nRisposta:"
-    assert (asked[2].prompt.text, asked[2].continuations) == (
+    sent = requests(task(LISTED), None)
+    assert sent[0].prompt.text == "Uno? (ABC)\nA) giusta\nB) no\nC) mai\nRisposta:"
+    assert (sent[2].prompt.text, sent[2].continuations) == (
         "Tre? (AC)\nA) no\nC) giusta\nRisposta:",
         ("A", "C"),
     )
     written = scored(task(LISTED), lambda _: Generated("", "Direi: giusta"), method="written")
-    assert [each.prediction for each in written.items] == ["A", "B", "C"]
+    assert [item.prediction for item in written.items] == ["A", "B", "C"]
 
 
-@pytest.mark.parametrize(("text", "asked"), [(LISTED, 3 + 2 + 2), (SPELT_OUT, 2 + 2)])
-def test_the_order_audit_moves_a_files_options(task, text, asked):
-    def knows(request):
+@pytest.mark.parametrize(("text", "count"), [(LISTED, 3 + 2 + 2), (SPELT_OUT, 2 + 2)])
+def test_the_order_audit_moves_a_files_options(task, text, count):
+    def right_letter(request):
         right = re.search(r"(\w)[.)] giusta", request.prompt.text)[1]
-        return Scored("", tuple(-2.0 + (each == right) for each in request.continuations))
+        return Scored("", tuple(-2.0 + (choice == right) for choice in request.continuations))
 
-    result = scored(task(text), knows, audit="order")
-    assert (len(result.items), value(result, "order_always_right")) == (asked, 1)
+    result = scored(task(text), right_letter, audit="order")
+    assert (len(result.items), value(result, "order_always_right")) == (count, 1)
 
 
 def test_a_files_own_prompts_are_its_wordings(task):
-    file, model = task(ENTAILMENT), Scripted(noise)
+    file, model = task(ENTAILMENT), Scripted(random_output)
     plain, audit = (
-        assess(evaluated(file, None, model, file.parent / "run", audit=each))
-        for each in (None, "wording")
+        assess(evaluated(file, None, model, file.parent / "run", audit=name))
+        for name in (None, "wording")
     )
     assert value(audit, "wording_mean_accuracy") == value(plain, "accuracy")
     assert value(audit, "wording_accuracy", wording="2") == value(plain, "accuracy", prompt=2)
-    assert len(model.asked) == 60
+    assert len(model.sent) == 60
 
 
 def test_three_files_go_through_every_command_without_their_files(task, tmp_path):
@@ -414,11 +414,13 @@ KEYS = [
 ]
 
 
-def as_toml(given):
-    if isinstance(given, dict):
-        return "{" + ", ".join(f"{key} = {as_toml(each)}" for key, each in given.items()) + "}"
+def as_toml(content):
+    if isinstance(content, dict):
+        return "{" + ", ".join(f"{key} = {as_toml(part)}" for key, part in content.items()) + "}"
     return (
-        "[" + ", ".join(map(as_toml, given)) + "]" if isinstance(given, list) else json.dumps(given)
+        "[" + ", ".join(map(as_toml, content)) + "]"
+        if isinstance(content, list)
+        else json.dumps(content)
     )
 
 
@@ -428,7 +430,7 @@ def as_toml(given):
 @given(changes=st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
 def test_any_file_runs_or_is_refused_in_a_sentence(task, text, changes):
     keys = tomllib.loads(text) | changes
-    file = task("".join(f"{key} = {as_toml(each)}\n" for key, each in keys.items()))
+    file = task("".join(f"{key} = {as_toml(part)}\n" for key, part in keys.items()))
     try:
         assert requests(file, None)
     except InputError as error:

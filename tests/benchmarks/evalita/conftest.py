@@ -78,14 +78,14 @@ def data(tmp_path, write):
     return tmp_path / "data"
 
 
-def model(logit, verb="fill", spell=lambda word: (word,)):
+def model(logit, verb="fill", tokenize=lambda word: (word,)):
     """A model that gives `logit(text, word)`. A text with TAGLIO in it is too long."""
 
     def script(request):
         if isinstance(request, FillRequest):
             text, words = request.pieces[request.text], request.words
-            values, spelt = tuple(logit(text, w) for w in words), tuple(map(spell, words))
-            return Filled("|".join(request.pieces), values, spelt, "TAGLIO" in text)
+            values, subtokens = tuple(logit(text, w) for w in words), tuple(map(tokenize, words))
+            return Filled("|".join(request.pieces), values, subtokens, "TAGLIO" in text)
         prompt = request.prompt
         values = tuple(logit(prompt.text, word) for word in request.continuations)
         return Scored(prompt.plain(), values, truncated="TAGLIO" in prompt.text)
@@ -95,8 +95,8 @@ def model(logit, verb="fill", spell=lambda word: (word,)):
 
 def stated(text, word):
     """The number after `word:` in the text, or 0."""
-    found = re.search(rf"\b{word}:(\S+)", text)
-    return float(found[1]) if found else 0.0
+    match = re.search(rf"\b{word}:(\S+)", text)
+    return float(match[1]) if match else 0.0
 
 
 @pytest.fixture
@@ -116,5 +116,5 @@ def evalita(tmp_path):
         stated=stated,
         run=run,
         score=score,
-        assess=lambda *given, **options: assess(run(*given, **options)),
+        assess=lambda *arguments, **options: assess(run(*arguments, **options)),
     )

@@ -36,68 +36,72 @@ def test_scores_are_scikit_learns(evalita, irony, verb):
     gold = random.integers(2, size=80)
     margins = random.normal(size=80) + gold - 1.2
     model = evalita.model(evalita.stated, verb)
-    found = evalita.assess("ironita", irony(gold, margins), model, by="Topic")
+    result = evalita.assess("ironita", irony(gold, margins), model, by="Topic")
 
-    assert [score.name for score in found.scores[:2]] == ["macro_f1", "macro_f1_calibrated"]
+    assert [score.name for score in result.scores[:2]] == ["macro_f1", "macro_f1_calibrated"]
     for suffix, predicted in ("", margins > 0), ("_calibrated", margins > margins.mean()):
-        assert value(found, f"macro_f1{suffix}") == macro(gold, predicted)
-        assert value(found, f"macro_f1{suffix}", topic="t1") == macro(gold[1::2], predicted[1::2])
-        assert value(found, f"accuracy{suffix}") == pytest.approx(accuracy_score(gold, predicted))
-        assert value(found, f"f1_positive{suffix}") == pytest.approx(f1_score(gold, predicted))
+        assert value(result, f"macro_f1{suffix}") == macro(gold, predicted)
+        assert value(result, f"macro_f1{suffix}", topic="t1") == macro(gold[1::2], predicted[1::2])
+        assert value(result, f"accuracy{suffix}") == pytest.approx(accuracy_score(gold, predicted))
+        assert value(result, f"f1_positive{suffix}") == pytest.approx(f1_score(gold, predicted))
         oracle = precision_recall_fscore_support(gold, predicted)
         for metric, expected in zip(["precision", "recall", "f1"], oracle, strict=False):
-            ours = [value(found, metric + suffix, **{"class": name}) for name in "01"]
-            assert ours == pytest.approx(expected)
-    assert all(s.estimate.low <= s.estimate.value <= s.estimate.high for s in found.scores)
-    assert [each.details["margin"] for each in found.items] == pytest.approx(margins)
-    assert found.items[0].logprobs == {"normale": 0, "ironica": margins[0]}
+            actual = [value(result, metric + suffix, **{"class": name}) for name in "01"]
+            assert actual == pytest.approx(expected)
+    assert all(s.estimate.low <= s.estimate.value <= s.estimate.high for s in result.scores)
+    assert [item.details["margin"] for item in result.items] == pytest.approx(margins)
+    assert result.items[0].logprobs == {"normale": 0, "ironica": margins[0]}
 
 
 def test_a_class_that_is_never_predicted_has_no_precision_and_an_f1_of_0(evalita, irony):
-    found = evalita.assess("ironita", irony([0, 0, 0, 1], [-1, -1, -1, 0]))
-    assert value(found, "macro_f1") == pytest.approx(3 / 7)
-    assert value(found, "precision", **{"class": "1"}) is None
-    [recall] = [s.estimate for s in found.scores if (s.name, s.estimate.n) == ("recall", 1)]
+    result = evalita.assess("ironita", irony([0, 0, 0, 1], [-1, -1, -1, 0]))
+    assert value(result, "macro_f1") == pytest.approx(3 / 7)
+    assert value(result, "precision", **{"class": "1"}) is None
+    [recall] = [s.estimate for s in result.scores if (s.name, s.estimate.n) == ("recall", 1)]
     assert recall.value == 0 < recall.high
-    assert references(found, "majority")[0].value == pytest.approx(3 / 7)
-    assert references(found, "chance")[0].value == macro([0, 0, 0, 1] * 2, [0] * 4 + [1] * 4)
+    assert references(result, "majority")[0].value == pytest.approx(3 / 7)
+    assert references(result, "chance")[0].value == macro([0, 0, 0, 1] * 2, [0] * 4 + [1] * 4)
 
 
 def test_a_perfect_score_keeps_an_interval(evalita, irony):
-    found = evalita.assess("ironita", irony([0, 1] * 15, [0, 1] * 15)).headline.estimate
+    estimate = evalita.assess("ironita", irony([0, 1] * 15, [0, 1] * 15)).headline.estimate
     # Wilson's lower end is n / (n + t²), and t is 2.045 on 29 degrees of freedom.
-    assert 0.84 < found.low < 0.8776 and found.high == 1
+    assert 0.84 < estimate.low < 0.8776 and estimate.high == 1
 
 
 def test_an_empty_text_can_set_the_threshold(evalita, irony):
     model = evalita.model(lambda text, word: evalita.stated(text or "ironica:-4.5", word))
-    found = evalita.assess("ironita", irony([0, 1, 1], [-5, -4, 9]), model, calibrate="empty")
-    assert [each.extra_fields()["prediction_calibrated"] for each in found.items] == ["0", "1", "1"]
+    result = evalita.assess("ironita", irony([0, 1, 1], [-5, -4, 9]), model, calibrate="empty")
+    assert [item.extra_fields()["prediction_calibrated"] for item in result.items] == [
+        "0",
+        "1",
+        "1",
+    ]
 
 
 def test_a_class_scores_the_mean_of_its_words(evalita, write):
     file = write("x.csv", "text,label\nuno:3 due:-2 tre:1,b\nuno:3 due:0 tre:1,a\n")
-    found = evalita.assess("classify", file, label=["a=uno,due", "b=tre", "c=quattro"])
-    assert [(each.prediction, each.details["margin"]) for each in found.items] == [
+    result = evalita.assess("classify", file, label=["a=uno,due", "b=tre", "c=quattro"])
+    assert [(item.prediction, item.details["margin"]) for item in result.items] == [
         ("b", 0.5),
         ("a", 0.5),
     ]
-    assert value(found, "macro_f1") == f1_score(["b", "a"], ["b", "a"], average="macro") == 1
-    assert "metrics:2" in found.signature  # the class c, which never occurs, once counted as 0
+    assert value(result, "macro_f1") == f1_score(["b", "a"], ["b", "a"], average="macro") == 1
+    assert "metrics:2" in result.signature  # the class c, which never occurs, once counted as 0
 
 
 def test_the_sample_has_three_classes_of_eight(evalita):
-    found = evalita.assess("classify", SAMPLE, **SAMPLE_OPTIONS)
-    assert [score.estimate.n for score in found.scores if score.name == "recall"] == [8, 8, 8]
+    result = evalita.assess("classify", SAMPLE, **SAMPLE_OPTIONS)
+    assert [score.estimate.n for score in result.scores if score.name == "recall"] == [8, 8, 8]
 
 
 def test_without_gold_there_are_only_predictions(evalita, write):
-    found = evalita.assess("classify", write("x.csv", "text\nb:1\na:1\n"), label=["a", "b"])
-    assert [(each.prediction, each.correct) for each in found.items] == [
+    result = evalita.assess("classify", write("x.csv", "text\nb:1\na:1\n"), label=["a", "b"])
+    assert [(item.prediction, item.correct) for item in result.items] == [
         ("b", None),
         ("a", None),
     ]
-    assert not (found.scores or found.references or found.tallies or found.warnings)
+    assert not (result.scores or result.references or result.tallies or result.warnings)
 
 
 def test_several_labels_make_subtasks_and_tallies(evalita, write):
@@ -108,34 +112,34 @@ def test_several_labels_make_subtasks_and_tallies(evalita, write):
         "soggettiva:{} positiva:{} negativa:{} ironica:{}\n".format(*predicted[n])
         for n, labels in enumerate(gold)
     ]
-    found = evalita.assess("sentipolc", write("x.csv", "".join(lines)))
+    result = evalita.assess("sentipolc", write("x.csv", "".join(lines)))
     subj, opos, oneg, iro = (
         f1_score(gold[:, k], predicted[:, k], average="macro") for k in range(4)
     )
     expected = {"polarity": (opos + oneg) / 2, "subjectivity": subj, "irony": iro}
 
-    assert found.scores[0].slice == found.tallies[0].slice == {"subtask": "polarity"}
+    assert result.scores[0].slice == result.tallies[0].slice == {"subtask": "polarity"}
     for subtask, score in expected.items():
-        assert value(found, "macro_f1", subtask=subtask) == pytest.approx(score)
-    assert value(found, "macro_f1", label="oneg") == pytest.approx(oneg)
-    tallies = [tally for tally in found.tallies if not tally.metric.on_request]
+        assert value(result, "macro_f1", subtask=subtask) == pytest.approx(score)
+    assert value(result, "macro_f1", label="oneg") == pytest.approx(oneg)
+    tallies = [tally for tally in result.tallies if not tally.metric.on_request]
     assert len(tallies) == 6
     for tally in tallies:
         sums = np.tile(tally.counts.sum(axis=0), (2, 1))
-        assert tally.score(sums) == pytest.approx([value(found, tally.name, **tally.slice)] * 2)
+        assert tally.score(sums) == pytest.approx([value(result, tally.name, **tally.slice)] * 2)
 
 
 def test_ami_averages_its_two_labels(evalita, data):
     model = evalita.model(lambda text, word: float("Buona" not in text and word != "normale"))
-    found = evalita.assess("ami", data, model)
-    assert found.scores[0].estimate.value == pytest.approx((1 + 2 / 3) / 2)
+    result = evalita.assess("ami", data, model)
+    assert result.scores[0].estimate.value == pytest.approx((1 + 2 / 3) / 2)
 
 
 def test_gxg_reports_accuracy(evalita, data):
-    found = evalita.assess("gxg-di", data)
-    assert [score.name for score in found.scores[:2]] == ["accuracy", "accuracy_calibrated"]
-    assert value(found, "accuracy") == found.tallies[0].counts.mean() == pytest.approx(2 / 3)
-    assert [r.name for r in found.references if r.metric == "accuracy"] == ["majority", "chance"]
+    result = evalita.assess("gxg-di", data)
+    assert [score.name for score in result.scores[:2]] == ["accuracy", "accuracy_calibrated"]
+    assert value(result, "accuracy") == result.tallies[0].counts.mean() == pytest.approx(2 / 3)
+    assert [r.name for r in result.references if r.metric == "accuracy"] == ["majority", "chance"]
 
 
 def test_tallies_do_not_depend_on_the_order_of_the_classes(evalita, write):
@@ -151,12 +155,12 @@ def test_collapse_is_warned_of_unless_the_class_is_that_rare(
     evalita, irony, ironic, predicted, warned
 ):
     rows = np.arange(40)
-    found = evalita.assess("ironita", irony(1 * (rows < ironic), 1 * (rows < predicted)))
-    assert any("collapsed" in warning for warning in found.warnings) == warned
+    result = evalita.assess("ironita", irony(1 * (rows < ironic), 1 * (rows < predicted)))
+    assert any("collapsed" in warning for warning in result.warnings) == warned
 
 
 @pytest.mark.parametrize(
-    ("spell", "whole_word", "message"),
+    ("tokenize", "whole_word", "message"),
     [
         (lambda word: ("x", word), False, "'normale' and 'ironica' share their first sub-token, x"),
         (lambda word: ("x", word), True, None),
@@ -164,10 +168,10 @@ def test_collapse_is_warned_of_unless_the_class_is_that_rare(
         (lambda word: ("▁", word) if word == "ironica" else (word,), False, "reads 'ironica' as ▁"),
     ],
 )
-def test_words_that_the_model_cannot_tell_apart(evalita, data, spell, whole_word, message):
-    model = evalita.model(evalita.stated, spell=spell)
-    found = evalita.assess("ironita", data, model, whole_word=whole_word)
-    assert [message in warning for warning in found.warnings] == [True] * bool(message)
+def test_words_that_the_model_cannot_tell_apart(evalita, data, tokenize, whole_word, message):
+    model = evalita.model(evalita.stated, tokenize=tokenize)
+    result = evalita.assess("ironita", data, model, whole_word=whole_word)
+    assert [message in warning for warning in result.warnings] == ([True] if message else [])
 
 
 def test_truncated_texts_are_counted_once_whatever_their_labels(evalita, write):
@@ -195,10 +199,10 @@ def test_published_figures_say_when_they_are_of_other_data(
     evalita, irony, ironic, size, limit, note
 ):
     file = irony(1 * (np.arange(size) < ironic), [0] * size)
-    found = evalita.assess("ironita", file, limit=limit)
-    [best] = references(found, "best system")
+    result = evalita.assess("ironita", file, limit=limit)
+    [best] = references(result, "best system")
     assert (best.value, best.kind) == (0.7307, "published")
-    assert [note in each for each in found.caveats] == ([True] if note else [])
+    assert [note in caveat for caveat in result.caveats] == ([True] if note else [])
     assert "IronITA" in best.source
 
 
@@ -207,15 +211,17 @@ def test_multilingual_berts_margins_collapse_until_calibrated(evalita, reference
     with (reference / "expected/ironita.mbert.tsv").open() as file:
         by_row = {int(r["row"]): float(r["margin"]) for r in csv.DictReader(file, delimiter="\t")}
     margins = {text.cells["text"]: by_row[text.row] for text in evalita.read("ironita", data).items}
-    model = Scripted(lambda asked: Filled("", (0, margins[asked.pieces[1]])), frozenset({"fill"}))
-    found = evalita.assess("ironita", data, model)
-    assert value(found, "macro_f1") == pytest.approx(0.3338, abs=5e-5)
-    assert value(found, "macro_f1_calibrated") == pytest.approx(0.5688, abs=5e-5)
-    assert "collapsed: 872 of 872 are 0 (normale)" in found.warnings[0]
+    model = Scripted(
+        lambda request: Filled("", (0, margins[request.pieces[1]])), frozenset({"fill"})
+    )
+    result = evalita.assess("ironita", data, model)
+    assert value(result, "macro_f1") == pytest.approx(0.3338, abs=5e-5)
+    assert value(result, "macro_f1_calibrated") == pytest.approx(0.5688, abs=5e-5)
+    assert "collapsed: 872 of 872 are 0 (normale)" in result.warnings[0]
 
 
 def test_sentipolcs_majority_baselines_are_the_published_ones(evalita, reference):
-    found = evalita.assess("sentipolc", reference / "data/evalita")
-    ours = {each.slice["subtask"]: each.value for each in references(found, "majority")}
+    result = evalita.assess("sentipolc", reference / "data/evalita")
+    actual = {figure.slice["subtask"]: figure.value for figure in references(result, "majority")}
     published = {"subjectivity": 0.3949, "polarity": 0.4163, "irony": 0.4688}
-    assert ours == pytest.approx(published, abs=1e-4)
+    assert actual == pytest.approx(published, abs=1e-4)

@@ -21,13 +21,13 @@ def predictions(evaluation):
 
 def check_round_trip(evalita, write, name, data, options={}, **sample):  # noqa: B006
     evaluation = evalita.run(name, data, evalita.model(arbitrary), **options, **sample)
-    ours = assess(evaluation)
+    actual = assess(evaluation)
     for calibrated, suffix in (False, ""), (True, "_calibrated"):
         scored = evalita.score(name, data, write(*submission(evaluation, calibrated)), **sample)
         assert scored.manifest.settings["method"] == "imported"
         assert scored.manifest.data.warnings == evaluation.manifest.data.warnings
         for score in assess(scored).scores:
-            expected = value(ours, score.name + suffix, **score.slice)
+            expected = value(actual, score.name + suffix, **score.slice)
             # The classes may be summed in another order.
             assert score.estimate.value == pytest.approx(expected, abs=1e-12)
 
@@ -118,9 +118,11 @@ def test_subtasks_not_attempted_are_left_out(evalita, write, data):
         return evalita.score("sentipolc", data, write("run.csv", text))
 
     evaluation = attempt('"","","","1"')
-    found = assess(evaluation)
-    assert found.scores[0].estimate.value == 0.25
-    assert {each.slice["subtask"] for each in [*found.references, *found.tallies]} == {"irony"}
+    result = assess(evaluation)
+    assert result.scores[0].estimate.value == 0.25
+    assert {figure.slice["subtask"] for figure in [*result.references, *result.tallies]} == {
+        "irony"
+    }
     assert submission(evaluation)[1].startswith('"1001","","","","1","","","2"\n')
     with pytest.raises(InputError, match="no predictions for oneg"):
         attempt('"1","1","",""')
@@ -144,5 +146,5 @@ def test_options_for_models_are_refused(evalita, write, data):
 )
 def test_ironitas_official_runs_get_their_official_scores(evalita, reference, run, official):
     data = reference / "data/evalita/ironita"
-    found = assess(evalita.score("ironita", data, data / "runs" / f"{run}.xlsx"))
-    assert value(found, "macro_f1") == pytest.approx(official, abs=5e-7)
+    result = assess(evalita.score("ironita", data, data / "runs" / f"{run}.xlsx"))
+    assert value(result, "macro_f1") == pytest.approx(official, abs=5e-7)

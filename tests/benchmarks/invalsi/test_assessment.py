@@ -33,14 +33,16 @@ def requests(data, **options):
 
 def likelihood(data, task="invalsi-mate", logprobs=LOGPROBS, truncated=False, **options):
     def script(request):
-        return Scored("", tuple(logprobs[each] for each in request.continuations), (), truncated)
+        return Scored(
+            "", tuple(logprobs[choice] for choice in request.continuations), (), truncated
+        )
 
     run = data.parent / "run"
     return assess(evaluated(task, data, Scripted(script), run, **options))
 
 
 def written(data, *replies):
-    waiting = iter(Generated("", each) if isinstance(each, str) else each for each in replies)
+    waiting = iter(Generated("", reply) if isinstance(reply, str) else reply for reply in replies)
     model = Scripted(lambda _: next(waiting))
     return assess(
         evaluated(
@@ -60,10 +62,12 @@ def test_the_likelihood_prompt(data):
 
 
 def test_examples_and_templates(data):
-    own = requests(data, template="{{{testo}}} D: {question} R:", shots=1, seed=3)
-    [(question, answer)] = own[0].prompt.examples
-    assert {each.prompt.examples for each in own} == {((question, answer),)}
-    assert own[0].prompt.plain().startswith(f"{question} {answer}\n\n{{Un {{testo}}.}} D: Quale?")
+    custom = requests(data, template="{{{testo}}} D: {question} R:", shots=1, seed=3)
+    [(question, answer)] = custom[0].prompt.examples
+    assert {request.prompt.examples for request in custom} == {((question, answer),)}
+    assert (
+        custom[0].prompt.plain().startswith(f"{question} {answer}\n\n{{Un {{testo}}.}} D: Quale?")
+    )
     with pytest.raises(InputError, match=r"\{risposta\}"):
         requests(data, template="{question} {risposta}")
     with pytest.raises(InputError, match="without --chat"):
@@ -83,7 +87,7 @@ def test_the_written_prompts(data):
     assert prompts[2].text.endswith("solo un numero.\n\nDOMANDA:\n\nQuanto fa 2 + 3?")
     assert prompts[3].text.endswith("È un nome?\n- Sì\n- No")
     assert "completalo" in prompts[4].text
-    assert {(each.reply_start, each.chat) for each in prompts} == {("", None)}
+    assert {(prompt.reply_start, prompt.chat) for prompt in prompts} == {("", None)}
 
 
 def test_the_cue_ends_the_users_turn_unless_another_starts_the_reply(data):
@@ -92,8 +96,8 @@ def test_the_cue_ends_the_users_turn_unless_another_starts_the_reply(data):
     assert (usual.reply_start, task.task.version) == ("", 2)
     assert usual.text.endswith("B. verde\n\nRagioniamo passo passo")
     assert usual.plain().rstrip(" ") == usual.text
-    own = requests(data, method="written", cue="Dunque")[0].prompt
-    assert (own.text[-8:], own.reply_start) == ("B. verde", "Dunque")
+    cued = requests(data, method="written", cue="Dunque")[0].prompt
+    assert (cued.text[-8:], cued.reply_start) == ("B. verde", "Dunque")
     short = requests(data, method="written", template="{question} Risposta breve:", cue="")[1]
     assert short.prompt.plain() == "Due è pari. Risposta breve: "
     assert plan("exam", data, method="written", preset="paper").task.version == 1
@@ -115,7 +119,7 @@ def test_letters_that_the_model_would_never_say_are_named(tmp_path, logprob, war
     rows = [f"Quale {n}?,uno,due,tre,sei,{'ABCD'[n % 4]}" for n in range(12)]
     (data := tmp_path / "exam.csv").write_text("\n".join(["domanda,A,B,C,D,risposta", *rows]))
     warnings = likelihood(data, "exam", dict.fromkeys("ABCD", logprob)).warnings
-    assert any("In 12 of 12 questions the letters" in each for each in warnings) == warned
+    assert any("In 12 of 12 questions the letters" in warning for warning in warnings) == warned
 
 
 def test_the_papers_preset(data):
@@ -134,7 +138,7 @@ def test_both_accuracies_slices_and_chance(data):
     assert value(assessment, "accuracy_norm") == 2 / 4  # 1000 has -1 a character, and 5 has -2
     assert value(assessment, "accuracy", grade=5) == 1 / 2
     assert value(assessment, "accuracy", type="numero") == 1
-    whole = {each.name: each.value for each in assessment.references if not each.slice}
+    whole = {figure.name: figure.value for figure in assessment.references if not figure.slice}
     assert whole["chance"] == pytest.approx((1 / 4 + 1 / 2 + 1 / 3 + 1 / 2) / 4)
     assert whole["majority"] == pytest.approx((1 + 1 + 1 / 3 + 1 / 2) / 4)
 
@@ -150,11 +154,11 @@ def test_a_tie_is_drawn_by_lot_never_by_position():
 
 def test_published_figures_stand_only_beside_their_task(data):
     assessment = likelihood(data, limit=3)
-    whole = {each.name: each for each in assessment.references if not each.slice}
+    whole = {figure.name: figure for figure in assessment.references if not figure.slice}
     assert (whole["mixtral instruct"].value, whole["students"].value) == (0.55, 0.56)
     assert "0.28" in whole["minerva 3b"].note
     assert all(word in " ".join(assessment.caveats) for word in ("of 400", "--limit", "pictures"))
-    assert {each.kind for each in likelihood(data, "exam").references} == {"baseline"}
+    assert {figure.kind for figure in likelihood(data, "exam").references} == {"baseline"}
 
 
 def test_truncation_and_a_single_answer_are_warned_of(data):
@@ -173,7 +177,7 @@ def test_written_answers_of_every_type(data):
         "Risposta: sì",
         "Risposta finale: minore di",
     )
-    assert [each.correct for each in assessment.items] == [True, True, False, True, True]
+    assert [item.correct for item in assessment.items] == [True, True, False, True, True]
     first, _, number, *_ = assessment.items
     assert first.response[slice(*first.span)] == "verde"
     assert number.extra_fields()["correct_paper_matcher"]  # its known fault: 5 is found in 15
@@ -189,7 +193,7 @@ def test_unreadable_and_cut_off_replies_are_counted_apart(data):
         Generated("", "Risposta: Sì. E poi, e poi, e", cut_off=True),
         "",
     )
-    assert [each.prediction for each in assessment.items] == [None, None, None, "Sì", None]
+    assert [item.prediction for item in assessment.items] == [None, None, None, "Sì", None]
     assert (value(assessment, "cut_off"), value(assessment, "unreadable")) == (3 / 5, 2 / 5)
 
 
