@@ -14,6 +14,7 @@ from pagella.core.errors import InputError, listing
 from pagella.data.tables import is_table
 
 CACHE = "datasets"  # the part of Pagella's cache that holds their files
+_BAD_INPUT = FileNotFoundError, ImportError, LookupError, RuntimeError, TypeError, ValueError
 
 
 def is_data_set(folder: Path) -> bool:
@@ -60,7 +61,7 @@ def split_files(
         config_address = address and f"{address}/{builder.config.name}"
         urls = splits[_choose(name, "splits", list(splits), split, config_address)]
     files = tuple(map(download, urls))
-    with _library(name) as datasets:
+    with _library(name) as datasets:  # the download's errors are the Hub's, and stay outside
         return _readable_files(datasets, builder, files)
 
 
@@ -138,16 +139,7 @@ def _library(name: str) -> Iterator[Any]:
         raise  # the Hub's refusal, which `hub_error` explains
     except (exceptions.DataFilesNotFoundError, data_files.EmptyDatasetError):
         raise InputError(f"{name} has no data files: check the name and revision.") from None
-    except (
-        exceptions.DatasetsError,
-        FileNotFoundError,
-        ImportError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-        YAMLError,
-    ) as error:
+    except (exceptions.DatasetsError, YAMLError, *_BAD_INPUT) as error:
         if "Dataset scripts" in str(error):
             raise InputError(
                 f"{name} is built by a script, which Pagella does not run: "

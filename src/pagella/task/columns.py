@@ -1,19 +1,39 @@
-"""Find the column that plays each role. If several could, the user is asked to choose."""
+"""Find the column that plays each role, and any that says which split a row is in."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
-from pagella.core.errors import InputError, listing, unknown
+from pagella.core.errors import InputError, listing, rows_warning, unknown
 from pagella.core.task import Task
 from pagella.data.tables import Row, RowError, Table, column_name, read_table
+from pagella.task.golds import flag_value
 from pagella.task.labels import Label, labels_of
 
 Roles = Mapping[str, Sequence[str]]  # the column names of each role
 ID = ("id", "idtwitter", "idx", "qid", "question_id", "id_domanda")
 _ID_AS_FLOAT = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:e\+?\d\d?)?", re.IGNORECASE)
+RowsBySplit = dict[str | None, frozenset[int]]  # None has those that name no split
+_SPLITS = {
+    "test": r"test(?:ing|set)?|tst|prova|verifica|collaudo|held_?out|hold_?out",
+    "dev": r"dev(?:el|elopment|set)?|val(?:id|idation|idazione)?|sviluppo"
+    r"|eval(?:uation)?|valutazione",
+    "train": r"train(?:ing|set)?|trn|addestramento|allenamento|apprendimento|few_?shots?",
+}
+_SPLIT_COLUMN = re.compile(r"split|partition|partizione|divisione|^fold$")
+_FLAG_COLUMNS = {"is_test": ("train", "test"), "is_train": ("test", "train")}  # if false, if true
+
+
+@dataclass(frozen=True)
+class Splits:
+    column: str
+    test: Table  # with the rows to score in use, and the broken ones, to be skipped and named
+    examples: Table | None
+    warnings: list[str]
 
 
 def read_in_layouts(
@@ -61,7 +81,10 @@ def find_columns(
     named: Mapping[str, str],
     fits: Callable[[str, str], bool] = lambda role, column: True,
 ) -> dict[str, str]:
-    """Map roles to their columns. `named` come from --column, and `fits` breaks a tie."""
+    """Map roles to their columns. `named` come from --column, and `fits` breaks a tie.
+
+    If several columns could still play a role, the user is asked to choose.
+    """
     assigned = {
         role: table.require(name, remedy=f"correct --column {role}={name}")
         for role, name in named.items()
@@ -124,3 +147,51 @@ def _drop_duplicates(table: Table, columns: Sequence[str]) -> list[str]:
         if not any(other.startswith(column + ".") for other in columns):
             by_cells.setdefault(repr([row.cell(column) for row in rows]), column)
     return list(by_cells.values())
+
+
+def find_splits(task: Task, table: Table, expected: Sequence[str]) -> Splits | None:
+    """Look for a column that names each row's split, among those that the task does not expect.
+
+    Unless the column's name says so too, all its values must be splits, and one the training set.
+    """
+    taken = {*map(column_name, [*expected, *task.ignore, task.subsets.by if task.subsets else ""])}
+    for column in sorted(table.columns, key=lambda name: not _SPLIT_COLUMN.search(name)):
+        cells = {row.number: row.cell(column) for row in table.rows if not row.problem}
+        values = {cell for cell in cells.values() if isinstance(cell, str)}
+        if column in taken or not 1 < len(values) <= 20:
+            continue
+        split_of = {value: _parse_split(column, value) for value in values if value}
+        splits = set(split_of.values())
+        if not _SPLIT_COLUMN.search(column) and (None in splits or "train" not in splits):
+            continue
+        rows = {
+            split: frozenset(n for n, cell in cells.items() if split_of.get(str(cell)) == split)
+            for split in (*_SPLITS, None)
+        }
+        if rows["test"] or rows["dev"]:
+            return _split_table(task, table, column, rows)
+    return None
+
+
+def _split_table(task: Task, table: Table, column: str, rows: RowsBySplit) -> Splits:
+    scored, warnings = "test" if rows["test"] else "dev", []
+    if len(rows[scored]) != task.size:  # or else they are the official test set
+        warnings.append(
+            f"Only the {len(rows[scored]):,} {scored} rows of {len(table.rows):,} are scored, "
+            f"as the column {column} says: --by {column} scores every split."
+        )
+    if rows[None]:
+        warnings.append(rows_warning(f"left out: {column} names no split", sorted(rows[None])))
+    test = replace(table, in_use=rows[scored] | {row.number for row in table.rows if row.problem})
+    examples = rows["train"] or rows["dev"] - rows[scored]
+    return Splits(column, test, replace(table, in_use=examples) if examples else None, warnings)
+
+
+def _parse_split(column: str, value: str) -> str | None:
+    """Name the split that a cell means: `Test set`, `test_2` and `in-domain test` are `test`."""
+    if column in _FLAG_COLUMNS:
+        return None if (flag := flag_value(value)) is None else _FLAG_COLUMNS[column][flag]
+    plain = re.sub(r"(held|hold|few)[ _-]", r"\1", unicodedata.normalize("NFKC", value).casefold())
+    words = re.findall(r"[^\W\d_]+", plain[:100])
+    splits = (name for word in words for name in _SPLITS if re.fullmatch(_SPLITS[name], word))
+    return next(splits, None) if len(words) <= 3 else None

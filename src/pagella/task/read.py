@@ -12,6 +12,7 @@ from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.sources import Source
 from pagella.data.tables import Table
+from pagella.task.columns import Splits, find_splits
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
 from pagella.task.layout import Layout, Reader
@@ -19,7 +20,6 @@ from pagella.task.locating import locate_data, locate_examples
 from pagella.task.pictures import add_pictures
 from pagella.task.rows import Doubts
 from pagella.task.shots import with_shots
-from pagella.task.splits import Splits, find_splits
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
 
 from pagella.core.task import Part, Task
 
@@ -12,19 +11,8 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+(?:\.\w+|\[\d+\])*)\}")
 _LOOKALIKE = re.compile(r"\{\{|\}\}|(\{\s?\w[^{}\"\n]{0,80}\})")
 
 
-@lru_cache(maxsize=1024)
-def _pieces(template: str) -> tuple[tuple[str, str], ...]:
-    """Split a template into stretches of plain text, each with any placeholder after it."""
-    pieces, done = [], 0
-    for match in _PLACEHOLDER.finditer(template):
-        brace = "" if match[1] else match[0][0]
-        pieces.append((template[done : match.start()] + brace, match[1] or ""))
-        done = match.end()
-    return (*pieces, (template[done:], ""))
-
-
 def placeholders(template: str) -> list[str]:
-    return [name for _, name in _pieces(template) if name]
+    return list(filter(None, _PLACEHOLDER.findall(template)))
 
 
 def lookalikes(template: str) -> list[str]:
@@ -52,13 +40,13 @@ def part_templates(part: str | Part) -> list[str]:
 
 def render(template: str, values: Mapping[str, str]) -> tuple[str, dict[str, Span]]:
     """Fill a template, and return the span of each value too. `{{` and `}}` are braces."""
-    text, spans = "", {}
-    for plain, name in _pieces(template):
-        text += plain
-        if name:
+    text, spans, done = "", {}, 0
+    for match in _PLACEHOLDER.finditer(template):
+        text, done = text + template[done : match.start()], match.end()
+        if name := match[1]:
             spans[name] = (len(text), len(text) + len(values[name]))
-            text += values[name]
-    return text, spans
+        text += values[name] if name else match[0][0]
+    return text + template[done:], spans
 
 
 def cells_in_prompts(task: Task) -> dict[str, str]:

@@ -12,15 +12,7 @@ from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
-from pagella.data.tables.rows import (
-    Row,
-    Table,
-    Unreadable,
-    check_distinct,
-    column_name,
-    to_cell,
-    unstyled,
-)
+from pagella.data.tables.rows import Row, Table, Unreadable, column_name, to_cell, unstyled
 from pagella.data.text import read_raw_text
 
 Line = Mapping[int, object]  # by column
@@ -151,7 +143,6 @@ def _table(
         columns = {at: column_name(str(cell(unstyled(header[at])))) for at in named}
         # A note beside a sheet's table shifts no cell, as a stray separator does.
         body, is_strict = grid[position + 1 :], not is_sheet
-    check_distinct(path, columns.values())
 
     # Empty names that end the header are stray separators, not columns.
     width = max((n for n, name in enumerate(columns.values(), 1) if name), default=0)

@@ -8,16 +8,7 @@ from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
-from pagella.data.tables.rows import (
-    Cell,
-    CellText,
-    JsonText,
-    Row,
-    Table,
-    check_distinct,
-    column_name,
-    to_cell,
-)
+from pagella.data.tables.rows import Cell, CellText, JsonText, Row, Table, column_name, to_row
 from pagella.data.text import read_raw_text
 
 Objects = Sequence[Mapping[str, Cell]]
@@ -111,18 +102,11 @@ def _unwrap(path: Path, document: dict[str, object], expected: Set[str]) -> list
     return _rows(path, [document])
 
 
-def _rows(path: Path, objects: Iterable[object], *, converted: bool = False) -> list[Row]:
-    rows = []
-    for value in objects:
-        if not isinstance(value, dict):
-            rows.append(Row({}, "not a valid JSON object"))
-            continue
-        names = [column_name(name) for name in value]
-        check_distinct(path, names)
-        cells = [part if converted else to_cell(part, path) for part in value.values()]
-        if any(cells) or len(cells) == 1:  # {"response": ""} is an empty reply, not an empty row
-            rows.append(Row(dict(zip(names, cells, strict=True))))
-    return rows
+def _rows(path: Path, objects: Iterable[object]) -> list[Row]:
+    broken = Row({}, "not a valid JSON object")
+    rows = (to_row(value, path) if isinstance(value, dict) else broken for value in objects)
+    # {"response": ""} is an empty reply, not an empty row.
+    return [row for row in rows if row.problem or any(row.cells.values()) or len(row.cells) == 1]
 
 
 def _table(path: Path, rows: list[Row], expected: Set[str]) -> Table:
@@ -176,7 +160,7 @@ def _explode(path: Path, parents: Sequence[Row], column: str) -> list[Row]:
     rows, size = [], 0
     for parent in parents:
         objects = parent.cells.get(column)
-        children = _rows(path, objects, converted=True) if isinstance(objects, list) else []
+        children = _rows(path, objects) if isinstance(objects, list) else []
         size += len(parent.cells) * len(children)
         limits.enforce(path, size, limits.SHEET_CELLS, "cells")
         rows += [_with_parent(child, parent, column) for child in children] or [parent]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from functools import lru_cache
@@ -100,6 +100,9 @@ class Table:
     columns: tuple[str, ...]  # as `column_name` gives them
     rows: Sequence[Row]
     in_use: frozenset[int] | None = None  # the numbers of one split's rows, where it has several
+
+    def __post_init__(self) -> None:
+        _check_distinct(self.path, self.columns)
 
     @property
     def rows_in_use(self) -> Sequence[Row]:
@@ -241,10 +244,17 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
     return str(value)
 
 
-def check_distinct(path: Path, columns: Iterable[str]) -> None:
-    for column, count in Counter(filter(None, columns)).items():
-        if count > 1:
-            raise InputError(f"{path} has two columns called {column!r}: rename one.")
+def to_row(fields: Mapping[str, object], path: Path) -> Row:
+    """Convert an object that names its own cells, as in JSON or Parquet."""
+    names = list(map(column_name, fields))
+    _check_distinct(path, list(filter(None, names)))
+    return Row(dict(zip(names, (to_cell(part, path) for part in fields.values()), strict=True)))
+
+
+def _check_distinct(path: Path, columns: Sequence[str]) -> None:
+    if len(set(columns)) < len(columns):
+        [(column, _)] = Counter(columns).most_common(1)
+        raise InputError(f"{path} has two columns called {column!r}: rename one.")
 
 
 def usable_rows(table: Table, read_row: Callable[[Row], T]) -> tuple[list[T], list[str]]:

@@ -1,4 +1,4 @@
-"""Reading the visible sheets of an xlsx file with openpyxl.
+"""Reading the visible sheets of an xlsx file with openpyxl, as their number formats show them.
 
 Its private sheet parser is used, because `load_workbook` creates every cell that a merge covers
 or, when read-only, drops merges, hidden rows and the styles within an inline string.
@@ -6,6 +6,8 @@ or, when read-only, drops merges, hidden rows and the styles within an inline st
 
 import re
 from collections.abc import Iterator
+from decimal import ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
 from io import BytesIO
 from typing import Any
 from xml.etree.ElementTree import Element, fromstring, tostring
@@ -16,11 +18,12 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
 from openpyxl.packaging.relationship import RelationshipList, get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles.numbers import is_date_format, is_timedelta_format
+from openpyxl.utils.datetime import from_excel
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import ARC_STYLE, REL_NS
 
-from pagella.data.tables.number_formats import format_number
 from pagella.data.tables.rich_text import Font, RichText
 from pagella.data.tables.rows import Unreadable
 from pagella.data.tables.sheet import NO_FILE, NO_VALUE, Drawing, Sheet, file_reader, iter_elements
@@ -36,6 +39,16 @@ _STRICT_NAMESPACE = re.compile(rb'(?<=="http://)purl\.oclc\.org/ooxml/(\w+)')
 # Excel opens a font of any family, and a colour that is not in hexadecimal. openpyxl does not.
 _ODD_FONT = re.compile(rb'<(?:\w+:)?(?:family |color rgb="(?!(?:[\dA-Fa-f]{2}){3,4}"))[^<>]*/>')
 _STYLES_IN_USE = {"numFmts", "numFmt", "cellXfs", "xf", "fonts", "font", "color", "vertAlign"}
+_LITERAL = r"""(?:"[^"]*"|[\\_*].|\[[^]<>=]*\]|[^"\\_*\[0#?.,;@/G])*"""
+_NUMBER_FORMAT = re.compile(
+    rf"(?P<before>{_LITERAL})(?:"
+    r"(?P<general>General|@)"
+    r"|(?P<mixed>[#0?,]+(?:\\? |\" \"))?[#0?]+/(?:(?P<over>[1-9]\d*)|(?P<places>[#0?]+))"
+    r"|(?P<whole>[#0?,]*[#0?])(?:\.(?P<decimals>[#0?]*))?(?P<exponent>[Ee][+-]0+)?"
+    rf")(?P<after>{_LITERAL})"
+)
+_UNSUPPORTED = Unreadable("has a number format that cannot be followed; type it as text")
+_EVERY_DIGIT = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
@@ -116,7 +129,7 @@ def _value(cell: ReadOnlyCell) -> object:
             return RichText(tuple(zip(texts, map(_font, fonts), strict=True)))
         case int() | float() if cell.data_type == "n":
             code = _CURRENCY_FORMATS.get(cell.style_array.numFmtId) or cell.number_format
-            return format_number(float(cell.value), code[:255])  # Excel's own limit
+            return _format_number(float(cell.value), code[:255])  # Excel's own limit
     return cell.value
 
 
@@ -154,3 +167,67 @@ def _drawings(archive: ZipFile, part: str) -> Iterator[Drawing]:
 def _links(archive: ZipFile, part: str) -> RelationshipList:
     path = get_rels_path(part)
     return get_dependents(archive, path) if path in archive.namelist() else RelationshipList()
+
+
+def _format_number(number: float, code: str) -> object:
+    """Format a number as an Italian sheet does, but without thousands separators."""
+    if code.lower() == "general":
+        return number
+    try:
+        if is_date_format(code):
+            return from_excel(number, timedelta=is_timedelta_format(code))
+        return _apply_format(number, code)
+    except (ArithmeticError, ValueError):
+        return _UNSUPPORTED
+
+
+def _apply_format(number: float, code: str) -> object:
+    sections = re.findall(r'(?:"[^"]*"|\\.|[^;])+', code) or [""]
+    # A minus that is shown only by colour or brackets is written out.
+    signed = number < 0 and len(sections) > 1 and "-" in _literal_text(sections[1])
+    if not (parts := _NUMBER_FORMAT.fullmatch(sections[signed])):
+        return _UNSUPPORTED
+    before, after = _literal_text(parts["before"]), _literal_text(parts["after"])
+    whole, decimals = parts["whole"] or "", parts["decimals"] or ""
+    # Ids, classes and indices stay whole, with every digit, however many decimals are shown.
+    plain = (
+        whole and whole.count("0") <= 1 and (not parts["exponent"] or 1e11 <= abs(number) < 1e21)
+    )
+    if not (before + after).strip() and (parts["general"] or (plain and number.is_integer())):
+        return number
+
+    magnitude = Decimal(f"{abs(number):.15g}")  # as many digits as a spreadsheet keeps
+    if "%" in re.sub(r'"[^"]*"|\\.', "", parts[0]):
+        magnitude *= 100
+    if parts["general"]:
+        digits = f"{magnitude.normalize():f}"
+    elif parts["exponent"]:
+        digits = f"{float(magnitude):.{len(decimals)}E}"
+    elif whole:
+        rounded = _EVERY_DIGIT.quantize(magnitude, Decimal(10) ** -len(decimals))
+        units, _, rest = f"{rounded:f}".partition(".")
+        rest = rest.rstrip("0").ljust(decimals.count("0"), "0")
+        digits = f"{units.zfill(whole.count('0'))}.{rest}".rstrip(".")
+    else:
+        digits = _fraction(Fraction(magnitude), parts)
+    sign = "-" if number < 0 and not signed and digits.strip("0.") else ""
+    return sign + before + digits.replace(".", ",") + after
+
+
+def _fraction(magnitude: Fraction, parts: re.Match[str]) -> str:
+    if parts["over"]:
+        denominator = int(parts["over"])
+        numerator = int(magnitude * denominator + Fraction(1, 2))
+    else:
+        nearest = magnitude.limit_denominator(10 ** len(parts["places"]) - 1)
+        numerator, denominator = nearest.as_integer_ratio()
+    if not parts["mixed"]:
+        return f"{numerator}/{denominator}"
+    units, numerator = divmod(numerator, denominator)
+    return f"{units or ''} {numerator}/{denominator}".strip() if numerator else str(units)
+
+
+def _literal_text(code: str) -> str:
+    """Extract the literal text of a format, without quotes, padding, colours or locale."""
+    marks = r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*\]|\[[^]]*\]|[_*].'
+    return re.sub(marks, r"\1\2\3", code)
