@@ -372,6 +372,12 @@ def test_exam_and_classify_can_be_named_and_take_a_data_frame(tmp_path):
             'kind = "choice"\nprepare = "os.system"',
             "at prepare: choose from",
         ),
+        (
+            PAIRS,
+            "gold_as =",
+            "positives = { a = 1 }\ngold_as =",
+            'at positives: only kind = "label"',
+        ),
         (SHORT, "{question}", "ciao", "shows nothing of the item"),
         (SHORT, "gold =", 'passage = "brani"\ngold =', "at passage: no prompt shows {brani}"),
         (SHORT, "gold =", "gold_optional = true\ngold =", "at gold_optional"),

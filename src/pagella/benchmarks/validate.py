@@ -14,6 +14,7 @@ _OTHER_REMEDY = {
     "label": "",
     "text": ", or name no metrics and pass --scorer FILE.py:NAME",
 }
+_KINDS = {"gold_as": "choice", "gold_optional": "label", "positives": "label", "answer": "text"}
 
 
 def find_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
@@ -22,7 +23,7 @@ def find_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
         return
     if not task.prompts:
         yield "prompts", "it is missing, so add a [[prompts]] table with a text"
-    for key, kind in {"gold_as": "choice", "gold_optional": "label", "answer": "text"}.items():
+    for key, kind in _KINDS.items():
         if getattr(task, key) and task.kind != kind:
             yield key, f'only kind = "{kind}" has it, so remove it'
     yield from _gold_problems(task, has_user_scorer)

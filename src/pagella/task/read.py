@@ -122,7 +122,7 @@ def is_test_set(task: Task, size: int, items: Sequence[Item]) -> bool:
 def _count_positives(task: Task, items: Sequence[Item]) -> dict[str, int]:
     labels = labels_of(task, task.prompts[0]) if task.positives else ()
     return {
-        label.name: sum(item.gold[index] == label.positive for item in items)
+        label.name: sum(item.gold[index] == label.positive for item in items if item.gold)
         for index, label in enumerate(labels)
         if label.name in task.positives
     }
