@@ -102,9 +102,8 @@ class TaskFile:
         if (scorer := named_scorer(task)) and scorer.needs_reply and not options.is_written:
             self.refuse("scorer", "it reads a written reply, so move it under [written]")
         prompts, metrics = _select_prompts(task, options), _select_metrics(task, options)
-        task = worded(
-            task.changed(prompts=prompts, metrics=metrics), options.template, options.label
-        )
+        task = task.changed(prompts=prompts, metrics=metrics)
+        task = worded(task, options.template, options.label)
         if self.kind == "choice" and options.is_replied:
             task = with_choices_listed(task, options.system)
         return task, options, {}
