@@ -24,7 +24,7 @@ def scored(tmp_path):
         model = Scripted(lambda _: next(waiting))
         return score_evaluation(
             evaluated(task, data, model, tmp_path / "run", **options)
-        ), model.sent
+        ), model.asked
 
     return scored
 

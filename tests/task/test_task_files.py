@@ -171,7 +171,7 @@ def test_one_prompt_can_be_picked_and_is_not_asked_again(task):
         == value(second, "accuracy", prompt=2)
         == value(both, "accuracy", prompt=2)
     )
-    assert len(model.sent) == 60
+    assert len(model.asked) == 60
     with pytest.raises(InputError, match="no prompt 3"):
         plan(file, None, prompt=3)
 
@@ -245,7 +245,7 @@ def test_a_files_own_prompts_are_its_wordings(task):
     )
     assert value(audit, "wording_mean_accuracy") == value(plain, "accuracy")
     assert value(audit, "wording_accuracy", wording="2") == value(plain, "accuracy", prompt=2)
-    assert len(model.sent) == 60
+    assert len(model.asked) == 60
 
 
 def test_three_files_go_through_every_command_without_their_files(task, tmp_path):
