@@ -215,6 +215,15 @@ def test_format_1_starts_over_and_is_then_replaced(tmp_path, evaluation, lost):
     assert not any("unfinished" in warning for warning in results.warnings)
 
 
+def test_format_1_is_not_replaced_by_other_data_or_other_options(tmp_path):
+    run = stored("likelihood", tmp_path)
+    (task, options), model = options_of(run / "exam-7fb58c40"), as_then(run)["model"]
+    (tmp_path / "other.csv").write_text("domanda,A,B,risposta,materia\nQ?,x,y,A,m\n")
+    evaluated(task, tmp_path / "other.csv", model, run, **options)
+    evaluated(task, samples.EXAM, model, run, **options | {"system": "Rispondi."})
+    assert "exam-7fb58c40" in set(pagella.load(run).scores.evaluation)
+
+
 def test_a_prompt_that_a_fix_changed_is_asked_anew_and_a_grade_still_follows(tmp_path):
     run = stored("written", tmp_path)
     old = pagella.load(run).items.set_index("row")

@@ -16,6 +16,7 @@ from pagella.core.options import Options
 from pagella.core.requests import Generated, Parsed, Scored
 from pagella.linguistics.properties import PROPERTIES
 from pagella.linguistics.trees import parse_conllu
+from pagella.scorers import scorer_for
 
 METRICS = [
     f"{comparison}_{measure}"
@@ -240,6 +241,14 @@ def test_adding_the_parser_generates_nothing_twice(tmp_path):
         conllu_export(first)
     assert value(assess(run(tmp_path, backend)), "generation_success") == 1
     assert len(backend.asked) == 6
+
+
+@pytest.mark.parametrize("options", [{}, {"parser": "none"}])
+def test_the_scorer_declares_the_metrics_that_it_gives(tmp_path, options):
+    evaluation = run(tmp_path, oracle(GOLD), **options)
+    scorer = scorer_for(evaluation.task, evaluation.options)
+    names = dict.fromkeys(score.name for score in assess(evaluation).scores)
+    assert [metric.name for metric in scorer.metrics] == list(names)
 
 
 @pytest.mark.parametrize("shots", [0, 5])
