@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,6 @@ import torch
 from pagella.core.requests import ScoreRequest
 from pagella.models.served.address import parse_address
 from pagella.models.served.llama.client import LlamaApi
-from pagella.models.served.llama.scoring import TokenScorer
 from pagella.models.served.server import Server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/models"))
@@ -54,8 +53,8 @@ def llama_cpp(model: Any, slots: int) -> Iterator[Any]:
     command += ["--threads", str(torch.get_num_threads()), "--flash-attn", "on", "--offline"]
     command += ["--parallel", str(slots), "--ctx-size", str(max(4096, 512 * slots))]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    address = parse_address(f"http://127.0.0.1:{port}")
-    with subprocess.Popen(command, **quiet) as process, Server(address, "peer") as server:
+    server = Server(parse_address(f"http://127.0.0.1:{port}"), "peer")
+    with subprocess.Popen(command, **quiet) as process, closing(server):
         try:
             client = LlamaApi(server)
             while not client.is_ready():
@@ -74,7 +73,7 @@ def _by_llama_cpp(client: LlamaApi, slots: int, model: Any, requests: list[Any])
     def answer(index: int) -> Any:
         request, prompt = requests[index], encoded[index]
         if isinstance(request, ScoreRequest):
-            return TokenScorer(client).logprobs(prompt.tokens, prompt.continuations)
+            return client.logprobs(prompt.tokens, prompt.continuations)
         decoding = request.decoding
         return client.complete(prompt.tokens, stop=decoding.stop, **_sampling(decoding)).tokens
 

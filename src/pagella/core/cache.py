@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -25,6 +25,12 @@ def put(key: str, value: object) -> None:
     """Store a small JSON value, such as a listing from the Hub that offline runs will need."""
     if get(key) != value:
         write_whole(_entry(key), [json.dumps(value).encode()])
+
+
+def get_or_compute(key: str, compute: Callable[[], object]) -> Any:
+    if get(key) is None:
+        put(key, compute())
+    return get(key)
 
 
 def _entry(key: str) -> Path:

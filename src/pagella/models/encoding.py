@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from pagella.core.errors import InputError
-from pagella.core.requests import Prompt, Scored
+from pagella.core.requests import Generated, Prompt, Scored
 from pagella.models.chat import ChatTemplate, without_system_turn
 from pagella.models.local.engine.prefixes import common_length, pack
 
@@ -41,6 +41,11 @@ class Encoded:
         """Its length in positions. A continuation's last token is predicted, never read."""
         following = 1 if self.is_seq2seq else max(map(len, self.continuations), default=1)
         return len(self.tokens) + following - 1
+
+    def reply(self, text: str, tokens: int, cut_off: bool, path: str) -> Generated:
+        """Build the output for a reply of so many `tokens` to this prompt."""
+        thinking = self.context.starts_thinking
+        return Generated(self.context.text, text, cut_off, thinking, tokens, self.truncated, path)
 
 
 class Encoder:

@@ -80,9 +80,7 @@ class ModelFiles:
         stat = path.stat()
         state = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         key = f"checksum of {digest(str(path), state)}"
-        if cache.get(key) is None:
-            cache.put(key, file_digest(path))
-        return str(cache.get(key))
+        return str(cache.get_or_compute(key, lambda: file_digest(path)))
 
 
 def file_sizes(folder: Path) -> dict[str, int]:

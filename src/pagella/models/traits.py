@@ -2,12 +2,11 @@
 
 import sys
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pagella.core.requests import Capabilities, Identity, Verb
-
-if TYPE_CHECKING:
-    from pagella.models.chat import ChatTemplate
+from pagella.models.chat import TODAY, ChatTemplate
+from pagella.models.encoding import Encoder
 
 TRAITS_VERSION = 6  # part of their cache keys: raise it when `TokenizerTraits.of` changes
 _IDENTITY_FIELDS = ("bos", "date", "split", "reasoning", "parts", "gap", "switch")
@@ -42,8 +41,6 @@ class TokenizerTraits:
 
     @classmethod
     def of(cls, tokenizer: Any) -> "TokenizerTraits":
-        from pagella.models.encoding import Encoder
-
         encoder = Encoder(tokenizer, sys.maxsize)
         backend = getattr(tokenizer, "backend_tokenizer", None)
         return replace(
@@ -55,9 +52,7 @@ class TokenizerTraits:
         )
 
     @classmethod
-    def of_template(cls, template: "ChatTemplate") -> "TokenizerTraits":
-        from pagella.models.chat import TODAY
-
+    def of_template(cls, template: ChatTemplate) -> "TokenizerTraits":
         gap = "space" if template.has_space_before_reply else None
         ending = template.end_of_turn
         return cls(

@@ -8,7 +8,7 @@ from standin import DROP, Fault, is_probe, text_of, written
 
 from pagella import PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt
-from pagella.models.served.concurrency import Throttle, answer_concurrently
+from pagella.models.served.server import Throttle, answer_concurrently
 
 REQUEST = GenerateRequest(Prompt("Quanto fa?", chat=None), Decoding(100))
 

@@ -12,6 +12,7 @@ from pagella.core import cache
 from pagella.core.errors import InputError, require_extra, require_full_install
 from pagella.core.requests import GenerateRequest, Identity, ScoreRequest
 from pagella.models.checkpoint import Checkpoint, find_checkpoint, listed_endings
+from pagella.models.encoding import Encoder
 from pagella.models.local.architectures import VERBS, kind_of
 from pagella.models.local.backend import TransformersBackend
 from pagella.models.settings import ModelSettings
@@ -70,7 +71,8 @@ class LocalModel(TransformersBackend):
     def _tokenizer_fact(self, name: str, compute: Callable[[], Any]) -> Any:
         """Cache it on disk, so that a finished run need not import transformers."""
         files = self.vocabulary.fingerprint(weights=False)
-        return _cached(f"{name} of {files} in transformers {version('transformers')}", compute)
+        key = f"{name} of {files} in transformers {version('transformers')}"
+        return cache.get_or_compute(key, compute)
 
     @cached_property
     def _adapts_whole_model(self) -> bool:
@@ -86,7 +88,7 @@ class LocalModel(TransformersBackend):
 
         versions = [version(name) for name in ("transformers", "peft")]
         key = f"fit of {adapter.fingerprint()} on {base.fingerprint(False)} in {versions}"
-        return bool(_cached(key, try_adapter))
+        return bool(cache.get_or_compute(key, try_adapter))
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -102,8 +104,6 @@ class LocalModel(TransformersBackend):
         """Render the prompt as the model would read it, without loading the weights."""
         if request.prompt.chat is False or request.prompt.pictures:
             return request.prompt.plain()
-        from pagella.models.encoding import Encoder
-
         encoder = Encoder(self.tokenizer, sys.maxsize, self.settings.bos)
         if isinstance(request, ScoreRequest):
             return encoder.for_scoring(request.prompt, request.continuations).context.text
@@ -184,12 +184,6 @@ class ModelInMemory(TransformersBackend):
 
     def _eos_ids(self) -> list[int]:
         return listed_endings(self.module.generation_config.eos_token_id)
-
-
-def _cached(key: str, compute: Callable[[], Any]) -> Any:
-    if cache.get(key) is None:
-        cache.put(key, compute())
-    return cache.get(key)
 
 
 def _base_of(adapter: Checkpoint) -> Checkpoint:

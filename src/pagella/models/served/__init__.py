@@ -1,7 +1,7 @@
 """Models behind an HTTP server.
 
-`Endpoint` finds out which program serves the model (`description`, `recognition`), and passes its
-requests to `llama/`, `ollama` or `openai/`. They all send them through one client, `server`.
+`Endpoint` finds out which program serves the model (`recognition`), and passes its requests
+to `llama/`, `ollama` or `openai/`. They all send them through one client, `server`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,24 +27,14 @@ from pagella.core.requests import (
     pictures_of,
 )
 from pagella.models.first_token import is_first_token
+from pagella.models.served import recognition, server
 from pagella.models.served.address import parse_address
-from pagella.models.served.concurrency import answer_concurrently
-from pagella.models.served.description import Description, describe
 from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.engine import Engine
 from pagella.models.served.ollama import OllamaApi
-from pagella.models.served.openai import likelihood
 from pagella.models.served.openai.api import COMPLETIONS, OpenAIApi
-from pagella.models.served.openai.first_token import FirstTokenScorer
 from pagella.models.served.openai.generation import Generator, prompt_as_sent
-from pagella.models.served.recognition import Prober, identify_weights, last_weights
-from pagella.models.served.server import (
-    BlockedError,
-    RefusalError,
-    Server,
-    ServerUnavailable,
-    check_servable,
-)
+from pagella.models.served.openai.scoring import first_token_scorer, likelihood_scorer
 from pagella.models.settings import ModelSettings
 
 _OPTIONS = ("endpoint", "concurrency", "revision")
@@ -64,12 +54,12 @@ class Endpoint(Backend):
         self._postponed_probe: Callable[[], str | None] | None = None
 
     @cached_property
-    def description(self) -> Description:
+    def description(self) -> recognition.Description:
         """A server that is down is taken to be as it last was, so that a finished run returns."""
         try:
             return self._describe(retries=0)
-        except ServerUnavailable:
-            return Description(**cache.get(self._cache_key) or {})
+        except server.ServerUnavailable:
+            return recognition.Description(**cache.get(self._cache_key) or {})
 
     @cached_property
     def identity(self) -> Identity:
@@ -94,7 +84,7 @@ class Endpoint(Backend):
             self._describe(retries=0)
             weights = self._identify_weights(run, keep)
         except PagellaError:  # a finished run returns all the same, and `prepare` tries again
-            weights = last_weights(run, self.identity["origin"])
+            weights = recognition.last_weights(run, self.identity["origin"])
             self._postponed_probe = partial(self._identify_weights, run, keep)
         if weights:
             self.identity["weights"] = weights
@@ -107,7 +97,7 @@ class Endpoint(Backend):
             try:
                 self._api.complete(COMPLETIONS, {"prompt": "Ciao", "max_tokens": 1}, {}, probe=True)
                 cache.put(key, False)
-            except RefusalError:
+            except server.RefusalError:
                 cache.put(key, True)
         return bool(cache.get(key))
 
@@ -124,7 +114,7 @@ class Endpoint(Backend):
         self._postponed_probe = None
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
-        check_servable(requests.values())
+        server.check_servable(requests.values())
         if self._sends_tokens(requests.values()):
             return self._engine.answer(requests, self.settings.concurrency)
         examples = {_method(request): request for request in requests.values()}
@@ -133,15 +123,15 @@ class Endpoint(Backend):
         def answer_one(request: Request) -> Output:
             try:
                 return handlers[_method(request)](request)
-            except BlockedError:
+            except server.BlockedError:
                 return _blocked_output(request)
 
-        return answer_concurrently(answer_one, requests, self.settings.concurrency)
+        return server.answer_concurrently(answer_one, requests, self.settings.concurrency)
 
     def probe(self, requests: Sequence[Request]) -> None:
         """Raise what a run would at its start. It costs a few short requests at most."""
         self.prepare()
-        check_servable(requests)
+        server.check_servable(requests)
         if not self._sends_tokens(requests):
             self._find_handler(next(filter(pictures_of, requests), requests[0]))
 
@@ -158,8 +148,8 @@ class Endpoint(Backend):
             vars(self).pop(name, None)
 
     @cached_property
-    def _server(self) -> Server:
-        return Server(self.address, self.name)
+    def _server(self) -> server.Server:
+        return server.Server(self.address, self.name)
 
     @cached_property
     def _api(self) -> OpenAIApi:
@@ -170,8 +160,10 @@ class Endpoint(Backend):
         client = LlamaApi(self._server)
         return Engine(client, client.properties.chat_template, client.properties.window)
 
-    def _describe(self, retries: int) -> Description:
-        description = Description() if self.address.is_openai else describe(self._server, retries)
+    def _describe(self, retries: int) -> recognition.Description:
+        description = recognition.Description()
+        if not self.address.is_openai:
+            description = recognition.describe(self._server, retries)
         cache.put(self._cache_key, asdict(description))
         return description
 
@@ -179,7 +171,8 @@ class Endpoint(Backend):
         labels = {"query": digest(self.address.public_query)[:8]}
         if self.description.root:
             labels["root"] = self.description.root
-        return identify_weights(run, self.identity["origin"], Prober(self._api, labels), keep)
+        prober = recognition.Prober(self._api, labels)
+        return recognition.identify_weights(run, self.identity["origin"], prober, keep)
 
     def _sends_tokens(self, requests: Iterable[Request]) -> bool:
         """llama.cpp is sent tokens, but takes pictures only in a chat like any other server's."""
@@ -190,10 +183,8 @@ class Endpoint(Backend):
         if isinstance(request, GenerateRequest):
             return Generator.probe(self._api, request).generate
         assert isinstance(request, ScoreRequest)
-        if request.first_token:
-            return FirstTokenScorer.probe(self._api, request).score
-        likelihood.probe(self._api, request)
-        return partial(likelihood.score, self._api)
+        make_scorer = first_token_scorer if request.first_token else likelihood_scorer
+        return make_scorer(self._api, request)
 
 
 def _method(request: Request) -> str:

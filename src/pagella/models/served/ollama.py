@@ -8,8 +8,7 @@ import re
 from typing import Any
 
 from pagella.core.errors import InputError
-from pagella.models.served.openai.api import CHAT, OpenAIApi
-from pagella.models.served.openai.protocol import Reply
+from pagella.models.served.openai.api import CHAT, OpenAIApi, Reply
 from pagella.models.served.server import Fields, InternalServerError, RefusalError
 
 _NEUTRAL_SAMPLING = {

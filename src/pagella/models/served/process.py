@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -49,7 +49,7 @@ def launch(
     keeper_command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
     with (
         TemporaryFile() as log,
-        Server(parse_address(f"http://127.0.0.1:{port}"), model, credentials) as server,
+        closing(Server(parse_address(f"http://127.0.0.1:{port}"), model, credentials)) as server,
         subprocess.Popen(
             [*keeper_command, *command, "--host", "127.0.0.1", "--port", str(port)],
             env=environment | {key_variable: key},

@@ -1,19 +1,22 @@
-"""The HTTP client for every served model: credentials, retries, and errors that name a remedy."""
+"""The HTTP client for every served model: retries, concurrency, and errors that name a remedy."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+from math import inf
+from queue import SimpleQueue
+from threading import Condition, Thread
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from pagella.core.errors import InputError, PagellaError
-from pagella.core.requests import GenerateRequest, Request, ScoreRequest
+from pagella.core.requests import GenerateRequest, Output, Request, ScoreRequest
 from pagella.models.first_token import check_distinct
 from pagella.models.served.address import Address, Credentials, find_credentials
-from pagella.models.served.concurrency import Throttle
 
 if TYPE_CHECKING:
     import openai  # slow to import, and local models do without it
@@ -32,6 +35,7 @@ _FILTER_MESSAGE = re.compile(
     r".*(\bflagged\b|content (management )?(filter|policy)|inappropriate|exists risk"
     r"|high risk|(unsafe|sensitive) content|violat.*(polic|guideline))"
 )
+_MAX_UNANSWERED = 20  # before the server, and not the item, is taken to be at fault
 
 
 class ServerUnavailable(PagellaError):
@@ -44,6 +48,10 @@ class InternalServerError(PagellaError):
 
 class RateLimitError(PagellaError):
     """The requests are too many for now."""
+
+
+class UnansweredError(PagellaError):
+    """The server has no answer for this request, and may well have one for the next."""
 
 
 class RefusalError(PagellaError):
@@ -64,7 +72,7 @@ class BlockedError(RefusalError):
     """A content filter refuses this text, and may well take the next."""
 
 
-class Server(AbstractContextManager["Server"]):
+class Server:
     """A connection to one model on one server."""
 
     def __init__(self, address: Address, model: str, key: Credentials | None = None) -> None:
@@ -146,9 +154,6 @@ class Server(AbstractContextManager["Server"]):
     def close(self) -> None:
         self._client.close()
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _status_error(self, error: "openai.APIStatusError") -> PagellaError:
         status, body = error.status_code, error.body
         if isinstance(body, dict):
@@ -196,3 +201,76 @@ def _remedy_for_refusal(status: int, reason: str) -> str:
     if re.search("context|too (long|large)", reason, re.IGNORECASE):
         return "lower --max-tokens, or serve the model with a larger window"
     return "change the option that it objects to"
+
+
+def answer_concurrently(
+    answer: Callable[[Request], Output], requests: Mapping[str, Request], concurrency: int
+) -> Iterator[tuple[str, Output]]:
+    """Start the requests in order, and yield each key with its output as it arrives.
+
+    After a failure no request starts, those in flight are still yielded, and then it is raised.
+    The threads are daemons: Ctrl-C would have to wait minutes for a ThreadPoolExecutor's.
+    """
+    finished: SimpleQueue[tuple[str, Output | Exception]] = SimpleQueue()
+    waiting, running = iter(requests), 0
+    failures: list[tuple[str, Exception]] = []
+    unanswered: list[tuple[str, Exception]] = []
+
+    def run(key: str) -> None:
+        try:
+            finished.put((key, answer(requests[key])))
+        except Exception as error:
+            finished.put((key, error))
+
+    while True:
+        if not failures and len(unanswered) < _MAX_UNANSWERED:
+            for key in islice(waiting, concurrency - running):
+                Thread(target=run, args=[key], daemon=True).start()
+                running += 1
+        if not running:
+            break
+        key, outcome = finished.get()
+        running -= 1
+        if isinstance(outcome, UnansweredError):
+            unanswered.append((key, outcome))
+        elif isinstance(outcome, Exception):
+            failures.append((key, outcome))
+        else:
+            yield key, outcome
+    if errors := failures or unanswered:
+        raise _with_item_name(*errors[0])
+
+
+def _with_item_name(key: str, error: Exception) -> Exception:
+    if isinstance(error, InputError):
+        return InputError(f"Item {key}: {error}")
+    if isinstance(error, PagellaError):
+        remedy = "Finished answers are kept, and the same command resumes."
+        return PagellaError(f"Item {key}: {error} {remedy}")
+    return error
+
+
+class Throttle:
+    """A limit on the requests in flight. It halves at each 429, and grows back slowly."""
+
+    def __init__(self) -> None:
+        self._changed, self._running, self._limit = Condition(), 0, inf
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._running + 1 <= self._limit)
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def update(self, status: int) -> None:
+        with self._changed:
+            if status == 429:
+                self._limit = max(min(self._limit, self._running) / 2, 1)
+            elif status == 200:
+                self._limit += 1 / self._limit

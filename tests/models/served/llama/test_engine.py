@@ -54,8 +54,8 @@ def test_scores_equal_the_local_engines(server, ask, model):
 def test_a_rare_part_of_a_character_is_found_in_the_whole_vocabulary(
     server, ask, model, monkeypatch
 ):
-    monkeypatch.setattr("pagella.models.served.llama.scoring._SHORT_LIST", 1)
-    monkeypatch.setattr("pagella.models.served.llama.scoring._LONG_LIST", 2)
+    monkeypatch.setattr("pagella.models.served.llama.client._SHORT_LIST", 1)
+    monkeypatch.setattr("pagella.models.served.llama.client._LONG_LIST", 2)
     tokenizer = tiny.tokenizer()
     word = tokenizer(" più", add_special_tokens=False).input_ids
     [scored] = ask(server, request("Ancora di", " più"))

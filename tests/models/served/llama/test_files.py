@@ -83,9 +83,9 @@ def test_an_exam_gets_the_local_models_scores(
 
 
 def test_a_killed_server_loses_no_answer(llama_server, gguf, long_exam, tmp_path, monkeypatch):
-    from pagella.models.served.llama.scoring import TokenScorer
+    from pagella.models.served.llama.client import LlamaApi
 
-    scored, real = [], TokenScorer.logprobs
+    scored, real = [], LlamaApi.logprobs
 
     def killing(*arguments):
         if len(scored) == 5:
@@ -94,7 +94,7 @@ def test_a_killed_server_loses_no_answer(llama_server, gguf, long_exam, tmp_path
         scored.append(arguments[1])
         return real(*arguments)
 
-    monkeypatch.setattr(TokenScorer, "logprobs", killing)
+    monkeypatch.setattr(LlamaApi, "logprobs", killing)
     command = [*long_exam, "-m", gguf, "--limit", 12]
     broken = pagella(*command)
     assert (broken.status, len(records(tmp_path / "run"))) == (1, 5)

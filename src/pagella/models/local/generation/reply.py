@@ -56,16 +56,8 @@ class Reply:
             self.ended = self._stop(self._text()) is not None
 
     def output(self, path: str) -> Generated:
-        text, context = self._text(), self.prompt.context
-        return Generated(
-            prompt=context.text,
-            text=text[: self._stop(text)],
-            cut_off=not self.ended,
-            starts_thinking=context.starts_thinking,
-            tokens=len(self.tokens),
-            truncated=self.prompt.truncated,
-            path=path,
-        )
+        text = self._text()
+        return self.prompt.reply(text[: self._stop(text)], len(self.tokens), not self.ended, path)
 
     def _text(self) -> str:
         # Special tokens stay, since some models mark their thoughts with them.

@@ -15,7 +15,7 @@ from pagella.models.first_token import refuse_first_token
 from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.engine import Engine
 from pagella.models.served.llama.files import find_gguf
-from pagella.models.served.llama.template import template_identity, template_traits
+from pagella.models.served.llama.tokenizer import template_identity, template_traits
 from pagella.models.served.process import Process, launch
 from pagella.models.served.server import check_servable
 from pagella.models.settings import ModelSettings

@@ -1,7 +1,8 @@
 """llama-server's own routes, which take and give tokens."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -10,7 +11,8 @@ from pydantic import AliasPath, BaseModel, Field
 from pagella.core.errors import PagellaError
 from pagella.models.served.server import Fields, Server, ServerUnavailable
 
-PATH = "llama.cpp"  # how an output was computed
+_SHORT_LIST, _LONG_LIST = 100, 4000  # the whole vocabulary takes seconds, and is the last resort
+_UNDERFLOW = -1e30  # the server's logarithm of zero is the lowest float
 # A server that is gone for longer may come back with another model.
 _RETRIES = 1
 _FORCING_BIAS = 1000  # added to a logit, it makes that token the one written
@@ -71,6 +73,7 @@ class LlamaApi:
     def __init__(self, server: Server) -> None:
         self.server = server
         self._slot = -1  # any, until one holds the text that is being scored
+        self._is_whole = cache(lambda token: "\ufffd" not in self.detokenize([token]))
 
     def is_ready(self) -> bool:
         try:
@@ -103,11 +106,9 @@ class LlamaApi:
         return str(self._call("detokenize", {"tokens": tokens}, "content"))
 
     def complete(self, prompt: Sequence[int], **fields: Any) -> Completion:
-        body = _NEUTRAL_OPTIONS | {
-            "prompt": prompt,
-            "response_fields": list(Completion.model_fields),
-        }
-        completion = self.server.parse(Completion, self._call("completion", body | fields))
+        body = _NEUTRAL_OPTIONS | {"prompt": prompt, **fields}
+        body["response_fields"] = list(Completion.model_fields)
+        completion = self.server.parse(Completion, self._call("completion", body))
         if completion.tokens_evaluated != len(prompt):
             raise PagellaError(
                 f"{self.server.url} read {completion.tokens_evaluated:,} tokens of a prompt of "
@@ -136,6 +137,43 @@ class LlamaApi:
             raise self.server.unexpected(completion)
         step = completion.completion_probabilities[0]
         return step.top_logprobs if also is None else [step, *step.top_logprobs]
+
+    def logprobs(self, context: list[int], continuations: Sequence[list[int]]) -> list[float]:
+        """Sum each continuation's log-probabilities, which the server gives a token at a time."""
+        successors: defaultdict[tuple[int, ...], set[int]] = defaultdict(set)
+        for tokens in continuations:
+            for position, token in enumerate(tokens):
+                successors[tuple(tokens[:position])].add(token)
+        # In this order each prompt is the last one's start and one token more, which is all
+        # that the server then has to read.
+        tables = {
+            start: self._next_logprobs([*context, *start], successors[start])
+            for start in sorted(successors)
+        }
+        return [
+            sum(tables[tuple(tokens[:position])][token] for position, token in enumerate(tokens))
+            for tokens in continuations
+        ]
+
+    def _next_logprobs(self, prompt: list[int], wanted: set[int]) -> dict[int, float]:
+        """Score the wanted tokens. One that is part of a character must turn up in a list."""
+        logprobs: dict[int, float] = {}
+        list_sizes = iter((_SHORT_LIST, _LONG_LIST, self.model.vocabulary_size))
+        while missing := sorted(wanted - logprobs.keys()):
+            whole = [token for token in missing if self._is_whole(token)]
+            count = _SHORT_LIST if len(missing) > 1 else 1
+            if len(whole) < len(missing):
+                count = next(list_sizes, 0)
+            candidates = self.next_tokens(prompt, count, next(iter(whole), None)) if count else []
+            logprobs |= {top.id: top.logprob for top in candidates if top.id in missing}
+            if not count or not logprobs.keys() >= set(whole[:1]):
+                raise PagellaError(f"{self.server.url} left a token out: update llama.cpp.")
+        if not all(logprob > _UNDERFLOW for logprob in logprobs.values()):
+            raise PagellaError(
+                "llama.cpp gave a token a probability of zero, or one that is not a number: "
+                "check the GGUF file, or try another quantisation."
+            )
+        return logprobs
 
     @cached_property
     def _letter_token(self) -> int:

@@ -10,8 +10,7 @@ from pagella.core.errors import InputError
 from pagella.core.replies import has_thought, stop_position
 from pagella.core.requests import Decoding, Generated, GenerateRequest, Prompt, marked
 from pagella.data.pictures import cache_path, data_url
-from pagella.models.served.openai.api import CHAT, COMPLETIONS, OpenAIApi
-from pagella.models.served.openai.protocol import Reply
+from pagella.models.served.openai.api import CHAT, COMPLETIONS, OpenAIApi, Reply
 from pagella.models.served.server import Fields, InternalServerError, RefusalError
 
 # Not in OpenAI's protocol, and some servers drop in silence what they do not know.
@@ -75,9 +74,7 @@ class Generator:
         prompt = replace(trial.prompt, text=marked([picture]) + _PROBE, pictures=(picture,))
         without = self.complete(trial, max_tokens=1).prompt_tokens
         try:
-            with_picture = (
-                self.complete(replace(trial, prompt=prompt), max_tokens=1).prompt_tokens or 0
-            )
+            with_picture = self.complete(replace(trial, prompt=prompt), max_tokens=1).prompt_tokens
         except (RefusalError, InternalServerError) as error:
             raise InputError(f"The server takes no picture: {remedy}. {error}") from None
         if not without:
@@ -85,7 +82,7 @@ class Generator:
                 f"{self.api.url} does not count tokens, so nothing shows that it reads a "
                 f"picture: {remedy}."
             )
-        if with_picture < without + _MIN_TOKENS_PER_PICTURE:
+        if (with_picture or 0) < without + _MIN_TOKENS_PER_PICTURE:
             raise InputError(f"The model at {self.api.url} ignores pictures: {remedy}.")
 
     def generate(self, request: GenerateRequest) -> Generated:
@@ -165,9 +162,8 @@ def prompt_as_sent(prompt: Prompt) -> str:
     """Show the prompt as it is sent. The server's chat template around it is not known."""
     if prompt.chat is False:
         return prompt.plain().rstrip(" ")  # a space belongs to the word after it
-    return "\n\n".join(
-        f"[{turn['role']}]\n{turn['content']}" for turn in _as_chat(prompt).messages()
-    )
+    turns = _as_chat(prompt).messages()
+    return "\n\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in turns)
 
 
 def _extensions(decoding: Decoding) -> dict[str, float]:
