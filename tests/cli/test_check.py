@@ -7,7 +7,7 @@ from commands import pagella as command
 
 import pagella
 from pagella.models.local import masked
-from pagella.models.local.engine import tree
+from pagella.models.local.engine.attention import Layer
 from pagella.models.local.generation import rows
 
 
@@ -48,13 +48,13 @@ def test_the_block_shows_tokens_and_reasoning(tmp_path):
 
 
 def test_attention_that_goes_wrong_past_the_short_check_fails(folder, monkeypatch):
-    right = tree.attend
+    right = Layer.attend
 
     def forgetful(layer, query, keys, values, mask):
         return right(layer, query, keys[:, -300:], values[:, -300:], mask[:, -300:])
 
-    monkeypatch.setattr(tree, "attend", forgetful)
-    monkeypatch.setattr(tree, "can_attend_in_parts", lambda *_: False)
+    monkeypatch.setattr(Layer, "attend", forgetful)
+    monkeypatch.setattr(Layer, "can_attend_in_parts", lambda *_: False)
     assert failures("-m", folder) == ["log-probabilities, shared passage", "greedy decoding"]
     finished = command("check", "-m", folder)
     assert "FAILED log-probabilities, shared passage: tree path" in finished.out

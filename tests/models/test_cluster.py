@@ -23,8 +23,8 @@ from samples import TREEBANK
 
 from pagella import InputError, PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
+from pagella.core.workload import split_into_chunks
 from pagella.models.cluster import connection
-from pagella.models.cluster.chunks import split_into_chunks
 from pagella.models.cluster.launching import divide_hardware, launch
 from pagella.models.opening import open_model
 from pagella.models.settings import ModelSettings

@@ -7,7 +7,7 @@ from samples import EXAM as SAMPLE
 
 import pagella
 from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
-from pagella.models.local.encoder_decoder import EncoderDecoderModel
+from pagella.models.local.causal import EncoderDecoderModel
 
 TEXTS = ["Il gatto dorme sul divano e il cane corre nel", "A", "Questa frase è"]
 CHOICES = ("A", "B", "la palla rossa", "la palla")

@@ -14,8 +14,7 @@ from pagella.core.requests import Decoding, GenerateRequest, Prompt
 from pagella.models.encoding import Encoder
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.generation import continuous
-from pagella.models.local.generation.reply import Reply
-from pagella.models.local.generation.sampling import advance
+from pagella.models.local.generation.reply import Reply, advance
 
 PASSAGE = "Il gatto dorme sul divano e il cane corre nel prato con la palla rossa. " * 3
 # Some share a passage, one repeats and one is the start of another.

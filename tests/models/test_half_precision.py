@@ -101,9 +101,9 @@ def test_attention_by_products_does_not_round_the_scores(monkeypatch):
     drawn[:2, ..., -1] = 200
     query, keys, values = drawn.bfloat16()
     layer, mask = attention.Layer(0, 1.0, None, None), query.new_zeros(400, 400)
-    assert not attention.can_attend_in_parts(layer, query, 400)
+    assert not layer.can_attend_in_parts(query, 400)
     exact = (query.double() @ keys.double().mT).softmax(-1) @ values.double()
-    assert (attention.attend(layer, query, keys, values, mask) - exact).abs().max() < 0.03
+    assert (layer.attend(query, keys, values, mask) - exact).abs().max() < 0.03
 
 
 def qwen_like():

@@ -8,8 +8,7 @@ import torch
 
 from pagella.core.errors import PagellaError
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
-from pagella.models.local.causal import CausalModel
-from pagella.models.local.encoder_decoder import EncoderDecoderModel
+from pagella.models.local.causal import CausalModel, EncoderDecoderModel
 from pagella.models.local.engine.network import Network
 from pagella.models.local.masked import MaskedModel
 from pagella.models.opening import open_model

@@ -12,8 +12,8 @@ from transformers import AutoTokenizer
 
 import pagella
 from pagella.models.local.tuning import training
-from pagella.models.local.tuning.examples import UNSCORED, collate, encode
 from pagella.models.local.tuning.instructions import Instruction, prompt, read_instructions
+from pagella.models.local.tuning.training import UNSCORED, collate, encode
 from pagella.models.settings import Recipe
 from pagella.store.journal import locked
 

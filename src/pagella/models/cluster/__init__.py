@@ -10,9 +10,9 @@ from uuid import uuid4
 
 from pagella.core.errors import InputError, listing
 from pagella.core.requests import Output, Request, pictures_of
+from pagella.core.workload import split_into_chunks
 from pagella.data.pictures import cache_path
 from pagella.models.cluster import worker
-from pagella.models.cluster.chunks import split_into_chunks
 from pagella.models.cluster.connection import Connection, connect
 from pagella.models.cluster.launching import divide_hardware, launch
 from pagella.models.first_token import refuse_first_token
@@ -41,7 +41,7 @@ class Cluster(LocalModel):
         elif settings.gpus_per_worker == 0:
             if settings.device == "cuda":
                 raise InputError("--device cuda needs a GPU: raise --gpus-per-worker.")
-            settings = settings.model_copy(update={"device": "cpu"})
+            settings = settings.changed(device="cpu")
         super().__init__(name, settings)
         self._cleanup = ExitStack()
 
@@ -50,9 +50,7 @@ class Cluster(LocalModel):
         if self.settings.dtype != "auto":
             return self.settings.dtype
         if not self.settings.scheduler:
-            divide_hardware(
-                self.settings
-            )  # too few GPUs must not be recorded as a wish for the CPU's type
+            divide_hardware(self.settings)  # too few GPUs must be refused, not read as the CPU
             return super().dtype
         # The client may be a login node, whose hardware says nothing of the workers'.
         with connect(self.settings.scheduler) as connection:
@@ -69,8 +67,7 @@ class Cluster(LocalModel):
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         refuse_first_token(requests.values())
-        connection, session = self._session
-        model = self._model_with_dtype()
+        connection, model, session = self._session
         chunks = split_into_chunks(requests, len(connection.workers()))
         jobs = (partial(worker.answer, model, session, chunk, _pictures(chunk)) for chunk in chunks)
         for outputs in connection.distribute(jobs):
@@ -81,9 +78,10 @@ class Cluster(LocalModel):
         self._cleanup.close()
 
     @cached_property
-    def _session(self) -> tuple[Connection, str]:
-        """Connect, and load the model on every worker. Return the connection and a session id."""
-        model, session = self._model_with_dtype(), uuid4().hex
+    def _session(self) -> tuple[Connection, worker.Model, str]:
+        """Connect, and load the model on every worker under a new session id."""
+        settings = self._model.settings.changed(dtype=self.dtype)
+        model, session = replace(self._model, settings=settings), uuid4().hex
         with ExitStack() as stack:
             if self.settings.scheduler:
                 connection = stack.enter_context(connect(self.settings.scheduler))
@@ -94,7 +92,7 @@ class Cluster(LocalModel):
             self.download()  # once, and by the machine that is likeliest to have a network
             connection.run_on_all(partial(worker.load, model, session))
             self._cleanup.push(stack.pop_all())
-        return connection, session
+        return connection, model, session
 
     @cached_property
     def _model(self) -> worker.Model:
@@ -102,17 +100,9 @@ class Cluster(LocalModel):
         checkpoint, tokenizer = self.checkpoint, self.settings.tokenizer
         if tokenizer and Path(tokenizer).expanduser().is_dir():
             tokenizer = str(self.vocabulary.folder)
-        return worker.Model(
-            checkpoint.name if checkpoint.commit else str(checkpoint.folder),
-            self.settings.model_copy(
-                update={"revision": checkpoint.commit, "tokenizer": tokenizer}
-            ),
-            worker.fingerprints(self),
-        )
-
-    def _model_with_dtype(self) -> worker.Model:
-        settings = self._model.settings.model_copy(update={"dtype": self.dtype})
-        return replace(self._model, settings=settings)
+        name = checkpoint.name if checkpoint.commit else str(checkpoint.folder)
+        settings = self.settings.changed(revision=checkpoint.commit, tokenizer=tokenizer)
+        return worker.Model(name, settings, worker.fingerprints(self))
 
 
 def _pictures(chunk: Mapping[str, Request]) -> list[bytes]:

@@ -122,12 +122,9 @@ class Connection:
             if not done:
                 time.sleep(_POLL_SECONDS)
 
-    def _submit(self, job: Callable[[], object], **placement: Any) -> Future[Any]:
+    def _submit(self, job: Callable[[], object], **placement: Any) -> Any:
         with self._still_connected():
-            future: Future[Any] = self._client.submit(
-                job, key=f"pagella-{uuid4().hex}", **placement
-            )
-        return future
+            return self._client.submit(job, key=f"pagella-{uuid4().hex}", **placement)
 
     def _fetch(self, future: Future[Any]) -> Any:
         try:

@@ -6,15 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pagella.core.requests import Backend, Capabilities, Identity, Output, Request, pictures_of
+from pagella.models.checkpoint import Kind, stated_window
 from pagella.models.first_token import refuse_first_token
-from pagella.models.local.architectures import Kind
 from pagella.models.settings import ModelSettings
 from pagella.models.traits import TRAITS_VERSION, TokenizerTraits
-from pagella.models.window import stated_window
 
 if TYPE_CHECKING:
     from pagella.models.local.causal import CausalModel
-    from pagella.models.local.encoder_decoder import EncoderDecoderModel
     from pagella.models.local.masked import MaskedModel
     from pagella.models.local.vision import VisionModel
 
@@ -58,17 +56,16 @@ class TransformersBackend(Backend):
         return replace(capabilities, vision=self.vision, spell=subtokens)
 
     @cached_property
-    def loaded(self) -> "CausalModel | EncoderDecoderModel | MaskedModel":
-        from pagella.models.local import causal, encoder_decoder, hardware, loading, masked
+    def loaded(self) -> "CausalModel | MaskedModel":
+        from pagella.models.local import causal, hardware, loading, masked
 
         module, tokenizer = self.load()
         max_length, bos = self.settings.max_length, self.settings.bos
         with hardware.if_memory_runs_out(f"The model {loading.TOO_LARGE}"):
             if self.kind == "masked":
                 return masked.MaskedModel(module, tokenizer, max_length)
-            if self.kind == "encoder-decoder":
-                return encoder_decoder.EncoderDecoderModel(module, tokenizer, max_length, bos)
-            return causal.CausalModel(module, tokenizer, max_length, bos)
+            model = causal.CausalModel if self.kind == "causal" else causal.EncoderDecoderModel
+            return model(module, tokenizer, max_length, bos)
 
     @cached_property
     def vision_model(self) -> "VisionModel":

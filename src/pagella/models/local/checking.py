@@ -11,11 +11,9 @@ from torch import Tensor
 
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.local.causal import CausalModel
-from pagella.models.local.encoder_decoder import EncoderDecoderModel
 from pagella.models.local.engine.network import Network
 from pagella.models.local.masked import MaskedModel
 
-Writer = CausalModel | EncoderDecoderModel
 Comparison = dict[str, Any]  # as `pagella check --json` prints it
 _PROMPTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 _PASS = 256  # tokens, so that the passage takes several passes, as a long one does in a run
@@ -24,13 +22,12 @@ _GREEDY = Decoding(max_tokens=12, min_tokens=12)
 _EXACT, _ROUNDED = 1e-3, 0.5
 
 
-def compare_with_transformers(model: Writer | MaskedModel) -> Iterator[Comparison]:
+def compare_with_transformers(model: CausalModel | MaskedModel) -> Iterator[Comparison]:
     model.network.pass_tokens = min(model.network.pass_tokens, _PASS)
     if isinstance(model, MaskedModel):
         yield _compare_masks(model)
         return
-    if isinstance(model, CausalModel):
-        model.network_for(sys.maxsize)  # as a long run would
+    model.network_for(sys.maxsize)  # as a long run would
     passage, chat = _PROMPTS["passage"], bool(model.encoder.template.source)
     shared = [_score_request(question, passage) for question in _PROMPTS["on_the_passage"]]
     alone = [
@@ -42,13 +39,12 @@ def compare_with_transformers(model: Writer | MaskedModel) -> Iterator[Compariso
     yield _compare_decoding(model, [request.prompt for request in (*shared, *alone)])
 
 
-def sample_tokens(model: Writer | MaskedModel) -> dict[str, list[str]]:
+def sample_tokens(model: CausalModel | MaskedModel) -> dict[str, list[str]]:
     """Tokenise a short question and the option A, in plain text and in a chat."""
     text = _PROMPTS["alone"][0]["text"]
     if isinstance(model, MaskedModel):
-        before, after, _ = model.split_at_mask(_fill_request(text))
-        mask = model.tokenizer.mask_token_id
-        return {"plain": model.tokenizer.convert_ids_to_tokens([*before, mask, *after])}
+        tokens = model.encode(_fill_request(text)).tokens
+        return {"plain": model.tokenizer.convert_ids_to_tokens(tokens)}
     encoder = model.encoder
     forms = {"plain": False} | ({"chat": True} if encoder.template.source else {})
     encoded = {f: encoder.for_scoring(Prompt(text, chat=chat), ["A"]) for f, chat in forms.items()}
@@ -58,9 +54,8 @@ def sample_tokens(model: Writer | MaskedModel) -> dict[str, list[str]]:
 
 def _score_request(question: dict[str, Any], passage: str = "", chat: bool = False) -> ScoreRequest:
     text = f"{passage}\n\nDomanda: {question['text']}\nRisposta:".lstrip()
-    return ScoreRequest(
-        Prompt(text, chat=chat, passage=(0, len(passage))), tuple(question["choices"])
-    )
+    prompt = Prompt(text, chat=chat, passage=(0, len(passage)))
+    return ScoreRequest(prompt, tuple(question["choices"]))
 
 
 def _fill_request(text: str) -> FillRequest:
@@ -68,21 +63,21 @@ def _fill_request(text: str) -> FillRequest:
     return FillRequest((text, masked["after"], "."), mask=2, text=0, words=tuple(masked["words"]))
 
 
-def _compare_likelihoods(name: str, model: Writer, requests: Sequence[ScoreRequest]) -> Comparison:
+def _compare_likelihoods(
+    name: str, model: CausalModel, requests: Sequence[ScoreRequest]
+) -> Comparison:
     scored = dict(model.score({str(n): request for n, request in enumerate(requests)}))
     differences = []
     for n, request in enumerate(requests):
         encoded = model.encoder.for_scoring(request.prompt, request.continuations)
-        for tokens, engine_value in zip(
-            encoded.continuations, scored[str(n)].logprobs, strict=True
-        ):
+        for tokens, logprob in zip(encoded.continuations, scored[str(n)].logprobs, strict=True):
             plain = _plain_logprobs(model.network, encoded.tokens, tokens)
             expected = float(plain[range(len(tokens)), tokens].sum())
-            differences.append(abs(engine_value - expected) / len(tokens))
+            differences.append(abs(logprob - expected) / len(tokens))
     return _summarise(name, {output.path for output in scored.values()}, differences, model.network)
 
 
-def _compare_decoding(model: Writer, prompts: Sequence[Prompt]) -> Comparison:
+def _compare_decoding(model: CausalModel, prompts: Sequence[Prompt]) -> Comparison:
     """Measure how far each chosen token lies below the likeliest one of a plain pass.
 
     Comparing whole replies would not do: one near tie, and two right decoders part for good.
@@ -103,30 +98,25 @@ def _compare_masks(model: MaskedModel) -> Comparison:
     requests = {str(n): _fill_request(text) for n, text in enumerate(texts)}
     network, differences = model.network, []
     for key, filled in dict(model.fill(requests)).items():
-        before, after, _ = model.split_at_mask(requests[key])
-        tokens = network.tensor([[*before, model.tokenizer.mask_token_id, *after]])
-        plain = _plain_logits(network, input_ids=tokens)[len(before)]
-        for word, engine_value in zip(requests[key].words, filled.logits, strict=True):
-            differences.append(abs(engine_value - float(plain[model.word_tokens(word)[0]])))
+        text = model.encode(requests[key])
+        plain = _plain_logits(network, input_ids=text.tokens)[text.position]
+        for word, logit in zip(requests[key].words, filled.logits, strict=True):
+            differences.append(abs(logit - float(plain[model.word_tokens(word)[0]])))
     return _summarise("masks", {"plain"}, differences, network)
 
 
 def _plain_logprobs(network: Network, prompt: list[int], following: list[int]) -> Tensor:
     """Give a row of log-probabilities for each token of `following`, from one unpadded pass."""
-    if network.decoder_start is None:
-        inputs = {"input_ids": network.tensor([[*prompt, *following[:-1]]])}
-    else:
-        read = [network.decoder_start, *following[:-1]]
-        inputs = {
-            "input_ids": network.tensor([prompt]),
-            "decoder_input_ids": network.tensor([read]),
-        }
-    return _plain_logits(network, **inputs)[-len(following) :].log_softmax(-1)
+    tokens = {"input_ids": [*prompt, *following[:-1]]}
+    if (start := network.decoder_start) is not None:
+        tokens = {"input_ids": prompt, "decoder_input_ids": [start, *following[:-1]]}
+    return _plain_logits(network, **tokens)[-len(following) :].log_softmax(-1)
 
 
 @torch.no_grad()
-def _plain_logits(network: Network, **inputs: Tensor) -> Tensor:
+def _plain_logits(network: Network, **tokens: list[int]) -> Tensor:
     """Run the model with its own attention, products and head, and nothing of the engine."""
+    inputs = {name: network.tensor([ids]) for name, ids in tokens.items()}
     with network.evaluating():
         logits: Tensor = network.module(**inputs).logits[0]
     return logits.float()

@@ -78,14 +78,3 @@ def if_memory_runs_out(message: str) -> Iterator[None]:
         if is_out_of_memory(error):
             raise PagellaError(message) from error
         raise
-
-
-@contextmanager
-def without_cudnn_attention() -> Iterator[None]:
-    """Disable cuDNN's attention, which plans anew for each of the engine's many shapes."""
-    enabled = torch.backends.cuda.cudnn_sdp_enabled()
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    try:
-        yield
-    finally:
-        torch.backends.cuda.enable_cudnn_sdp(enabled)

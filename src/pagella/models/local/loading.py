@@ -5,6 +5,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,11 +15,13 @@ from safetensors import SafetensorError
 from transformers.models.auto import modeling_auto
 
 from pagella.core.errors import InputError, listing, require_extra
-from pagella.models.checkpoint import Checkpoint
+from pagella.models.checkpoint import WINDOW_KEYS, Checkpoint, stated_window
 from pagella.models.local import hardware
 from pagella.models.settings import ModelSettings
 
 TOO_LARGE = "does not fit in memory: try --dtype bfloat16 or --quantize 4bit."
+_RELATIVE = ("rope_parameters", "relative_attention_num_buckets")  # positions that have no end
+_UNLIMITED = 10**9
 
 
 def load_tokenizer(checkpoint: Checkpoint, settings: ModelSettings) -> Any:
@@ -46,12 +50,39 @@ def load_processor(checkpoint: Checkpoint, tokenizer: Any, settings: ModelSettin
             type(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)), None
         )
         if processor_class and processor_class.__name__ == "PixtralProcessor":
-            from pagella.models.local.pixtral import PixtralProcessor
+            return _PixtralProcessor.read(folder, tokenizer)
+        loader = without_video(processor_class) if processor_class else transformers.AutoProcessor
+        options = {"tokenizer": tokenizer, "backend": "pil", "trust_remote_code": trusted}
+        return loader.from_pretrained(folder, **options)
 
-            return PixtralProcessor.read(folder, tokenizer)
-        return (
-            without_video(processor_class) if processor_class else transformers.AutoProcessor
-        ).from_pretrained(folder, tokenizer=tokenizer, backend="pil", trust_remote_code=trusted)
+
+@dataclass(frozen=True)
+class _PixtralProcessor:
+    """Mistral 3's processor for pictures, since transformers' own imports torchvision."""
+
+    tokenizer: Any
+    image_processor: Any
+    chat_template: str | None
+    side: int  # pixels of the square that one token stands for
+    image_token = "[IMG]"
+
+    @classmethod
+    def read(cls, folder: Path, tokenizer: Any) -> "_PixtralProcessor":
+        stored, besides = transformers.ProcessorMixin.get_processor_dict(folder)
+        stored = besides | stored
+        side = stored.get("patch_size", 16) * stored.get("spatial_merge_size", 1)
+        images = transformers.PixtralImageProcessorPil.from_pretrained(folder)
+        return cls(tokenizer, images, stored.get("chat_template"), side)
+
+    def __call__(self, text: list[str], images: list[list[Any]], **options: Any) -> Any:
+        """Expand each picture into a line of tokens for each of its rows of squares."""
+        pixels = self.image_processor(images[0], patch_size=self.side, return_tensors="pt")
+        expanded, *following = text[0].split(self.image_token)
+        for (height, width), after in zip(pixels["image_sizes"], following, strict=True):
+            rows = [self.image_token * int(width // self.side)] * int(height // self.side)
+            expanded += "[IMG_BREAK]".join(rows) + "[IMG_END]" + after
+        tokens = self.tokenizer([expanded], return_token_type_ids=False, **options)
+        return transformers.BatchFeature({**tokens, **pixels})
 
 
 def without_video(processor: Any) -> Any:
@@ -103,6 +134,28 @@ def load_module(
             with _explain_failure(f"The adapter {adapter.name}"):
                 module = with_adapter(module, adapter)
     return module
+
+
+def checked_window(module: Any, tokenizer: Any, max_length: int | None) -> int:
+    """Find how many tokens the model can read, and refuse a tokenizer that is too large."""
+    size = module.get_input_embeddings().weight.shape[0]
+    if tokenizer.vocab_size > size:
+        raise InputError(
+            f"The tokenizer has {tokenizer.vocab_size:,} tokens and the model only {size:,}: "
+            "name the model's own with --tokenizer."
+        )
+    config = module.config.get_text_config()
+    stated = stated_window({name: getattr(config, name, None) for name in WINDOW_KEYS})
+    window = stated or min(tokenizer.model_max_length, _UNLIMITED)
+    embeddings = getattr(module.base_model, "embeddings", None)
+    # RoBERTa and its kin count positions from just after the padding token's number.
+    padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    if padding is not None:
+        window -= padding + 1
+    relative = any(getattr(config, name, None) for name in _RELATIVE)
+    if max_length and max_length > window and not relative:
+        raise InputError(f"--max-length cannot exceed this model's {window:,} positions.")
+    return max_length or int(window)
 
 
 def adapts_whole_model(base: Checkpoint, adapter: Checkpoint, settings: ModelSettings) -> bool:

@@ -11,9 +11,8 @@ from uuid import uuid4
 from pagella.core import cache
 from pagella.core.errors import InputError, require_extra, require_full_install
 from pagella.core.requests import GenerateRequest, Identity, ScoreRequest
-from pagella.models.checkpoint import Checkpoint, find_checkpoint, listed_endings
+from pagella.models.checkpoint import VERBS, Checkpoint, find_checkpoint, kind_of, listed_endings
 from pagella.models.encoding import Encoder
-from pagella.models.local.architectures import VERBS, kind_of
 from pagella.models.local.backend import TransformersBackend
 from pagella.models.settings import ModelSettings
 

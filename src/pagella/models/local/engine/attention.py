@@ -30,6 +30,42 @@ class Layer:
     def capped(self, scores: Tensor) -> Tensor:
         return torch.tanh(scores / self.softcap) * self.softcap if self.softcap else scores
 
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+        """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
+        query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
+        if self.softcap or _is_better_by_products(query, keys.shape[1]):
+            mixed = []
+            # In float32, as inside the fused kernels: see `matmul.float32_product`.
+            for head_query, head_keys, head_values in zip(
+                query.float() * self.scale, keys.float(), values, strict=True
+            ):
+                weights = self.capped(linear(head_query, head_keys)).add_(mask).softmax(-1)
+                mixed.append(linear(weights.to(query.dtype), head_values.T))
+            return torch.cat(mixed)
+        keys, values = (x[:, None].expand(*query.shape[:2], -1, -1) for x in (keys, values))
+        return torch.nn.functional.scaled_dot_product_attention(
+            query, keys, values, mask, scale=self.scale
+        ).flatten(0, 1)
+
+    def can_attend_in_parts(self, query: Tensor, keys: int) -> bool:
+        is_plain = not (self.softcap or self.window)
+        return query.is_cpu and is_plain and not _is_better_by_products(query, keys)
+
+    def attend_to_part(
+        self,
+        query: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        mask: Tensor | None = None,
+        causal: bool = False,
+    ) -> Part:
+        """Attend, all as (batch, heads, tokens, size). With no key the kernel would crash."""
+        assert keys.shape[2] > 0
+        part: Part = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+            query, keys, values, is_causal=causal, attn_mask=mask, scale=self.scale
+        )
+        return part
+
 
 class Attention(Protocol):
     def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -67,46 +103,6 @@ def _forward(
 
 
 AttentionInterface.register("pagella", _forward)
-
-
-def attend(layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-    """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
-    query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
-    if layer.softcap or _is_better_by_products(query, keys.shape[1]):
-        mixed = []
-        # In float32, as inside the fused kernels: see `matmul.float32_product`.
-        for head_query, head_keys, head_values in zip(
-            query.float() * layer.scale, keys.float(), values, strict=True
-        ):
-            weights = layer.capped(linear(head_query, head_keys)).add_(mask).softmax(-1)
-            mixed.append(linear(weights.to(query.dtype), head_values.T))
-        return torch.cat(mixed)
-    keys, values = (x[:, None].expand(*query.shape[:2], -1, -1) for x in (keys, values))
-    return torch.nn.functional.scaled_dot_product_attention(
-        query, keys, values, mask, scale=layer.scale
-    ).flatten(0, 1)
-
-
-def can_attend_in_parts(layer: Layer, query: Tensor, keys: int) -> bool:
-    return query.is_cpu and not (
-        layer.softcap or layer.window or _is_better_by_products(query, keys)
-    )
-
-
-def attend_to_part(
-    layer: Layer,
-    query: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    mask: Tensor | None = None,
-    causal: bool = False,
-) -> Part:
-    """Attend, all as (batch, heads, tokens, size). With no key the kernel would crash."""
-    assert keys.shape[2] > 0
-    part: Part = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-        query, keys, values, is_causal=causal, attn_mask=mask, scale=layer.scale
-    )
-    return part
 
 
 def merged(one: Part, other: Part) -> Tensor:

@@ -1,28 +1,33 @@
 """A transformers model as the engine calls it: logits only where they are read."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pagella.core.errors import InputError, PagellaError
 from pagella.models.local.engine import matmul
 from pagella.models.local.engine.attention import Attention, Layer, attending
 from pagella.models.local.engine.fused import FusedLayer, PassState, layers_to_fuse
-from pagella.models.local.hardware import free_memory, keep_freed_memory, without_cudnn_attention
+from pagella.models.local.hardware import free_memory, is_out_of_memory, keep_freed_memory
 
+T = TypeVar("T")
+R = TypeVar("R")
 Integers = NDArray[np.int64]
 _CPU_PASS = 1024  # tokens; longer passes are no faster, and leave the processor's cache
 _GPU_PASS = 16384
 _CPU_ROWS, _GPU_ROWS = 64, 512  # replies that are decoded together
 _LOGITS_PER_PASS = 2**24
 ROWS_OF_LOGITS = 64  # copied at a time, since a pass's logits are the largest thing in memory
+# Without cuDNN's attention, which plans anew for each of the engine's many shapes.
+_KERNELS = list({*SDPBackend.__members__.values()} - {SDPBackend.CUDNN_ATTENTION, SDPBackend.ERROR})
 
 
 class Network:
@@ -47,6 +52,17 @@ class Network:
 
     def tensor(self, values: NDArray[Any] | Sequence[Any]) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long).to(self.device)
+
+    def padded(self, rows: Sequence[Any], filler: int = 0, left: bool = False) -> Tensor:
+        width = max(map(len, rows))
+        batch = np.full((len(rows), width), filler, dtype=np.int64)
+        for line, row in zip(batch, rows, strict=True):
+            start = width - len(row) if left else 0
+            line[start : start + len(row)] = row
+        return self.tensor(batch)
+
+    def padding_mask(self, rows: Sequence[Any], left: bool = False) -> Tensor:
+        return self.padded([[1] * len(row) for row in rows], 0, left)
 
     def for_decoding(self) -> "Network":
         """Copy it for many passes of a few tokens, with packed weights if memory is plentiful."""
@@ -78,7 +94,7 @@ class Network:
     @contextmanager
     def running(self) -> Iterator[None]:
         forwards = matmul.replace_forwards(self._forwards)
-        with self.evaluating(), torch.inference_mode(), forwards, without_cudnn_attention():
+        with self.evaluating(), torch.inference_mode(), forwards, sdpa_kernel(_KERNELS):
             yield
 
     @contextmanager
@@ -135,16 +151,37 @@ class Network:
         logits = output.logits.flatten(0, -2).to(self.device)
         return (logits if selected else logits[reads]).float(), output
 
-    def shrink_passes(self, error: BaseException) -> None:
-        """After running out of memory, try half as much at a time."""
-        if self.pass_tokens == 1:
-            raise PagellaError(
-                "The device ran out of memory even on the smallest pass: "
-                "try a lower --max-length, --dtype bfloat16, --quantize 4bit or more GPUs."
-            ) from error
-        self.pass_tokens, self.has_shrunk = self.pass_tokens // 2, True
-        self.pass_reads = max(self.pass_reads // 2, 1)
-        self.most_rows = max(self.most_rows // 2, 1)
+    def in_batches(
+        self, jobs: Sequence[T], size: Callable[[T], int], most: int | None = None
+    ) -> Iterator[Sequence[T]]:
+        """Batch the jobs, longest first, so that a job that cannot fit fails at the start."""
+        ordered, start = sorted(jobs, key=size, reverse=True), 0
+        while start < len(ordered):
+            count = most or max(self.pass_tokens // size(ordered[start]), 1)
+            yield ordered[start : start + count]
+            start += count
+
+    def with_oom_retry(
+        self, jobs: Iterable[T], work: Callable[[Sequence[T]], Iterable[tuple[T, R]]]
+    ) -> Iterator[tuple[T, R]]:
+        """Yield each job with its result. If memory runs out, do the rest in passes half as big."""
+        waiting = dict.fromkeys(jobs)
+        while waiting:
+            try:
+                for job, result in work(list(waiting)):
+                    del waiting[job]
+                    yield job, result
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self.pass_tokens == 1:
+                    raise PagellaError(
+                        "The device ran out of memory even on the smallest pass: "
+                        "try a lower --max-length, --dtype bfloat16, --quantize 4bit or more GPUs."
+                    ) from error
+                self.pass_tokens, self.has_shrunk = self.pass_tokens // 2, True
+                self.pass_reads = max(self.pass_reads // 2, 1)
+                self.most_rows = max(self.most_rows // 2, 1)
 
     def _has_room_for_copies(self) -> bool:
         size = sum(layer.get_parameter("weight").nbytes for layer in self._forwards)

@@ -6,26 +6,19 @@ once it has reproduced the model's own forward pass.
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from pagella.models.local.engine.batches import with_oom_retry
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.prefixes import Trie, length, pack
-from pagella.models.local.engine.scoring import (
-    Algorithm,
-    Likelihood,
-    Target,
-    by_batches,
-    by_cache,
-    by_tree,
-)
+from pagella.models.local.engine.scoring import Likelihood, Target, by_batches, by_cache, by_tree
 from pagella.models.local.engine.tree import KVCache, walk
 
 Path = Literal["tree", "cached", "plain"]
+Algorithm = Callable[[Network, Sequence[Target]], Iterator[tuple[int, Likelihood]]]
 _ALGORITHMS: dict[Path, Algorithm] = {"tree": by_tree, "cached": by_cache, "plain": by_batches}
 WORTH_FUSING = 1000  # tokens. Fewer take less time than copying the weights and confirming them
 
@@ -49,7 +42,7 @@ class Route:
                 [(_, likelihood)] = by_batches(network, [targets[index]])
                 yield index, (likelihood, "plain")
 
-        for index, (likelihood, path) in with_oom_retry(network, range(len(targets)), score):
+        for index, (likelihood, path) in network.with_oom_retry(range(len(targets)), score):
             yield index, likelihood, path
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pagella.models.local.engine.batches import in_batches, padded
 from pagella.models.local.engine.network import ROWS_OF_LOGITS, Integers, Network, require_finite
 from pagella.models.local.engine.prefixes import Tokens, Trie, cohorts, length, unpack
 from pagella.models.local.engine.tree import walk
@@ -30,7 +29,7 @@ class Likelihood:
     greedy: bool  # every token was the likeliest
 
 
-Algorithm = Callable[[Network, Sequence[Target]], Iterator[tuple[int, Likelihood]]]
+Options = Sequence[Sequence[int]]
 
 
 def tokens_in(targets: Sequence[Target]) -> int:
@@ -54,7 +53,7 @@ def by_tree(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, 
     for step, read_nodes, logits in walk(network, trie, np.unique(nodes)):
         here = slice(*nodes.searchsorted([step.nodes.start, step.nodes.stop]))
         rows = read_nodes.searchsorted(nodes[here])
-        np.add.at(sums, owners[here], read_logits(network, logits, rows, tokens[here]))
+        np.add.at(sums, owners[here], _read_logits(network, logits, rows, tokens[here]))
         del logits  # or they would lie beside the next pass's
         np.subtract.at(waiting, owners[here], 1)
         for index in np.unique(owners[here]).tolist():
@@ -67,13 +66,13 @@ def by_batches(
 ) -> Iterator[tuple[int, Likelihood]]:
     """Score in plain batches, padded on the right, where no causal model can see the padding."""
     readers = _by_inputs(targets)
-    for batch in in_batches(network, list(readers), length, 1 if alone else None):
-        tokens = padded([unpack(inputs) for inputs in batch], 0)
-        ends = [row * tokens.shape[1] + length(inputs) for row, inputs in enumerate(batch)]
-        readings = [
-            (i, end) for inputs, end in zip(batch, ends, strict=True) for i in readers[inputs]
-        ]
-        yield from _one_pass(network, tokens, targets, readings, use_cache=False)
+    for batch in network.in_batches(list(readers), length, 1 if alone else None):
+        tokens = network.padded([unpack(inputs) for inputs in batch])
+        rows = [(row, index) for row, inputs in enumerate(batch) for index in readers[inputs]]
+        ends = [row * tokens.shape[1] + length(batch[row]) for row, _ in rows]
+        options = [targets[index].tokens for _, index in rows]
+        likelihoods = score_pass(network, tokens, options, ends, use_cache=False)
+        yield from zip([index for _, index in rows], likelihoods, strict=True)
 
 
 def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, Likelihood]]:
@@ -91,10 +90,10 @@ def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int,
             tokens = unpack(inputs)
             last = max(shared, min(unread(inputs), len(tokens) - network.pass_tokens))
             cache = _extend_cache(network, cache, tokens[shared:last])
-            readings = [(index, len(tokens) - last) for index in readers[inputs]]
-            yield from _one_pass(
-                network, tokens[None, last:], targets, readings, cache=cache, use_cache=True
-            )
+            options = [targets[index].tokens for index in readers[inputs]]
+            tail, ends = network.tensor(tokens[None, last:]), [len(tokens) - last] * len(options)
+            likelihoods = score_pass(network, tail, options, ends, cache=cache, use_cache=True)
+            yield from zip(readers[inputs], likelihoods, strict=True)
 
     sequences, rest = sorted(readers), []
     for cohort in cohorts(sequences, least_saving=1):
@@ -129,23 +128,19 @@ def _by_inputs(targets: Sequence[Target]) -> dict[Tokens, list[int]]:
     return readers
 
 
-def _one_pass(
-    network: Network,
-    tokens: Integers,
-    targets: Sequence[Target],
-    readings: Sequence[tuple[int, int]],  # a target, and where its inputs end in the flat batch
-    **inputs: Any,
-) -> list[tuple[int, Likelihood]]:
-    spans = [np.arange(end - len(targets[index].tokens), end) for index, end in readings]
+def score_pass(
+    network: Network, tokens: Tensor | None, options: Options, ends: Sequence[int], **inputs: Any
+) -> list[Likelihood]:
+    """Score each option by the positions just before its end, counted along the flat batch."""
+    spans = [np.arange(end - len(ids), end) for ids, end in zip(options, ends, strict=True)]
     reads, rows = np.unique(np.concatenate(spans), return_inverse=True)
-    logits = network.logits(network.tensor(tokens), network.tensor(reads), **inputs)
-    target_ids = np.concatenate([targets[index].tokens for index, _ in readings])
-    values = read_logits(network, logits, rows, target_ids)
+    logits = network.logits(tokens, network.tensor(reads), **inputs)
+    values = _read_logits(network, logits, rows, np.concatenate(options))
     parts = np.split(values, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
-    return [(i, _likelihood(part.sum(0))) for (i, _), part in zip(readings, parts, strict=True)]
+    return [_likelihood(part.sum(0)) for part in parts]
 
 
-def read_logits(network: Network, logits: Tensor, rows: Integers, tokens: Integers) -> Any:
+def _read_logits(network: Network, logits: Tensor, rows: Integers, tokens: Integers) -> Any:
     """Give each token's log-probability, and 1 if another was likelier, in one copy to the host."""
     row, token = network.tensor(rows), network.tensor(tokens)
     totals = torch.cat([some.logsumexp(-1) for some in logits.split(ROWS_OF_LOGITS)])

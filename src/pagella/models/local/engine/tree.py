@@ -8,13 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pagella.models.local.engine.attention import (
-    Layer,
-    attend,
-    attend_to_part,
-    can_attend_in_parts,
-    merged,
-)
+from pagella.models.local.engine.attention import Layer, merged
 from pagella.models.local.engine.matmul import MKL_LAGS
 from pagella.models.local.engine.network import Integers, Network
 from pagella.models.local.engine.prefixes import Trie, lineage
@@ -44,22 +38,22 @@ class Block:
 
     def attend(self, layer: Layer, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Attend to the common keys apart: without a mask, the kernel is a quarter faster."""
-        if not can_attend_in_parts(layer, query, len(self.slots)):
+        if not layer.can_attend_in_parts(query, len(self.slots)):
             visible, masked = self._view(0, layer.window, query)
-            return attend(layer, query, keys[:, visible], values[:, visible], masked)
+            return layer.attend(query, keys[:, visible], values[:, visible], masked)
         is_line = self.depths[-1] == len(self.slots) - 1  # the last token descends from them all
         common = self.common if is_line or self.common >= _WORTH_A_PART else 0
         slots, mask = (self._block_slots, None) if is_line else self._view(common, None, query)
-        block_part = attend_to_part(
-            layer, query[None], keys[None, :, slots], values[None, :, slots], mask, causal=is_line
+        block_part = layer.attend_to_part(
+            query[None], keys[None, :, slots], values[None, :, slots], mask, causal=is_line
         )
         if not common:
             return block_part[0][0]
         # The heads that share their keys become one long run of queries.
         folded = query.reshape(len(keys), -1, query.shape[2]) if self.size < _FULL_TILES else query
         slots = self._common_slots
-        mixed, weight = attend_to_part(
-            layer, folded[None], keys[None, :, slots], values[None, :, slots]
+        mixed, weight = layer.attend_to_part(
+            folded[None], keys[None, :, slots], values[None, :, slots]
         )
         common_part = mixed.reshape(block_part[0].shape), weight.reshape(block_part[1].shape)
         return merged(block_part, common_part)[0]

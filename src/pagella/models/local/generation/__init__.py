@@ -1,23 +1,22 @@
-"""Writing replies: on the tree where the model allows, and otherwise through transformers."""
+"""Writing replies: on the tree where it can, and otherwise, as for beams, through transformers."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from typing import Any
 
-from pagella.models.local.engine.batches import with_oom_retry
-from pagella.models.local.engine.network import Network
-from pagella.models.local.engine.routes import Path, Route
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from pagella.models.local.engine.network import Network, require_finite
+from pagella.models.local.engine.routes import Path, Route, reset_rope, tolerance
 from pagella.models.local.generation.continuous import write_continuously
-from pagella.models.local.generation.delegated import write_alone, write_in_batches
-from pagella.models.local.generation.reply import Reply
+from pagella.models.local.generation.reply import Reply, advance
+
+_BATCH = 16
 
 
 def write(network: Network, route: Route, replies: Sequence[Reply]) -> Iterator[tuple[Reply, Path]]:
-    return with_oom_retry(network, replies, partial(_write, network, route))
-
-
-def _write(
-    network: Network, route: Route, replies: Sequence[Reply]
-) -> Iterator[tuple[Reply, Path]]:
+    """Write each reply from its start, and yield it with the path that it took."""
     together: list[Reply] = []
     alone: list[Reply] = []
     for reply in replies:
@@ -27,7 +26,93 @@ def _write(
     if together and route.path == "tree":
         yield from ((reply, "tree") for reply in write_continuously(network, together))
     elif together:
-        yield from ((reply, "plain") for reply in write_in_batches(network, route, together))
+        may_pad = len(together) > 1 and _ignores_padding(network)
+        most = min(_BATCH, network.most_rows) if may_pad else 1
+        for batch in network.in_batches(together, lambda reply: reply.longest, most):
+            _write_stepwise(network, route, batch)
+            yield from ((reply, "plain") for reply in batch)
     for reply in alone:
-        write_alone(network, route, reply)
+        _write_alone(network, route, reply)
         yield reply, "plain"
+
+
+def _write_alone(network: Network, route: Route, reply: Reply) -> None:
+    if not reply.prompt.is_seq2seq:
+        reset_rope(network)
+    decoding = reply.decoding
+    if decoding.beams == 1:
+        _write_stepwise(network, route, [reply])
+        return
+
+    def checked(_: Tensor, scores: Tensor) -> Tensor:
+        require_finite(scores.amax())
+        return scores
+
+    [tokens] = _generate(
+        network,
+        [reply.prompt.tokens],
+        logits_processor=[checked],
+        num_beams=decoding.beams,
+        max_new_tokens=decoding.max_tokens,
+        min_new_tokens=decoding.min_tokens,
+        repetition_penalty=decoding.repetition_penalty,
+        eos_token_id=sorted(reply.eos_ids) or None,
+        **_prefill_options(network, route, [reply]),
+    ).tolist()
+    for token in tokens[len(reply.preceding) :]:
+        if not reply.finished:
+            reply.add(token)
+
+
+def _write_stepwise(network: Network, route: Route, batch: Sequence[Reply]) -> None:
+    """Generate with transformers' cache, but choose the tokens as on the tree."""
+
+    def choose(_: Tensor, scores: Tensor) -> Tensor:
+        live = [row for row, reply in enumerate(batch) if not reply.finished]
+        forced = torch.zeros_like(scores)
+        if live:
+            forced[live, advance([batch[row] for row in live], scores[live])] = 1
+        return forced
+
+    def finished(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+        return torch.tensor([reply.finished for reply in batch], device=tokens.device)
+
+    _generate(
+        network,
+        [reply.prompt.tokens for reply in batch],
+        logits_processor=[choose],
+        stopping_criteria=[finished],
+        max_new_tokens=max(reply.decoding.max_tokens for reply in batch),
+        **_prefill_options(network, route, batch),
+    )
+
+
+def _prefill_options(network: Network, route: Route, batch: Sequence[Reply]) -> dict[str, int]:
+    """Ask for chunked prefill once memory has run out, if the model's cache can be continued."""
+    possible = route.path != "plain" and len(batch) == 1 and batch[0].longest <= route.longest
+    return {"prefill_chunk_size": network.pass_tokens} if possible and network.has_shrunk else {}
+
+
+def _ignores_padding(network: Network) -> bool:
+    """Whether left padding is harmless. Some recurrent and convolutional models read it."""
+    short, long = [5, 6, 7], list(range(10, 20))
+    options = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
+    alone, beside = (
+        torch.stack(_generate(network, prompts, **options).logits)[:, 0].log_softmax(-1)
+        for prompts in ([short], [short, long])
+    )
+    return float((alone - beside).abs().mean()) <= tolerance(network)
+
+
+def _generate(network: Network, prompts: Sequence[list[int]], **options: Any) -> Any:
+    module, left = network.module, network.decoder_start is None  # an encoder is padded after
+    # Whatever is left unset, generate would take from the checkpoint's generation_config.json.
+    neutral = GenerationConfig(pad_token_id=0, decoder_start_token_id=network.decoder_start)
+    stored, module.generation_config = module.generation_config, neutral
+    try:
+        tokens = network.padded(prompts, left=left)
+        options["attention_mask"] = network.padding_mask(prompts, left)
+        with network.model_inputs(tokens, whole=True) as token_inputs, network.running():
+            return module.generate(**token_inputs, **options, do_sample=False, use_cache=True)
+    finally:
+        module.generation_config = stored

@@ -12,9 +12,8 @@ from pagella.models.local.engine.network import ROWS_OF_LOGITS, Integers, Networ
 from pagella.models.local.engine.prefixes import Trie, cohorts, pack
 from pagella.models.local.engine.routes import tolerance
 from pagella.models.local.engine.tree import KVCache, walk
-from pagella.models.local.generation.reply import Reply
+from pagella.models.local.generation.reply import Reply, advance
 from pagella.models.local.generation.rows import Rows
-from pagella.models.local.generation.sampling import advance
 from pagella.models.local.hardware import free_memory
 
 # Tokens. A batch of its own reads all the weights again, which costs more than a smaller saving.
@@ -46,15 +45,10 @@ def decoding_agrees(network: Network) -> bool:
     """Whether decoding two rows after a shared prefix agrees with one plain pass for each."""
     words = np.random.default_rng(1).integers(min(network.config.vocab_size, 5000), size=14)
     texts, steps = sorted([words[:9].tolist(), [*words[:3].tolist(), *words[9:].tolist()]]), 3
-    expected = torch.stack(
-        [
-            network.logits(
-                network.tensor([text]), network.tensor(range(len(text))[-steps:]), use_cache=False
-            )
-            for text in texts
-        ],
-        dim=1,
-    )
+    expected = []
+    for text in texts:
+        reads = network.tensor(range(len(text))[-steps:])
+        expected.append(network.logits(network.tensor([text]), reads, use_cache=False))
     try:
         trie = Trie.of([pack(text[:-steps]) for text in texts], [1, 1])
         [(step, _, _)] = walk(network, trie, trie.tails[0])
@@ -65,7 +59,7 @@ def decoding_agrees(network: Network) -> bool:
         decoded = [_step(network, rows, [text[n] for text in texts]) for n in range(-steps, 0)]
     except Exception:  # whatever an unknown architecture raises, transformers still serves it
         return False
-    errors = torch.stack(decoded).log_softmax(-1) - expected.log_softmax(-1)
+    errors = torch.stack(decoded).log_softmax(-1) - torch.stack(expected, dim=1).log_softmax(-1)
     return float(errors.abs().mean()) <= tolerance(network)
 
 

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from pagella.models.local.engine.attention import (
-    Layer,
-    Part,
-    attend_to_part,
-    can_attend_in_parts,
-    merged,
-)
+from pagella.models.local.engine.attention import Layer, Part, merged
 from pagella.models.local.engine.matmul import float32_product
 from pagella.models.local.engine.network import Integers
 from pagella.models.local.engine.tree import KVCache
@@ -70,8 +64,8 @@ class Rows:
 
         # The queries as (rows, heads of keys, query heads that share one, size).
         query = query.reshape(count, len(shared_keys), -1, size)
-        if can_attend_in_parts(layer, query, self.start):
-            row_part = attend_to_part(layer, query, keys, values, mask[..., self.start :])
+        if layer.can_attend_in_parts(query, self.start):
+            row_part = layer.attend_to_part(query, keys, values, mask[..., self.start :])
             return self._with_the_prefix(layer, query, row_part).reshape(count, 1, heads, -1)
         scores = [_by_head(query, shared_keys.mT), float32_product(query, keys.mT)]
         weights = layer.capped(torch.cat(scores, -1).mul_(layer.scale)).add_(mask)
@@ -85,7 +79,7 @@ class Rows:
             return row_part[0]
         keys, values = self.shared[layer]
         folded = query.transpose(0, 1).flatten(1, 2)
-        prefix_part = attend_to_part(layer, folded[None], keys[None], values[None])
+        prefix_part = layer.attend_to_part(folded[None], keys[None], values[None])
         mixed, weight = (x[0].unflatten(1, (len(query), -1)).transpose(0, 1) for x in prefix_part)
         return merged(row_part, (mixed, weight))
 

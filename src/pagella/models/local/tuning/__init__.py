@@ -1,5 +1,6 @@
 """LoRA instruction tuning, with the recipe of Camoscio (Santilli and Rodolà 2023)."""
 
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,7 @@ from typing import Any
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, require_extra
 from pagella.models.local.model import LocalModel
-from pagella.models.local.tuning import folder
-from pagella.models.local.tuning.folder import TuningRecord
+from pagella.models.local.tuning.folder import CHECKPOINTS, RECORD, TuningRecord, claim
 from pagella.models.local.tuning.instructions import read_instructions
 from pagella.models.settings import LOADING, ModelSettings, Recipe
 
@@ -31,12 +31,13 @@ def tune(name: str, data: str, out: Path, options: Mapping[str, Any], warn: Warn
         data_digest=digest(instructions.training, instructions.held_out),
         recipe=recipe.model_dump(),
     )
-    with folder.claim(out, requested) as record:
+    with claim(out, requested) as record:
         if record.outcome is None:
             from pagella.models.local.tuning.training import train
 
             record.outcome = train(model, instructions, recipe, out, warn)
-            folder.finish(out, record)
+            record.write(out / RECORD)
+            shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
 
 
 def _open_for_tuning(name: str, settings: ModelSettings) -> LocalModel:

@@ -1,7 +1,6 @@
 """The folder that tuning writes: its record, its checkpoints and, in the end, the adapter."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,11 +63,6 @@ def last_checkpoint(out: Path) -> Path | None:
         except ValueError:
             continue
     return complete[max(complete)] if complete else None
-
-
-def finish(out: Path, record: TuningRecord) -> None:
-    record.write(out / RECORD)
-    shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
 
 
 def _changes(stored: TuningRecord, requested: TuningRecord) -> list[str]:

@@ -1,6 +1,6 @@
-"""Training a LoRA adapter with peft and transformers' Trainer."""
+"""Training a LoRA adapter with peft and transformers' Trainer, with the loss on responses only."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, isfinite
 from pathlib import Path
@@ -10,35 +10,73 @@ import peft
 import torch
 import transformers
 from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as USUAL_TARGETS
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from pagella.core.digests import draw
 from pagella.core.errors import InputError, PagellaError, rows_warning
 from pagella.core.progress import progress
+from pagella.models.encoding import Encoder, text_tokens
 from pagella.models.local import hardware
+from pagella.models.local.engine.prefixes import common_length, pack
+from pagella.models.local.loading import checked_window
 from pagella.models.local.model import LocalModel
-from pagella.models.local.tuning.examples import Example, collate, encode
+from pagella.models.local.tuning import Warn
 from pagella.models.local.tuning.folder import CHECKPOINTS, TuningOutcome, last_checkpoint
-from pagella.models.local.tuning.instructions import CHAT_TEMPLATE, Instructions
+from pagella.models.local.tuning.instructions import CHAT_TEMPLATE, Instruction, Instructions
 from pagella.models.settings import Recipe
-from pagella.models.window import check_vocabulary, window_of
 
+UNSCORED = -100  # the label that transformers leaves out of the loss
 _ALPHA_PER_RANK, _DROPOUT = 2, 0.05  # alpha 16 at rank 8
 _WARM_UP, _LONGEST_WARM_UP = 0.1, 100  # a share of the steps, and steps
 
 
+@dataclass(frozen=True)
+class Example:
+    row: int
+    tokens: list[int]
+    response_start: int
+    shortened: bool
+
+    @property
+    def response_tokens(self) -> int:
+        return max(len(self.tokens) - self.response_start, 0)
+
+
+def encode(rows: Sequence[Instruction], tokenizer: Any, max_length: int) -> list[Example]:
+    """Tokenise the rows. A long one loses its end-of-text token too: its response is not over."""
+    if tokenizer.eos_token_id is None:
+        raise InputError("The tokenizer has no token to end a response: see --tokenizer.")
+    opening = Encoder(tokenizer, max_length).opening
+    examples = []
+    for row in rows:
+        prompt, joined = text_tokens(tokenizer, [row.prompt, row.prompt + row.response])
+        tokens = [*opening, *joined, tokenizer.eos_token_id]
+        # A token that spans the join holds some of the response, and so counts.
+        start = len(opening) + common_length(pack(prompt), pack(joined))
+        examples.append(Example(row.row, tokens[:max_length], start, len(tokens) > max_length))
+    return examples
+
+
+def collate(examples: Sequence[Example]) -> dict[str, Tensor]:
+    """Pad a batch. Padding is masked by position: a pad token may be missing, or be EOS."""
+    tokens = pad_sequence([torch.tensor(example.tokens) for example in examples], batch_first=True)
+    positions = torch.arange(tokens.shape[1])
+    real = positions < torch.tensor([[len(example.tokens)] for example in examples])
+    scored = real & (positions >= torch.tensor([[example.response_start] for example in examples]))
+    return {
+        "input_ids": tokens,
+        "attention_mask": real.long(),
+        "labels": tokens.masked_fill(~scored, UNSCORED),
+    }
+
+
 def train(
-    base: LocalModel,
-    instructions: Instructions,
-    recipe: Recipe,
-    out: Path,
-    warn: Callable[[Iterable[str]], None],
+    base: LocalModel, data: Instructions, recipe: Recipe, out: Path, warn: Warn
 ) -> TuningOutcome:
     module, tokenizer = base.load()
-    check_vocabulary(module, tokenizer)
-    length = window_of(module, tokenizer, recipe.max_length)
-    parts = [
-        encode(rows, tokenizer, length) for rows in (instructions.training, instructions.held_out)
-    ]
+    length = checked_window(module, tokenizer, recipe.max_length)
+    parts = [encode(rows, tokenizer, length) for rows in (data.training, data.held_out)]
     training, held_out = ([row for row in part if row.response_tokens] for part in parts)
     lost = sorted(example.row for part in parts for example in part if not example.response_tokens)
     shortened = sorted(example.row for example in (*training, *held_out) if example.shortened)
@@ -101,10 +139,9 @@ def _with_adapter(module: Any, base: LocalModel, recipe: Recipe) -> Any:
         target_modules=targets,
     )
     # The adapter will name this base, so it must be one that is found from any folder or machine.
-    checkpoint = base.checkpoint
-    name = checkpoint.name if checkpoint.commit else str(checkpoint.folder)
+    name = base.checkpoint.name if base.checkpoint.commit else str(base.checkpoint.folder)
     module.name_or_path = module.config.name_or_path = name
-    return peft.get_peft_model(module, config, revision=checkpoint.commit)
+    return peft.get_peft_model(module, config, revision=base.checkpoint.commit)
 
 
 class _OneProcess(transformers.TrainingArguments):

@@ -10,15 +10,11 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from pagella.core.errors import InputError
 from pagella.core.requests import Output, Prompt, ScoreRequest, marked
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine.routes import Route, tolerance
 from pagella.models.local.vision.encoding import PictureEncoder
-from pagella.models.local.vision.image_cache import ImageCache
 from pagella.models.local.vision.network import VisionNetwork
 
 _TRIAL = ScoreRequest(
@@ -30,12 +26,12 @@ _TRIAL = ScoreRequest(
 class VisionModel:
     def __init__(self, text_model: CausalModel, processor: Any, bos: bool | None) -> None:
         """Extend `text_model` to pictures, by embeddings if that is right, or else by pixels."""
-        noise = np.random.default_rng(0).integers(256, size=(60, 90, 3), dtype=np.uint8)
-        trial = ImageCache(processor, lambda _: Image.fromarray(noise), single_tile=True)
+        config, window = text_model.network.module.config, text_model.encoder.window
+        new_encoder = partial(PictureEncoder, processor, config.image_token_id, window, bos)
+        trial = new_encoder(trial=True)
         for self.by_embeddings in (True, False):
-            build = partial(_with_pictures, text_model, bos, self.by_embeddings)
-            if _agrees_with_transformers(build(trial), trial):
-                self.model = build(ImageCache(processor))
+            if _agrees_with_transformers(_with_pictures(text_model, trial, self.by_embeddings)):
+                self.model = _with_pictures(text_model, new_encoder(), self.by_embeddings)
                 return
         raise InputError(
             "Pagella cannot reproduce this model's own reading of a picture, and so would give "
@@ -54,33 +50,30 @@ class VisionModel:
             yield from getattr(self.model, verb)({key: requests[key] for key in keys})
 
 
-def _with_pictures(
-    text_model: CausalModel, bos: bool | None, by_embeddings: bool, image_cache: ImageCache
-) -> CausalModel:
-    writing_route = text_model.writing_route
-    model = copy.copy(text_model)
-    model.network = VisionNetwork(text_model.network.module, image_cache, by_embeddings)
-    model.encoder = PictureEncoder(model.network, text_model.encoder.window, bos)
+def _with_pictures(base: CausalModel, encoder: PictureEncoder, by_embeddings: bool) -> CausalModel:
+    writing_route = base.writing_route
+    model = copy.copy(base)
+    model.network = VisionNetwork(base.network.module, encoder, by_embeddings)
+    model.encoder = encoder
     model.has_tried_fusing = not by_embeddings
     if not by_embeddings:
-        model.route = Route("plain", text_model.route.longest)
+        model.route = Route("plain", base.route.longest)
     if not by_embeddings or writing_route.path != "tree":
-        model.writing_route, model.network.most_rows = Route("plain", text_model.route.longest), 1
+        model.writing_route, model.network.most_rows = Route("plain", base.route.longest), 1
     return model
 
 
-def _agrees_with_transformers(model: CausalModel, image_cache: ImageCache) -> bool:
+def _agrees_with_transformers(model: CausalModel) -> bool:
     """Whether a trial score equals that of a plain pass on the processor's own output."""
     network, encoder = model.network, model.encoder
-    assert isinstance(network, VisionNetwork)
+    assert isinstance(network, VisionNetwork) and isinstance(encoder, PictureEncoder)
     try:
         if network.by_embeddings and not network.reads_pictures_as_text("trial"):
             return False
         [(_, scored)] = model.score({"trial": _TRIAL})
         [targets, _] = encoder.for_scoring(_TRIAL.prompt, _TRIAL.continuations).continuations
-        inputs = image_cache.process(
-            scored.prompt + _TRIAL.continuations[0], ["trial"], encoder.opening
-        )
+        text = encoder.tokenizer.decode(encoder.opening) + scored.prompt + _TRIAL.continuations[0]
+        inputs = encoder.process(text, ["trial"])
         with network.running():
             logits = network.module(**network.on_device(inputs)).logits[0, -len(targets) - 1 : -1]
     except InputError:

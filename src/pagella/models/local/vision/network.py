@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pagella.models.local.engine.network import Network
-from pagella.models.local.vision.image_cache import FIRST_IMAGE_ID, ImageCache
+from pagella.models.local.vision.encoding import FIRST_IMAGE_ID, PictureEncoder
 
 _CACHED_PICTURES = 256  # prompts are sorted by picture, so few ever come back
 
@@ -25,10 +25,10 @@ class VisionNetwork(Network):
     Without, each pass is one whole prompt, with the pixels and all that the processor adds.
     """
 
-    def __init__(self, module: Any, image_cache: ImageCache, by_embeddings: bool) -> None:
+    def __init__(self, module: Any, encoder: PictureEncoder, by_embeddings: bool) -> None:
         super().__init__(module)
-        self.image_cache, self.by_embeddings = image_cache, by_embeddings
-        self.image_token: int = self.module.config.image_token_id
+        self.encoder, self.by_embeddings = encoder, by_embeddings
+        self.image_token = encoder.image_token
         self._embeddings = lru_cache(_CACHED_PICTURES)(self._encode)
         self._last: dict[str, Any] = {}  # the pictures of the last whole prompt, and their features
         if not by_embeddings:
@@ -48,8 +48,8 @@ class VisionNetwork(Network):
         # Each stretch of consecutive ids is one picture, or the part of it that is in this pass.
         stretches: list[tuple[str, list[int]]] = []
         for number in tokens[pictured].tolist():
-            index = bisect_right(self.image_cache.starts, number) - 1
-            name, offset = self.image_cache.names[index], number - self.image_cache.starts[index]
+            index = bisect_right(self.encoder.starts, number) - 1
+            name, offset = self.encoder.names[index], number - self.encoder.starts[index]
             if not stretches or (name, offset - 1) != (stretches[-1][0], stretches[-1][1][-1]):
                 stretches.append((name, []))
             stretches[-1][1].append(offset)
@@ -84,7 +84,7 @@ class VisionNetwork(Network):
         return copy.copy(inputs).to(self.device, dtype=self.module.dtype)
 
     def _encode(self, name: str) -> Tensor:
-        filled = self.image_cache.process_images((name,))["input_ids"] == self.image_token
+        filled = self.encoder.process_images((name,))["input_ids"] == self.image_token
         embeddings: Tensor = self._decoder_inputs(name)["inputs_embeds"].cpu()[filled]
         return embeddings
 
@@ -100,13 +100,13 @@ class VisionNetwork(Network):
 
         hook = self.module.get_decoder().register_forward_pre_hook(stop, with_kwargs=True)
         with hook, self.running(), suppress(_Captured):
-            self.module(**self.on_device(self.image_cache.process_images((name,))), use_cache=False)
+            self.module(**self.on_device(self.encoder.process_images((name,))), use_cache=False)
         self._last.update(picture=name, decoder_inputs=captured)
         return captured
 
     def _processor_inputs(self, tokens: Tensor, names: tuple[str, ...]) -> dict[str, Any]:
         """Rebuild the processor's inputs for these tokens. A token's type follows from its id."""
-        inputs = dict(self.on_device(self.image_cache.process_images(names)))
+        inputs = dict(self.on_device(self.encoder.process_images(names)))
         image_ids = inputs.pop("input_ids")
         inputs.pop("attention_mask", None)
         for key in [key for key in inputs if key.endswith("token_type_ids")]:

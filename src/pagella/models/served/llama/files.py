@@ -16,7 +16,7 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError, listing
 from pagella.core.requests import Identity
 from pagella.data.hub import hub_failures
-from pagella.models.model_files import ModelFiles
+from pagella.models.checkpoint import ModelFiles
 
 # The types of values, by their numbers: github.com/ggml-org/ggml/blob/master/docs/gguf.md
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
