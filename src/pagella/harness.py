@@ -48,7 +48,7 @@ class PagellaLM(HFLM):  # type: ignore[misc]
         self, requests: Sequence[_Request], disable_tqdm: bool = False, override_bs: Any = None
     ) -> list[tuple[float, bool]]:
         """Score on Pagella's engine. It sizes its passes itself, so a batch size has no effect."""
-        targets = [self._target(*request) for request in requests]
+        targets = list(map(self._target, requests))
         if cut := sum(len(ctx) + len(tokens) > self.max_length + 1 for _, ctx, tokens in requests):
             eval_logger.warning(f"{cut} requests lose their start to fit {self.max_length} tokens.")
         # Anew for each call, since fusing copies weights that the caller may go on training.
@@ -64,9 +64,8 @@ class PagellaLM(HFLM):  # type: ignore[misc]
                 self.cache_hook.add_partial("loglikelihood", texts, answers[index])
         return [answers[index] for index in range(len(targets))]
 
-    def _target(
-        self, texts: tuple[str, str] | None, context: list[int], continuation: list[int]
-    ) -> Target:
+    def _target(self, request: _Request) -> Target:
+        texts, context, continuation = request
         if not context or not 0 < len(continuation) <= self.max_length:
             raise InputError(
                 f"{texts[1][:60] if texts else ''!r} has {len(continuation):,} tokens after a "

@@ -8,7 +8,7 @@ from commands import pagella as command
 import pagella
 from pagella.models.local import masked
 from pagella.models.local.engine.attention import Layer
-from pagella.models.local.generation import rows
+from pagella.models.local.generation.continuous import Rows
 
 
 @pytest.fixture
@@ -62,8 +62,8 @@ def test_attention_that_goes_wrong_past_the_short_check_fails(folder, monkeypatc
 
 
 def test_decoding_that_alone_goes_wrong_fails(folder, monkeypatch):
-    right = rows.Rows.extend
-    monkeypatch.setattr(rows.Rows, "extend", lambda self: [min(n, 50) for n in right(self)])
+    right = Rows.extend
+    monkeypatch.setattr(Rows, "extend", lambda self: [min(n, 50) for n in right(self)])
     assert failures("-m", folder) == ["greedy decoding"]
 
 

@@ -25,7 +25,7 @@ from pagella import InputError, PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
 from pagella.core.workload import split_into_chunks
 from pagella.models.cluster import connection
-from pagella.models.cluster.launching import divide_hardware, launch
+from pagella.models.cluster.connection import divide_hardware, launch
 from pagella.models.opening import open_model
 from pagella.models.settings import ModelSettings
 
@@ -217,7 +217,7 @@ def test_ctrl_c_leaves_no_process_and_one_process_resumes(tmp_path, causal):
 
 def test_a_script_needs_no_main_guard_and_kill_9_leaves_no_process(tmp_path):
     (tmp_path / "script.py").write_text(
-        "from pagella.models.cluster.launching import launch\n"
+        "from pagella.models.cluster.connection import launch\n"
         "with launch([{}]):\n"
         "    input('started\\n')\n"
     )

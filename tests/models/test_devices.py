@@ -12,7 +12,7 @@ import pagella
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.local import loading
 from pagella.models.local.engine import attention, matmul, network, tree
-from pagella.models.local.generation import continuous, rows
+from pagella.models.local.generation import continuous
 from pagella.models.local.tuning import training
 from pagella.models.opening import open_model
 
@@ -112,7 +112,7 @@ def leave_on_cpu(monkeypatch, owner, name):
     ("name", "owner", "function"),
     [
         ("mistral", tree.Block, "_view"),
-        ("mistral", rows.Rows, "_step"),
+        ("mistral", continuous.Rows, "_step"),
         ("bert", network.Network, "tensor"),
         ("t5", network.Network, "tensor"),
     ],

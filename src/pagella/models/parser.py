@@ -97,12 +97,10 @@ class Parser(Backend):
             "or run constraints with --parser none and parse later."
         )
         if self.folder is None:
-            return PagellaError(
-                f"Stanza's Italian models could not be fetched ({reason}): {remedy}"
-            )
-        return InputError(
-            f"{self.folder} has no usable Stanza models for Italian ({reason}): {remedy}"
-        )
+            problem = f"Stanza's Italian models could not be fetched ({reason})"
+            return PagellaError(f"{problem}: {remedy}")
+        problem = f"{self.folder} has no usable Stanza models for Italian ({reason})"
+        return InputError(f"{problem}: {remedy}")
 
 
 def _checksum(directory: Path) -> str:

@@ -13,8 +13,7 @@ from pagella.core.requests import Output, Request, pictures_of
 from pagella.core.workload import split_into_chunks
 from pagella.data.pictures import cache_path
 from pagella.models.cluster import worker
-from pagella.models.cluster.connection import Connection, connect
-from pagella.models.cluster.launching import divide_hardware, launch
+from pagella.models.cluster.connection import Connection, connect, divide_hardware, launch
 from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings

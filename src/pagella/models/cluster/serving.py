@@ -1,4 +1,4 @@
-"""The program that `launching` starts: a worker of the scheduler it is given, or a scheduler."""
+"""The program that `launch` starts: a worker of the scheduler it is given, or a scheduler."""
 
 import asyncio
 import logging

@@ -29,13 +29,12 @@ class Address:
     @property
     def key_variables(self) -> list[str]:
         """The environment variables whose key may go to this server, in order."""
-        for_host = "PAGELLA_API_KEY_" + re.sub(r"\W", "_", self.host.upper())
-        variables = {
-            for_host: True,
-            "PAGELLA_API_KEY": self.is_typed,
-            "OPENAI_API_KEY": self.is_openai,
-        }
-        return [name for name, applies in variables.items() if applies]
+        variables = ["PAGELLA_API_KEY_" + re.sub(r"\W", "_", self.host.upper())]
+        if self.is_typed:
+            variables.append("PAGELLA_API_KEY")
+        if self.is_openai:
+            variables.append("OPENAI_API_KEY")
+        return variables
 
     @property
     def host(self) -> str:

@@ -1,10 +1,10 @@
 """Standing in for a model's attention, so that the engine keeps the keys and values itself."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,9 +36,8 @@ class Layer:
         if self.softcap or _is_better_by_products(query, keys.shape[1]):
             mixed = []
             # In float32, as inside the fused kernels: see `matmul.float32_product`.
-            for head_query, head_keys, head_values in zip(
-                query.float() * self.scale, keys.float(), values, strict=True
-            ):
+            heads = zip(query.float() * self.scale, keys.float(), values, strict=True)
+            for head_query, head_keys, head_values in heads:
                 weights = self.capped(linear(head_query, head_keys)).add_(mask).softmax(-1)
                 mixed.append(linear(weights.to(query.dtype), head_values.T))
             return torch.cat(mixed)
@@ -67,15 +66,8 @@ class Layer:
         return part
 
 
-class Attention(Protocol):
-    def __call__(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """From (batch, heads, tokens, size) to (batch, tokens, heads, size)."""
-
-
-class UnsupportedAttention(Exception):
-    """The model's attention takes something that the engine would ignore."""
-
-
+# From queries, keys and values as (batch, heads, tokens, size) to (batch, tokens, heads, size).
+Attention = Callable[[Layer, Tensor, Tensor, Tensor], Tensor]
 _current: ContextVar[Attention] = ContextVar("attention")
 
 
@@ -96,7 +88,7 @@ def _forward(
 ) -> tuple[Tensor, None]:
     options.pop("position_ids", None)
     if attention_mask is not None or any(isinstance(value, Tensor) for value in options.values()):
-        raise UnsupportedAttention  # sinks, biases or a mask of the model's own
+        raise NotImplementedError("The engine would ignore this model's sinks, biases or mask.")
     scale = options.get("scaling") or query.shape[-1] ** -0.5
     layer = Layer(module.layer_idx, scale, options.get("sliding_window"), options.get("softcap"))
     return _current.get()(layer, query, key, value), None

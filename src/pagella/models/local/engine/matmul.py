@@ -83,9 +83,8 @@ def packed(weight: Tensor, bias: Tensor | None, rows: int) -> Callable[[Tensor],
     """
     weight = weight.detach()
     if not (_PACKS_BY_MKL and weight.dtype == torch.float32):
-        return partial(
-            linear, weight=torch.ops.mkldnn._reorder_linear_weight(weight, rows), bias=bias
-        )
+        reordered = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
+        return partial(linear, weight=reordered, bias=bias)
     copy = torch.ops.mkl._mkl_reorder_linear_weight(weight, rows)
     # It would fall back on the original for any other number of rows than it is told to expect.
     shape = weight.new_full([1], torch.nan).expand(weight.shape)
