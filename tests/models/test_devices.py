@@ -67,7 +67,7 @@ def rounded(outputs):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_scores_masks_and_replies_are_those_of_the_cpu(name, monkeypatch):
-    if name == "bfloat16":  # whose rounding would show that a CPU has kernels of its by_key
+    if name == "bfloat16":  # whose rounding would show that a CPU has kernels of its own
         monkeypatch.setattr(attention, "_is_better_by_products", lambda *_: True)
         monkeypatch.setattr(matmul, "TYPES", (torch.float32,))
     expected = [{key: vars(by_key[key]) for key in sorted(by_key)} for by_key in answers(name, GPU)]

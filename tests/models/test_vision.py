@@ -1,5 +1,6 @@
 """Vision-language models, beside one plain pass of transformers for each option."""
 
+import copy
 import csv
 import json
 from pathlib import Path
@@ -172,5 +173,14 @@ def test_smolvlm_with_none_one_and_two_pictures(tmp_path):
     results = pagella.run("exam", folder, data=data, out=tmp_path / "run", **options)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
+    tower, encoded = model.model.vision_model, {}
+    encode = tower.forward
+
+    def encode_once(pixel_values, **inputs):  # or each option's plain pass takes seconds for it
+        if (key := pixel_values.numpy().tobytes()) not in encoded:
+            encoded[key] = encode(pixel_values, **inputs)
+        return copy.copy(encoded[key])
+
+    tower.forward = encode_once
     assert_as_transformers(results, model, processor, tmp_path, SHOWN[:3], add_special_tokens=False)
     assert paths(results) == {"tree"}

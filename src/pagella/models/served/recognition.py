@@ -13,7 +13,6 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from pagella.core import cache
-from pagella.core.cache import write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError, listing
 from pagella.core.requests import Identity
@@ -205,7 +204,7 @@ def identify_weights(run: Path, origin: str, prober: Prober, keep: bool) -> str 
     if keep and model not in candidates[:1]:
         models = [*(other for other in stored if other != match), model]
         content = TypeAdapter(list[ServedModel]).dump_json(models, indent=1)
-        write_whole(run / "served.json", [content, b"\n"])
+        cache.write_whole(run / "served.json", [content, b"\n"])
     return model.weights
 
 
