@@ -102,8 +102,8 @@ def study(folder):
         file.write_text(f'models = ["uno", "due"]\nout = "."\ntasks = [{", ".join(tasks)}]')
     with (
         patch("pagella.api.jobs.open_model", lambda name, *_: Scripted(answer, name=name)),
-        patch("pagella.report.page.assembly.sections", lambda _: []),
-        patch("pagella.report.page.contrasts._chart", lambda *_: []),
+        patch("pagella.report.page.build_sections", lambda _: []),
+        patch("pagella.report.page.difference_charts", lambda *_: []),
     ):
         assert not any("failed" in text for text in pagella.study(file).warnings)
     assert (folder / "report.html").read_text("utf-8").endswith("</html>")

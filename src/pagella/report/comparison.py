@@ -1,7 +1,7 @@
-"""Each run's paired differences from a baseline, on the tasks and items that they share."""
+"""Test each run's difference from a baseline, on the tasks and items that they share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,44 +11,103 @@ import numpy as np
 
 from pagella.core.errors import listing
 from pagella.core.task import LOGGED
-from pagella.report.causes import Cause, causes
+from pagella.report.causes import Cause, ItemPairs, find_causes
+from pagella.report.formatting import extra_digits, number
 from pagella.report.selection import DIFFERENT_SCORERS, Column, shared_headline
 from pagella.results.conditions import differences
 from pagella.results.drift import Drift, drift
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.stats.metric import CALIBRATED, Metric
-from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, holm, paired
+from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, Paired, holm, paired
 from pagella.stats.scores import Score, Slice
 from pagella.stats.tally import aligned, by_different_scorers, shared_positions
 
+_ROW_FIELDS = (
+    *("a", "b", "difference", "low", "high", "p", "p_holm", "n", "differing_groups", "detectable"),
+    *("rows", "needs_grading", "lower_is_better", "verdict"),
+)
 
-@dataclass(frozen=True)
-class Difference:
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two evaluations to compare, of which a is the baseline."""
+
     run_a: str
     run_b: str
-    task: str
-    evaluation_a: str
-    evaluation_b: str
-    metric: str
+    a: Result
+    b: Result
+    is_main: bool  # the task's first pair
+
+    def disagreements(self) -> Iterator[dict[str, Any]]:
+        """Yield the items (and labels) that one run has right and the other wrong."""
+        metrics = self.listing_metrics
+        for a, b in self._item_pairs if metrics else ():
+            if a.answer_by(metrics[0]).correct != b.answer_by(metrics[1]).correct:
+                item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
+                item |= _answer_fields(a, metrics[0], "a") | {"row_b": b.row}
+                yield self.context | item | _answer_fields(b, metrics[1], "b")
+
+    @cached_property
+    def compared_scores(self) -> list[Score | None]:
+        """Each run's score that stands for the task."""
+        like = shared_headline([self.a, self.b])
+        return [like and result.find(like.name, like.slice) for result in (self.a, self.b)]
+
+    @property
+    def has_one_headline(self) -> bool:
+        return self.compared_scores == [self.a.headline, self.b.headline]
+
+    @property
+    def listing_metrics(self) -> list[Metric]:
+        """Each run's metric, if they tell right from wrong alike."""
+        metrics = [score.metric for score in self.compared_scores if score]
+        is_alike = len(metrics) == 2 and (self.has_one_headline or metrics[0].is_binary)
+        return metrics if is_alike else []
+
+    @property
+    def has_logs(self) -> bool:
+        return LOGGED in (self.a.definition.scorer, self.b.definition.scorer)
+
+    @property
+    def context(self) -> dict[str, Any]:
+        names = {"evaluation_a": self.a.evaluation.name, "evaluation_b": self.b.evaluation.name}
+        return {"run_a": self.run_a, "run_b": self.run_b, "task": self.a.task} | names
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        by_likelihood = {self.a.method, self.b.method} in ({"likelihood"}, {"mask"})
+        return drift(self._item_pairs) if by_likelihood and self._item_pairs else None
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return find_causes(self.a, self.b, self._item_pairs)
+
+    @cached_property
+    def _item_pairs(self) -> ItemPairs:
+        a, b = self.a.items, self.b.items
+        positions = shared_positions(map(item_identity, a), map(item_identity, b))
+        return [(a[i], b[j]) for i, j in zip(*positions, strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference(Paired):
+    """The paired test of two evaluations by one metric, on their shared items."""
+
+    pair: Pair
+    metric: Metric
     slice: Slice
-    a: float  # on the shared items
-    b: float
-    difference: float  # b minus a
-    low: float
-    high: float
-    p: float
-    p_holm: float | None  # only a task's headline metric has one
     n: int
-    differing_groups: int
-    detectable: float | None  # with 80% power, before Holm's correction
-    rows: tuple[int, ...]  # of run a's data, on which the runs count differently for this metric
-    needs_grading: bool  # the runs are graded unequally, and the rest could overturn it
-    lower_is_better: bool
+    rows: list[int]  # of run a's data, on which the runs count differently for this metric
+    p_holm: float | None = None  # only a task's headline metric has one
+
+    @property
+    def difference(self) -> float:
+        return self.b - self.a
 
     @property
     def favours_b(self) -> bool:
-        return (self.difference > 0) != self.lower_is_better
+        return (self.difference > 0) != self.metric.lower_is_better
 
     @property
     def significant(self) -> bool:
@@ -68,74 +127,27 @@ class Difference:
             return direction + (", without correction" if self.p_holm is None else "")
         return "no clear difference" + (" after correction" if self.p < SIGNIFICANCE else "")
 
+    def texts(self) -> dict[str, str]:
+        """Format a, b, detectable, the difference and its interval, all to the same decimals."""
+        digits = 3 + extra_digits(self.metric, self.a, self.b)
+        texts = {name: number(getattr(self, name), digits) for name in ("a", "b", "detectable")}
+        difference, low, high = (f"{x:+.{digits}f}" for x in (self.difference, self.low, self.high))
+        return texts | {"difference": difference, "interval": f"[{low}, {high}]"}
+
     def as_row(self) -> dict[str, Any]:
-        row = {field.name: getattr(self, field.name) for field in fields(self)}
-        return row | {"slice": dict(self.slice), "rows": list(self.rows), "verdict": self.verdict}
-
-
-@dataclass(frozen=True)
-class Pair:
-    """Two evaluations that were compared."""
-
-    run_a: str
-    run_b: str
-    a: Result
-    b: Result
-    is_main: bool  # the task's first pair
-
-    def disagreements(self) -> Iterator[dict[str, Any]]:
-        """The items (and labels) that one run has right and the other wrong."""
-        if not (metrics := self.listed_by):
-            return
-        for a, b in self._outcomes:
-            if a.answer_by(metrics[0]).correct != b.answer_by(metrics[1]).correct:
-                item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
-                item |= _answer(a, metrics[0], "a") | {"row_b": b.row}
-                yield self.context | item | _answer(b, metrics[1], "b")
-
-    @cached_property
-    def compared_on(self) -> list[Score | None]:
-        """Each run's score that stands for the task."""
-        like = shared_headline([self.a, self.b])
-        return [like and each.find(like.name, like.slice) for each in (self.a, self.b)]
-
-    @property
-    def has_one_headline(self) -> bool:
-        return self.compared_on == [self.a.headline, self.b.headline]
-
-    @property
-    def listed_by(self) -> list[Metric]:
-        """Each run's metric, if they tell right from wrong alike."""
-        metrics = [score.metric for score in self.compared_on if score]
-        is_alike = metrics[1:] and (self.has_one_headline or metrics[0].is_binary)
-        return metrics if is_alike else []
-
-    @property
-    def context(self) -> dict[str, Any]:
-        names = {"evaluation_a": self.a.evaluation.name, "evaluation_b": self.b.evaluation.name}
-        return {"run_a": self.run_a, "run_b": self.run_b, "task": self.a.task} | names
-
-    @cached_property
-    def drift(self) -> Drift | None:
-        by_likelihood = {self.a.method, self.b.method} in ({"likelihood"}, {"mask"})
-        return drift(pairs) if by_likelihood and (pairs := self._outcomes) else None
-
-    @cached_property
-    def causes(self) -> list[Cause]:
-        return causes(self.a, self.b, self._outcomes)
-
-    @cached_property
-    def _outcomes(self) -> list[tuple[ScoredItem, ScoredItem]]:
-        a, b = self.a.items, self.b.items
-        positions = shared_positions(map(_identity, a), map(_identity, b))
-        return [(a[i], b[j]) for i, j in zip(*positions, strict=True)]
+        score = {"metric": self.metric.name, "slice": dict(self.slice)}
+        test = {n: getattr(self.metric if n == "lower_is_better" else self, n) for n in _ROW_FIELDS}
+        return self.pair.context | score | test
 
 
 @dataclass(frozen=True)
 class Compared:
     differences: Sequence[Difference]
     warnings: Sequence[str]
-    pairs: Sequence[Pair]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return list(dict.fromkeys(difference.pair for difference in self.differences))
 
     def disagreements(self) -> Iterator[dict[str, Any]]:
         return (row for pair in self.pairs for row in pair.disagreements())
@@ -147,112 +159,105 @@ def compare_runs(
     metric: str | None = None,
     headlines_only: bool = False,
 ) -> Compared:
-    """The first of the named runs is the baseline. What cannot be compared gets a warning."""
+    """Compare the named runs with the first. What cannot be compared gets a warning."""
     baseline, *others = names
-    found, warnings, pairs = [], list[str](), []
+    compared, warnings = [], list[str]()
     for run in others:
-        tested = []
+        by_pair = []
         for pair in _pairs(columns, (baseline, run), names, warnings):
-            own = list(islice(_test(pair, metric), 1 if headlines_only or metric else None))
-            warnings += _warnings(pair, own, metric)
-            tested += [(pair, own)] if own else []
-        # A task counts once in the correction, however many ways the runs hold it in.
-        of_main = iter(holm([own[0].p for pair, own in tested if pair.is_main]))
-        of_all = holm([own[0].p for _, own in tested])
-        for (pair, (headline, *rest)), p in zip(tested, of_all, strict=True):
-            found += [replace(headline, p_holm=next(of_main) if pair.is_main else p), *rest]
-            pairs.append(pair)
-    return Compared(found, list(dict.fromkeys(warnings)), pairs)
+            tests = list(islice(_test(pair, metric), 1 if headlines_only or metric else None))
+            warnings += _warnings(pair, tests, metric)
+            if tests:
+                by_pair.append(tests)
+        # A task counts once in the correction, however many setups the runs have it in.
+        main_ps = iter(holm([tests[0].p for tests in by_pair if tests[0].pair.is_main]))
+        all_ps = holm([tests[0].p for tests in by_pair])
+        for (first, *rest), p in zip(by_pair, all_ps, strict=True):
+            compared += [replace(first, p_holm=next(main_ps) if first.pair.is_main else p), *rest]
+    return Compared(compared, list(dict.fromkeys(warnings)))
+
+
+def item_identity(item: ScoredItem) -> tuple[object, ...]:
+    return item.key, item.slice.get("label"), item.slice.get("prompt")
 
 
 def _pairs(
     columns: Sequence[Column], runs: Sequence[Path], names: Mapping[Path, str], warnings: list[str]
 ) -> Iterator[Pair]:
-    """First those that were asked alike, unless in trials, or else each run's main result."""
+    """Pair first the results with the same setup, unless they are trials, or else the main ones."""
     a, b = runs
-    held = [{c.task: c.results[r] for c in columns if c.is_main and r in c.results} for r in runs]
-    for task, result in sorted(held[0].items(), key=lambda e: e[1].evaluation.manifest.created):
+    main_columns = [column for column in columns if column.is_main]
+    unpaired = [{c.task: c.results[run] for c in main_columns if run in c.results} for run in runs]
+    for task, result in sorted(unpaired[0].items(), key=lambda p: p[1].evaluation.manifest.created):
         # Two files of one task may still share some items, if neither run has another.
-        only = [[name for name, r in each.items() if r.task == result.task] for each in held]
-        other = only[1][0] if list(map(len, only)) == [1, 1] else task
-        if other in held[1]:
+        files = [[name for name, r in side.items() if r.task == result.task] for side in unpaired]
+        other = files[1][0] if list(map(len, files)) == [1, 1] else task
+        if other in unpaired[1]:
             both = [c.results for c in columns if c.task == task and c.results.keys() >= {a, b}]
-            alike = [(each[a], each[b]) for each in both if each[a].setup_id == each[b].setup_id]
-            main = held[0].pop(task), held[1].pop(other)
-            size = min(each.size for each in main)
+            alike = [(rs[a], rs[b]) for rs in both if rs[a].setup_id == rs[b].setup_id]
+            main = unpaired[0].pop(task), unpaired[1].pop(other)
+            size = min(r.size for r in main)
             fair = [pair for pair in alike if all(r.size >= size or not r.sample for r in pair)]
             distinct = {(id(x), id(y)): (x, y) for x, y in [*(fair or [main]), *alike]}
             for position, results in enumerate(distinct.values()):
                 yield Pair(names[a], names[b], *results, is_main=not position)
-    for run, lacking in (a, held[1]), (b, held[0]):
+    for run, lacking in (a, unpaired[1]), (b, unpaired[0]):
         if lacking:
             warnings.append(f"Not compared, since {names[run]} has none: {listing(lacking)}.")
-    if any(r.definition.scorer == LOGGED for each in held for r in each.values()) and all(held):
+    if all(unpaired) and any(r.definition.scorer == LOGGED for u in unpaired for r in u.values()):
         warnings.append("To pair lm-eval's logs with a task of yours, import them with --task.")
 
 
 def _test(pair: Pair, metric: str | None) -> Iterator[Difference]:
-    """Each metric that both evaluations have, the headline first."""
-    shared = {
-        (each.name, *each.slice.items()) for each in pair.b.tallies if not each.metric.on_request
-    }
-    others = (t for t in pair.a.tallies if (t.name, *t.slice.items()) in shared and not metric)
+    """Test each metric that both evaluations have, the headline first."""
+    in_b = {(t.name, *t.slice.items()) for t in pair.b.tallies if not t.metric.on_request}
+    others = (t for t in pair.a.tallies if (t.name, *t.slice.items()) in in_b and not metric)
     headline = shared_headline([pair.a, pair.b], metric)
     scores = filter(None, [headline, *(pair.a.find(t.name, t.slice) for t in others)])
     for like in {(score.name, *score.slice.items()): score for score in scores}.values():
-        found = ((each, each.find(like.name, like.slice)) for each in (pair.a, pair.b))
-        tallies = [tally for each, score in found if score and (tally := each.tally_of(score))]
-        if not (parts := aligned(tallies) if tallies[1:] else []):
-            if like is headline and by_different_scorers(tally.metric for tally in tallies):
-                return  # or another metric would pass for the headline
-            continue
-        test, in_a = paired(*parts), shared_positions(tallies[0].keys, tallies[1].keys)[0]
-        unequal = np.flatnonzero((parts[0].counts != parts[1].counts).any(axis=1))
-        yield Difference(
-            **pair.context,
-            **vars(test),
-            metric=like.name,
-            slice=like.slice,
-            difference=test.b - test.a,
-            p_holm=None,
-            lower_is_better=like.metric.lower_is_better,
-            n=len(in_a),
-            rows=tuple(sorted(pair.a.tallied_rows[in_a[each]] for each in unequal.tolist())),
-        )
+        sources = ((result, result.find(like.name, like.slice)) for result in (pair.a, pair.b))
+        tallies = [tally for r, score in sources if score and (tally := r.tally_of(score))]
+        if len(tallies) == 2 and (shared := aligned(tallies)):
+            positions = shared_positions(tallies[0].keys, tallies[1].keys)[0]
+            unequal = np.flatnonzero((shared[0].counts != shared[1].counts).any(axis=1))
+            rows = sorted(pair.a.tallied_rows[positions[index]] for index in unequal.tolist())
+            test: dict[str, Any] = vars(paired(*shared)) | {"n": len(positions), "rows": rows}
+            yield Difference(**test, pair=pair, metric=like.metric, slice=like.slice)
+        elif like is headline and by_different_scorers(tally.metric for tally in tallies):
+            return  # or another metric would pass for the headline
 
 
-def _warnings(pair: Pair, tested: Sequence[Difference], metric: str | None) -> Iterator[str]:
+def _warnings(pair: Pair, tests: Sequence[Difference], metric: str | None) -> Iterator[str]:
     about = f"{pair.a.task} in {pair.run_a} (a) and {pair.run_b} (b)"
-    if not tested:
-        yield f"{about}: not compared, since {_obstacle(pair, metric)}."
+    if not tests:
+        yield f"{about}: not compared, since {_why_not_compared(pair, metric)}."
         return
-    conditions = differences([pair.a, pair.b])
+    a, b = differences([pair.a, pair.b])
     # Logs never have a task file's definition, so there only a cause shows that something differs.
-    if conditions[0] != conditions[1] and (not _has_logs(pair) or pair.causes):
-        a, b = (each or "defaults" for each in conditions)
-        yield f"{about}: the conditions differ (a: {a}; b: {b})."
+    if a != b and (not pair.has_logs or pair.causes):
+        yield f"{about}: the conditions differ (a: {a or 'defaults'}; b: {b or 'defaults'})."
     if pair.a.method != pair.b.method:
         yield f"{about}: the methods differ, so the difference is theirs as much as the models'."
     sizes = [len(result.tallies[0].keys) for result in (pair.a, pair.b)]
-    if tested[0].n < max(sizes):
-        calibrated = any(each.metric.endswith(CALIBRATED) for each in tested)
+    if tests[0].n < max(sizes):
+        calibrated = any(test.metric.variant == CALIBRATED for test in tests)
         yield (
             f"{about}: the items differ (a: {sizes[0]:,}; b: {sizes[1]:,}), so the scores are "
-            f"those on the {tested[0].n:,} that both runs have."
+            f"those on the {tests[0].n:,} that both runs have."
             + (" Each run is still calibrated on all its own texts." if calibrated else "")
         )
     if not (metric or pair.has_one_headline):
-        unlisted = "" if pair.listed_by else ", and the items that differ are not listed"
-        yield f"{about}: the headline metrics differ, so {tested[0].metric} stands in{unlisted}."
+        ending = "" if pair.listing_metrics else ", and the items that differ are not listed"
+        yield f"{about}: the headline metrics differ, so {tests[0].metric.name} stands in{ending}."
 
 
-def _obstacle(pair: Pair, metric: str | None) -> str:
+def _why_not_compared(pair: Pair, metric: str | None) -> str:
     a, b = pair.a.tallies, pair.b.tallies
     if not a or not b:
         return "there is no gold, and so no score"
     if set(a[0].keys).isdisjoint(b[0].keys):
-        hint = " (import with --task FILE to pair them)" * _has_logs(pair)
-        return "the runs share no item" + hint
+        hint = " (import with --task FILE to pair them)" if pair.has_logs else ""
+        return f"the runs share no item{hint}"
     if by_different_scorers([pair.a.headline.metric, pair.b.headline.metric]):
         return DIFFERENT_SCORERS
     if metric:
@@ -260,15 +265,7 @@ def _obstacle(pair: Pair, metric: str | None) -> str:
     return "the runs were scored on different labels or properties"
 
 
-def _has_logs(pair: Pair) -> bool:
-    return LOGGED in (pair.a.definition.scorer, pair.b.definition.scorer)
-
-
-def _identity(outcome: ScoredItem) -> tuple[str, object]:
-    return outcome.key, (outcome.slice.get("label"), outcome.slice.get("prompt"))
-
-
-def _answer(outcome: ScoredItem, metric: Metric, side: str) -> dict[str, Any]:
-    own = outcome.answer_by(metric)._asdict()
-    own |= {name: getattr(outcome, name) for name in ("prompt", "logprobs", "response")}
-    return {f"{name}_{side}": value for name, value in own.items()}
+def _answer_fields(item: ScoredItem, metric: Metric, side: str) -> dict[str, Any]:
+    fields = item.answer_by(metric)._asdict()
+    fields |= {name: getattr(item, name) for name in ("prompt", "logprobs", "response")}
+    return {f"{name}_{side}": value for name, value in fields.items()}

@@ -1,11 +1,12 @@
-"""How numbers, slices and names are put into words, wherever they are shown."""
+"""Format numbers, slices and names, for the terminal, the page and the exports."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
-from pagella.results.result import Result
-from pagella.stats.ranks import Standing
-from pagella.stats.scores import Estimate, Slice
+from pagella.stats.metric import ACCURACY_REVIEWED, Metric
+from pagella.stats.paired import SIGNIFICANCE
+from pagella.stats.scores import Estimate, Score, Slice
 
 # Escapes and overrides of direction, which could rewrite what a terminal shows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -30,7 +31,7 @@ def p_value(p: float | None) -> str:
 
 
 def as_published(value: float) -> str:
-    """With the digits that its source gave, and at least two."""
+    """Format a figure with the digits that its source gave, and at least two."""
     return f"{value:.2f}" if round(value, 2) == value else f"{round(value, 4):g}"
 
 
@@ -40,33 +41,47 @@ def interval(estimate: Estimate, digits: int = 2) -> str:
     return f"[{number(estimate.low, digits)}, {number(estimate.high, digits)}]"
 
 
-def ranks(standing: Standing) -> str:
-    low, high = standing.rank_low, standing.rank_high
-    return f"{low} to {high}" if low < high else str(low)
+def score_text(score: Score, interval_digits: int = 2) -> tuple[str, str]:
+    """Format a score's value and its interval."""
+    estimate = score.estimate
+    extra = extra_digits(score.metric, estimate.value, estimate.low, estimate.high)
+    return number(estimate.value, 3 + extra), interval(estimate, interval_digits + extra)
 
 
-def qualified(name: str, variant: str) -> str:
-    return f"{name} ({variant})" if variant else name
+def is_insignificant(score: Score) -> bool:
+    return score.estimate.p is not None and score.estimate.p >= SIGNIFICANCE
 
 
-def agreement_note(result: Result) -> list[str]:
-    """What a paper says under a table of reviewed scores."""
-    names = {"cohen_kappa": "Cohen's", "fleiss_kappa": "Fleiss'"}
-    return [
-        f"{result.label}, {result.model}: the graders' agreement on {found.n:,} answers is "
-        f"{names[score.name]} kappa {number(found.value)} {interval(found)}".strip()
-        + "."
-        for score in result.scores
-        if score.name in names and not score.slice and (found := score.estimate).value is not None
-    ]
+def extra_digits(metric: Metric, *values: float | None) -> int:
+    """Count the further decimals that keep a user's tiny values from being printed as zero."""
+    largest = max((abs(value) for value in values if value), default=1)
+    return min(9, max(0, -math.floor(math.log10(largest)) - 2)) if is_user_metric(metric) else 0
 
 
-def slice_name(place: Slice) -> str:
-    return ", ".join(f"{name} {value}" for name, value in place.items())
+def is_user_metric(metric: Metric) -> bool:
+    """Whether a user's code or marks gave it, so that its name says nothing of what it means."""
+    is_from_code = bool(metric.checksum) and metric.name != ACCURACY_REVIEWED.name
+    return is_from_code or metric.base == "score"  # marks made elsewhere have no checksum
+
+
+def direction(metric: Metric) -> str:
+    """Say where lower is better. Pagella's own such metrics, like cut_off, say so by name."""
+    return "lower is better" if metric.lower_is_better and is_user_metric(metric) else ""
+
+
+def qualified(name: str, detail: str) -> str:
+    return f"{name} ({detail})" if detail else name
+
+
+def slice_name(slice_: Slice) -> str:
+    return ", ".join(f"{name} {value}" for name, value in slice_.items())
+
+
+def metric_label(metric: Metric, slice_: Slice) -> str:
+    """Name a score by its slice's values and its metric, as in "polarity macro_f1"."""
+    return qualified(" ".join([*map(str, slice_.values()), metric.name]), direction(metric))
 
 
 def columns_line(columns: Mapping[str, str], unused: Sequence[str]) -> str:
-    played = "; ".join(
-        role if role == name else f"{role}: {name}" for role, name in columns.items()
-    )
-    return f"Columns: {played}." + (f" Unused: {', '.join(unused)}." if unused else "")
+    roles = (role if role == name else f"{role}: {name}" for role, name in columns.items())
+    return f"Columns: {'; '.join(roles)}." + (f" Unused: {', '.join(unused)}." if unused else "")

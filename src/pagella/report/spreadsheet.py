@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Write CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -13,12 +13,11 @@ _SIGNED_NUMBER = re.compile(r"[+-]\d++(?:[.,]\d++)?+")
 def to_csv(rows: Iterable[Mapping[str, object]]) -> str:
     table = list(rows)
     columns = list(dict.fromkeys(name for row in table for name in row))
-    lines = [_line(columns), *(_line(row.get(name) for name in columns) for row in table)]
-    return "".join(lines)
+    return _line(columns) + "".join(_line(map(row.get, columns)) for row in table)
 
 
 def _line(values: Iterable[object]) -> str:
-    """Written with CR LF, so that a cell with either is quoted, and then ended with LF."""
+    """Write a line with CR LF, so that a cell with either is quoted, and then end it with LF."""
     text = io.StringIO()
     csv.writer(text).writerow(map(_cell, values))
     return text.getvalue().removesuffix("\r\n") + "\n"

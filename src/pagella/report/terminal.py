@@ -1,4 +1,4 @@
-"""The report card in a terminal."""
+"""Print results in a terminal: one run's cards, several runs' table, and a ranking."""
 
 import io
 from collections import defaultdict
@@ -7,119 +7,25 @@ from pathlib import Path
 
 from rich import box
 from rich.console import Console, RenderableType
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
-from pagella.benchmarks.overall import Overall
 from pagella.core.errors import listing
-from pagella.report.formatting import (
-    as_published,
-    columns_line,
-    interval,
-    number,
-    printable,
-    ranks,
-    slice_name,
-)
+from pagella.report import formatting
+from pagella.report.formatting import metric_label, printable, qualified, slice_name
 from pagella.report.ranking import Leaderboard
-from pagella.report.table import Cell, Line, ScoreTable, key, legend, marks_of, title
+from pagella.report.table import Line, ScoreTable, footnotes, legend, references_of
 from pagella.results.result import Result
 from pagella.stats.paired import SIGNIFICANCE
-from pagella.stats.scores import Estimate, Reference, Score, Slice
+from pagella.stats.scores import Reference, Score
 
-Rows = list[list[str | Text]]
-_METRICS_A_TABLE = 2
-_RUNS_ACROSS, _TASKS_ACROSS = 2, 2  # what 80 columns hold
+Row = Sequence[str | Text]
+_METRICS_ACROSS, _RUNS_ACROSS, _TASKS_ACROSS = 2, 2, 2  # what 80 columns hold
 
 
 def console(stderr: bool = False) -> Console:
-    """Users' and models' text is never read as markup."""
+    """Make a console that never reads users' or models' text as markup."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def warn(warnings: Iterable[str], to: Console | None = None) -> None:
-    for warning in warnings:
-        line = Text.assemble(("Warning: ", "bold yellow"), printable(warning))
-        (to or console(stderr=True)).print(line, soft_wrap=True)
-
-
-def show(scores: ScoreTable, warnings: Sequence[str], to: Console | None = None) -> None:
-    """One run's cards, or several runs' table. Warnings go to standard error, unless `to`."""
-    out = to or console()
-    if len(scores.models) > 1:
-        board = scores.ranking()
-        for part in _side_by_side(scores.models, scores.lines()):
-            out.print(part)
-        # Of one task on the same items, a ranking would repeat the table.
-        if board.places[1:] and (board.tasks[1:] or board.notes):
-            show_ranking(board, (), out)
-        warn([*board.notes, *warnings_of_runs(scores.results)], to)
-    else:
-        for result in scores.results:
-            for part in _card(result):
-                out.print(part)
-            older = [mark for mark in scores.marks(result) if mark not in result.limitations]
-            warn([*result.warnings, *(f"This score is {mark}." for mark in older)], to)
-            out.print(Text(printable(result.signature), "dim"), soft_wrap=True, end="\n\n")
-        for part in (part for each in scores.overalls for part in _overall_card(each)):
-            out.print(part)
-    for note in scores.notes:
-        out.print(Text(printable(note), "dim"), soft_wrap=True)
-    warn(warnings, to)
-
-
-def show_ranking(board: Leaderboard, warnings: Sequence[str], to: Console | None = None) -> None:
-    out = to or console()
-    rows: Rows = [
-        [str(p.standing.rank), ranks(p.standing), p.name, cell(p.standing.mean, digits=3)]
-        for p in board.places
-    ]
-    out.print(table(["rank", "95% range", "model", "mean [95% interval]"], rows))
-    scale = ", rescaled so that chance is 0 and perfect is 1" if board.is_rescaled else ""
-    tasks = (f"{task} ({metric})" for task, metric in zip(board.tasks, board.metrics, strict=True))
-    out.print(Text(printable(f"The mean is of {listing(tasks, 50)}{scale}.")))
-    if board.winner:
-        out.print(Text("The first model is best: its lead is too large to be luck."))
-    elif board.places[1:]:
-        out.print(Text("There is no clear winner: where ranges overlap, the order may be chance."))
-    warn(warnings, to)
-
-
-def warnings_of_runs(results: Sequence[Result]) -> list[str]:
-    """Each once, however many runs have it."""
-    holders = defaultdict(list)
-    for result in results:
-        for text in result.warnings:
-            holders[result.label, text].append(result.evaluation.folder)
-    return [
-        f"{folders[0]}: {text}" if len(folders) == 1 else f"{task}, in {len(folders)} runs: {text}"
-        for (task, text), folders in holders.items()
-    ]
-
-
-def _side_by_side(models: Mapping[Path, str], lines: Sequence[Line]) -> Iterator[RenderableType]:
-    """A few models are the columns. More are the rows, in a table for every few tasks."""
-    letters = legend(lines)
-    if len(models) <= _RUNS_ACROSS:
-        named = ((line, [title(line), line.metric.replace("_", " ")]) for line in lines)
-        rows: Rows = [[*h, *(_marked(n.cells.get(r), letters) for r in models)] for n, h in named]
-        yield table(["task", "metric", *models.values()], rows)
-    for start in range(0, len(lines), _TASKS_ACROSS) if len(models) > _RUNS_ACROSS else ():
-        some = lines[start : start + _TASKS_ACROSS]
-        rows = [
-            [name, *(_marked(line.cells.get(run), letters) for line in some)]
-            for run, name in models.items()
-            if any(run in line.cells for line in some)
-        ]
-        yield table(["model", *(f"{title(n)}\n{n.metric.replace('_', ' ')}" for n in some)], rows)
-    if marks := key(lines):
-        yield Text(printable(" ".join(marks)), "dim")
-
-
-def _marked(found: Cell | None, letters: Mapping[str, str]) -> Text:
-    if found is None:
-        return Text("")
-    return Text.assemble(cell(found.estimate), f" {marks_of(found, letters)}".rstrip())
 
 
 def as_text(write: Callable[[Console], None]) -> str:
@@ -128,150 +34,195 @@ def as_text(write: Callable[[Console], None]) -> str:
     return text.getvalue().rstrip()
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """Cells wrap where the terminal is narrow, and are never cut."""
-    columns = [
-        Column(Text(printable(name)), overflow="fold", justify="right" if name == "n" else "left")
-        for name in header
-    ]
-    grid = Table(*columns, box=box.SIMPLE, pad_edge=False, collapse_padding=True)
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def warn(warnings: Iterable[str], to: Console | None = None) -> None:
+    for warning in warnings:
+        line = Text.assemble(("Warning: ", "bold yellow"), printable(warning))
+        (to or console(stderr=True)).print(line, soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Row]) -> Table:
+    """Make a table whose cells wrap where the terminal is narrow, and are never cut."""
+    grid = Table(box=box.SIMPLE, pad_edge=False, collapse_padding=True)
+    for name in header:
+        grid.add_column(plain(name), overflow="fold", justify="right" if name == "n" else "left")
     for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return grid
+
+
+def score_cell(score: Score, usual_n: int | None = None, interval_digits: int = 2) -> Text:
+    value, interval = formatting.score_text(score, interval_digits)
+    size = f"n={score.estimate.n:,}" if usual_n not in (None, score.estimate.n) else ""
+    rest = filter(None, [interval, "ns" if formatting.is_insignificant(score) else "", size])
+    return Text.assemble((value, "bold"), (" " + " ".join(rest), "dim"))
+
+
+def show(scores: ScoreTable, warnings: Sequence[str], to: Console | None = None) -> None:
+    """Print one run's cards, or several runs' table. Warnings go to `to`, or else to stderr."""
+    out = to or console()
+    if len(scores.models) > 1:
+        board = scores.ranking()
+        for part in _side_by_side(scores.models, scores.lines()):
+            out.print(part)
+        # Of one task on the same items, a ranking would repeat the table.
+        if len(board.places) > 1 and (len(board.tasks) > 1 or board.notes):
+            show_ranking(board, (), out)
+        warn([*board.notes, *warnings_of_runs(scores.results)], to)
+    else:
+        for result in scores.results:
+            for part in _card(result):
+                out.print(part)
+            older = [text for text in scores.caveats(result) if text not in result.limitations]
+            warn([*result.warnings, *(f"This score is {caveat}." for caveat in older)], to)
+            out.print(plain(result.signature, "dim"), soft_wrap=True, end="\n\n")
+        for overall in scores.overalls:
+            out.print(plain(f"{overall.name} overall: {overall.members[0].model}", "bold"))
+            out.print(plain(f"{overall.group.title}; {overall.conditions}", "dim"))
+            out.print(_task_table(overall.scores, ()))
+            out.print(plain("\n".join([*_citations(overall.references), *overall.notes, ""])))
+    for note in scores.notes:
+        out.print(plain(note, "dim"), soft_wrap=True)
+    warn(warnings, to)
+
+
+def show_ranking(board: Leaderboard, warnings: Sequence[str], to: Console | None = None) -> None:
+    out = to or console()
+    rows: list[Row] = [
+        [str(run.standing.rank), run.rank_range, run.name, score_cell(run.mean, interval_digits=3)]
+        for run in board.places
+    ]
+    out.print(table(["rank", "95% range", "model", "mean [95% interval]"], rows))
+    tasks = listing(map(qualified, board.tasks, board.metrics), 50)
+    if board.is_rescaled:
+        out.print(plain(f"The mean is of {tasks}, rescaled so that chance is 0 and perfect is 1."))
+    else:
+        out.print(plain(f"The mean is of {tasks}. {board.scale_note}".rstrip()))
+    if board.winner:
+        out.print(plain("The first model is best: its lead is too large to be luck."))
+    elif len(board.places) > 1:
+        out.print(plain("There is no clear winner: where ranges overlap, the order may be chance."))
+    warn(warnings, to)
+
+
+def warnings_of_runs(results: Sequence[Result]) -> list[str]:
+    """List each warning once, however many runs have it."""
+    by_warning = defaultdict(list)
+    for result in results:
+        for text in result.warnings:
+            by_warning[result.label, text].append(result.evaluation.folder)
+    return [
+        f"{folders[0]}: {text}" if len(folders) == 1 else f"{task}, in {len(folders)} runs: {text}"
+        for (task, text), folders in by_warning.items()
+    ]
+
+
+def _side_by_side(models: Mapping[Path, str], lines: Sequence[Line]) -> Iterator[RenderableType]:
+    """Lay out a few models as columns, and more as rows, in a table for every few tasks."""
+    letters = legend(lines)
+
+    def heading(line: Line) -> list[str]:
+        return [line.title, line.metric.name.replace("_", " ")]
+
+    def marked(line: Line, run: Path) -> Text:
+        if not (cell := line.cells.get(run)):
+            return Text("")
+        return Text.assemble(score_cell(cell.score), f" {cell.marks(letters)}".rstrip())
+
+    rows: list[Row]
+    if len(models) <= _RUNS_ACROSS:
+        rows = [[*heading(line), *(marked(line, run) for run in models)] for line in lines]
+        yield table(["task", "metric", *models.values()], rows)
+    else:
+        for start in range(0, len(lines), _TASKS_ACROSS):
+            batch = lines[start : start + _TASKS_ACROSS]
+            runs = [run for run in models if any(run in line.cells for line in batch)]
+            rows = [[models[run], *(marked(line, run) for line in batch)] for run in runs]
+            yield table(["model", *("\n".join(heading(line)) for line in batch)], rows)
+    if notes := footnotes(lines):
+        yield plain(" ".join(notes), "dim")
 
 
 def _card(result: Result) -> Iterator[RenderableType]:
     method = f" ({result.method})" if result.method else ""
     yield Text.assemble((printable(f"{result.label}: {result.model}"), "bold"), method)
     paths, data = result.evaluation.manifest.paths, result.evaluation.manifest.data
-    facts = [
-        result.definition.title,
-        data.source,
-        result.predictions,
-        str(result.evaluation.folder),
-    ]
-    yield Text(
-        printable("\n".join(filter(None, facts)))
-        + (f" ({' and '.join(paths)} path)" if paths else ""),
-        "dim",
-    )
+    folder = str(result.evaluation.folder) + (f" ({' and '.join(paths)} path)" if paths else "")
+    facts = [result.definition.title, data.source, result.predictions, folder]
+    yield plain("\n".join(filter(None, facts)), "dim")
     if data.columns:
-        yield Text(printable(columns_line(data.columns, data.unused)), "dim")
+        yield plain(formatting.columns_line(data.columns, data.unused), "dim")
     if result.skipped:
-        yield Text(f"{result.skipped}.")
+        yield plain(f"{result.skipped}.")
     if tokens := result.tokens:
-        yield Text(f"Tokens: {tokens[0]:,} read, {tokens[1]:,} written.", "dim")
+        yield plain(f"Tokens: {tokens[0]:,} read, {tokens[1]:,} written.", "dim")
     if not result.scores:
-        yield Text("\nThere is no gold, so no score: pagella show --items prints the predictions.")
+        yield plain("\nThere is no gold, so no score: pagella show --items prints the predictions.")
 
-    by_keys: defaultdict[tuple[str, ...], list[Score]] = defaultdict(list)
-    for score in result.scores:
-        if not score.detail:
-            by_keys[tuple(score.slice)].append(score)
-    beside = [each for each in result.references if each.kind != "published"]
-    for keys, scores in by_keys.items():
+    shown = [score for score in result.scores if not score.detail]
+    slicings = dict.fromkeys(tuple(score.slice) for score in shown)
+    baselines = [r for r in result.references if r.kind != "published"]
+    for keys in slicings:
+        scores = [score for score in shown if tuple(score.slice) == keys]
         if not keys:
-            yield _whole_table(scores, beside)
-        elif len({slice_name(score.slice) for score in scores}) > 1 or () not in by_keys:
-            yield from _slice_tables(keys, scores, beside)
-    if any(_insignificant(score.estimate) for scores in by_keys.values() for score in scores):
-        yield Text(f"ns: not significant (p ≥ {SIGNIFICANCE}).")
-    for line in [*_published(result), *result.caveats, *result.notes]:
-        yield Text(printable(line))
+            yield _task_table(scores, baselines)
+        elif len({slice_name(score.slice) for score in scores}) > 1 or () not in slicings:
+            yield from _slice_tables(scores, baselines)
+    if any(map(formatting.is_insignificant, shown)):
+        yield plain(f"ns: not significant (p ≥ {SIGNIFICANCE}).")
+    # Those that go with the main scores, or else all that are for the whole task.
+    published = [r for r in result.references if r.kind == "published"]
+    published = [r for r in published if r.slice.keys() == result.headline.slice.keys()]
+    main = [r for r in published if r.metric in {score.name for score in result.main_scores}]
+    yield from map(plain, [*_citations(main or published), *result.caveats, *result.notes])
 
 
-def _overall_card(overall: Overall) -> Iterator[RenderableType]:
-    yield Text(printable(f"{overall.name} overall: {overall.members[0].model}"), "bold")
-    yield Text(printable(f"{overall.group.title}; {overall.conditions}"), "dim")
-    yield _whole_table(overall.scores, ())
-    yield from (Text(line) for line in [*_cited(overall.references), *overall.notes, ""])
-
-
-def _whole_table(scores: Sequence[Score], references: Sequence[Reference]) -> Table:
-    names = _names(references, scores)
-    rows: Rows = [
-        [
-            score.name,
-            cell(score.estimate),
-            f"{score.estimate.n:,}",
-            *_beside(references, names, score.name, {}),
-        ]
-        for score in scores
-    ]
+def _task_table(scores: Sequence[Score], references: Sequence[Reference]) -> Table:
+    """Make a row for each metric, on the whole task."""
+    names, rows = _reference_names(references, scores), list[Row]()
+    for score in scores:
+        label, n = metric_label(score.metric, {}), f"{score.estimate.n:,}"
+        rows.append([label, score_cell(score), n, *_reference_cells(references, names, score)])
     return table(["", "score [95% interval]", "n", *names], rows)
 
 
-def _slice_tables(
-    keys: Sequence[str], scores: Sequence[Score], references: Sequence[Reference]
-) -> Iterator[Table]:
-    metrics = list(dict.fromkeys(score.name for score in scores))
-    width = 3 if len(metrics) == 3 and not _names(references, scores) else _METRICS_A_TABLE
+def _slice_tables(scores: Sequence[Score], references: Sequence[Reference]) -> Iterator[Table]:
+    """Make a row for each slice, in a table for every few metrics."""
+    metrics = list(dict.fromkeys(metric_label(score.metric, {}) for score in scores))
+    width = 3 if len(metrics) == 3 and not _reference_names(references, scores) else _METRICS_ACROSS
     for start in range(0, len(metrics), width):
-        shown = metrics[start : start + width]
+        batch = metrics[start : start + width]
         by_slice: defaultdict[str, dict[str, Score]] = defaultdict(dict)
         for score in scores:
-            if score.name in shown:
-                by_slice[" ".join(map(str, score.slice.values()))][score.name] = score
-        names = _names(references, [score for score in scores if score.name == shown[0]])
-        rows: Rows = []
-        for name, own in by_slice.items():
-            first = next(iter(own.values()))
-            cells = [cell(own[m].estimate, first.estimate.n) if m in own else "" for m in shown]
-            rows.append(
-                [
-                    name,
-                    f"{first.estimate.n:,}",
-                    *cells,
-                    *_beside(references, names, shown[0], first.slice),
-                ]
-            )
-        yield table([", ".join(keys), "n", *shown, *names], rows)
+            if (metric := metric_label(score.metric, {})) in batch:
+                by_slice[" ".join(map(str, score.slice.values()))][metric] = score
+        leading = [row[batch[0]] for row in by_slice.values() if batch[0] in row]
+        names, rows = _reference_names(references, leading), list[Row]()
+        for name, row in by_slice.items():
+            n = next(iter(row.values())).estimate.n
+            cells = [score_cell(row[metric], n) if metric in row else "" for metric in batch]
+            beside = _reference_cells(references, names, row[batch[0]]) if batch[0] in row else []
+            rows.append([name, f"{n:,}", *cells, *beside])
+        yield table([", ".join(scores[0].slice), "n", *batch, *names], rows)
 
 
-def _names(references: Sequence[Reference], scores: Sequence[Score]) -> list[str]:
-    places = {(score.name, slice_name(score.slice)) for score in scores}
-    fitting = (each for each in references if (each.metric, slice_name(each.slice)) in places)
-    return list(dict.fromkeys(each.name for each in fitting))
+def _reference_names(references: Sequence[Reference], scores: Sequence[Score]) -> list[str]:
+    scored = {(score.name, slice_name(score.slice)) for score in scores}
+    return [*dict.fromkeys(r.name for r in references if (r.metric, slice_name(r.slice)) in scored)]
 
 
-def _beside(
-    references: Sequence[Reference], names: Sequence[str], metric: str, place: Slice
-) -> list[str]:
-    values = {r.name: r.value for r in references if r.metric == metric and r.slice == place}
-    return [number(values[name]) if name in values else "" for name in names]
+def _reference_cells(references: Sequence[Reference], names: Sequence[str], score: Score) -> Row:
+    values = {reference.name: reference.value for reference in references_of(score, references)}
+    return [formatting.number(values[name]) if name in values else "" for name in names]
 
 
-def cell(estimate: Estimate, usual_n: int | None = None, digits: int = 2) -> Text:
-    after = [
-        interval(estimate, digits),
-        "ns" if _insignificant(estimate) else "",
-        f"n={estimate.n:,}" if usual_n not in (None, estimate.n) else "",
-    ]
-    return Text.assemble(
-        (number(estimate.value), "bold"), (" " + " ".join(filter(None, after)), "dim")
-    )
-
-
-def _insignificant(estimate: Estimate) -> bool:
-    return estimate.p is not None and estimate.p >= SIGNIFICANCE
-
-
-def _published(result: Result) -> Iterator[str]:
-    """The figures that go with the main scores, or else all that are for the whole task."""
-    figures = [each for each in result.references if each.kind == "published"]
-    if not figures:
-        return
-    level = [each for each in figures if each.slice.keys() == result.headline.slice.keys()]
-    main = {score.name for score in result.main_scores}
-    yield from _cited([each for each in level if each.metric in main] or level)
-
-
-def _cited(figures: Sequence[Reference]) -> Iterator[str]:
-    lines = defaultdict(list)
-    for each in figures:
-        what = " ".join(filter(None, [each.metric, slice_name(each.slice)]))
-        note = f" ({each.note})" if each.note else ""
-        lines[f"Published {what} ({each.source})"].append(
-            f"{each.name} {as_published(each.value)}{note}"
-        )
-    yield from (f"{heading}: {', '.join(values)}." for heading, values in lines.items())
+def _citations(published: Sequence[Reference]) -> list[str]:
+    figures = defaultdict(list)
+    for reference in published:
+        metric = f"{reference.metric} {slice_name(reference.slice)}".rstrip()
+        figure = f"{reference.name} {formatting.as_published(reference.value)}"
+        figures[metric, reference.source].append(qualified(figure, reference.note))
+    return [f"Published {qualified(*key)}: {', '.join(texts)}." for key, texts in figures.items()]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from commands import pagella
 
-from pagella.report.page import canvas
+from pagella.report.page import drawing
 
 
 def unpack(report):
@@ -89,7 +89,7 @@ def test_a_dark_page_recolours_its_figures(two_models, visit):
     light = {"rgb(231, 229, 224)", "rgb(160, 166, 175)"}
     assert set(page.locator("figure text").evaluate_all(fills)) == light
     style = page.locator("style").text_content()
-    for colour in (canvas.INK, canvas.MUTED, canvas.RULE, *canvas.COLOURS):
+    for colour in (drawing.INK, drawing.MUTED, drawing.RULE, *drawing.COLOURS):
         assert f'[fill="{colour}"]' in style and f'[stroke="{colour}"]' in style
 
 

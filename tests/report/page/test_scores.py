@@ -146,8 +146,8 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
     for result in unwrap(load(*Path(__file__).parents[2].glob("released/format-*")))[0]:
         names |= {score.name for score in result.scores}
         names |= {name for outcome in result.items for name in outcome.extra_fields()}
-    unknown = Glossary().term("bleu").meaning
-    lacking = {name for name in names if Glossary().term(name).meaning == unknown}
+    unknown = Glossary().define("bleu").meaning
+    lacking = {name for name in names if Glossary().define(name).meaning == unknown}
     assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number", "pictures"}
 
 

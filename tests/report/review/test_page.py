@@ -90,7 +90,7 @@ def test_html_stays_text_and_the_span_is_marked_after_emoji(serve, visit, sheets
     [sheet] = sheets()
     page = visit(serve()[1])
     press(page, *["j"] * list(sheet.answers).index(1))
-    reply, (start, end) = sheet.answers[1].reply.text, sheet.answers[1].outcome.span
+    reply, (start, end) = sheet.answers[1].reply.text, sheet.answers[1].item.span
     assert page.text_content("#reply") == reply.replace("\r", "")
     assert page.text_content("mark") == reply[start:end]
     assert reply[start:end].endswith("B")

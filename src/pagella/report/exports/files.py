@@ -1,4 +1,4 @@
-"""An export's files: their names, and where --out puts them."""
+"""Name an export's files, and write them where --out says."""
 
 import re
 from collections.abc import Callable, Container, Sequence
@@ -10,8 +10,8 @@ from pagella.core.digests import file_digest
 from pagella.core.errors import InputError
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".conllu", ".md")
-# What an export of scores holds, by the ending of its name.
-_SIGNS = {
+# How an earlier export of scores is recognised, by the ending of its name.
+_PATTERNS = {
     (".md", ".tex"): re.compile(rb"\A(\*\*|\| Model|% Needs ).*In brackets: 95", re.DOTALL),
     ("scores.csv", "items.csv"): re.compile(rb"\A.*run,model,task,evaluation"),
     (".json", ".jsonl"): re.compile(rb'"schema_version"'),
@@ -26,12 +26,12 @@ class File:
 
 
 def file_safe(name: str) -> str:
-    """A model's name as one part of a path."""
+    """Turn a model's name into one part of a path."""
     return re.sub(r"[^\w.@-]+", "-", name).strip("-.")[:60] or "model"
 
 
 def write_files(files: Sequence[File], out: str, data: Container[str]) -> list[Path]:
-    """A lone file is written as `out`, unless that is a folder or ends in a slash.
+    """Write a lone file as `out`, unless that is a folder or ends in a slash, and others into it.
 
     `data` are the checksums of the files that the runs read.
     """
@@ -42,28 +42,26 @@ def write_files(files: Sequence[File], out: str, data: Container[str]) -> list[P
                 f"Two evaluations would both be written as {file.name}: "
                 "export their runs one at a time, to different folders."
             )
-    place, files = Path(out), list(by_name.values())
-    if place.is_dir() or out.endswith(("/", "\\")):
-        paths = [place / file.name for file in files]
-    elif len(files) == 1:
-        paths = [place]
-    elif place.exists() or place.suffix.lower() in _SUFFIXES:
-        raise InputError(f"This export has {len(files)} files: pass a folder as --out, not {out}.")
-    else:
-        paths = [place / file.name for file in files]
-    contents = [_in_place_of(*each, data) for each in zip(paths, files, strict=True)]
-    for path, content in zip(paths, contents, strict=True):
+    target, count = Path(out), len(by_name)
+    is_folder = target.is_dir() or out.endswith(("/", "\\"))
+    is_lone_file = count == 1 and not is_folder
+    if not (is_folder or is_lone_file) and (target.exists() or target.suffix.lower() in _SUFFIXES):
+        raise InputError(f"This export has {count} files: pass a folder as --out, not {out}.")
+    by_path = {target if is_lone_file else target / file.name: file for file in by_name.values()}
+    contents = {path: _new_content(path, file, data) for path, file in by_path.items()}
+    for path, content in contents.items():
         write_whole(path, [content])
-    return paths
+    return list(contents)
 
 
-def _in_place_of(path: Path, file: File, data: Container[str]) -> bytes:
-    """Only an earlier export is replaced, so a slip in --out costs no README, paper or data."""
+def _new_content(path: Path, file: File, data: Container[str]) -> bytes:
+    """Refuse to replace all but an export, so a slip in --out costs no README, paper or data."""
     if not (path.is_file() and path.stat().st_size):
         return file.content
-    if file.merged and file_digest(path) not in data:
-        return file.merged(path)
-    signs = (sign for endings, sign in _SIGNS.items() if file.name.endswith(endings))
-    if file_digest(path) in data or not all(sign.search(path.read_bytes()) for sign in signs):
-        raise InputError(f"{path} is not an earlier export: delete it, or choose another --out.")
-    return file.content
+    patterns = (pattern for endings, pattern in _PATTERNS.items() if file.name.endswith(endings))
+    if file_digest(path) not in data:
+        if file.merged:
+            return file.merged(path)
+        if all(pattern.search(path.read_bytes()) for pattern in patterns):
+            return file.content
+    raise InputError(f"{path} is not an earlier export: delete it, or choose another --out.")

@@ -1,6 +1,6 @@
-"""Each format: which evaluations it can hold, and the files that it makes of them."""
+"""The export formats: which evaluations each can hold, and the files that it makes of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
@@ -18,34 +18,13 @@ from pagella.report.spreadsheet import to_csv
 from pagella.report.table import ScoreTable
 from pagella.results.result import Result
 
-_A_TASKS = "a task's scores, not an audit's"
-
 
 @dataclass(frozen=True)
 class Format:
     files: Callable[[ScoreTable], list[File]]
-    holds: Callable[[Result], bool]
-    needs: str  # what `holds` asks for, in words
+    holds: Callable[[Result], bool] = lambda result: bool(result.scores)
+    needs: str = "scores"  # what `holds` asks for, in words
     is_of_outputs: bool = False  # and not of scores, so every evaluation has its file
-
-
-def _scores_csv(scores: ScoreTable) -> list[File]:
-    return [_csv("scores", to_csv(row for result in scores.results for row in result.score_rows()))]
-
-
-def _items_csv(scores: ScoreTable) -> list[File]:
-    rows = (row for result in scores.results for row in result.item_rows())
-    return [_csv("items", to_csv(map(_with_a_column_for_each_grader, rows)))]
-
-
-def _with_a_column_for_each_grader(row: dict[str, Any]) -> dict[str, Any]:
-    grades = row.pop("grades") if "settled" in row else {}
-    return row | {f"grade by {name}": correct for name, correct in grades.items()}
-
-
-def _csv(stem: str, text: str) -> File:
-    """Without a byte-order mark, Excel reads UTF-8 as Windows-1252 and garbles the accents."""
-    return File(f"{stem}.csv", text.encode("utf-8-sig"))
 
 
 def table_format(name: str, layout: Layout) -> Format:
@@ -54,56 +33,56 @@ def table_format(name: str, layout: Layout) -> Format:
             return [File("scores.tex", as_latex(grid(scores, layout), scores.results).encode())]
         return [File("scores.md", as_markdown(grid(scores, layout)).encode())]
 
-    return Format(files, _is_scored, "scores")
+    return Format(files)
 
 
-def _submission_format(calibrated: bool) -> Format:
-    def file(result: Result) -> File:
+def _csv(name: str, rows: Callable[[Result], Iterable[Any]], scores: ScoreTable) -> list[File]:
+    text = to_csv(row for result in scores.results for row in rows(result))
+    # Without a byte-order mark, Excel reads UTF-8 as Windows-1252 and garbles the accents.
+    return [File(name, text.encode("utf-8-sig"))]
+
+
+def _item_rows(result: Result) -> Iterable[dict[str, Any]]:
+    """Yield the items' rows, with a column for each grader."""
+    for row in result.item_rows():
+        grades = row.pop("grades") if "settled" in row else {}
+        yield row | {f"grade by {name}": correct for name, correct in grades.items()}
+
+
+def _submissions(scores: ScoreTable, calibrated: bool = False) -> list[File]:
+    files = []
+    for result in [*scores.results, *scores.superseded]:
         name, text = submission(result.evaluation, calibrated)
-        return File(_stem(result) + name.removeprefix(result.task), text.encode())
-
-    def files(scores: ScoreTable) -> list[File]:
-        return list(map(file, [*scores.results, *scores.superseded]))
-
-    return Format(files, lambda r: r.kind == "label" and not r.audit, "a classification task", True)
+        files.append(File(_stem(result) + name.removeprefix(result.task), text.encode()))
+    return files
 
 
 def _parses(scores: ScoreTable) -> list[File]:
-    return [
-        File(f"{_stem(result)}.conllu", conllu_export(result.evaluation).encode())
-        for result in [*scores.results, *scores.superseded]
-    ]
+    results = [*scores.results, *scores.superseded]
+    return [File(f"{_stem(r)}.conllu", conllu_export(r.evaluation).encode()) for r in results]
 
 
 def _stem(result: Result) -> str:
-    """An evaluation's name has a checksum of its model, settings and data, so no other has it."""
+    """Name a file after its model and its evaluation, whose checksum makes it unique."""
     model = PurePath(result.evaluation.manifest.backends["model"]["name"])
     return f"{file_safe(model.name)}.{result.evaluation.name}"
 
 
-def _is_scored(result: Result) -> bool:
-    return bool(result.scores)
-
-
-def _is_a_tasks_score(result: Result) -> bool:
-    return _is_scored(result) and not result.audit
-
+# What some formats hold, and the same in words.
+_TASK_SCORES = (lambda r: bool(r.scores) and not r.audit), "a task's scores, not an audit's"
+_LABELS = (lambda r: r.kind == "label" and not r.audit), "a classification task"
+_PARSES = (lambda r: "parsing" in r.evaluation.stages), "the constraints task, run with a parser"
 
 # By --format, and the option that goes with it.
 FORMATS = {
-    ("csv", ""): Format(_scores_csv, _is_scored, "scores"),
-    ("csv", "items"): Format(_items_csv, lambda result: True, "items"),
+    ("csv", ""): Format(partial(_csv, "scores.csv", Result.score_rows)),
+    ("csv", "items"): Format(partial(_csv, "items.csv", _item_rows), lambda _: True, "items"),
     ("latex", ""): table_format("latex", Layout()),
     ("markdown", ""): table_format("markdown", Layout()),
-    ("model-card", ""): Format(model_cards, _is_a_tasks_score, _A_TASKS),
-    ("evalita", ""): _submission_format(calibrated=False),
-    ("evalita", "calibrated"): _submission_format(calibrated=True),
-    ("conllu", ""): Format(
-        _parses,
-        lambda result: "parsing" in result.evaluation.stages,
-        "the constraints task, run with a parser",
-        is_of_outputs=True,
-    ),
-    ("eee", ""): Format(eee_files, _is_a_tasks_score, _A_TASKS),
-    ("eee", "items"): Format(partial(eee_files, restricted=True), _is_a_tasks_score, _A_TASKS),
+    ("model-card", ""): Format(model_cards, *_TASK_SCORES),
+    ("evalita", ""): Format(_submissions, *_LABELS, True),
+    ("evalita", "calibrated"): Format(partial(_submissions, calibrated=True), *_LABELS, True),
+    ("conllu", ""): Format(_parses, *_PARSES, True),
+    ("eee", ""): Format(eee_files, *_TASK_SCORES),
+    ("eee", "items"): Format(partial(eee_files, restricted=True), *_TASK_SCORES),
 }

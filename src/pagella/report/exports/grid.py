@@ -1,20 +1,22 @@
-"""A table to paste into a paper or a model card, with the models as rows, before any markup."""
+"""Lay out a table for a paper or a model card, with the models as rows, before any markup."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
+from math import ceil
 from pathlib import Path
 
 from pagella.core.errors import listing
-from pagella.report.formatting import agreement_note, as_published, interval, number, ranks
-from pagella.report.ranking import Leaderboard, Place
+from pagella.report.formatting import as_published, is_insignificant, number, score_text
+from pagella.report.ranking import Leaderboard
 from pagella.report.table import Line, ScoreTable, legend
-from pagella.stats.paired import SIGNIFICANCE
-from pagella.stats.scores import Estimate
+from pagella.results.result import Result
+from pagella.stats.scores import Score
 
 _WIDTH = 6  # columns of scores that a page holds beside the models' names
 _MOST_CAVEATS = 3
+_KAPPAS = {"cohen_kappa": "Cohen's kappa", "fleiss_kappa": "Fleiss' kappa"}
 
 
 @dataclass(frozen=True)
@@ -27,155 +29,141 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Text:
+class GridCell:
     value: str = ""
     interval: str = ""
     is_bold: bool = False
     marks: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class GridColumn:
     group: str
     name: str
     details: Sequence[str]
-    cells: Sequence[Text]  # one for each model
-    count: str = ""
-    cited: Mapping[str, str] = field(default_factory=dict)  # baselines and published figures
+    cells: Mapping[Path, GridCell]  # by run, where it has one
+    footer: Mapping[str, str] = field(default_factory=dict)  # n, baselines and published figures
 
 
 @dataclass(frozen=True)
 class Grid:
-    models: Sequence[str]
+    models: Mapping[Path, str]
     blocks: Sequence[Sequence[GridColumn]]  # each fits a page
-    count_name: str
     notes: Sequence[str]
 
 
-def cited_names(block: Sequence[GridColumn]) -> list[str]:
-    return list(dict.fromkeys(name for column in block for name in column.cited))
+def footer_rows(block: Sequence[GridColumn]) -> dict[str, list[str]]:
+    names = (name for column in block for name in column.footer)
+    return {name: [column.footer.get(name, "") for column in block] for name in names}
 
 
 def grid(table: ScoreTable, layout: Layout) -> Grid:
     if not (lines := table.lines(layout.metric, layout.by)):
         raise table.refusal()
-    board = table.ranking(layout.metric) if layout.mean else Leaderboard(())
-    runs = list(table.models)
     letters, shown = legend(lines), _shown_references(lines, layout.published)
     # A paper's table of one task needs no more than its slices' names above the columns.
-    is_one_task = bool(layout.by) and len({(each.name, *each.details) for each in lines}) == 1
+    is_one_task = bool(layout.by) and len({(line.name, *line.details) for line in lines}) == 1
     columns = []
     for line in lines:
+        cells = {r: _cell(c.score, c.is_best, c.marks(letters)) for r, c in line.cells.items()}
+        footer = {layout.names.get(name, name): text for name, text in _footer(line, shown)}
         values = [f"{k} {v}" if isinstance(v, int) else v for k, v in line.slice.items()]
-        name = " ".join((values or ["all"]) if is_one_task else [line.name, *values])
-        cells = [
-            _text(c.estimate, c.is_best, "".join(sorted(letters[mark] for mark in c.marks)))
-            if (c := line.cells.get(run))
-            else Text()
-            for run in runs
-        ]
-        sizes = sorted({cell.estimate.n for cell in line.cells.values()})
-        count = "–".join(f"{size:,}" for size in dict.fromkeys([sizes[0], sizes[-1]]))
-        cited = {
-            layout.names.get(r.name, r.name): (as_published if r.source else number)(r.value)
-            for r in sorted(line.references, key=lambda each: each.kind == "published")
-            if r.name in shown
-        }
-        details = [] if is_one_task else [line.metric, *line.details]
-        columns.append(
-            GridColumn("" if is_one_task else line.group, name, details, cells, count, cited)
-        )
-    if layout.names:
-        columns = _renamed(columns, layout.names)
-    notes = [f"{lines[0].name}: {', '.join([lines[0].metric, *lines[0].details])}."] * is_one_task
-    notes += [*_key(lines, letters), *_on_the_mean(board), *_on_references(lines, shown)]
-    notes += [note for result in table.results for note in agreement_note(result)]
-    columns = [*columns, *_of_the_mean(board, runs)]
-    blocks = [columns] if is_one_task else _blocks(columns)
-    return Grid([table.models[run] for run in runs], blocks, layout.names.get("n", "n"), notes)
+        if is_one_task:
+            columns.append(GridColumn("", " ".join(values or ["all"]), [], cells, footer))
+        else:
+            name, details = " ".join([line.name, *values]), [line.metric.name, *line.details]
+            columns.append(GridColumn(line.group, name, details, cells, footer))
+    order = {name: position for position, name in enumerate(layout.names)}
+    columns.sort(key=lambda column: order.get(column.name, -1))
+    for column in columns:
+        column.name = layout.names.get(column.name, column.name)
+
+    subtitle = f"{lines[0].name}: {', '.join([lines[0].metric.name, *lines[0].details])}."
+    notes = [*([subtitle] if is_one_task else []), *_legend_notes(lines, letters)]
+    if layout.mean:
+        board = table.ranking(layout.metric)
+        columns += _mean_columns(board)
+        notes += _mean_notes(board)
+    notes += [*_reference_notes(lines, shown), *_agreement_notes(table.results)]
+    return Grid(table.models, [columns] if is_one_task else _blocks(columns), notes)
 
 
-def _text(estimate: Estimate, is_bold: bool = False, marks: str = "") -> Text:
-    if estimate.p is not None and estimate.p >= SIGNIFICANCE:
-        marks = f"{marks},ns".lstrip(",")
-    return Text(number(estimate.value), interval(estimate), is_bold, marks)
+def _cell(score: Score, is_bold: bool = False, marks: str = "") -> GridCell:
+    letters = marks.removeprefix("*")  # bold stands for the star
+    letters = f"{letters},ns".lstrip(",") if is_insignificant(score) else letters
+    return GridCell(*score_text(score), is_bold, letters)
 
 
-def _renamed(columns: Sequence[GridColumn], names: Mapping[str, str]) -> list[GridColumn]:
-    order = {name: place for place, name in enumerate(names)}
-    return [
-        replace(each, name=names.get(each.name, each.name))
-        for each in sorted(columns, key=lambda each: order.get(each.name, -1))
-    ]
+def _footer(line: Line, shown: set[str]) -> Iterator[tuple[str, str]]:
+    sizes = [cell.score.estimate.n for cell in line.cells.values()]
+    yield "n", "–".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+    for reference in sorted(line.references, key=lambda reference: reference.kind == "published"):
+        if reference.name in shown:
+            yield reference.name, (as_published if reference.source else number)(reference.value)
 
 
-def _of_the_mean(board: Leaderboard, runs: Sequence[Path]) -> Iterator[GridColumn]:
-    places, has_rivals = {place.run: place for place in board.places}, len(board.places) > 1
-
-    def column(name: str, details: Sequence[str], text: Callable[[Place], Text]) -> GridColumn:
-        cells = [text(places[run]) if run in places else Text() for run in runs]
-        return GridColumn("", name, details, cells)
-
-    def mean(place: Place) -> Text:
-        return _text(place.standing.mean, has_rivals and place.standing.rank_low == 1)
-
-    def rank(place: Place) -> Text:
-        allowed = ranks(place.standing)
-        return Text(str(place.standing.rank), "" if allowed.isdigit() else f"[{allowed}]")
-
+def _mean_columns(board: Leaderboard) -> Iterator[GridColumn]:
+    plain_means, means, ranks, has_rivals = {}, {}, {}, len(board.places) > 1
+    for place in board.places:
+        plain_means[place.run] = _cell(place.plain_mean)
+        means[place.run] = _cell(place.mean, has_rivals and place.standing.rank_low == 1)
+        allowed = "" if place.rank_range.isdigit() else f"[{place.rank_range}]"
+        ranks[place.run] = GridCell(str(place.standing.rank), allowed)
     if board.is_rescaled:
-        yield column("mean", [], lambda place: _text(place.plain))
-    if places:
-        yield column("mean", ["above chance"] if board.is_rescaled else [], mean)
+        yield GridColumn("", "mean", [], plain_means)
+    if means:
+        yield GridColumn("", "mean", ["above chance"] if board.is_rescaled else [], means)
     if has_rivals:
-        yield column("rank", [], rank)
+        yield GridColumn("", "rank", [], ranks)
 
 
 def _blocks(columns: Sequence[GridColumn]) -> list[list[GridColumn]]:
-    """A group stays whole where it fits, and is cut evenly where it does not."""
+    """Cut a wide table. A group stays whole where it fits, and is cut evenly where it does not."""
     blocks: list[list[GridColumn]] = []
     for _, members in groupby(columns, lambda column: column.group):
         group = list(members)
         if blocks and len(blocks[-1]) + len(group) <= _WIDTH:
             blocks[-1] += group
         else:
-            step = -(-len(group) // -(-len(group) // _WIDTH))
+            step = ceil(len(group) / ceil(len(group) / _WIDTH))
             blocks += [group[start : start + step] for start in range(0, len(group), step)]
     return blocks
 
 
-def _shown_references(lines: Sequence[Line], every: bool) -> set[str]:
-    """Those that fill most of the table. A task's place is filled by any of its metrics."""
-    places = defaultdict(set)
+def _shown_references(lines: Sequence[Line], show_all: bool) -> set[str]:
+    """Name the references that most tasks or slices have, by any of their metrics."""
+    covered = defaultdict(set)
     for line in lines:
-        for each in line.references:
-            places[each.name].add((line.name, *line.slice.items()))
+        for reference in line.references:
+            covered[reference.name].add((line.name, *line.slice.items()))
     count = len({(line.name, *line.slice.items()) for line in lines})
-    return {name for name, filled in places.items() if every or 2 * len(filled) > count}
+    return {name for name, tasks in covered.items() if show_all or 2 * len(tasks) > count}
 
 
-def _key(lines: Sequence[Line], letters: Mapping[str, str]) -> Iterator[str]:
+def _legend_notes(lines: Sequence[Line], letters: Mapping[str, str]) -> Iterator[str]:
     cells = [cell for line in lines for cell in line.cells.values()]
     yield "In brackets: 95% intervals."
     if any(cell.is_best for cell in cells):
         yield "In bold: the best on the shared items, and those not clearly worse."
-    marks = [f"{letter}: {mark}" for mark, letter in letters.items()]
-    marks += ["ns: not significant"] * any(_text(cell.estimate).marks for cell in cells)
+    marks = [f"{letter}: {caveat}" for caveat, letter in letters.items()]
+    if any(is_insignificant(cell.score) for cell in cells):
+        marks.append("ns: not significant")
     if marks:
         yield f"Marks: {'; '.join(marks)}."
 
 
-def _on_the_mean(board: Leaderboard) -> Iterator[str]:
+def _mean_notes(board: Leaderboard) -> Iterator[str]:
     if board.places:
-        scale = " Ranks follow the mean above chance, where guessing is 0 and perfect is 1."
-        tasks = f"{len(board.tasks)} tasks" if board.tasks[1:] else board.tasks[0]
-        yield f"The mean is of the first score of {tasks}." + scale * board.is_rescaled
+        tasks = f"{len(board.tasks)} tasks" if len(board.tasks) > 1 else board.tasks[0]
+        yield f"The mean is of the first score of {tasks}. {board.scale_note}".rstrip()
+    if board.is_rescaled:
+        yield "Ranks follow the mean above chance, where guessing is 0 and perfect is 1."
     yield from board.notes
 
 
-def _on_references(lines: Sequence[Line], shown: set[str]) -> Iterator[str]:
+def _reference_notes(lines: Sequence[Line], shown: set[str]) -> Iterator[str]:
     cited = [(line, r) for line in lines for r in line.references if r.source and r.name in shown]
-    if sources := dict.fromkeys(each.source for _, each in cited):
+    if sources := dict.fromkeys(reference.source for _, reference in cited):
         yield f"Published figures: {'; '.join(sources)}.".replace("?.", "?")
     results = [r for line, _ in cited for cell in line.cells.values() for r, _ in cell.sources]
     caveats = dict.fromkeys(caveat for result in results for caveat in result.caveats)
@@ -184,3 +172,12 @@ def _on_references(lines: Sequence[Line], shown: set[str]) -> Iterator[str]:
     else:
         tasks = listing(dict.fromkeys(result.task for result in results if result.caveats), 3)
         yield f"They come from other items or prompts on {tasks}, and are context only."
+
+
+def _agreement_notes(results: Sequence[Result]) -> Iterator[str]:
+    for result in results:
+        for score in result.scores:
+            if score.name in _KAPPAS and not score.slice and score.estimate.value is not None:
+                kappa = " ".join([_KAPPAS[score.name], *score_text(score)]).rstrip()
+                agreement = f"the graders' agreement on {score.estimate.n:,} answers is {kappa}"
+                yield f"{result.label}, {result.model}: {agreement}."

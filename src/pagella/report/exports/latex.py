@@ -1,34 +1,27 @@
-"""A grid as a booktabs table."""
+"""Write a grid as a booktabs table."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from pagella.report.exports.grid import Grid, GridColumn, Text, cited_names
+from pagella.report.exports.grid import Grid, GridCell, GridColumn, footer_rows
 from pagella.report.formatting import one_line
 from pagella.results.result import Result
 
-_ESCAPES = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        '"': r"\texttt{\char34}",  # Italian babel makes it a command
-        # At the start of a row, these would be read as arguments of the \\ before it.
-        "[": "{[}",
-        "*": "{*}",
-        "\ufffd": "?",
-    }
-)
+_SYMBOLS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "`": "asciigrave"}
+_SYMBOLS |= {"<": "less", ">": "greater", "|": "bar"}
+_ESCAPES = {
+    **{ord(char): rf"\{char}" for char in "&%$#_{}"},
+    **{ord(char): rf"\text{name}{{}}" for char, name in _SYMBOLS.items()},
+    # At the start of a row, these would be read as arguments of the \\ before it.
+    **{ord(char): f"{{{char}}}" for char in "[*"},
+    ord('"'): r"\texttt{\char34}",  # Italian babel makes it a command
+    ord("\ufffd"): "?",
+}
 
 
 def as_latex(grid: Grid, results: Sequence[Result]) -> str:
-    """Under comments that say where the figures come from."""
+    """Write the table, under comments that say where the figures come from."""
     comments = [
         r"Needs \usepackage{booktabs}.",
         *(f"{r.evaluation.name}: {r.signature}" for r in results),
@@ -63,17 +56,16 @@ def _block(grid: Grid, block: Sequence[GridColumn]) -> Iterator[str]:
     yield _row("Model", map(_heading, names))
     for part in slice(1), slice(1, None):  # the metric, and under it how the task was asked
         if any(details := [", ".join(column.details[part]) for column in block]):
-            yield _row("", (_small(escape(each.replace("_", " "))) for each in details))
+            yield _row("", (_small(escape(text.replace("_", " "))) for text in details))
     yield r"\midrule"
-    for n, model in enumerate(grid.models):
-        yield _row(escape(model), (_value(column.cells[n]) for column in block))
-        if any(intervals := [column.cells[n].interval for column in block]):
-            yield _row("", (_small(each.replace("-", "--")) for each in intervals))
-    if any(column.count for column in block):
+    for run, model in grid.models.items():
+        cells = [column.cells.get(run, GridCell()) for column in block]
+        yield _row(escape(model), map(_value, cells))
+        if any(cell.interval for cell in cells):
+            yield _row("", (_small(cell.interval.replace("-", "--")) for cell in cells))
+    if footer := footer_rows(block):
         yield r"\midrule"
-        yield _row(escape(grid.count_name), (escape(column.count) for column in block))
-    for name in cited_names(block):
-        yield _row(escape(name), (_signed(column.cited.get(name, "")) for column in block))
+        yield from (_row(escape(name), map(_signed, texts)) for name, texts in footer.items())
 
 
 def _row(name: str, cells: Iterable[str]) -> str:
@@ -81,15 +73,15 @@ def _row(name: str, cells: Iterable[str]) -> str:
 
 
 def _heading(name: str) -> str:
-    """A long one has its last word on a line of its own."""
+    """Put a long heading's last word on a line of its own."""
     start, _, last = escape(name).rpartition(" ")
     return rf"\shortstack{{{start}\\{last}}}" if start and len(name) > 16 else escape(name)
 
 
-def _value(text: Text) -> str:
-    value = _signed(text.value or "-")
-    value = rf"\textbf{{{value}}}" if text.is_bold else value
-    return value + (rf"\textsuperscript{{{text.marks}}}" if text.marks else "")
+def _value(cell: GridCell) -> str:
+    value = _signed(cell.value or "-")
+    value = rf"\textbf{{{value}}}" if cell.is_bold else value
+    return value + (rf"\textsuperscript{{{cell.marks}}}" if cell.marks else "")
 
 
 def _small(text: str) -> str:
@@ -97,9 +89,9 @@ def _small(text: str) -> str:
 
 
 def _signed(number: str) -> str:
-    return "--" if number == "-" else number.replace("-", "$-$")
+    return "--" if number == "-" else number.replace("-", "$-$").replace("–", "--")
 
 
 def escape(text: str) -> str:
-    """Two hyphens are kept apart, or they would be set as a dash."""
+    """Escape text for LaTeX. Two hyphens are kept apart, or they would be set as a dash."""
     return re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES)).replace("–", "--")

@@ -1,9 +1,9 @@
-"""A grid as Markdown tables, as GitHub and the Hugging Face Hub show them."""
+"""Write a grid as Markdown tables, as GitHub and the Hugging Face Hub show them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from pagella.report.exports.grid import Grid, GridColumn, Text, cited_names
+from pagella.report.exports.grid import Grid, GridCell, GridColumn, footer_rows
 from pagella.report.formatting import one_line, qualified
 
 _RAISED = str.maketrans("abcdefghijklmnoprstuvwxyz", "ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ", ",")
@@ -13,35 +13,27 @@ def as_markdown(grid: Grid) -> str:
     parts = []
     for block in grid.blocks:
         groups = ", ".join(dict.fromkeys(column.group for column in block if column.group))
-        if groups and grid.blocks[1:]:
-            parts.append(f"**{_escaped(groups)}**")
+        if groups and len(grid.blocks) > 1:
+            parts.append(f"**{_escape(groups)}**")
         parts.append(_table(grid, block))
-    return "\n\n".join([*parts, " ".join(map(_escaped, grid.notes))]) + "\n"
+    return "\n\n".join([*parts, " ".join(map(_escape, grid.notes))]) + "\n"
 
 
 def _table(grid: Grid, block: Sequence[GridColumn]) -> str:
-    def row(name: str, cells: Iterable[str]) -> str:
-        return f"| {' | '.join([name, *cells])} |"
-
-    rows = [
-        row("Model", (_escaped(qualified(c.name, ", ".join(c.details))) for c in block)),
-        row("---", ["---:"] * len(block)),
-        *(row(_escaped(m), (_cell(c.cells[n]) for c in block)) for n, m in enumerate(grid.models)),
-    ]
-    if any(column.count for column in block):
-        rows.append(row(f"*{_escaped(grid.count_name)}*", (column.count for column in block)))
-    for name in cited_names(block):
-        rows.append(row(f"*{_escaped(name)}*", (column.cited.get(name, "") for column in block)))
-    return "\n".join(rows)
+    headings = (_escape(qualified(column.name, ", ".join(column.details))) for column in block)
+    rows = [["Model", *headings], ["---", *["---:"] * len(block)]]
+    for run, model in grid.models.items():
+        cells = (column.cells.get(run, GridCell()) for column in block)
+        rows.append([_escape(model), *map(_cell, cells)])
+    rows += [[f"*{_escape(name)}*", *texts] for name, texts in footer_rows(block).items()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _cell(text: Text) -> str:
-    value = f"**{text.value}**" if text.is_bold else text.value
-    return " ".join(filter(None, [value, text.interval, text.marks.translate(_RAISED)]))
+def _cell(cell: GridCell) -> str:
+    value = f"**{cell.value}**" if cell.is_bold else cell.value
+    return " ".join(filter(None, [value, cell.interval, cell.marks.translate(_RAISED)]))
 
 
-def _escaped(text: str) -> str:
-    """Also against what GitHub would turn into a link, a mention, an emoji or a formula."""
-    return re.sub(
-        r"[\\`*_\[\]<>|&~$@#!]|:(?=\S)|(?<=www)\.", lambda found: "\\" + found[0], one_line(text)
-    )
+def _escape(text: str) -> str:
+    """Escape markup, and what GitHub would turn into a link, a mention, an emoji or a formula."""
+    return re.sub(r"[\\`*_\[\]<>|&~$@#!]|:(?=\S)|(?<=www)\.", r"\\\g<0>", one_line(text))

@@ -1,4 +1,4 @@
-"""A classification's predictions in the official format of its shared task."""
+"""Write a classification's predictions in the official format of its shared task."""
 
 import csv
 import io
@@ -29,5 +29,5 @@ def submission(evaluation: Evaluation, calibrated: bool = False) -> tuple[str, s
         buffer = io.StringIO()
         csv.writer(buffer, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(lines)
         return f"{stem}.csv", buffer.getvalue()
-    flat = ("\t".join(re.sub(r"[^\S ]", " ", cell) for cell in line) for line in lines)
-    return f"{stem}.tsv", "".join(line + "\n" for line in flat)
+    tabbed = ("\t".join(re.sub(r"[^\S ]", " ", cell) for cell in line) for line in lines)
+    return f"{stem}.tsv", "".join(line + "\n" for line in tabbed)

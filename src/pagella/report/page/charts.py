@@ -1,132 +1,139 @@
-"""The papers' figures, for the runs at hand."""
+"""Chart the runs at hand as the papers do."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from pagella.report.formatting import qualified
+from pagella.report.names import training_step
 from pagella.report.page import drawing
-from pagella.report.page.canvas import COLOURS, Chart
-from pagella.report.page.drawing import Plot, Series
-from pagella.report.page.entries import Entry, Place, Subject, place_of
-from pagella.report.page.naming import capitalised, metric_name, place_name
+from pagella.report.page.drawing import COLOURS, Chart, Plot, Series
+from pagella.report.page.tasks import SliceKey, TaskResults, TaskRun, slice_label
+from pagella.report.page.terms import capitalised, term_name
+from pagella.stats.metric import CALIBRATED, GOLD_PROBABILITY, Metric
 from pagella.stats.scores import Estimate
 
 _MOST_CATEGORIES = 24  # more are left to the tables
+_MOST_RUNS = len(COLOURS)
 
 
-def by_slice(subject: Subject, metric: str, key: str) -> Iterator[Chart]:
-    """Along a line if the slices are grades, and one under the other if not."""
-    places = subject.layout.get((key,), {}).get(metric, [])
-    if not 1 < len(places) <= _MOST_CATEGORIES:
+def by_slice(task: TaskResults, metric: str, key: str) -> Iterator[Chart]:
+    """Chart the slices along a line if they are grades, and one under the other if not."""
+    if not 1 < len(slices := task.slices(metric, key)) <= _MOST_CATEGORIES:
         return
-    measure = metric_name(metric)
-    if key == "grade" and all(isinstance(value, int) for [(_, value)] in places):
-        figure = drawing.lines(_plot(subject, metric, places), key, measure)
+    measure = term_name(task.metrics[metric])
+    if key == "grade" and all(isinstance(value, int) for [(_, value)] in slices):
+        figure = drawing.lines(_plot(task, metric, slices), key, measure)
     else:
-        whole = subject.layout.get((), {}).get(metric, [])
-        places = [*whole, *subject.best_first(metric, places)]
-        figure = drawing.dots(_plot(subject, metric, places), measure)
+        slices = [*task.slices(metric), *task.best_first(metric, slices)]
+        figure = drawing.dots(_plot(task, metric, slices), measure)
     caption = f"{capitalised(measure)} by {key}"
-    yield Chart(file_name(subject.label, metric, "by", key), caption, figure, _left_out(subject))
+    yield Chart(_file_name(task.label, metric, "by", key), caption, figure, _left_out(task))
 
 
-def question_counts(subject: Subject) -> Iterator[Chart]:
-    """Once for each set of questions that was asked."""
+def by_value(task: TaskResults, metric: str) -> Iterator[Chart]:
+    """Chart a panel for each property of a constraints task."""
+    by_property = defaultdict(list)
+    for slice_ in task.slices(metric, "property", "value"):
+        by_property[str(slice_[0][1])].append(slice_)
+    if plots := {name: _plot(task, metric, sorted(keys)) for name, keys in by_property.items()}:
+        along = "parser's count" if metric.startswith("recognition") else "requested"
+        caption = f"{capitalised(term_name(metric))} by property and value"
+        figure = drawing.panels(plots, along, "success")
+        yield Chart(_file_name(task.label, metric, "by-value"), caption, figure, _left_out(task))
+
+
+def question_counts(task: TaskResults) -> Iterator[Chart]:
+    """Chart the questions by type, once for each set of them that was asked."""
     drawn: list[Counter[tuple[str, str]]] = []
-    for entry in subject.entries:
-        slices = list({outcome.row: outcome.slice for outcome in entry.result.items}.values())
-        if not all("type" in each for each in slices):
+    for run in task.runs:
+        slices = list({item.row: item.slice for item in run.result.items}.values())
+        if not all("type" in slice_ for slice_ in slices):
             continue
-        key = next((k for k in ("grade", "set") if any(k in each for each in slices)), "type")
-        counts = Counter((str(each.get(key, "none")), str(each["type"])) for each in slices)
-        categories = sorted({place for place, _ in counts}, key=lambda text: (len(text), text))
+        key = next((k for k in ("grade", "set") if any(k in slice_ for slice_ in slices)), "type")
+        counts = Counter((str(slice_.get(key, "none")), str(slice_["type"])) for slice_ in slices)
+        categories = sorted({name for name, _ in counts}, key=lambda name: (len(name), name))
         if counts in drawn or not 1 < len(categories) <= _MOST_CATEGORIES:
             continue
         drawn.append(counts)
+        types = dict(Counter(str(slice_["type"]) for slice_ in slices).most_common())
+        stacks = {name: [counts[category, name] for category in categories] for name in types}
         if key == "type":
-            stacks = {"": [counts[kind, kind] for kind in categories]}
-        else:
-            kinds = dict(Counter(str(each["type"]) for each in slices).most_common())
-            stacks = {kind: [counts[place, kind] for place in categories] for kind in kinds}
-        whose = f" put to {entry.name}" if len(drawn) > 1 else ""
+            stacks = {"": [types[name] for name in categories]}
+        whose = f" put to {run.name}" if len(drawn) > 1 else ""
         by = key if key == "type" else f"{key} and type"
         caption = f"The {len(slices):,} questions{whose}, by {by}"
-        name = file_name(subject.label, "questions")
-        yield Chart(name, caption, drawing.bars(categories, stacks, key))
+        figure = drawing.bars(categories, stacks, key)
+        yield Chart(_file_name(task.label, "questions"), caption, figure)
 
 
-def against_baselines(subjects: Sequence[Subject]) -> Iterator[Chart]:
-    """The classification tasks side by side, in a figure for each official metric."""
-    rows: dict[str, dict[tuple[str, Place], Subject]] = {}
-    for subject in subjects:
-        for entry in subject.entries:
-            for score in entry.result.main_scores:
-                own = rows.setdefault(score.name.removesuffix("_calibrated"), {})
-                own[subject.label, place_of(score.slice)] = subject
-    for metric, own in rows.items():
-        series: dict[tuple[int, str, bool], list[Estimate | None]] = {}
-        for row, ((_, place), subject) in enumerate(own.items()):
-            for entry, suffix in product(_drawn(subject), ["", "_calibrated"]):
-                lane = series.setdefault(
-                    (entry.series, entry.name, bool(suffix)), [None] * len(own)
-                )
-                lane[row] = entry.estimates.get((metric + suffix, place))
-        plot = Plot(
-            [f"{label} {place_name(place)}" if place else label for label, place in own],
-            [Series(name, n, lane, hollow) for (n, name, hollow), lane in sorted(series.items())],
-            [subject.references(metric, place) for (_, place), subject in own.items()],
-            next(iter(own.values())).metric(metric),
-        )
-        caveats = dict.fromkeys(
-            f"Published for {label}: {each.note}."
-            for (label, _), references in zip(own, plot.references, strict=True)
-            for each in references
-            if each.kind == "published" and each.note
-        )
-        left_out = dict.fromkeys(note for each in own.values() for note in _left_out(each))
-        measure = metric_name(metric)
-        caption = f"{capitalised(measure)} against the baselines"
-        figure = drawing.dots(plot, measure)
-        yield Chart(file_name("classification", metric), caption, figure, [*left_out, *caveats])
+def against_baselines(tasks: Sequence[TaskResults]) -> Iterator[Chart]:
+    """Chart the classification tasks side by side, in a figure for each official metric."""
+    by_metric: defaultdict[Metric, dict[str, tuple[TaskResults, SliceKey]]] = defaultdict(dict)
+    for task in tasks:
+        for score in (score for run in task.runs for score in run.result.main_scores):
+            if score.metric.variant != CALIBRATED:
+                slice_ = tuple(score.slice.items())
+                name = f"{task.label} {slice_label(slice_)}" if slice_ else task.label
+                by_metric[task.metrics[score.name]][name] = task, slice_
+    for metric, rows in by_metric.items():
+        lanes: dict[tuple[int, str, bool], list[Estimate | None]] = {}
+        twins = metric, metric.with_variant(CALIBRATED)
+        references, left_out, notes = [], [], []
+        for row, (task, slice_) in enumerate(rows.values()):
+            for run, twin in product(task.runs[:_MOST_RUNS], twins):
+                lane = lanes.setdefault((run.series, run.name, twin != metric), [None] * len(rows))
+                lane[row] = _estimate(run, twin.name, slice_)
+            references.append(task.references[metric.name, slice_])
+            noted = (r for r in references[row] if r.kind == "published" and r.note)
+            notes += [f"Published for {task.label}: {reference.note}." for reference in noted]
+            left_out += _left_out(task)
+        series = [Series(n, name, row, hollow) for (n, name, hollow), row in sorted(lanes.items())]
+        figure = drawing.dots(Plot(list(rows), series, references, metric), term_name(metric))
+        caption = f"{capitalised(term_name(metric))} against the baselines"
+        notes = list(dict.fromkeys([*left_out, *notes]))
+        yield Chart(_file_name("classification", metric.name), caption, figure, notes)
 
 
-def by_value(subject: Subject, metric: str) -> Iterator[Chart]:
-    """A panel for each property."""
-    by_property: dict[str, list[Place]] = {}
-    for place in subject.layout.get(("property", "value"), {}).get(metric, []):
-        by_property.setdefault(str(place[0][1]), []).append(place)
-    if not by_property:
-        return
-    plots = {name: _plot(subject, metric, sorted(own)) for name, own in by_property.items()}
-    along = "parser's count" if metric.startswith("recognition") else "requested"
-    caption = f"{capitalised(metric_name(metric))} by property and value"
-    name = file_name(subject.label, metric, "by-value")
-    yield Chart(name, caption, drawing.panels(plots, along, "success"), _left_out(subject))
+def training_curves(tasks: Sequence[TaskResults]) -> Iterator[Chart]:
+    """Chart score against step, for runs that are steps of one training."""
+    for task in (task for task in tasks if task.first.scores and not task.first.audit):
+        trainings: defaultdict[str, dict[int, TaskRun]] = defaultdict(dict)
+        for run in task.runs:
+            if step := training_step(run.model, run.result.run.model, run.result.run.folder):
+                trainings[qualified(step[0], run.variant)][step[1]] = run
+        headline = task.first.headline
+        for metric, slice_ in (headline.metric, (*headline.slice.items(),)), (GOLD_PROBABILITY, ()):
+            curves = {}
+            for name, runs in trainings.items():
+                estimates = {n: _estimate(runs[n], metric.name, slice_) for n in sorted(runs)}
+                points = {n: e for n, e in estimates.items() if e and e.value is not None}
+                if len(points) > 1:
+                    curves[name] = points
+            if curves:
+                measure = term_name(metric)
+                figure = drawing.bands(curves, task.references[metric.name, slice_], measure)
+                caption = f"{task.label}: {measure} by step"
+                yield Chart(_file_name(task.label, metric.name, "by-step"), caption, figure)
 
 
-def _plot(subject: Subject, metric: str, places: Sequence[Place]) -> Plot:
-    return Plot(
-        [place_name(place[-1:]) for place in places],
-        [
-            Series(entry.name, entry.series, [entry.estimates.get((metric, p)) for p in places])
-            for entry in _drawn(subject)
-        ],
-        [subject.references(metric, place) for place in places],
-        subject.metric(metric),
-    )
+def _estimate(run: TaskRun, metric: str, slice_: SliceKey) -> Estimate | None:
+    score = run.scores.get((metric, slice_))
+    return score.estimate if score else None
 
 
-def _drawn(subject: Subject) -> Sequence[Entry]:
-    """The best ranked, as many as there are colours."""
-    return subject.entries[: len(COLOURS)]
+def _plot(task: TaskResults, metric: str, slices: Sequence[SliceKey]) -> Plot:
+    runs, labels = task.runs[:_MOST_RUNS], [slice_label(slice_[-1:]) for slice_ in slices]
+    series = [Series(r.series, r.name, [_estimate(r, metric, s) for s in slices]) for r in runs]
+    return Plot(labels, series, [task.references[metric, s] for s in slices], task.metrics[metric])
 
 
-def _left_out(subject: Subject) -> list[str]:
-    note = f"Only the first {len(COLOURS)} models of the ranking are drawn. The tables have all."
-    return [note] * (len(subject.entries) > len(COLOURS))
+def _left_out(task: TaskResults) -> list[str]:
+    note = f"Only the first {_MOST_RUNS} models of the ranking are drawn. The tables have all."
+    return [note] if len(task.runs) > _MOST_RUNS else []
 
 
-def file_name(*words: str) -> str:
-    """A slice is named by a user's column, which must not choose where a file goes."""
+def _file_name(*words: str) -> str:
+    """Make a safe name, since a user's column must not choose where a file goes."""
     return re.sub(r"[\W_]+", "-", " ".join(words).lower())[:80].strip("-")

@@ -1,4 +1,4 @@
-"""Every item with every model's answer, packed for packing.js.
+"""Pack every item, with every model's answer, for packing.js.
 
 What filters need is unpacked when the page opens, as columns of numbers. Models share prompts, and
 prompts share passages, so each column, text and line of a text is stored once. What only an open
@@ -9,177 +9,152 @@ import base64
 import gzip
 import json
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pagella.report.page.entries import Entry, Subject
+from pagella.report.comparison import item_identity
+from pagella.report.formatting import extra_digits, is_user_metric
 from pagella.report.page.links import READINGS
-from pagella.report.page.naming import metric_name
-from pagella.report.page.terms import Glossary
+from pagella.report.page.tasks import TaskResults, TaskRun
+from pagella.report.page.terms import Glossary, Term
 from pagella.results.items import ScoredItem
-from pagella.stats.metric import ACCURACY_REVIEWED
+from pagella.stats.metric import ACCURACY, ACCURACY_REVIEWED, Metric
 
 _BATCH = 200  # items
 # Of an item's extra fields. The page shows these in other ways.
 _NOT_LISTED = (
-    *("span", "columns", "prompt_number", "pictures", "correct_calibrated"),
-    *("accuracy", "accuracy_norm", "accuracy_asked_again"),
-    *("accuracy_paper_matcher", "prediction_paper_matcher"),
+    *("span", "columns", "prompt_number", "pictures", "correct_calibrated", "accuracy"),
+    *("accuracy_norm", "accuracy_asked_again", "accuracy_paper_matcher"),
+    "prediction_paper_matcher",
 )
 
-Column = Sequence[ScoredItem | None]  # one model's, with None for an item that it was not asked
+Column = Sequence[ScoredItem | None]  # one run's, with None for an item that it was not asked
 
 
-@dataclass(frozen=True)
-class Packed:
-    index: str
-    batches: Sequence[str]
+class _Pool:
+    """Numbers each distinct line, text and column, so that it is stored once."""
 
-
-class _Shelf:
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
-        self.texts: list[list[int]] = []
+        self.texts: dict[str, int] = {}
         self.columns: dict[tuple[int | None, ...], int] = {}
-        self._numbers: dict[str, int] = {}
 
-    def text(self, text: str | None) -> int | None:
-        if text is None:
-            return None
-        if (known := self._numbers.get(text)) is None:
-            known = self._numbers[text] = len(self.texts)
-            lines = self.lines
-            self.texts.append([lines.setdefault(line, len(lines)) for line in text.split("\n")])
-        return known
-
-    def column(self, numbers: Iterable[int | None]) -> int:
+    def add_numbers(self, numbers: Iterable[int | None]) -> int:
         return self.columns.setdefault(tuple(numbers), len(self.columns))
 
-    def of_texts(self, texts: Iterable[str | None]) -> int:
-        return self.column(map(self.text, texts))
+    def add_texts(self, texts: Iterable[str | None]) -> int:
+        pool = self.texts
+        return self.add_numbers(None if t is None else pool.setdefault(t, len(pool)) for t in texts)
+
+    def to_json(self) -> dict[str, Any]:
+        lines = self.lines
+        texts = [[lines.setdefault(line, len(lines)) for line in t.split("\n")] for t in self.texts]
+        return {"lines": list(lines), "texts": texts, "columns": list(self.columns)}
 
 
-def packed_items(subjects: Sequence[Subject], glossary: Glossary) -> Packed:
-    shelf, tasks, batches, details = _Shelf(), [], list[str](), set[str]()
-    for subject in subjects:
-        columns = _aligned(subject)
-        tasks.append(_task(subject, columns, shelf) | {"batch": len(batches)})
+def pack_items(tasks: Sequence[TaskResults], glossary: Glossary) -> dict[str, Any]:
+    """Return the packed `index`, and the packed `batches`."""
+    pool, packed_tasks, batches = _Pool(), [], list[str]()
+    for task in tasks:
+        columns = _align(task)
+        packed_tasks.append(_task(task, columns, pool) | {"batch": len(batches)})
         for start in range(0, len(columns[0]), _BATCH):
-            batch = [
-                [each and _particulars(entry, each) for each in own[start : start + _BATCH]]
-                for entry, own in zip(subject.entries, columns, strict=True)
-            ]
-            details.update(name for own in batch for each in own if each for name in each[-1])
-            batches.append(packed(list(zip(*batch, strict=True))))
-    terms = {name: [metric_name(name), glossary.term(name).anchor] for name in sorted(details)}
-    index = {
-        "tasks": tasks,
-        "batchSize": _BATCH,
-        "terms": terms | {name: [name, glossary.term(name).anchor] for name in ("options",)},
-        "lines": list(shelf.lines),
-        "texts": shelf.texts,
-        "columns": list(shelf.columns),
-    }
-    return Packed(packed(index), batches)
+            parts = zip(task.runs, (c[start : start + _BATCH] for c in columns), strict=True)
+            batch = [_details(run, items, glossary) for run, items in parts]
+            batches.append(pack(list(zip(*batch, strict=True))))
+    terms = {anchor: [name, anchor] for anchor, name, _ in glossary.values()}
+    terms["options"] = ["options", glossary.define("options").anchor]
+    index = {"tasks": packed_tasks, "batchSize": _BATCH, "terms": terms, **pool.to_json()}
+    return {"index": pack(index), "batches": batches}
 
 
-def packed(data: object) -> str:
-    """JSON, compressed, in Base64: nothing in it can end the element that holds it."""
+def pack(data: object) -> str:
+    """Write compressed JSON in Base64, in which nothing can end the element that holds it."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(errors="replace"), 6, mtime=0)).decode()
 
 
-def _aligned(subject: Subject) -> list[Column]:
-    """A column for each entry, in which the same item has the same place."""
-    found: list[dict[object, ScoredItem]] = []
-    for entry in subject.entries:
-        own, seen = dict[object, ScoredItem](), Counter[object]()
-        for outcome in entry.result.items:
-            same = (
-                outcome.key,
-                outcome.gold,
-                outcome.slice.get("label"),
-                outcome.slice.get("prompt"),
-            )
-            seen[same] += 1  # a file may hold an item twice
-            own[same, seen[same]] = outcome
-        found.append(own)
-    items = dict.fromkeys(item for own in found for item in own)
-    return [list(map(own.get, items)) for own in found]
+def _align(task: TaskResults) -> list[Column]:
+    """Make a column for each run, in which the same item has the same position."""
+    rows: dict[object, list[ScoredItem | None]] = defaultdict(lambda: [None] * len(task.runs))
+    for position, run in enumerate(task.runs):
+        seen = Counter[object]()  # a file may hold an item twice
+        for item in run.result.items:
+            identity = item_identity(item), item.gold
+            seen[identity] += 1
+            rows[identity, seen[identity]][position] = item
+    return list(zip(*rows.values(), strict=True))
 
 
-def _task(subject: Subject, columns: Sequence[Column], shelf: _Shelf) -> dict[str, Any]:
-    by_item = [list(filter(None, each)) for each in zip(*columns, strict=True)]
-    first, entries = [each[0] for each in by_item], subject.entries
+def _task(task: TaskResults, columns: Sequence[Column], pool: _Pool) -> dict[str, Any]:
+    by_item = [list(filter(None, row)) for row in zip(*columns, strict=True)]
+    first = [items[0] for items in by_item]
 
-    def slice_value(outcomes: Sequence[ScoredItem], key: str) -> str | None:
+    def slice_value(items: Sequence[ScoredItem], key: str) -> str | None:
         """One run may have been sliced by a column, and another not."""
-        return next((str(each.slice[key]) for each in outcomes if key in each.slice), None)
+        return next((str(item.slice[key]) for item in items if key in item.slice), None)
 
-    keys = dict.fromkeys(key for entry in entries for key in entry.slice_keys)
+    keys = dict.fromkeys(key for run in task.runs for key in run.slice_columns)
     return {
-        "name": subject.label,
-        "pictures": shelf.of_texts(" ".join(e.pictures) or None for e in first),
-        "gold": shelf.of_texts(_named(entries[0], each, each.gold) for each in first),
-        "slices": [
-            [key, shelf.of_texts(slice_value(each, key) for each in by_item)] for key in keys
-        ],
-        "models": [_model(*each, shelf) for each in zip(entries, columns, strict=True)],
+        "name": task.label,
+        "pictures": pool.add_texts(" ".join(item.pictures) or None for item in first),
+        "gold": pool.add_texts(_class_name(task.runs[0], item, item.gold) for item in first),
+        "slices": [[k, pool.add_texts(slice_value(items, k) for items in by_item)] for k in keys],
+        "models": [_run(run, column, pool) for run, column in zip(task.runs, columns, strict=True)],
     }
 
 
-def _model(entry: Entry, column: Column, shelf: _Shelf) -> dict[str, Any]:
-    def reading(ending: str) -> list[int]:
-        decided = [_decision(each, ending) if each else (None, None) for each in column]
-        answers = (_named(entry, each, own[0]) for each, own in zip(column, decided, strict=True))
-        marks = (None if correct is None else int(correct) for _, correct in decided)
-        return [shelf.of_texts(answers), shelf.column(marks)]
+def _run(run: TaskRun, column: Column, pool: _Pool) -> dict[str, Any]:
+    def reading(variant: str) -> list[int]:
+        """Pack the answers under one way of deciding them, and whether they are right."""
+        metric, names, marks = ACCURACY.with_variant(variant), [], []
+        for item in column:
+            answer, correct = item.answer_by(metric) if item else (None, None)
+            names.append(_class_name(run, item, answer) if item else None)
+            marks.append(None if correct is None else int(correct))
+        return [pool.add_texts(names), pool.add_numbers(marks)]
 
-    known = {variant for item in entry.result.items for variant in item.variants}
-    if any(item.grade is not None for item in entry.result.items):
-        known.add(ACCURACY_REVIEWED.variant)
-    endings = [variant for variant in READINGS if variant in known]
+    variants = {variant for item in run.result.items for variant in item.variants}
+    if any(item.grade is not None for item in run.result.items):
+        variants.add(ACCURACY_REVIEWED.variant)
+    readings = {name: reading(variant) for variant, name in READINGS.items() if variant in variants}
     return {
-        "name": entry.name,
-        "run": entry.model,
-        "row": shelf.column(each.row if each else None for each in column),
-        "prompt": shelf.of_texts(each.prompt if each else None for each in column),
-        "reply": shelf.of_texts(each.response if each else None for each in column),
-        "flags": shelf.of_texts(
-            ", ".join(each.flags) if each and each.flags else None for each in column
-        ),
-        "readings": {"": reading("")} | {READINGS[each]: reading(each) for each in endings},
+        "name": run.name,
+        "run": run.model,
+        "row": pool.add_numbers(item.row if item else None for item in column),
+        "prompt": pool.add_texts(item.prompt if item else None for item in column),
+        "reply": pool.add_texts(item.response if item else None for item in column),
+        "flags": pool.add_texts(", ".join(i.flags) if i and i.flags else None for i in column),
+        "readings": {"": reading(""), **readings},
     }
 
 
-def _decision(outcome: ScoredItem, ending: str) -> tuple[str | None, bool | None]:
-    """The answer under one reading, and whether it is right."""
-    if ending == ACCURACY_REVIEWED.variant:
-        return outcome.answer_by(ACCURACY_REVIEWED)
-    return outcome.variants.get(ending, (outcome.prediction, outcome.correct))
+def _class_name(run: TaskRun, item: ScoredItem, answer: str | None) -> str | None:
+    return answer and run.class_name(answer, item.slice.get("label"))
 
 
-def _named(entry: Entry, outcome: ScoredItem | None, answer: str | None) -> str | None:
-    return entry.class_name(answer, outcome.slice.get("label")) if outcome and answer else answer
+def _details(run: TaskRun, items: Column, glossary: Glossary) -> Iterator[list[Any] | None]:
+    """Yield what each item shows when it is open, in the order in which item.js unpacks it."""
+    user_metrics = {s.name: s.metric for s in run.result.scores if is_user_metric(s.metric)}
+    for item in items:
+        if not item:
+            yield None
+            continue
+        fields, options = {}, item.logprobs or {}
+        for name, value in item.extra_fields().items():
+            if value is not None and (term := user_metrics.get(name, name)) not in _NOT_LISTED:
+                shown = _class_name(run, item, value) if term == "prediction_calibrated" else value
+                fields[glossary.define(term).anchor] = _field_text(term, shown)
+        logprobs = [round(value, 3) if math.isfinite(value) else None for value in options.values()]
+        yield [list(options), logprobs, item.span, fields]
 
 
-def _particulars(entry: Entry, outcome: ScoredItem) -> list[Any]:
-    """In the order in which item.js unpacks them."""
-    options = outcome.logprobs or {}
-    details = {
-        name: _named(entry, outcome, value) if name == "prediction_calibrated" else _detail(value)
-        for name, value in outcome.extra_fields().items()
-        if value is not None and name not in _NOT_LISTED
-    }
-    values = [round(value, 3) if math.isfinite(value) else None for value in options.values()]
-    return [list(options), values, outcome.span, details]
-
-
-def _detail(value: object) -> str:
+def _field_text(term: Term, value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {'right' if own else 'wrong'}" for name, own in value.items())
+        return ", ".join(f"{name}: {'right' if ok else 'wrong'}" for name, ok in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.2f}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.{2 + extra_digits(term, value) if isinstance(term, Metric) else 2}f}"
+    return str(value)

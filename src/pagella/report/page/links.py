@@ -1,13 +1,14 @@
-"""Addresses in the item browser. address.js reads them, and docs/report.md lists their parts."""
+"""Make addresses in the item browser. address.js reads them, and docs/report.md lists the parts."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from urllib.parse import urlencode
 
 from pagella.core.errors import listing
-from pagella.report.page.entries import Entry, Place
-from pagella.results.result import Result
+from pagella.report.formatting import is_user_metric
+from pagella.report.page.tasks import TaskRun
+from pagella.stats.metric import ACCURACY, Metric
+from pagella.stats.scores import Score, Slice
 
 # The other ways of deciding an answer, by the variant of their metrics.
 READINGS = {
@@ -18,62 +19,56 @@ READINGS = {
     "paper_matcher": "paper's matcher",
 }
 _FLAGS = {"unreadable": "unreadable", "cut_off": "cut off", "copied_share": "copied"}
-_CITED = re.compile(r"\(rows? (\d+(?:, \d+)*(?: and [\d,]+ more)?)\)\.$")
-
-Filters = dict[str, object]
+_CITED_ROWS = re.compile(r"\(rows? (\d+(?:, \d+)*(?: and [\d,]+ more)?)\)\.$")
 
 
-def to_items(shown: object = True, **filters: object) -> str:
-    if not shown:
-        return ""
+def to_items(**filters: object) -> str:
     return "#items?" + urlencode({name: value for name, value in filters.items() if value != ""})
 
 
-def to_score(entry: Entry, metric: str = "", place: Place = ()) -> str:
-    filters = _of(entry) | {"reading": _reading(metric), "flag": _FLAGS.get(metric, "")}
-    for key, value in place:
-        if key == "class":
-            name = entry.class_name(str(value), dict(place).get("label"))
-            filters["answer" if metric.startswith("precision") else "gold"] = name
-        elif key in entry.slice_keys:
+def to_score(run: TaskRun, score: Score) -> str:
+    return to_slice(run, score.metric, score.slice)
+
+
+def to_slice(run: TaskRun, metric: Metric, slice_: Slice, **more: object) -> str:
+    filters: dict[str, object] = {"reading": READINGS.get(metric.variant, "")}
+    filters["flag"] = "" if is_user_metric(metric) else _FLAGS.get(metric.name, "")
+    for key, value in slice_.items():
+        if key == "class" and run.result.kind == "label":
+            name = run.class_name(str(value), slice_.get("label"))
+            filters["answer" if metric.base == "precision" else "gold"] = name
+        elif key in run.slice_columns:
             filters[f"by.{key}"] = value
-    return to_items(**filters)
+    return _to_run(run, **filters, **more)
 
 
-def to_differing(one: Entry, other: Entry, metric: str) -> str:
-    """Items of a task in writing and by likelihood are listed apart, and have no common view."""
-    versus = other.name if one.task == other.task else ""
+def to_differing(run: TaskRun, other: TaskRun, metric: Metric) -> str:
+    """Link to the items on which two runs differ, where the browser can tell which those are."""
+    # A task in writing is listed apart from the same by likelihood. A user's number is no answer.
+    if run.task != other.task or (is_user_metric(metric) and not metric.is_binary):
+        return to_slice(run, metric, {})
     # To accuracy all wrong answers are alike, and to the other metrics they are not.
-    in_answers = "" if metric.startswith("accuracy") or not versus else 1
-    return to_items(**_of(one), versus=versus, disagree=in_answers, reading=_reading(metric))
+    disagree = "" if metric.base == ACCURACY.name or is_user_metric(metric) else 1
+    reading = READINGS.get(metric.variant, "")
+    return _to_run(run, versus=other.name, disagree=disagree, reading=reading)
 
 
-def to_warned(entry: Entry, warning: str) -> str:
-    """The items with the flag that a warning counts, or else those of the rows that it names."""
-    if not (cited := _CITED.search(warning)):
-        return to_items(**_of(entry))
-    for filters, rows in _flagged(entry.result):
-        if listing(rows) == cited[1]:
-            return to_items(**_of(entry), **filters)
+def to_warned(run: TaskRun, warning: str) -> str:
+    """Link to the items with the flag that a warning counts, or else to the rows that it names."""
+    if not (cited := _CITED_ROWS.search(warning)):
+        return _to_run(run)
+    flagged: defaultdict[tuple[str, str | int], dict[int, None]] = defaultdict(dict)
+    for item in run.result.items:
+        for flag in item.flags:
+            for prompt in ("", item.slice.get("prompt", "")):
+                flagged[flag, prompt][item.row] = None
+    for flag, prompt in sorted(flagged, key=lambda key: key[1] != ""):  # under any prompt first
+        if listing(flagged[flag, prompt]) == cited[1]:
+            return _to_run(run, **{"flag": flag, "by.prompt": prompt})
     named = {*map(int, cited[1].partition(" and ")[0].split(", "))}
-    scored = sorted(named & {outcome.row for outcome in entry.result.items})
-    return to_items(**_of(entry), rows=",".join(map(str, scored))) if scored else ""
+    rows = sorted(named & {item.row for item in run.result.items})
+    return _to_run(run, rows=",".join(map(str, rows))) if rows else ""
 
 
-def _of(entry: Entry) -> Filters:
-    return {"shown": entry.has_items, "task": entry.task, "model": entry.name}
-
-
-def _reading(metric: str) -> str:
-    return next((name for variant, name in READINGS.items() if f"_{variant}" in metric), "")
-
-
-def _flagged(result: Result) -> Iterator[tuple[Filters, list[int]]]:
-    """Each flag's rows: all of them, and then those under each prompt."""
-    rows: defaultdict[tuple[str, str | int], dict[int, None]] = defaultdict(dict)
-    for outcome in result.items:
-        for flag in outcome.flags:
-            for prompt in ("", outcome.slice.get("prompt", "")):
-                rows[flag, prompt][outcome.row] = None
-    for (flag, prompt), own in sorted(rows.items(), key=lambda pair: pair[0][1] != ""):
-        yield {"flag": flag, "by.prompt": prompt}, list(own)
+def _to_run(run: TaskRun, **filters: object) -> str:
+    return to_items(task=run.task, model=run.name, **filters) if run.has_items else ""

@@ -1,4 +1,4 @@
-"""The items' pictures, each once and small enough for a page."""
+"""Embed the items' pictures, each once and small enough for a page."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ _SIDE = 1000  # pixels
 
 
 def page_pictures(results: Sequence[Result]) -> dict[str, str]:
-    """By name. One that its run has lost is left out, and its item says so."""
+    """Return each one's data URL by name. One that is lost is left out, and its item says so."""
     paths = {
         name: path
         for result in results
-        for outcome in result.items
-        for name in outcome.pictures
+        for item in result.items
+        for name in item.pictures
         if (path := result.run.picture(name)).is_file()
     }
     return {name: data_url(path, _SIDE) for name, path in paths.items()}

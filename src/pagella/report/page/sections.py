@@ -1,199 +1,94 @@
-"""Which tables and figures each kind of task shows, and which it folds away."""
+"""Choose the tables and figures that each kind of task shows, and those that it folds away."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
-from pagella.benchmarks.overall import Overall
-from pagella.core.errors import listing
-from pagella.core.task import KindName
 from pagella.report.page import charts
-from pagella.report.page.canvas import Chart
-from pagella.report.page.confusion import Confusion, confusions
-from pagella.report.page.curves import curves
-from pagella.report.page.entries import Subject
-from pagella.report.page.tables import Table, across, down, of_groups
-from pagella.report.table import ScoreTable
-from pagella.results.conditions import conditions_note
+from pagella.report.page.drawing import Chart
+from pagella.report.page.tables import Confusion, Table, by_metric, by_slice, confusion_matrices
+from pagella.report.page.tasks import Slicing, TaskResults
 from pagella.stats.metric import ACCURACY_REVIEWED
 
-_CONTROL_CHARTS = ("generation_success", "consistency_success", "recognition_success")
-_CONTROL_TABLES = ("generation", "consistency", "recognition")
-
-Keys = tuple[str, ...]
+_CONTROL_STAGES = ("generation", "consistency", "recognition")
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One task's share of a section."""
 
-    subject: Subject
+    task: TaskResults
     tables: Sequence[Table]
     folded: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
     confusions: Sequence[Confusion] = ()
 
-    @property
-    def notes(self) -> list[str]:
-        """A note that is not about every model comes first, and names those it is about."""
-        entries = self.subject.entries
-        about = defaultdict(list)
-        for entry in entries:
-            for note in (*entry.result.caveats, *entry.result.notes):
-                about[note].append(entry.name)
-        notes = [
-            note if len(names) == len(entries) else f"{listing(names)}: {note}"
-            for note, names in sorted(about.items(), key=lambda pair: len(pair[1]) == len(entries))
-        ]
-        if len({entry.model for entry in entries}) > 1:
-            notes[:0] = conditions_note(self.subject.label, [(e.model, e.result) for e in entries])
-        return notes
 
-
-@dataclass(frozen=True)
-class GroupPart:
-    name: str
-    title: str
-    tables: Sequence[Table]
-
-
-@dataclass(frozen=True)
-class Section:
-    anchor: str
-    title: str
-    lead: str
+class Section(NamedTuple):
+    anchor: str  # by which page.html knows its heading
     parts: Sequence[Part]
     charts: Sequence[Chart] = ()  # of all its tasks together
 
 
-def sections(subjects: Sequence[Subject]) -> list[Section]:
-    def of(kind: KindName) -> list[Subject]:
-        return [each for each in subjects if each.first.kind == kind and not each.is_audit]
+def build_sections(tasks: Sequence[TaskResults]) -> list[Section]:
+    def of(kind: str) -> list[TaskResults]:
+        return [task for task in tasks if task.first.kind == kind and not task.first.audit]
 
-    every = [
-        Section(
-            "curves",
-            "Training curves",
-            "The probability of the right answer, among the choices, moves while accuracy is "
-            "still at chance. The steps share their items, so a difference between two is surer "
-            "than their bands suggest.",
-            [],
-            list(curves(subjects)),
-        ),
-        Section(
-            "exams",
-            "Exams and choices",
-            "Questions on one passage count as a group, so the intervals are not too narrow.",
-            [_questions(subject) for subject in of("choice")],
-        ),
-        Section(
-            "classification",
-            "Classification",
-            "Each task's official metric, plain and calibrated for a bias towards some words.",
-            [_classification(subject) for subject in of("label")],
-            list(charts.against_baselines(of("label"))),
-        ),
-        Section(
-            "texts",
-            "Written answers",
-            "Each reply is held against the gold answers, as its task's scorer does.",
-            [_questions(subject) for subject in of("text")],
-        ),
-        Section(
-            "control",
-            "Linguistic control",
-            "The model writes a sentence with a requested count, then counts for itself. "
-            "Generation compares the parser's count with the request; consistency, the model's "
-            "count with the request; recognition, the model's count with the parser's. Cons.+ is "
-            "consistency on the sentences that met the request.",
-            [_control(subject) for subject in of("constraints")],
-        ),
-        Section(
-            "audits",
-            "Audits",
-            "An audit tests how far a score can be trusted. Its figures are not a model's scores.",
-            [_audit(subject) for subject in subjects if subject.is_audit],
-        ),
+    labels, audits = of("label"), [task for task in tasks if task.first.audit]
+    sections = [
+        Section("curves", [], [*charts.training_curves(tasks)]),
+        Section("exams", [*map(_questions, of("choice"))]),
+        Section("classification", [*map(_labels, labels)], [*charts.against_baselines(labels)]),
+        Section("texts", [*map(_questions, of("text"))]),
+        Section("control", [*map(_control, of("constraints"))]),
+        Section("audits", [Part(task, [*_all_but(task, ())]) for task in audits]),
     ]
-    return [section for section in every if section.parts or section.charts]
+    return [section for section in sections if section.parts or section.charts]
 
 
-def group_parts(scores: ScoreTable) -> list[GroupPart]:
-    found: defaultdict[tuple[str, str], dict[str, list[Overall]]] = defaultdict(dict)
-    for each in scores.overalls:
-        found[each.name, each.group.title].setdefault(each.conditions, []).append(each)
-    models = scores.models
-    return [
-        GroupPart(name, title, [of_groups(alike, models) for alike in by_conditions.values()])
-        for (name, title), by_conditions in found.items()
-    ]
+def _questions(task: TaskResults) -> Part:
+    headline, whole = task.first.headline.name, list(task.layout[()])
+    names = dict.fromkeys([headline, ACCURACY_REVIEWED.name, task.first.official.name])
+    metrics, slicings = [m for m in names if m in whole], [keys for keys in task.layout if keys]
+    shown = [(m, slicing) for slicing in slicings for m in metrics if m in task.layout[slicing]]
+    tables = [table for metric, slicing in shown for table in by_slice(task, metric, slicing)]
+    # The whole task's scores are folded away only where the tables by slice have the main ones.
+    is_covered = shown and all(score.name in metrics for score in task.first.main_scores)
+    if not (is_covered and task.first.kind == "choice"):
+        tables[:0] = by_metric(task, whole, ())
+        shown += [(metric, ()) for metric in whole]
+    figures = [chart for keys in slicings for chart in charts.by_slice(task, headline, keys[0])]
+    return Part(task, tables, [*_all_but(task, shown)], [*figures, *charts.question_counts(task)])
 
 
-def _questions(subject: Subject) -> Part:
-    headline = subject.first.headline.name
-    slicings = [keys for keys in subject.layout if keys]
-    metrics = [
-        m
-        for m in dict.fromkeys([headline, ACCURACY_REVIEWED.name, subject.first.official.name])
-        if m in subject.layout[()]
-    ]
-    featured = [(m, keys) for keys in slicings for m in metrics if m in subject.layout[keys]]
-    figures = [chart for keys in slicings for chart in charts.by_slice(subject, headline, keys[0])]
-    # Where the tables by slice lack a main score, that of the whole task is not folded away.
-    is_covered = all(s.name in metrics for s in subject.first.main_scores)
-    shown = (
-        [] if featured and is_covered and subject.first.kind == "choice" else [*subject.layout[()]]
-    )
-    return Part(
-        subject,
-        [*down(subject, shown, ()), *(t for each in featured for t in across(subject, *each))],
-        list(
-            _remaining(subject, lambda *each: each not in featured and bool(each[1] or not shown))
-        ),
-        [*figures, *charts.question_counts(subject)],
-    )
+def _labels(task: TaskResults) -> Part:
+    scores = [score for run in task.runs for score in run.result.scores]
+    main = (s for s in scores if not s.detail and not s.slice.keys() & {"label", "class"})
+    shown = {(score.name, tuple(score.slice)) for score in main}
+    folded = {(score.name, tuple(score.slice)) for score in scores} - shown
+    matrices = [matrix for run in task.runs for matrix in confusion_matrices(run)]
+    return Part(task, [*_all_but(task, folded)], [*_all_but(task, shown)], confusions=matrices)
 
 
-def _classification(subject: Subject) -> Part:
-    main = {
-        (score.name, tuple(score.slice))
-        for entry in subject.entries
-        for score in entry.result.scores
-        if not score.detail and not score.slice.keys() & {"label", "class"}
-    }
-    return Part(
-        subject,
-        list(_remaining(subject, lambda *each: each in main)),
-        list(_remaining(subject, lambda *each: each not in main)),
-        confusions=[matrix for entry in subject.entries for matrix in confusions(entry)],
-    )
+def _control(task: TaskResults) -> Part:
+    slicing, whole = ("property",), task.layout[()]
+    validation = [metric for metric in whole if metric.startswith(_CONTROL_STAGES[1:])]
+    tables, shown = list[Table](), list[tuple[str, Slicing]]((m, ()) for m in validation)
+    for stage in _CONTROL_STAGES:
+        for metric in (m for m in task.layout[slicing] if m.rpartition("_")[0] == stage):
+            tables += by_slice(task, metric, slicing)
+            shown += [(metric, slicing), (metric, ())]
+        if stage == "generation":
+            tables += by_metric(task, validation, ())
+    successes = [f"{stage}_success" for stage in _CONTROL_STAGES]
+    figures = [*charts.by_slice(task, next(m for m in successes if m in whole), "property")]
+    figures += [chart for metric in successes for chart in charts.by_value(task, metric)]
+    return Part(task, tables, [*_all_but(task, shown)], figures)
 
 
-def _control(subject: Subject) -> Part:
-    keys = ("property",)
-    metrics = [m for m in subject.layout[keys] if m.rpartition("_")[0] in _CONTROL_TABLES]
-    metrics.sort(key=lambda metric: _CONTROL_TABLES.index(metric.rpartition("_")[0]))
-    validation = [m for m in subject.layout[()] if m.startswith(_CONTROL_TABLES[1:])]
-    by_property = {metric: list(across(subject, metric, keys)) for metric in metrics}
-    tables = [t for m in metrics if m.startswith("generation") for t in by_property.pop(m)]
-    tables += [*down(subject, validation, ()), *(t for own in by_property.values() for t in own)]
-    shown = {(m, keys) for m in metrics} | {(m, ()) for m in [*metrics, *validation]}
-    headline = next(metric for metric in _CONTROL_CHARTS if metric in subject.layout[()])
-    figures = [*charts.by_slice(subject, headline, "property")]
-    figures += [chart for metric in _CONTROL_CHARTS for chart in charts.by_value(subject, metric)]
-    return Part(
-        subject, tables, list(_remaining(subject, lambda *each: each not in shown)), figures
-    )
-
-
-def _audit(subject: Subject) -> Part:
-    return Part(subject, list(_remaining(subject, lambda *each: True)))
-
-
-def _remaining(subject: Subject, wanted: Callable[[str, Keys], bool]) -> Iterator[Table]:
-    for keys, metrics in subject.layout.items():
-        chosen = [metric for metric in metrics if wanted(metric, keys)]
-        if keys and len(chosen) == 1:
-            yield from across(subject, chosen[0], keys)
+def _all_but(task: TaskResults, excluded: Container[tuple[str, Slicing]]) -> Iterator[Table]:
+    """Make tables of every metric under every slicing, except these."""
+    for slicing, metrics in task.layout.items():
+        remaining = [metric for metric in metrics if (metric, slicing) not in excluded]
+        if slicing and len(remaining) == 1:
+            yield from by_slice(task, remaining[0], slicing)
         else:
-            yield from down(subject, chosen, keys)
+            yield from by_metric(task, remaining, slicing)

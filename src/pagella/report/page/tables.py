@@ -1,229 +1,215 @@
-"""Any task's scores as tables, with the figures to read them against underneath."""
+"""Lay out any task's scores as tables, with the figures to read them against underneath."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
-from pathlib import Path
+from typing import Any, NamedTuple
 
 from pagella.benchmarks.overall import Overall
 from pagella.report.page import links
-from pagella.report.page.entries import Entry, Place, Subject, place_of
-from pagella.report.page.naming import capitalised, metric_name, place_name
-from pagella.report.table import Line, ScoreTable, key, legend, marks_of, title
-from pagella.stats.scores import Estimate, Reference
+from pagella.report.page.tasks import SliceKey, Slicing, TaskResults, TaskRun, slice_label
+from pagella.report.page.terms import Term, capitalised, term_name
+from pagella.report.table import ScoreTable, footnotes, legend
+from pagella.results.items import ScoredItem
+from pagella.stats.metric import ACCURACY, CALIBRATED
+from pagella.stats.scores import Reference, Score
 
 _MOST_COLUMNS = 9
 _METRICS_A_TABLE = 6
 _ROWS_A_TABLE = 12  # of categories, where the tables are narrow enough to stand side by side
-_KINDS = ("baseline", "students", "published")
+_REFERENCE_KINDS = ("baseline", "students", "published")
 
-Column = tuple[str, Place]  # a metric and a slice
+Columns = Sequence[tuple[str, SliceKey]]  # a metric and a slice each
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     name: str
     kind: str = "model"  # or a reference's kind, or "slice" or "metric"
     note: str = ""
-    term: str = ""  # in terms.toml
+    term: Term = ""
 
 
-@dataclass(frozen=True)
-class Linked:
-    estimate: Estimate
-    link: str = ""  # to its items
+class ScoreCell(NamedTuple):
+    score: Score
+    link: str  # to its items
     marks: str = ""
 
 
-@dataclass(frozen=True)
-class Row:
-    heading: Heading
-    cells: Sequence[Linked | Reference | None]
-
-    @property
-    def size(self) -> int | None:
-        return _size(self.cells)
+Cell = ScoreCell | Reference | None
+Row = tuple[Heading, Sequence[Cell]]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     caption: Heading
     columns: Sequence[Heading]
     groups: Sequence[tuple[str, Sequence[Row]]]  # rows under a heading, which may be empty
-    notes: Sequence[str] = ()
+    notes: Sequence[str]
 
     @property
     def sizes(self) -> list[int | None]:
-        rows = [row for _, rows in self.groups for row in rows]
-        return list(map(_size, zip(*(row.cells for row in rows), strict=True)))
+        rows = (cells for _, rows in self.groups for _, cells in rows)
+        return list(map(common_size, zip(*rows, strict=True)))
 
 
-def across(subject: Subject, metric: str, keys: tuple[str, ...]) -> Iterator[Table]:
-    """One metric as the papers print it: a row for each model, and a column for each slice."""
-    places = subject.layout[keys][metric]
-    is_long = len(places) > _MOST_COLUMNS
-    sliced = {each.name for place in places for each in subject.references(metric, place)}
-    whole = subject.layout.get((), {}).get(metric, [])
-    places = [*whole, *(subject.best_first(metric, places) if is_long else places)]
-    columns = [(metric, place) for place in places]
-    # A model that was published only for the whole task would add a row of blanks.
-    references = [
-        each
-        for each in _references(subject, columns)
-        if each.kind != "published" or each.name in sliced
-    ]
-    caption = _caption(subject, metric, keys)
-    headings = [Heading(_place_name(subject, place), "slice") for place in places]
-    rows = _rows(subject, columns, references)
-    if is_long:
-        yield from _turned(caption, headings, rows, _sources(references))
-    else:
-        yield Table(caption, headings, [("", rows)], _sources(references))
+class Confusion(NamedTuple):
+    model: str
+    title: str
+    rows: dict[str, dict[str, tuple[int, str]]]  # by gold and predicted class: a count and its link
 
 
-def down(subject: Subject, metrics: Sequence[str], keys: tuple[str, ...]) -> Iterator[Table]:
-    """A column for each metric, and the models' rows under each slice in turn."""
-    for start in range(0, len(metrics), _METRICS_A_TABLE):
-        shown = metrics[start : start + _METRICS_A_TABLE]
-        places = dict.fromkeys(place for metric in shown for place in subject.layout[keys][metric])
-        groups, references = [], []
-        for place in places:
-            columns = [(metric, place) for metric in shown]
-            own = _references(subject, columns)
-            name = _place_name(subject, place) if place else ""
-            groups.append((name, _rows(subject, columns, own)))
-            references += own
-        caption = _caption(subject, shown[0] if len(metrics) == 1 else "", keys)
-        yield Table(caption, list(map(_metric, shown)), groups, _sources(references))
-
-
-def of_groups(alike: Sequence[Overall], models: Mapping[Path, str]) -> Table:
-    """One group's overall figures, from runs under the same conditions."""
-    first, rows = alike[0], []
-    columns: list[Column] = [(metric, ()) for metric in first.group.metrics]
-    for each in alike:
-        name = models[each.members[0].run.folder]
-        cells = [Linked(score.estimate, links.to_items(model=name)) for score in each.scores]
-        rows.append(Row(Heading(name), cells))
-    return Table(
-        Heading(capitalised(first.conditions)),
-        [replace(_metric(metric), term=f"overall_{metric}") for metric in first.group.metrics],
-        [("", [*rows, *_reference_rows(first.references, columns)])],
-        [
-            *dict.fromkeys(note for each in alike for note in each.notes),
-            *_sources(first.references),
-        ],
-    )
-
-
-def side_by_side(scores: ScoreTable, subjects: Sequence[Subject]) -> Table | None:
-    entries = {id(entry.result): entry for subject in subjects for entry in subject.entries}
-    lines = [line for line in scores.lines() if len(line.cells) > 1]
-    lines = [n for n in lines if not any(r.audit for c in n.cells.values() for r, _ in c.sources)]
-    models = {
-        run: name for run, name in scores.models.items() if any(run in n.cells for n in lines)
-    }
-    letters = legend(lines)
-
-    def cell(line: Line, run: Path) -> Linked | None:
-        if not (found := line.cells.get(run)):
-            return None
-        result, score = found.sources[0]
-        link = links.to_score(entries[id(result)], score.name, place_of(score.slice))
-        link = links.to_items(model=models[run]) if line.is_overall else link
-        return Linked(found.estimate, link, marks_of(found, letters))
-
-    def row(line: Line) -> Row:
-        term = f"overall_{line.metric}" if line.is_overall else line.metric
-        heading = Heading(title(line), "slice", metric_name(line.metric), term)
-        return Row(heading, [cell(line, run) for run in models])
-
-    columns, rows = list(map(Heading, models.values())), list(map(row, lines))
-    return Table(Heading("Side by side"), columns, [("", rows)], key(lines)) if rows else None
-
-
-def _turned(
-    caption: Heading, slices: Sequence[Heading], models: Sequence[Row], notes: Sequence[str]
-) -> Iterator[Table]:
-    """Many slices are the rows, and the models the columns."""
-    cells = zip(*(row.cells for row in models), strict=True)
-    rows = [Row(*each) for each in zip(slices, cells, strict=True)]
-    length = ceil(len(rows) / ceil(len(rows) / _ROWS_A_TABLE)) if len(models) <= 4 else len(rows)
-    for start in range(0, len(rows), length):
-        yield Table(
-            replace(caption, note="continued") if start else caption,
-            [row.heading for row in models],
-            [("", rows[start : start + length])],
-            () if start else notes,
-        )
-
-
-def _size(cells: Sequence[Linked | Reference | None]) -> int | None:
-    """Their n, if all have the same."""
-    sizes = {cell.estimate.n for cell in cells if isinstance(cell, Linked)}
+def common_size(cells: Iterable[Cell]) -> int | None:
+    """Return the scores' n, if all have the same."""
+    sizes = {cell.score.estimate.n for cell in cells if isinstance(cell, ScoreCell)}
     return sizes.pop() if len(sizes) == 1 else None
 
 
-def _metric(metric: str) -> Heading:
-    return Heading(metric_name(metric), "metric", term=metric)
+def by_slice(task: TaskResults, metric: str, slicing: Slicing) -> Iterator[Table]:
+    """Lay out one metric as papers do: a row for each model, and a column for each slice."""
+    slices = task.slices(metric, *slicing)
+    is_long = len(slices) > _MOST_COLUMNS
+    sliced = {r.name for slice_ in slices for r in task.references[metric, slice_]}
+    slices = [*task.slices(metric), *(task.best_first(metric, slices) if is_long else slices)]
+    columns = [(metric, slice_) for slice_ in slices]
+    references = [reference for column in columns for reference in task.references[column]]
+    # A model that was published only for the whole task would add a row of blanks.
+    references = [r for r in references if r.kind != "published" or r.name in sliced]
+    caption, notes = _caption(task, task.metrics[metric], slicing), _citations(references)
+    headings = [Heading(_slice_name(task, slice_), "slice") for slice_ in slices]
+    rows = [*_model_rows(task, columns), *_reference_rows(references, columns)]
+    if not is_long:
+        yield Table(caption, headings, [("", rows)], notes)
+        return
+    # Many slices are the rows, and the models the columns.
+    turned = list(zip(headings, zip(*(cells for _, cells in rows), strict=True), strict=True))
+    models, count = [heading for heading, _ in rows], len(turned)
+    length = ceil(count / ceil(count / _ROWS_A_TABLE)) if len(models) <= 4 else count
+    for start in range(0, count, length):
+        yield Table(caption, models, [("", turned[start : start + length])], notes)
+        caption, notes = caption._replace(note="continued"), []
 
 
-def _caption(subject: Subject, metric: str, keys: Sequence[str]) -> Heading:
-    what = capitalised(metric_name(metric) or "scores")
-    where = f"by {' and '.join(keys)}" if keys else f"on {subject.scope}"
-    return Heading(f"{what} {where}", term=metric)
+def by_metric(task: TaskResults, metrics: Sequence[str], slicing: Slicing) -> Iterator[Table]:
+    """Lay out a column for each metric, and the models' rows under each slice in turn."""
+    for start in range(0, len(metrics), _METRICS_A_TABLE):
+        batch = [task.metrics[name] for name in metrics[start : start + _METRICS_A_TABLE]]
+        groups, cited = [], []
+        for slice_ in dict.fromkeys(s for m in batch for s in task.slices(m.name, *slicing)):
+            columns = [(metric.name, slice_) for metric in batch]
+            references = [reference for column in columns for reference in task.references[column]]
+            rows = [*_model_rows(task, columns), *_reference_rows(references, columns)]
+            groups.append((_slice_name(task, slice_) if slice_ else "", rows))
+            cited += references
+        caption = _caption(task, batch[0] if len(metrics) == 1 else "", slicing)
+        headings = [Heading(term_name(metric), "metric", term=metric) for metric in batch]
+        yield Table(caption, headings, groups, _citations(cited))
 
 
-def _place_name(subject: Subject, place: Place) -> str:
-    name = partial(subject.entries[0].class_name, label=dict(place).get("label"))
-    return place_name(tuple((k, name(str(v)) if k == "class" else v) for k, v in place))
+def overall_tables(scores: ScoreTable) -> dict[tuple[str, str], list[Table]]:
+    """Lay out each group's overall figures, by its name and title: a table for each setup."""
+    alike: defaultdict[tuple[str, str], list[Overall]] = defaultdict(list)
+    for overall in scores.overalls:
+        alike[overall.name, overall.conditions].append(overall)
+    tables = defaultdict(list)
+    for (group, conditions), overalls in alike.items():
+        first, metrics, rows = overalls[0], overalls[0].group.metrics, list[Row]()
+        for overall in overalls:
+            name = scores.models[overall.members[0].run.folder]
+            cells = [ScoreCell(score, links.to_items(model=name)) for score in overall.scores]
+            rows.append((Heading(name), cells))
+        rows += _reference_rows(first.references, [(metric, ()) for metric in metrics])
+        headings = [Heading(term_name(m), "metric", term=f"overall_{m}") for m in metrics]
+        notes = list(dict.fromkeys(note for overall in overalls for note in overall.notes))
+        notes += _citations(first.references)
+        table = Table(Heading(capitalised(conditions)), headings, [("", rows)], notes)
+        tables[group, first.group.title].append(table)
+    return tables
 
 
-def _references(subject: Subject, columns: Sequence[Column]) -> list[Reference]:
-    return [each for column in columns for each in subject.references(*column)]
+def side_by_side(scores: ScoreTable, tasks: Sequence[TaskResults]) -> Table | None:
+    """Lay out the scores that several runs have, with a column for each run."""
+    runs = {id(run.result): run for task in tasks for run in task.runs}
+    lines = [line for line in scores.lines() if len(line.cells) > 1]
+    lines = [n for n in lines if not any(r.audit for c in n.cells.values() for r, _ in c.sources)]
+    folders = [folder for folder in scores.models if any(folder in line.cells for line in lines)]
+    letters, rows = legend(lines), list[Row]()
+    for line in lines:
+        cells = {}
+        for folder, cell in line.cells.items():
+            link = links.to_score(runs[id(cell.sources[0][0])], cell.score)
+            link = links.to_items(model=scores.models[folder]) if line.is_overall else link
+            cells[folder] = ScoreCell(cell.score, link, cell.marks(letters))
+        term = f"overall_{line.metric.name}" if line.is_overall else line.metric
+        heading = Heading(line.title, "slice", term_name(line.metric), term)
+        rows.append((heading, list(map(cells.get, folders))))
+    columns = [Heading(scores.models[folder]) for folder in folders]
+    return Table(Heading("Side by side"), columns, [("", rows)], footnotes(lines)) if rows else None
 
 
-def _rows(
-    subject: Subject, columns: Sequence[Column], references: Sequence[Reference]
-) -> list[Row]:
-    def cell(entry: Entry, column: Column) -> Linked | None:
-        estimate = entry.estimates.get(column)
-        return Linked(estimate, links.to_score(entry, *column)) if estimate else None
-
-    rows = [
-        Row(Heading(entry.name), [cell(entry, column) for column in columns])
-        for entry in subject.entries
-    ]
-    scored = [row for row in rows if any(row.cells)]
-    return [*scored, *_reference_rows(references, columns)]
-
-
-def _reference_rows(references: Sequence[Reference], columns: Sequence[Column]) -> Iterator[Row]:
-    found: defaultdict[Heading, dict[Column, Reference]] = defaultdict(dict)
-    for each in sorted(references, key=lambda each: _KINDS.index(each.kind)):
-        # A baseline's note says whose it is; a published figure's goes under the table.
-        is_computed = each.kind == "baseline"
-        term = each.name.replace(" ", "_") if is_computed else each.kind
-        heading = Heading(each.name, each.kind, each.note * is_computed, term)
-        found[heading][each.metric, place_of(each.slice)] = each
-    for heading, values in found.items():
-        yield Row(heading, [values.get(column) for column in columns])
+def confusion_matrices(run: TaskRun) -> Iterator[Confusion]:
+    """Yield a matrix for each label and prompt, and another where it was calibrated."""
+    by_label: defaultdict[tuple[str, str | int], list[ScoredItem]] = defaultdict(list)
+    for item in run.result.items:
+        by_label[str(item.slice["label"]), item.slice.get("prompt", "")].append(item)
+    has_several_labels = len({label for label, _ in by_label}) > 1
+    for (label, prompt), items in by_label.items():
+        metrics = [ACCURACY]
+        if CALIBRATED in items[0].variants:
+            metrics.append(ACCURACY.with_variant(CALIBRATED))
+        counts = Counter((m, i.gold, i.answer_by(m).prediction) for m in metrics for i in items)
+        classes = sorted({name for _, *pair in counts for name in pair if name})
+        names = {name: run.class_name(name, label) for name in classes}
+        golds: dict[Any, str] = names if items[0].gold else {None: ""}
+        slice_ = {"label": label if has_several_labels else "", "prompt": prompt}
+        for metric in metrics:
+            rows: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
+            for gold, row in golds.items():
+                for predicted, column in names.items():
+                    link = links.to_slice(run, metric, slice_, answer=column, gold=row)
+                    rows[row or "all texts"][column] = counts[metric, gold, predicted], link
+            words = [slice_["label"], prompt and f"prompt {prompt}", metric.variant or "plain"]
+            yield Confusion(run.name, ", ".join(str(word) for word in words if word), rows)
 
 
-def _sources(references: Sequence[Reference]) -> list[str]:
-    cited = [each for each in references if each.source]
-    if not cited:
+def _caption(task: TaskResults, metric: Term, slicing: Slicing) -> Heading:
+    sample, *others = {run.result.sample for run in task.runs}
+    where = f"on a sample of {sample}" if sample else "on the whole task"
+    if slicing or others:
+        where = f"by {' and '.join(slicing)}" if slicing else "on each run's sample"
+    return Heading(f"{capitalised(term_name(metric) or 'scores')} {where}", term=metric)
+
+
+def _slice_name(task: TaskResults, slice_: SliceKey) -> str:
+    values = dict(slice_)
+    if "class" in values:
+        values["class"] = task.runs[0].class_name(str(values["class"]), values.get("label"))
+    return slice_label(tuple(values.items()))
+
+
+def _model_rows(task: TaskResults, columns: Columns) -> Iterator[Row]:
+    for run in task.runs:
+        if any(scores := list(map(run.scores.get, columns))):
+            cells = [ScoreCell(s, links.to_score(run, s)) if s else None for s in scores]
+            yield Heading(run.name), cells
+
+
+def _reference_rows(references: Sequence[Reference], columns: Columns) -> list[Row]:
+    rows: defaultdict[Heading, dict[tuple[str, SliceKey], Reference]] = defaultdict(dict)
+    for reference in sorted(references, key=lambda r: _REFERENCE_KINDS.index(r.kind)):
+        name, kind = reference.name, reference.kind
+        heading = Heading(name, kind, term=kind)  # a published figure's note goes under the table
+        if kind == "baseline":
+            heading = Heading(name, kind, reference.note, name.replace(" ", "_"))
+        rows[heading][reference.metric, tuple(reference.slice.items())] = reference
+    return [(heading, list(map(row.get, columns))) for heading, row in rows.items()]
+
+
+def _citations(references: Sequence[Reference]) -> list[str]:
+    if not (cited := [reference for reference in references if reference.source]):
         return []
-    sources = "; ".join(dict.fromkeys(each.source for each in cited))
-    names = {each.name for each in cited}
-    noted: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for each in cited:
-        if each.note:
-            noted[each.note][each.name] = None
-    notes = [
-        f"{'All' if len(own) == len(names) > 1 else ', '.join(own)}: {note}."
-        for note, own in noted.items()
-    ]
-    return [f"Published in {sources}{'' if sources.endswith('?') else '.'}", *notes]
+    sources = "; ".join(dict.fromkeys(reference.source for reference in cited))
+    notes = [f"Published in {sources}{'' if sources.endswith('?') else '.'}"]
+    for note in dict.fromkeys(reference.note for reference in cited if reference.note):
+        names = dict.fromkeys(reference.name for reference in cited if reference.note == note)
+        is_of_all = len(names) == len({reference.name for reference in cited}) > 1
+        notes.append(f"{'All' if is_of_all else ', '.join(names)}: {note}.")
+    return notes

@@ -1,47 +1,96 @@
-"""What the page's words mean. It explains those that it uses, from terms.toml."""
+"""Name the page's metrics and terms, and explain those that it uses from terms.toml."""
 
 import re
 import tomllib
-from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from pagella.report.page.naming import capitalised, metric_name
+from pagella.report.formatting import direction, is_user_metric, qualified
+from pagella.stats.metric import Metric
+
+Term = Metric | str  # or a detail of an answer, or one of the page's own words
+
+_MEANINGS = tomllib.loads(Path(__file__).with_name("terms.toml").read_text("utf-8"))
+_UNKNOWN = _MEANINGS["unknown"]["metric"]
+_NAMES = {
+    "cohen_kappa": "Cohen's kappa",
+    "f1": "F1",
+    "f1_positive": "positive F1",
+    "fleiss_kappa": "Fleiss' kappa",
+    "gold_probability": "probability of the right answer",
+    "mcc": "MCC",
+    "mean_cps": "mean CPS",
+    "rouge1": "ROUGE-1",
+    "squad_em": "exact match",
+    "squad_f1": "F1",
+    "token_f1": "token F1",
+    "accuracy_norm": "accuracy, per character",
+    "correct_norm": "right, per character",
+    "prediction_norm": "answer, per character",
+    "accuracy_paper_matcher": "accuracy, paper's matcher",
+    "accuracy_reviewed": "accuracy, reviewed",
+}
+_WORDS = {"macro_f1": "macro-F1", "consistency_plus": "Cons.+", "spearman": "Spearman", "_": " "}
+_ENDINGS = {
+    **{end: end.replace("_", " ") for end in ("calibrated", "corrected", "at_least", "at_most")},
+    "best_prompt": "best prompt",
+    "cps": "CPS",
+    "range": "range over prompts",
+    "sd": "SD over prompts",
+}
 
 
-@dataclass(frozen=True)
-class Term:
+class Definition(NamedTuple):
     anchor: str
-    title: str
+    name: str
     meaning: str
 
 
-@dataclass
-class Glossary:
-    used: dict[str, Term] = field(default_factory=dict)
+class Glossary(dict[Term, Definition]):
+    """The terms that the page has used so far."""
 
-    def term(self, name: str) -> Term:
-        """Of a metric, a detail of an answer, or one of the page's own words."""
-        if name not in self.used:
-            plain = re.sub(r"[^a-z0-9]+", "-", name.lower())
-            anchor = f"term-{len(self.used)}-{plain}"
-            meaning = _meaning(name) or _stored()["unknown"]["metric"]
-            self.used[name] = Term(anchor, capitalised(metric_name(name)), meaning)
-        return self.used[name]
+    def define(self, term: Term) -> Definition:
+        key = term.name if isinstance(term, Metric) and not is_user_metric(term) else term
+        if key not in self:
+            name = key if isinstance(key, str) else key.name
+            anchor = f"term-{len(self)}-{re.sub(r'[^a-z0-9]+', '-', name.lower())}"
+            meaning = _meaning(key) if isinstance(key, str) else _describe_user_metric(key)
+            self[key] = Definition(anchor, term_name(key), meaning or _UNKNOWN)
+        return self[key]
 
 
-@cache
-def _stored() -> dict[str, dict[str, str]]:
-    return tomllib.loads(Path(__file__).with_name("terms.toml").read_text("utf-8"))
+def term_name(term: Term) -> str:
+    """Spell a term for a heading. A user's metric is never taken for one of Pagella's."""
+    if isinstance(term, Metric) and is_user_metric(term):
+        words = filter(None, [term.base.replace("_", " "), _ENDINGS.get(term.variant)])
+        return qualified(", ".join(words), direction(term))
+    name = term if isinstance(term, str) else term.name
+    for ending, phrase in _ENDINGS.items():
+        if name.endswith(f"_{ending}") and name not in _NAMES:
+            return f"{term_name(name.removesuffix(f'_{ending}'))}, {phrase}"
+    name = _NAMES.get(name, name)
+    for word, spelling in _WORDS.items():
+        name = name.replace(word, spelling)
+    return name
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _meaning(name: str) -> str:
-    """A name is a known one, or is built of one and some endings and beginnings."""
-    stored = _stored()
-    if name in stored["names"]:
-        return stored["names"][name]
+    """Look a name up, or else explain it by a known name with endings and beginnings."""
+    if name in _MEANINGS["names"]:
+        return str(_MEANINGS["names"][name])
     for table, without in [("endings", name.removesuffix), ("beginnings", name.removeprefix)]:
-        for part, meaning in stored[table].items():
+        for part, meaning in _MEANINGS[table].items():
             if without(part) != name and (rest := _meaning(without(part))):
                 return f"{rest} {meaning}"
     return ""
+
+
+def _describe_user_metric(metric: Metric) -> str:
+    scale = f", from {metric.low:g} to {metric.high:g}" if metric.is_bounded else ""
+    better = "Lower" if metric.lower_is_better else "Higher"
+    variant = _MEANINGS["endings"].get(f"_{metric.variant}", "")
+    return f"A mark from the user's own scorer{scale}. {better} ranks first. {variant}".rstrip()

@@ -1,4 +1,4 @@
-"""The review page: served on loopback, to whoever has the link that the terminal shows."""
+"""Serve the review page on loopback, to whoever has the link that the terminal shows."""
 
 import os
 import secrets
@@ -20,47 +20,42 @@ from pagella.report.review.sheets import Sheet
 _HOST = "127.0.0.1"
 
 
-class _Unlogged(WSGIRequestHandler):
+class _QuietHandler(WSGIRequestHandler):
     def log(self, type: str, message: str, *args: object) -> None:
-        """A line for each key press would push the link off the screen."""
+        """Log nothing, since a line for each key press would push the link off the screen."""
 
 
 def serve(sheets: Sequence[Sheet], grader: str, port: int) -> None:
-    """Until Ctrl-C."""
+    """Serve the page until Ctrl-C."""
     server, link = listen(sheets, grader, port)
     with server, TemporaryDirectory() as private, suppress(KeyboardInterrupt):
         print(f"Grading as {grader}. Open this link, and press Ctrl-C here when done:", flush=True)
         print(link, flush=True)
-        if _has_desktop():
+        display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        # Without a desktop, `webbrowser` would start a text browser in this very terminal.
+        if sys.stdout.isatty() and (display or sys.platform in ("darwin", "win32")):
             Thread(target=open_browser, args=[link, Path(private)], daemon=True).start()
         server.serve_forever()
 
 
 def listen(sheets: Sequence[Sheet], grader: str, port: int) -> tuple[BaseWSGIServer, str]:
-    """The token is the link's fragment, which is in no request line, log or Referer."""
+    """Return a server and its link. The token is the fragment, which no log or Referer has."""
     token = secrets.token_urlsafe(32)
     app = create_app(sheets, grader, token)
     try:
         listener = socket.create_server((_HOST, port))  # Werkzeug would exit on a busy port
     except OSError as error:
-        raise InputError(
-            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}): change --port."
-        ) from None
+        reason = os.strerror(error.errno or 0)
+        raise InputError(f"Port {port} cannot be used ({reason}): change --port.") from None
     with listener:
         server = make_server(
-            _HOST, port, app, threaded=True, request_handler=_Unlogged, fd=listener.fileno()
+            _HOST, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
         )
         return server, f"http://{_HOST}:{listener.getsockname()[1]}/#{token}"
 
 
 def open_browser(link: str, private: Path) -> None:
-    """Through a file in a private folder, since every user can read a process's arguments."""
-    signpost = private / "review.html"
-    signpost.write_text(f'<meta http-equiv="refresh" content="0; url={link}">', encoding="utf-8")
-    webbrowser.open(signpost.as_uri())
-
-
-def _has_desktop() -> bool:
-    """Without one, `webbrowser` would start a text browser in this very terminal."""
-    display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    return sys.stdout.isatty() and bool(display or sys.platform in ("darwin", "win32"))
+    """Open the link through a private file, since every user can read a process's arguments."""
+    redirect = private / "review.html"
+    redirect.write_text(f'<meta http-equiv="refresh" content="0; url={link}">', encoding="utf-8")
+    webbrowser.open(redirect.as_uri())

@@ -16,22 +16,20 @@ from pagella.report.formatting import one_line, printable
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.store.grades import Act, Grade, Graded, Verdicts, add_grade, current_grades, graded
+from pagella.store.runs import Run
 from pagella.task.items import Item, Question, render_question
 from pagella.task.plan import request_name
 
 _EXCERPT = 160  # characters
 _PICTURE_SIDE = 1600  # pixels
+_PIECES = ("thought", "said", "answer", "said", "thought")  # of a reply, as review.css names them
 
 
 @dataclass(frozen=True)
 class Answer:
     question: Question
     reply: Generated
-    outcome: ScoredItem
-
-    @property
-    def doubtful(self) -> bool:
-        return self.outcome.doubtful
+    item: ScoredItem
 
     @cached_property
     def graded(self) -> Graded:
@@ -42,21 +40,43 @@ class Answer:
         return self.question.item.cells["passage"] if self.question.item.form else ""
 
     @property
-    def asked(self) -> str:
+    def stem(self) -> str:
+        """The question itself, without its passage and instructions."""
         return (self.question.text + self.question.reply)[slice(*self.question.stem)]
 
     @property
     def excerpt(self) -> str:
-        """From the row's own cells, since a template's words are the same in every row."""
+        """The start of the row's cells, since a template's words are the same in every row."""
         item = self.question.item
-        text = one_line(self.asked if item.form else " ".join(item.cells.values()))
+        text = one_line(self.stem if item.form else " ".join(item.cells.values()))
         return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
 
     @cached_property
-    def searched(self) -> str:
-        return _folded(
-            " ".join([self.passage, self.asked, self.reply.text, *self.question.accepted])
-        )
+    def search_text(self) -> str:
+        return _fold(" ".join([self.passage, self.stem, self.reply.text, *self.question.accepted]))
+
+    def card(self, run: Run) -> dict[str, Any]:
+        """Return what the page shows of it."""
+        question, item, text = self.question, self.item, self.reply.text
+
+        def with_option(value: str) -> str:
+            option = question.options.get(value) if question.form == "letter" else None
+            return _legible(f"{value}. {option}" if option else value)
+
+        # The reply is cut here, since spans count code points and a browser counts UTF-16 units.
+        start, end = answer_span(text, self.reply.starts_thinking)
+        cuts = pairwise([0, start, *(item.span or (start, start)), end, len(text)])
+        pieces = zip(_PIECES, (_legible(text[left:right]) for left, right in cuts), strict=True)
+        return {
+            "passage": _legible(self.passage),
+            "question": _legible(self.stem),
+            "gold": " / ".join(map(with_option, question.accepted)),
+            "reading": item.prediction and with_option(item.prediction),
+            "automatic": bool(item.correct),
+            "flags": [flag for flag in item.flags if flag != "disputed"],  # it tells of others
+            "reply": [(name, piece) for name, piece in pieces if piece],
+            "pictures": [data_url(run.picture(p), _PICTURE_SIDE) for p in question.item.pictures],
+        }
 
 
 @dataclass(frozen=True)
@@ -68,43 +88,38 @@ class Sheet:
     answers: Mapping[int, Answer]  # by row, in the order they are shown
 
     def verdicts(self) -> dict[int, Verdicts]:
-        """By row, as they are now, since another tab or process may be grading too."""
+        """Read the verdicts by row, afresh, since another tab or process may be grading too."""
         current = current_grades(self.result.run.folder)
         return {row: current[a.graded] for row, a in self.answers.items() if a.graded in current}
 
     def grades(self) -> list[tuple[int, Grade]]:
-        """Everyone's, with their rows, oldest first."""
-        own = [(row, each) for row, on in self.verdicts().items() for each in on.grades.values()]
-        return sorted(own, key=lambda pair: pair[1].time)
+        """List everyone's grades with their rows, oldest first."""
+        grades = [(row, g) for row, v in self.verdicts().items() for g in v.grades.values()]
+        return sorted(grades, key=lambda pair: pair[1].time)
 
     def grade(self, row: int, correct: bool | None, grader: str, act: Act = "grade") -> None:
         add_grade(self.result.run.folder, self.answers[row].graded, correct, grader, act)
 
     def disagreements(self, grader: str) -> Iterator[dict[str, Any]]:
-        """Who said what is kept from a grader who has yet to decide."""
+        """Yield the disputed answers. Who said what is kept from a grader who has yet to decide."""
         for row, verdicts in sorted(self.verdicts().items()):
             settled = verdicts.settlement
             if verdicts.differ or settled:
                 has_decided = grader in verdicts.grades or (settled and settled.grader == grader)
-                grades = {name: each.correct for name, each in verdicts.grades.items()}
                 yield {
                     "row": row,
                     "excerpt": self.answers[row].excerpt,
-                    "grades": grades if has_decided else None,
+                    "grades": verdicts.by_grader if has_decided else None,
                     "settled": settled and settled.grader,
                     "correct": settled.correct if settled and has_decided else None,
                 }
 
-    def pictures(self, row: int) -> list[str]:
-        names = self.answers[row].question.item.pictures
-        return [data_url(self.result.run.picture(name), _PICTURE_SIDE) for name in names]
-
-    def find(self, query: str) -> list[int]:
-        """The row of that number, then the answers that hold all its words."""
-        words, number = _folded(query).split(), query.lower().removeprefix("row").strip()
-        rows = [row for row in self.answers if str(row) == number]
-        holding = (row for row, a in self.answers.items() if all(w in a.searched for w in words))
-        return list(dict.fromkeys([*rows, *sorted(holding)]))
+    def search(self, query: str) -> list[int]:
+        """List the row of that number, then the rows whose answers hold all the query's words."""
+        words, number = _fold(query).split(), query.lower().removeprefix("row").strip()
+        numbered = [row for row in self.answers if str(row) == number]
+        matching = (r for r, a in self.answers.items() if all(w in a.search_text for w in words))
+        return list(dict.fromkeys([*numbered, *sorted(matching)]))
 
 
 def is_reviewable(result: Result) -> bool:
@@ -112,60 +127,26 @@ def is_reviewable(result: Result) -> bool:
 
 
 def sheets_of(result: Result) -> Iterator[Sheet]:
-    """Doubtful answers first. Any first few of the others are a random sample of them."""
+    """Make a sheet for each prompt: doubtful answers first, and the others in a random order."""
     evaluation, task = result.evaluation, result.definition
     replies = evaluation.outputs(evaluation.stages[0], Generated)
     for prompt in task.prompts:
-        own = (each for each in result.items if each.prompt_number == prompt.number)
+        questions = (render_question(task, prompt, item, True) for item in evaluation.items(Item))
+        items = (item for item in result.items if item.prompt_number == prompt.number)
         answers = [
-            Answer(
-                render_question(task, prompt, item, True),
-                replies[request_name(prompt, item.row)],
-                outcome,
-            )
-            for item, outcome in zip(evaluation.items(Item), own, strict=True)
+            Answer(question, replies[request_name(prompt, question.item.row)], item)
+            for question, item in zip(questions, items, strict=True)
         ]
         answers = shuffled(answers, result.settings["seed"], "review")
-        answers.sort(key=lambda answer: not answer.doubtful)
+        answers.sort(key=lambda answer: not answer.item.doubtful)
         name = evaluation.name + (f" prompt {prompt.number}" if prompt.number else "")
-        yield Sheet(name, result, {answer.outcome.row: answer for answer in answers})
+        yield Sheet(name, result, {answer.item.row: answer for answer in answers})
 
 
-def card(answer: Answer) -> dict[str, Any]:
-    question, outcome = answer.question, answer.outcome
-
-    def spelt_out(value: str) -> str:
-        option = question.options.get(value) if question.form == "letter" else None
-        return _legible(f"{value}. {option}" if option else value)
-
-    return {
-        "passage": _legible(answer.passage),
-        "question": _legible(answer.asked),
-        "gold": " / ".join(map(spelt_out, question.accepted)),
-        "reading": outcome.prediction and spelt_out(outcome.prediction),
-        "automatic": bool(outcome.correct),
-        "flags": [flag for flag in outcome.flags if flag != "disputed"],  # which is others' news
-        "reply": pieces(answer.reply, outcome.span),
-    }
-
-
-def pieces(reply: Generated, span: tuple[int, int] | None) -> list[tuple[str, str]]:
-    """The reply, cut here since spans count code points and a browser counts UTF-16 units."""
-    start, end = answer_span(reply.text, reply.starts_thinking)
-    cuts = [0, start, *(span or (start, start)), end, len(reply.text)]
-    kinds = ["thought", "said", "answer", "said", "thought"]
-    return [
-        (kind, _legible(reply.text[left:right]))
-        for kind, (left, right) in zip(kinds, pairwise(cuts), strict=True)
-        if left < right
-    ]
-
-
-def _folded(text: str) -> str:
-    """Without case or accents."""
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold())).replace(
-        "’", "'"
-    )
+def _fold(text: str) -> str:
+    """Drop case and accents."""
+    decomposed = unicodedata.normalize("NFD", text.casefold().replace("’", "'"))
+    return re.sub("[\u0300-\u036f]", "", decomposed)
 
 
 def _legible(text: str) -> str:
