@@ -29,8 +29,8 @@ def data(tmp_path):
 
 
 def headlines(*arguments):
-    found = pagella("compare", *arguments, "--json").json["differences"]
-    return [each for each in found if each["p_holm"] is not None]
+    differences = pagella("compare", *arguments, "--json").json["differences"]
+    return [row for row in differences if row["p_holm"] is not None]
 
 
 def test_a_difference_in_every_form(a, b, data, monkeypatch):
@@ -68,8 +68,8 @@ def test_one_passage_cannot_make_a_difference_significant(a, b, tmp_path):
     data = exam_file(tmp_path / "exam.csv", range(200), lambda n: f"Brano {n // 20}.")
     exam(a, data, range(100))
     exam(b, data, range(115))
-    [found] = headlines(a, b)
-    assert (found["p"], found["detectable"]) == (1, None)
+    [test] = headlines(a, b)
+    assert (test["p"], test["detectable"]) == (1, None)
     assert "significance is impossible" in pagella("compare", a, b).out
 
 
@@ -97,9 +97,9 @@ def test_the_verdict_is_corrected_over_each_runs_tasks(a, b, data, tmp_path):
 def test_items_pair_by_content_and_copies_in_turn(a, b, tmp_path):
     exam(a, exam_file(tmp_path / "one.csv", [1, 2, 2, 2, 3, 4]), {1, 3})
     exam(b, exam_file(tmp_path / "two.csv", [9, 3, 2, 1, 2]), {2, 3, 9})
-    [found] = headlines(a, b)
-    assert (found["n"], found["a"], found["b"], found["rows"]) == (4, 0.5, 0.75, [1, 2, 3])
-    assert found["differing_groups"] == 2
+    [test] = headlines(a, b)
+    assert (test["n"], test["a"], test["b"], test["rows"]) == (4, 0.5, 0.75, [1, 2, 3])
+    assert test["differing_groups"] == 2
     listed = pagella("compare", a, b, "--items")
     assert [(item["row"], item["row_b"]) for item in listed.lines] == [(1, 4), (2, 3), (3, 5)]
     assert "the 4 that both runs have" in listed.err
@@ -117,9 +117,9 @@ def test_runs_without_a_shared_item_are_refused(a, b, tmp_path):
 def test_two_evaluations_of_one_run_are_compared_with_the_difference_named(a, data):
     plain, chat = exam(a, data, range(1, 101)), exam(a, data, range(1, 121), chat=True)
     compared = pagella("compare", plain.folder, chat.folder, "--json")
-    found = compared.json["differences"][0]
-    assert (found["run_a"], found["run_b"]) == (str(plain.folder), str(chat.folder))
-    assert (found["a"], found["b"]) == (0.5, 0.6)
+    test = compared.json["differences"][0]
+    assert (test["run_a"], test["run_b"]) == (str(plain.folder), str(chat.folder))
+    assert (test["a"], test["b"]) == (0.5, 0.6)
     assert "chat on" in compared.err
     assert set(api.load(chat.folder).scores.evaluation) == {chat.name}
     assert len(api.load(chat.folder, a).scores) == len(api.load(a).scores)
@@ -130,7 +130,7 @@ def test_like_is_paired_with_like(a, b, data):
     chat = exam(a, data, range(1, 41), chat=True)
     exam(b, data, range(1, 81), chat=True)
     exam(b, data, range(1, 61))
-    assert [(each["a"], each["b"]) for each in headlines(a, b)] == [(0.1, 0.3), (0.2, 0.4)]
+    assert [(row["a"], row["b"]) for row in headlines(a, b)] == [(0.1, 0.3), (0.2, 0.4)]
     [chosen] = headlines(a, b, "--evaluation", chat.name)
     assert (chosen["a"], chosen["b"]) == (0.2, 0.4)
     assert chat.name in pagella("compare", a, b).out
@@ -151,10 +151,10 @@ def test_a_run_that_was_asked_otherwise_meets_the_default_or_the_chosen_evaluati
 def test_another_metric_can_be_tested(a, b, data):
     exam(a, data, range(1, 101))
     exam(b, data, range(1, 113))
-    [found] = pagella("compare", a, b, "--metric", "gold_probability", "--json").json["differences"]
+    [test] = pagella("compare", a, b, "--metric", "gold_probability", "--json").json["differences"]
     # The right option has the softmax of -1 against -2, or the reverse, on 12 more of 200 items.
-    assert found["difference"] == pytest.approx(12 / 200 * math.tanh(0.5))
-    assert (found["metric"], found["verdict"]) == ("gold_probability", "better")
+    assert test["difference"] == pytest.approx(12 / 200 * math.tanh(0.5))
+    assert (test["metric"], test["verdict"]) == ("gold_probability", "better")
     refused = pagella("compare", a, b, "--metric", "bleu")
     assert refused.status == 2 and "no bleu" in refused.err
 
@@ -165,11 +165,11 @@ def test_macro_f1_whatever_the_order_of_the_labels(a, b, tmp_path):
     guesses = ["sport"] * 30 + gold[30:], ["cucina"] * 6 + gold[6:]
     classification(a, data, guesses[0])
     classification(b, data, guesses[1], CLASSES[::-1])
-    [found] = headlines(a, b)
-    expected = [f1_score(gold, each, average="macro") for each in guesses]
-    assert [found["a"], found["b"]] == pytest.approx(expected)
-    assert (found["metric"], found["verdict"]) == ("macro_f1", "better")
-    assert len(found["rows"]) == 6 + 16
+    [test] = headlines(a, b)
+    expected = [f1_score(gold, guess, average="macro") for guess in guesses]
+    assert [test["a"], test["b"]] == pytest.approx(expected)
+    assert (test["metric"], test["verdict"]) == ("macro_f1", "better")
+    assert len(test["rows"]) == 6 + 16
 
 
 def test_other_classes_are_not_compared(a, b, tmp_path):
@@ -190,26 +190,30 @@ def test_sentipolc_is_corrected_on_polarity_alone(a, b, reference, tmp_path):
         file = write_table(tmp_path / f"{out.name}.csv", rows[0], rows[1:])
         api.score("sentipolc", file, data=folder, out=out)
     comparison = api.compare(a, b)
-    found = comparison.to_dict()["differences"]
-    assert [each["slice"]["subtask"] for each in found] == ["polarity", "subjectivity", "irony"]
-    assert [each["p_holm"] is None for each in found] == [False, True, True]
+    differences = comparison.to_dict()["differences"]
+    assert [row["slice"]["subtask"] for row in differences] == ["polarity", "subjectivity", "irony"]
+    assert [row["p_holm"] is None for row in differences] == [False, True, True]
     assert len(comparison.disagreements) == sum(t.gold.count("1") for t in texts[:300])
 
 
 def test_constraints_pair_by_request_and_leave_out_consistency_plus(a, b):
     control(a, 7, parsed=True)
     control(b, 1, parsed=True)
-    found = api.compare(a, b).differences.set_index("metric")
-    assert list(found.index) == ["generation_success", "consistency_success", "recognition_success"]
-    assert list(found.difference) == pytest.approx([0, 1 / 3, 1 / 2])
-    assert found.p["consistency_success"] == pytest.approx(stats.binomtest(20, 20).pvalue)
+    differences = api.compare(a, b).differences.set_index("metric")
+    assert list(differences.index) == [
+        "generation_success",
+        "consistency_success",
+        "recognition_success",
+    ]
+    assert list(differences.difference) == pytest.approx([0, 1 / 3, 1 / 2])
+    assert differences.p["consistency_success"] == pytest.approx(stats.binomtest(20, 20).pvalue)
 
 
 def test_a_model_equals_itself_on_a_sample_with_unequal_properties(a, b):
     control(a, 1)
     control(b, 1, limit=25)
-    [found] = headlines(a, b)
-    assert (found["n"], found["difference"], found["verdict"]) == (25, 0, "the same on every item")
+    [test] = headlines(a, b)
+    assert (test["n"], test["difference"], test["verdict"]) == (25, 0, "the same on every item")
 
 
 def test_samples_of_other_properties_are_not_mixed_up(a, b):
@@ -221,7 +225,7 @@ def test_samples_of_other_properties_are_not_mixed_up(a, b):
 def test_a_run_without_a_parser_is_compared_on_consistency(a, b):
     control(a, 7, parsed=True)
     control(b, 1)
-    assert [each["metric"] for each in headlines(a, b)] == ["consistency_success"]
+    assert [row["metric"] for row in headlines(a, b)] == ["consistency_success"]
     listed = pagella("compare", a, b, "--items")
     assert (listed.lines, "headline metrics differ" in listed.err) == ([], True)
 
@@ -241,4 +245,4 @@ def test_audits_are_not_compared(a, b, data):
     assert "Audits are not compared" in pagella("compare", a, b).err
     exam(a, data, {1})
     exam(b, data, {2})
-    assert [each["n"] for each in headlines(a, b)] == [200]
+    assert [row["n"] for row in headlines(a, b)] == [200]

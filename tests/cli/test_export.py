@@ -117,7 +117,7 @@ def test_conllu_holds_each_parse(run, out, tmp_path):
     control(run, 1, parsed=True)
     api.export(run, format="conllu", out=out)
     sentences = conllu.parse(out.read_text())
-    assert len({each.metadata["sent_id"] for each in sentences}) == 60
+    assert len({sentence.metadata["sent_id"] for sentence in sentences}) == 60
     control(tmp_path / "unparsed", 1)
     with pytest.raises(api.InputError, match="with a parser"):
         api.export(tmp_path / "unparsed", format="conllu", out=out)
@@ -156,7 +156,10 @@ def every_kind(run, data, texts, out, tmp_path):
     assert api.export(*runs, format="eee", out=out, items=True) == paths
     assert sorted(paths) == sorted(out.glob("data/*/*/*/*"))
     aggregates = [json.loads(path.read_text()) for path in paths if path.suffix == ".json"]
-    return [(each, out / each["detailed_evaluation_results"]["file_path"]) for each in aggregates]
+    return [
+        (aggregate, out / aggregate["detailed_evaluation_results"]["file_path"])
+        for aggregate in aggregates
+    ]
 
 
 def test_every_eval_ever_validates(every_kind, reference):
@@ -179,17 +182,17 @@ def test_every_eval_evers_samples_add_up_to_its_scores(every_kind):
         assert about["checksum"] == hashlib.sha256(path.read_bytes()).hexdigest()
         assert about["total_rows"] == len(samples)
         assert re.fullmatch(r"[0-9a-f-]{36}_samples\.jsonl", path.name)
-        by_id = {each["evaluation_result_id"]: each for each in results}
+        by_id = {result["evaluation_result_id"]: result for result in results}
         assert len(by_id) == len(results)
-        assert {each["evaluation_id"] for each in samples} == {aggregate["evaluation_id"]}
-        [headline] = {each["evaluation_result_id"] for each in samples}
-        shares.append(sum(each["evaluation"]["score"] for each in samples) / len(samples))
+        assert {sample["evaluation_id"] for sample in samples} == {aggregate["evaluation_id"]}
+        [headline] = {sample["evaluation_result_id"] for sample in samples}
+        shares.append(sum(sample["evaluation"]["score"] for sample in samples) / len(samples))
         if "macro_f1" not in headline:
             assert by_id[headline]["score_details"]["score"] == pytest.approx(shares[-1])
     assert shares == pytest.approx([0.35, 0.5, 0, 8 / 12, 1 / 3, 1, 8 / 12])
 
     written = every_kind[1][0]
     assert written["model_info"]["id"] == "org/model"
-    configs = [each["metric_config"] for each in written["evaluation_results"]]
-    lower = {each["metric_name"] for each in configs if each["lower_is_better"]}
+    configs = [result["metric_config"] for result in written["evaluation_results"]]
+    lower = {config["metric_name"] for config in configs if config["lower_is_better"]}
     assert lower == {"unreadable", "cut_off"}

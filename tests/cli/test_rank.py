@@ -19,8 +19,10 @@ def runs(tmp_path):
     texts = stored.texts_file(tmp_path / "texts.csv", golds)
     for name, right in RIGHT.items():
         stored.exam(tmp_path / name, exam, right)
-        said = [gold if n in right else stored.CLASSES[(n + 1) % 3] for n, gold in enumerate(golds)]
-        stored.classification(tmp_path / name, texts, said)
+        predictions = [
+            gold if n in right else stored.CLASSES[(n + 1) % 3] for n, gold in enumerate(golds)
+        ]
+        stored.classification(tmp_path / name, texts, predictions)
     return [tmp_path / name for name in reversed(RIGHT)]
 
 
@@ -49,7 +51,7 @@ def test_runs_on_other_items_are_ranked_on_those_that_all_have(runs, tmp_path):
     stored.exam(tmp_path / "few", stored.exam_file(tmp_path / "few.csv", range(30, 50)), range(35))
     ranking = pagella.rank(runs[1], tmp_path / "few", task="exam", raw=True)
     assert list(ranking.ranks["mean"]) == [0.5, 0.25]
-    assert any("scored on the 20 shared" in each for each in ranking.warnings)
+    assert any("scored on the 20 shared" in warning for warning in ranking.warnings)
     stored.exam(tmp_path / "other", stored.exam_file(tmp_path / "o.csv", range(70, 75)), ())
     with pytest.raises(InputError, match=r"no task in common.*exam on exam\.csv, exam on o\.csv"):
         pagella.rank(runs[1], tmp_path / "other")

@@ -51,10 +51,10 @@ class World:
         """People find that some wrong replies were right, which the truth then follows."""
         run = self.folder / "runs" / model
         result = [r for r in unwrap(pagella.load(run))[0] if r.is_written][-1]
-        wrong = [each for each in result.items if not each.correct]
+        wrong = [item for item in result.items if not item.correct]
         chosen = self.random.sample(wrong, len(wrong) // 3)
-        for each in chosen:
-            add_grade(run, graded(each.key, each.gold, each.response), True, "prima")
+        for item in chosen:
+            add_grade(run, graded(item.key, item.gold, item.response), True, "prima")
         return len(chosen) / SIZE
 
 
@@ -99,10 +99,10 @@ def task_in(text):
 
 def from_rows(rows):
     """A task's first score is its headline."""
-    found = {}
+    values = {}
     for model, task, value in rows:
-        found.setdefault((model, task_in(task)), round(float(value), 3))
-    return found
+        values.setdefault((model, task_in(task)), round(float(value), 3))
+    return values
 
 
 def from_markdown(text):
@@ -130,9 +130,9 @@ def views(runs):
     scores["csv"] = from_rows((r["model"], r["settings"], r["value"]) for r in rows)
     cards = (ModelCard.load(path).data for path in exported(runs, "model-card"))
     scores["model card"] = from_rows(
-        (card.model_name, each.dataset_name, each.metric_value)
+        (card.model_name, entry.dataset_name, entry.metric_value)
         for card in cards
-        for each in card.eval_results
+        for entry in card.eval_results
     )
     logs = (json.loads(p.read_bytes()) for p in exported(runs, "eee") if p.suffix == ".json")
     scores["eee"] = from_rows(
@@ -148,7 +148,7 @@ def views(runs):
     )
     cards = re.findall(r'(?s)<details class="card".*?<h3>(\w+)(.*?)</details>', page)
     line = r'(?s)<a href="#task-.*?">(.*?)</a>.*?class="score"><b>(.*?)</b>'
-    scores["page"] = from_rows((m, *each) for m, card in cards for each in re.findall(line, card))
+    scores["page"] = from_rows((m, *match) for m, card in cards for match in re.findall(line, card))
 
     terminal, listed = command("show", runs).out, command("rank", runs).out
     latex = exported(runs, "latex", mean=True)[0].read_text("utf-8")

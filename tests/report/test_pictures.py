@@ -24,7 +24,7 @@ def run(tmp_path, monkeypatch):
 def test_the_report_holds_each_picture_once_unless_it_has_no_items(run, tmp_path, browser):
     bare = pagella.write_report(run, out=tmp_path / "bare.html", items=False)
     whole = pagella.write_report(run, out=tmp_path / "whole.html")
-    assert [each.read_text("utf-8").count("data:image") for each in (bare, whole)] == [0, 2]
+    assert [page.read_text("utf-8").count("data:image") for page in (bare, whole)] == [0, 2]
     with browser.new_page() as page:
         page.goto(whole.as_uri())
         expect(page.locator(".item img").last).to_have_js_property("naturalWidth", 512)

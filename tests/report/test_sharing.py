@@ -47,7 +47,7 @@ def test_no_url_path_and_no_folder_travels(tmp_path):
     server.stop()
     assert "segreto" not in results.scores.signature[0]
     formats = ("csv", "latex", "markdown", "model-card", "eee")
-    paths = [path for each in formats for path in exported(run, each, f"{tmp_path}/{each}/")]
+    paths = [path for name in formats for path in exported(run, name, f"{tmp_path}/{name}/")]
     paths += exported(run, "csv", tmp_path / "items.csv", items=True)
     for path in [*paths, pagella.write_report(run, out=tmp_path / "r.html", items=False)]:
         text = path.read_text("utf-8")
@@ -81,7 +81,7 @@ def test_a_model_card_keeps_what_was_written_in_it(tmp_path):
     exported(run, "model-card", readme)
     card = ModelCard.load(readme)
     assert (card.data.license, card.data.model_name) == ("mit", "Il mio modello")
-    assert [each.metric_value for each in card.data.eval_results] == [31.5, 0.2]
+    assert [entry.metric_value for entry in card.data.eval_results] == [31.5, 0.2]
     assert card.text.index("perché sì") < card.text.index("0.200") < card.text.index("## Licenza")
     assert card.text.count("## Evaluation in Italian") == 1
 

@@ -57,8 +57,8 @@ def grade(run, rows, correct, grader):
     from pagella.api.results import unwrap
 
     [result] = unwrap(pagella.load(run))[0]
-    for each in (outcome for outcome in result.items if outcome.row in rows):
-        add_grade(run, graded(each.key, each.gold, each.response), correct, grader)
+    for item in (item for item in result.items if item.row in rows):
+        add_grade(run, graded(item.key, item.gold, item.response), correct, grader)
 
 
 def replied(folder, name, replies):
@@ -79,10 +79,10 @@ def test_deleting_a_skipped_row_makes_no_second_evaluation(tmp_path):
     clean = data.read_bytes()
     data.write_bytes(clean + b",Senza risposta?,\r\n")
     first = exam(run, data, range(5))
-    assert any("skipped" in each for each in pagella.load(run).warnings)
+    assert any("skipped" in warning for warning in pagella.load(run).warnings)
     data.write_bytes(clean)
     assert exam(run, data, range(5)).folder == first.folder
-    assert not any("skipped" in each for each in pagella.load(run).warnings)
+    assert not any("skipped" in warning for warning in pagella.load(run).warnings)
     assert means(run) == {"alfa": 0.5}
 
 
@@ -166,7 +166,7 @@ def test_a_small_trial_gets_no_rank_and_is_named(tmp_path):
     exam(tmp_path / "beta", data, range(250))
     exam(tmp_path / "prova", data, range(400), limit=5)
     assert means(tmp_path) == {"alfa": 0.75, "beta": 0.625}
-    assert any("prova has no rank" in each for each in pagella.rank(tmp_path).warnings)
+    assert any("prova has no rank" in warning for warning in pagella.rank(tmp_path).warnings)
 
 
 def test_cards_ranks_and_tests_agree_on_ten_passages(tmp_path):
@@ -266,12 +266,12 @@ def test_letter_case_and_spaces_make_no_other_slice(tmp_path):
         "Storia antica",
         "storia antica",
     ]
-    rows = [[f"Il quesito {n}?\nA. sì\nB. no", "A", each] for n, each in enumerate(subjects)]
+    rows = [[f"Il quesito {n}?\nA. sì\nB. no", "A", subject] for n, subject in enumerate(subjects)]
     data = write_table(tmp_path / "exam.csv", ["domanda", "risposta", "materia"], rows)
     exam(tmp_path / "alfa", data, range(2), by="materia")
     rows = pagella.load(tmp_path / "alfa").scores.query("metric == 'accuracy'").itertuples()
-    found = {row.slice["materia"]: row.n for row in rows if "materia" in row.slice}
-    assert list(found.values()) == [3, 3] and "geografia" in found
+    sizes = {row.slice["materia"]: row.n for row in rows if "materia" in row.slice}
+    assert list(sizes.values()) == [3, 3] and "geografia" in sizes
 
 
 @pytest.mark.parametrize(
@@ -293,14 +293,14 @@ def test_a_caveat_travels_with_its_score(tmp_path, output, options, caveat):
 
 
 def test_a_signature_names_the_chat_template_that_was_used(tmp_path):
-    data, found = exam_file(tmp_path / "exam.csv", range(2)), {}
+    data, endings = exam_file(tmp_path / "exam.csv", range(2)), {}
     for name, template in ("with", tiny.CHAT), ("without", None):
         tiny.save(tmp_path / name, tiny.causal(), tiny.tokenizer(chat_template=template))
         options = {"data": data, "out": tmp_path / f"run-{name}"}
         written = pagella.run("exam", tmp_path / name, method="written", max_tokens=2, **options)
-        found[name] = written.scores.signature[0].rpartition("|")[2]
-    assert re.fullmatch("chat_template:[0-9a-f]{8}", found["with"])
-    assert found["without"] == "chat_template:none"
+        endings[name] = written.scores.signature[0].rpartition("|")[2]
+    assert re.fullmatch("chat_template:[0-9a-f]{8}", endings["with"])
+    assert endings["without"] == "chat_template:none"
     assert "template" not in pagella.run("exam", tmp_path / name, **options).scores.signature[0]
 
 

@@ -43,8 +43,7 @@ def interval(estimate: Estimate, digits: int = 2) -> str:
 
 def score_text(score: Score, interval_digits: int = 2) -> tuple[str, str]:
     """Format a score's value and its interval."""
-    estimate = score.estimate
-    extra = extra_digits(score.metric, estimate.value, estimate.low, estimate.high)
+    estimate, extra = score.estimate, extra_digits(score.metric, score.estimate.value)
     return number(estimate.value, 3 + extra), interval(estimate, interval_digits + extra)
 
 

@@ -13,5 +13,5 @@ def test_what_tex_would_act_on_is_spelt_out():
 
 @given(st.text('\\{}$&#^_~%<>|"\n\r\x00\x0c\u2028 a'))
 def test_only_known_commands_remain(text):
-    known = r"\\[{}$&#_%]|\\text(backslash|ascii\w+|less|greater|bar)\{\}|\\texttt\{\\char34\}"
-    assert re.fullmatch("[a ?]*", re.sub(known, "", escape(text)))
+    escapes = r"\\[{}$&#_%]|\\text(backslash|ascii\w+|less|greater|bar)\{\}|\\texttt\{\\char34\}"
+    assert re.fullmatch("[a ?]*", re.sub(escapes, "", escape(text)))

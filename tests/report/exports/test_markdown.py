@@ -24,8 +24,8 @@ def cells(markdown):
     """The text of each paragraph and cell, in which there must be nothing else."""
     tokens = MarkdownIt("gfm-like", {"linkify": False}).parse(markdown)
     parts = [token.children for token in tokens if token.type == "inline"]
-    assert {each.type for own in parts for each in own} <= {"text", "em_open", "em_close"}
-    return ["".join(each.content for each in own) for own in parts]
+    assert {token.type for tokens in parts for token in tokens} <= {"text", "em_open", "em_close"}
+    return ["".join(token.content for token in tokens) for tokens in parts]
 
 
 def test_a_table(run, tmp_path):

@@ -64,17 +64,17 @@ class Desk:
         return self.folder / run
 
     def scored(self, run, replies, rows=QUESTIONS, file="replies.csv", **options):
-        written = self.table(file, [{"response": each} for each in replies])
+        written = self.table(file, [{"response": reply} for reply in replies])
         data = self.table(f"{run}.csv", rows)
         return score("exam", written, data=data, out=self.folder / run, **options).runs[0]
 
-    def knowing(self, name, known):
+    def knowing(self, name, right_count):
         """A model that is right on the first questions, and wrong on the others."""
 
         def answer(request):
             prompt = request.prompt.plain()
             number = int(re.search(r"Quesito (\d+)", prompt)[1])
-            chosen = int((number < 18) != (number < known))
+            chosen = int((number < 18) != (number < right_count))
             return Scored(prompt, tuple(-1.0 if n == chosen else -2.0 for n in range(4)))
 
         return self.exam(name, Scripted(answer, name=name))

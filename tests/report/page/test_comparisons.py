@@ -63,7 +63,11 @@ def test_a_score_that_was_asked_otherwise_is_marked(desk, three, visit, cells):
 
 
 def test_of_many_pairs_the_chosen_one_is_shown(desk, visit):
-    page = visit(desk.report(*(desk.knowing(f"m{known}", known) for known in range(2, 30, 4))))
+    page = visit(
+        desk.report(
+            *(desk.knowing(f"m{right_count}", right_count) for right_count in range(2, 30, 4))
+        )
+    )
     assert page.locator(".differences").count() == 21
     assert page.locator(".differences:visible, #cards .card[open]").count() == 0
     page.get_by_title("m2 against m26").click()

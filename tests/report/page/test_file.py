@@ -16,7 +16,7 @@ def unpack(report):
     """All that a reader of the file could get out of it."""
     html = report.read_text(encoding="utf-8")
     packed = re.findall(r'type="text/plain">([^<]*)<', html)
-    return html + "".join(gzip.decompress(base64.b64decode(each)).decode() for each in packed)
+    return html + "".join(gzip.decompress(base64.b64decode(block)).decode() for block in packed)
 
 
 def test_a_passage_is_stored_once(two_models, desk):

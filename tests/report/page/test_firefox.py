@@ -13,9 +13,9 @@ def wait_for(firefox, selector, words):
 
 
 def click(firefox, selector):
-    found = firefox.find_element("css selector", selector)
-    firefox.execute_script("arguments[0].scrollIntoView({block: 'center'})", found)
-    found.click()
+    element = firefox.find_element("css selector", selector)
+    firefox.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
+    element.click()
 
 
 def test_a_score_leads_to_items_whose_view_outlives_a_reload(firefox, two_models):

@@ -12,7 +12,7 @@ def page(two_models, visit):
     return visit(two_models)
 
 
-def found(page):
+def match_count(page):
     count = page.locator("#count").inner_text()
     return 0 if count.startswith("No item") else int(count.rpartition(" ")[2])
 
@@ -36,21 +36,21 @@ def test_items_come_a_page_at_a_time(page):
 
 def test_filters_narrow_together(page):
     page.select_option("#task", "exam")
-    assert found(page) == 30
+    assert match_count(page) == 30
     page.check("#wrong")
-    assert found(page) == 30  # one model or the other
+    assert match_count(page) == 30  # one model or the other
     page.select_option("#model", "alfa")
-    assert found(page) == 12
+    assert match_count(page) == 12
     page.fill("#search", "Quesito 2")
-    assert found(page) == 10
+    assert match_count(page) == 10
 
 
 def test_unreadable_and_disagreeing_items(page):
     page.select_option("#flag", "unreadable")
-    assert found(page) == 1 and "row 8" in page.locator(".item").inner_text()
+    assert match_count(page) == 1 and "row 8" in page.locator(".item").inner_text()
     page.select_option("#flag", "")
     page.check("#disagree")
-    assert found(page) == 30  # the other two tasks had one model each
+    assert match_count(page) == 30  # the other two tasks had one model each
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_unreadable_and_disagreeing_items(page):
 )
 def test_search_is_literal_but_for_case_and_accents(page, query, count):
     page.fill("#search", query)
-    assert found(page) == count
+    assert match_count(page) == count
 
 
 def test_an_item_shows_its_prompt_and_probabilities(page, desk, cells):
@@ -90,7 +90,7 @@ def follow(link):
     page = link.page
     link.click()
     page.wait_for_function("() => Math.abs(items.getBoundingClientRect().top) < 100")
-    return found(page)
+    return match_count(page)
 
 
 def test_the_view_and_the_open_item_are_in_the_address(page, two_models, visit):
@@ -110,7 +110,7 @@ def test_the_view_and_the_open_item_are_in_the_address(page, two_models, visit):
 
 def test_a_stale_or_mangled_address_shows_what_it_asks_for(two_models, visit):
     page = visit(two_models, "#items?task=gone&by.x=1&page=-3&reading=constructor&open=%3Cb%3E")
-    assert found(page) == 0 and page.input_value("#task") == "gone"
+    assert match_count(page) == 0 and page.input_value("#task") == "gone"
     page.click("#clear")
     expect(page.locator("#count")).to_have_text("1–20 of 70")
 
@@ -126,19 +126,19 @@ def topics(desk, visit):
 @pytest.mark.parametrize(("query", "count"), [("history", 10), ("Art History", 20), ("row 9", 1)])
 def test_a_slice_is_found_by_its_whole_name_and_a_row_by_its_number(topics, query, count):
     topics.fill("#search", query)
-    assert found(topics) == count
+    assert match_count(topics) == count
 
 
 def test_a_row_comes_before_the_texts_that_hold_its_number_and_matches_are_marked(topics):
     topics.fill("#search", "29")
-    assert ["row 29" in each for each in topics.locator(".item").all_inner_texts()] == [True, False]
+    assert ["row 29" in text for text in topics.locator(".item").all_inner_texts()] == [True, False]
     topics.fill("#search", "PERCHE")
     assert set(topics.locator("mark").all_inner_texts()) == {"perché"}
 
 
 def test_each_slice_has_a_filter_and_a_score_leads_to_its_items(topics):
     topics.select_option("[name='by.materia']", "history")
-    assert found(topics) == 10
+    assert match_count(topics) == 10
     table = topics.locator(".scores", has_text="Accuracy by materia").first
     assert follow(table.locator("tr.model a").nth(1)) == 20
     assert topics.input_value("[name='by.materia']") == "art_history"
@@ -186,9 +186,9 @@ def test_classes_have_names_and_the_calibrated_answer_can_be_chosen(desk, visit,
     assert cells(plain)[1:] == [["normale (0)", "6", "0"], ["ironica (1)", "4", "0"]]
     assert "gold ironica (1)" in page.locator(".item").first.inner_text()
     page.check("#wrong")
-    assert found(page) == 4
+    assert match_count(page) == 4
     page.select_option("#reading", "calibrated")
-    assert found(page) == 0
+    assert match_count(page) == 0
     assert follow(calibrated.get_by_role("link", name="4")) == 4
 
 

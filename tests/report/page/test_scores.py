@@ -145,7 +145,7 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
     }
     for result in unwrap(load(*Path(__file__).parents[2].glob("released/format-*")))[0]:
         names |= {score.name for score in result.scores}
-        names |= {name for outcome in result.items for name in outcome.extra_fields()}
+        names |= {name for item in result.items for name in item.extra_fields()}
     unknown = Glossary().define("bleu").meaning
     lacking = {name for name in names if Glossary().define(name).meaning == unknown}
     assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number", "pictures"}
@@ -153,8 +153,8 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
 
 def test_control_without_a_parser_shows_consistency(desk, visit, cells):
     def answer(request):
-        asked = request.prompt.text
-        return Generated(asked, "1" if asked.startswith("Quant") else "Piove da tre giorni.")
+        prompt = request.prompt.text
+        return Generated(prompt, "1" if prompt.startswith("Quant") else "Piove da tre giorni.")
 
     options = samples.TREEBANK_OPTIONS | {"parser": "none"}
     run = desk.folder / "run"

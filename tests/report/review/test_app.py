@@ -125,10 +125,10 @@ def test_a_grader_takes_back_only_their_own_grade(run, sheets):
 
 def test_graders_who_save_at_once_lose_nothing(sheets):
     [sheet] = sheets()
-    given = [(row, True, grader) for row in range(1, 21) for grader in "abcdef"]
+    grades = [(row, True, grader) for row in range(1, 21) for grader in "abcdef"]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda grade: sheet.grade(*grade), given))
-    assert sorted((row, each.correct, each.grader) for row, each in sheet.grades()) == given
+        list(pool.map(lambda grade: sheet.grade(*grade), grades))
+    assert sorted((row, grade.correct, grade.grader) for row, grade in sheet.grades()) == grades
 
 
 def test_a_grade_follows_its_reply(run, sheets, tmp_path):
@@ -155,7 +155,7 @@ def test_the_command_serves_on_loopback_until_ctrl_c(run, api):
         assert "Grading as prima" in process.stdout.readline()
         link = urlsplit(process.stdout.readline().strip())
         sockets = psutil.Process(process.pid).net_connections()
-        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
         httpx2.put(
             f"http://{link.netloc}{api}/grades/2",
             json={"correct": True},

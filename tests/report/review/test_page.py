@@ -161,15 +161,15 @@ def counted(run, number):
 
 def test_a_slip_that_is_undone_leaves_the_score_as_it_was(run, serve, visit):
     first, second = visit(serve("prima")[1]), visit(serve("seconda")[1])
-    asked = row(first)
+    shown_row = row(first)
     press(first, "y")
     press(second, "n")
-    assert counted(run, asked) is None  # a tie
+    assert counted(run, shown_row) is None  # a tie
     press(first, "k", "x")
-    assert counted(run, asked) is False
+    assert counted(run, shown_row) is False
     press(first, "u")
     assert first.inner_text("#grades") == "✓ right"
-    assert counted(run, asked) is None
+    assert counted(run, shown_row) is None
 
 
 def test_each_grader_has_a_blind_queue_and_disagreements_are_settled(run, serve, visit, sheets):
@@ -179,7 +179,7 @@ def test_each_grader_has_a_blind_queue_and_disagreements_are_settled(run, serve,
     second.on("response", lambda response: heard.append(response))
     assert (row(second), second.inner_text("#grades")) == (order[0], "not yet")
     press(second, "n", "y", "y", "k")
-    assert "prima" not in second.content() + "".join(each.text() for each in heard)
+    assert "prima" not in second.content() + "".join(response.text() for response in heard)
 
     third = visit(serve("terza")[1])
     press(third, "d", "y")  # a key does nothing to a list
@@ -231,15 +231,15 @@ def test_on_a_phone_the_question_shows_and_buttons_and_errors_stay_put(run, tmp_
     pagella.score("exam", path, data=path, out=run)
     page = visit(serve()[1], width=390, height=760)
     right = page.locator("[data-action=right]")
-    places = [right.bounding_box()]
+    boxes = [right.bounding_box()]
     for key in "ejj":
         press(page, key)
         expect(page.locator("#question")).to_be_in_viewport(ratio=0.99)
-        places.append(right.bounding_box())
+        boxes.append(right.bounding_box())
     (run / "grades.jsonl").mkdir()
     press(page, "y")
     expect(page.locator("#problem")).to_be_in_viewport(ratio=0.99)
-    assert all(place == right.bounding_box() for place in places)
+    assert all(box == right.bounding_box() for box in boxes)
 
 
 def test_a_slow_save_says_so(serve, visit):
@@ -291,26 +291,26 @@ def test_grading_undoing_and_searching_in_firefox(serve, firefox, sheets, grades
 
 def test_a_grade_that_the_disk_refuses_is_shown_and_saved_later(serve, visit, sheets, grades):
     page = visit(serve()[1])
-    asked, obstacle = row(page), sheets()[0].result.run.folder / "grades.jsonl"
+    shown_row, obstacle = row(page), sheets()[0].result.run.folder / "grades.jsonl"
     obstacle.mkdir()
     press(page, "y", "j")
     expect(page.locator("#problem")).to_contain_text(re.compile("Not saved.*grades.jsonl"))
-    assert row(page) == asked
+    assert row(page) == shown_row
     obstacle.rmdir()
     expect(page.locator("#problem")).to_be_hidden()
-    assert grades() == {asked: (True, "prima")}
+    assert grades() == {shown_row: (True, "prima")}
 
 
 def test_a_grade_made_while_the_server_is_down_reaches_the_next_one(serve, visit, grades):
     server, link = serve()
     page = visit(link)
-    asked = row(page)
+    shown_row = row(page)
     stop(server)
     press(page, "n")
     expect(page.locator("#problem")).to_contain_text("Not saved")
     page.goto(serve(port=urlsplit(link).port)[1])
     expect(page.locator("#problem")).to_be_hidden()
-    assert grades() == {asked: (False, "prima")}
+    assert grades() == {shown_row: (False, "prima")}
 
 
 def test_a_grade_shows_wherever_its_item_and_reply_are(run, tmp_path, serve, visit, grades):

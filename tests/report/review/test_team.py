@@ -27,7 +27,7 @@ MARKS = {name: [DRAW.random() < 0.6 for _ in range(20)] for name in ("prima", "s
 
 def shown(run):
     scores = pagella("show", run, "--json").json["scores"]
-    return {(each["metric"], *each["slice"].values()): each for each in scores}
+    return {(score["metric"], *score["slice"].values()): score for score in scores}
 
 
 def grade_all(sheet, *names):
@@ -38,7 +38,7 @@ def grade_all(sheet, *names):
 
 def as_user(number):
     """They may read anything, since Python may be in root's home, but write only as they are."""
-    reading = [f"--{each}-caps=+dac_read_search" for each in ("inh", "ambient")]
+    reading = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
     return ["setpriv", f"--reuid={number}", f"--regid={number}", "--groups=4000", *reading]
 
 
@@ -72,7 +72,7 @@ def test_two_unix_users_grade_at_once(run, sheets):
                         address = f"http://{link.netloc}/api/sheets/{name}/grades/{row}"
                         # As the page does, for the instant in which the other makes the file.
                         tries = (client.put(address, json={"correct": correct}) for _ in range(20))
-                        assert any(each.is_success for each in tries)
+                        assert any(response.is_success for response in tries)
             finally:
                 process.kill()
 
@@ -80,9 +80,9 @@ def test_two_unix_users_grade_at_once(run, sheets):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(grade_as, (4001, 4002), ("prima", "seconda")))
     assert (run / "grades.jsonl").stat().st_mode & 0o777 == 0o660
-    found = shown(run)["cohen_kappa",]
-    assert found["n"] == 20
-    assert found["value"] == pytest.approx(cohen_kappa_score(MARKS["prima"], MARKS["seconda"]))
+    kappa = shown(run)["cohen_kappa",]
+    assert kappa["n"] == 20
+    assert kappa["value"] == pytest.approx(cohen_kappa_score(MARKS["prima"], MARKS["seconda"]))
 
 
 def test_show_and_the_exports_give_every_grade_and_kappa(run, sheets, tmp_path):
@@ -108,8 +108,8 @@ def test_a_settlement_counts_and_leaves_kappa_alone(run, sheets):
     [sheet] = sheets()
     grade_all(sheet, "prima", "seconda")
     before = shown(run)
-    for each in sheet.disagreements("prima"):
-        sheet.grade(each["row"], True, "prima", "settle")
+    for disputed in sheet.disagreements("prima"):
+        sheet.grade(disputed["row"], True, "prima", "settle")
     grade_all(sheet, "seconda")
     after = shown(run)
     assert after["cohen_kappa",]["value"] == before["cohen_kappa",]["value"]
@@ -156,10 +156,10 @@ def test_undoing_is_as_if_the_change_had_never_been_made(seed, tmp_path):
     undone.mkdir(), direct.mkdir()
     for _ in range(40):
         grader = draw.choice("abc")
-        own = [n for n, change in enumerate(kept) if change[2] == grader]
-        if own and draw.random() < 0.4:
+        positions = [n for n, change in enumerate(kept) if change[2] == grader]
+        if positions and draw.random() < 0.4:
             undo_last_change(undone, grader, replies)
-            del kept[own[-1]]
+            del kept[positions[-1]]
         else:
             act = draw.choice(["grade", "grade", "settle"])
             kept.append((draw.choice(replies), draw.choice([True, False, None]), grader, act))
@@ -169,8 +169,10 @@ def test_undoing_is_as_if_the_change_had_never_been_made(seed, tmp_path):
 
     def standing(run):
         return {
-            reply: [(g.grader, g.correct) for g in [*own.grades.values(), own.settlement] if g]
-            for reply, own in current_grades(run).items()
+            reply: [
+                (g.grader, g.correct) for g in [*verdicts.grades.values(), verdicts.settlement] if g
+            ]
+            for reply, verdicts in current_grades(run).items()
         }
 
     assert standing(undone) == standing(direct)

@@ -106,13 +106,17 @@ def _task(task: TaskResults, columns: Sequence[Column], pool: _Pool) -> dict[str
 
 
 def _run(run: TaskRun, column: Column, pool: _Pool) -> dict[str, Any]:
+    # Without a gold, only a scorer of right and wrong can say which an answer is.
+    is_binary = bool(run.result.scores) and run.result.headline.metric.is_binary
+
     def reading(variant: str) -> list[int]:
         """Pack the answers under one way of deciding them, and whether they are right."""
         metric, names, marks = ACCURACY.with_variant(variant), [], []
         for item in column:
             answer, correct = item.answer_by(metric) if item else (None, None)
             names.append(_class_name(run, item, answer) if item else None)
-            marks.append(None if correct is None else int(correct))
+            is_marked = item and correct is not None and (item.gold or is_binary)
+            marks.append(int(bool(correct)) if is_marked else None)
         return [pool.add_texts(names), pool.add_numbers(marks)]
 
     variants = {variant for item in run.result.items for variant in item.variants}

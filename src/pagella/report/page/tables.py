@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -139,7 +140,8 @@ def side_by_side(scores: ScoreTable, tasks: Sequence[TaskResults]) -> Table | No
             link = links.to_items(model=scores.models[folder]) if line.is_overall else link
             cells[folder] = ScoreCell(cell.score, link, cell.marks(letters))
         term = f"overall_{line.metric.name}" if line.is_overall else line.metric
-        heading = Heading(line.title, "slice", term_name(line.metric), term)
+        name = term_name(replace(line.metric, lower_is_better=False))  # the title says that
+        heading = Heading(line.title, "slice", name, term)
         rows.append((heading, list(map(cells.get, folders))))
     columns = [Heading(scores.models[folder]) for folder in folders]
     return Table(Heading("Side by side"), columns, [("", rows)], footnotes(lines)) if rows else None
