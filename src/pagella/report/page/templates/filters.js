@@ -13,8 +13,8 @@ function patternOf(query) {
 
 // Tests a text by its number. Each is tested once, however many items have it.
 function onTexts(test) {
-  const known = new Int8Array(data.texts.length);
-  return (number) => number !== null && (known[number] ||= test(number) ? 1 : -1) > 0;
+  const cache = new Int8Array(data.texts.length);
+  return (number) => number !== null && (cache[number] ||= test(number) ? 1 : -1) > 0;
 }
 
 const equalTo = (wanted) => (wanted === null ? () => true : onTexts((number) => text(number) === wanted));
@@ -44,10 +44,10 @@ const peersIn = (task, view) => task.models.filter((model) =>
   !view.has("versus") || ["model", "versus"].some((name) => isCalled(model, view.get(name))));
 
 // Two right answers agree, however each is written.
-function disagree(readings, asked, item) {
-  const given = readings.filter((_, n) => asked[n].row[item] !== null);
-  return given.some(({ answer }) => answer[item] !== given[0].answer[item])
-    && !given.every(({ correct }) => correct[item]);
+function disagree(readings, models, item) {
+  const answered = readings.filter((_, n) => models[n].row[item] !== null);
+  return answered.some(({ answer }) => answer[item] !== answered[0].answer[item])
+    && !answered.every(({ correct }) => correct[item]);
 }
 
 // As { task, item }, with a row that the search names before the rest.
@@ -96,7 +96,7 @@ function choicesIn(view) {
   const tasks = tasksIn(view), models = tasks.flatMap((task) => task.models), [task] = tasks;
   const distinct = (values) => [...new Set(values)].filter(Boolean);
   const names = distinct(models.map(({ name }) => name));
-  const own = tasks.length === 1 ? [
+  const taskFilters = tasks.length === 1 ? [
     ...[...task.slices].map(([key, column]) => [`by.${key}`, key, valuesIn([column])]),
     ["gold", "Gold", valuesIn([task.gold])],
     ["answer", "Answer", valuesIn(models.map((model) => readingOf(model, view).answer))],
@@ -107,7 +107,7 @@ function choicesIn(view) {
     ["model", "Model", names],
     ["versus", "Where it differs from", view.has("model") ? names.filter((name) => name !== view.get("model")) : []],
     ["reading", "Decided", distinct(models.flatMap(({ readings }) => [...readings.keys()]))],
-    ...own.map(several),
+    ...taskFilters.map(several),
     ["flag", "Flag", distinct(valuesIn(models.map(({ flags }) => flags)).flatMap((flags) => flags.split(", ")))],
     ["rows", "Rows", []],
   ];

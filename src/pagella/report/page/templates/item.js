@@ -4,10 +4,10 @@ const PREVIEW_LENGTH = 280;
 const MOST_CHIPS = 6;
 
 function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children.flat().filter(Boolean));
-  return made;
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.flat().filter(Boolean));
+  return node;
 }
 
 // The text in pieces, with what was searched for marked.
@@ -29,19 +29,19 @@ function itemView({ task, item }, view) {
   const models = chosen.filter((model) => model.row[item] !== null);
   const query = view.get("search")?.trim(), gold = task.gold[item];
   const slices = [...task.slices].filter(([, column]) => column[item] !== null);
-  const place = [task.name, `row ${models[0].row[item]}`, ...slices.map(([key, column]) => `${key} ${text(column[item])}`)];
-  const texts = models.flatMap(({ prompt, reply }) => [prompt[item], reply[item]]).filter((each) => each !== null);
-  const made = element("details", "item", element("summary", "",
-    element("small", "", marked(place.join(" · "), query)),
+  const facts = [task.name, `row ${models[0].row[item]}`, ...slices.map(([key, column]) => `${key} ${text(column[item])}`)];
+  const texts = models.flatMap(({ prompt, reply }) => [prompt[item], reply[item]]).filter((number) => number !== null);
+  const node = element("details", "item", element("summary", "",
+    element("small", "", marked(facts.join(" · "), query)),
     task.pictures[item] !== null && element("span", "pictures", text(task.pictures[item]).split(" ").map(pictureView)),
     element("span", "preview", marked(preview([...new Set(texts)].map(text), query), query)),
     element("span", "chips",
       gold !== null && element("span", "chip", "gold ", element("b", "", marked(text(gold), query))),
       verdicts(models, item, view))));
-  made.addEventListener("toggle", async () => {
-    made.append(...opened(task, item, models, await particulars(task, item), view));
+  node.addEventListener("toggle", async () => {
+    node.append(...opened(task, item, models, await unpackDetails(task, item), view));
   }, { once: true });
-  return made;
+  return node;
 }
 
 function pictureView(name) {
@@ -51,8 +51,8 @@ function pictureView(name) {
 
 // Around the first match, or else the prompt's end, where the question follows its passage.
 function preview(texts, query) {
-  const flat = texts.map((each) => each.replace(/\s+/g, " ").trim());
-  const pattern = query && new RegExp(patternOf(query), "i"), holder = pattern && flat.find((each) => pattern.test(each));
+  const flat = texts.map((line) => line.replace(/\s+/g, " ").trim());
+  const pattern = query && new RegExp(patternOf(query), "i"), holder = pattern && flat.find((line) => pattern.test(line));
   const whole = holder || flat[0], last = Math.max(whole.length - PREVIEW_LENGTH, 0);
   const start = holder ? Math.min(Math.max(whole.search(pattern) - PREVIEW_LENGTH / 2, 0), last) : last;
   return (start ? "…" : "") + whole.slice(start, start + PREVIEW_LENGTH).toWellFormed() + (start < last ? "…" : "");
@@ -61,10 +61,10 @@ function preview(texts, query) {
 // A chip for each model or, where they are many, for each answer.
 function verdicts(models, item, view) {
   if (models.length <= MOST_CHIPS) return models.map((model) => verdict([model], item, view));
-  const said = (model) => [readingOf(model, view).answer[item], readingOf(model, view).correct[item], model.flags[item]].join();
-  const alike = [...Map.groupBy(models, said).values()].sort((a, b) => b.length - a.length);
+  const answerKey = (model) => [readingOf(model, view).answer[item], readingOf(model, view).correct[item], model.flags[item]].join();
+  const alike = [...Map.groupBy(models, answerKey).values()].sort((a, b) => b.length - a.length);
   const more = alike.length - MOST_CHIPS;
-  return [...alike.slice(0, MOST_CHIPS).map((own) => verdict(own, item, view)), more > 0 && element("small", "", `and ${more} more`)];
+  return [...alike.slice(0, MOST_CHIPS).map((group) => verdict(group, item, view)), more > 0 && element("small", "", `and ${more} more`)];
 }
 
 function verdict(models, item, view) {
@@ -79,10 +79,10 @@ function verdict(models, item, view) {
 }
 
 // Each distinct prompt, followed by the answers to it.
-function opened(task, item, models, particulars, view) {
+function opened(task, item, models, byModel, view) {
   const query = view.get("search")?.trim();
   const answerView = (model) => {
-    const [options, values, span, details] = particulars[task.models.indexOf(model)];
+    const [options, values, span, details] = byModel[task.models.indexOf(model)];
     const listed = Object.entries(details).flatMap(([name, value]) => [element("dt", "", termButton(name)), element("dd", "", value)]);
     return element("div", "answer",
       verdict([model], item, view),
@@ -90,10 +90,10 @@ function opened(task, item, models, particulars, view) {
       model.reply[item] !== null && replyView(text(model.reply[item]), span, query),
       listed.length && element("dl", "", listed));
   };
-  return [...Map.groupBy(models, ({ prompt }) => prompt[item])].flatMap(([prompt, own]) => [
+  return [...Map.groupBy(models, ({ prompt }) => prompt[item])].flatMap(([prompt, group]) => [
     element("h5", "", "Prompt"),
     element("pre", "prompt", marked(text(prompt), query)),
-    element("div", "answers", own.map(answerView)),
+    element("div", "answers", group.map(answerView)),
   ]);
 }
 

@@ -2,16 +2,16 @@
 
 const PAGE_SIZE = 20;
 const thousands = (number) => number.toLocaleString("en");
-let view = new URLSearchParams(), found = [];
+let view = new URLSearchParams(), matches = [];
 
-const lastPage = () => Math.max(Math.ceil(found.length / PAGE_SIZE), 1);
+const lastPage = () => Math.max(Math.ceil(matches.length / PAGE_SIZE), 1);
 const currentPage = () => Math.min(Math.max(Math.floor(view.get("page")) || 1, 1), lastPage());
 const nameOf = ({ task, item }) => `${task.name}:${item + 1}`;
 
 // A filter that the address names always has its control, so that none is at work unseen.
 function drawControls() {
-  const choices = choicesIn(view), known = choices.map(([name]) => name);
-  const foreign = [...view.keys()].filter((name) => !known.includes(name) && /^(by\.|gold$|answer$)/.test(name));
+  const choices = choicesIn(view), names = choices.map(([name]) => name);
+  const foreign = [...view.keys()].filter((name) => !names.includes(name) && /^(by\.|gold$|answer$)/.test(name));
   const focused = document.activeElement.matches("#choices select") && document.activeElement.name;
   byId("choices").replaceChildren(...[...choices, ...foreign.map((name) => [name, name.replace("by.", ""), []])]
     .filter(([name, , values]) => values.length || view.has(name))
@@ -27,20 +27,20 @@ function drawControls() {
 }
 
 function drawPage() {
-  const start = (currentPage() - 1) * PAGE_SIZE, shown = found.slice(start, start + PAGE_SIZE);
-  byId("found").replaceChildren(...shown.map((each) => {
-    const made = itemView(each, view), name = nameOf(each);
-    made.open = view.has("open", name);
-    made.addEventListener("toggle", () => {
-      if (!made.isConnected || made.open === view.has("open", name)) return;
-      view[made.open ? "append" : "delete"]("open", name);
+  const start = (currentPage() - 1) * PAGE_SIZE, shown = matches.slice(start, start + PAGE_SIZE);
+  byId("found").replaceChildren(...shown.map((match) => {
+    const node = itemView(match, view), name = nameOf(match);
+    node.open = view.has("open", name);
+    node.addEventListener("toggle", () => {
+      if (!node.isConnected || node.open === view.has("open", name)) return;
+      view[node.open ? "append" : "delete"]("open", name);
       rememberView(view);
     });
-    return made;
+    return node;
   }));
   for (const count of document.getElementsByClassName("count")) {
-    count.textContent = found.length
-      ? `${thousands(start + 1)}–${thousands(start + shown.length)} of ${thousands(found.length)}`
+    count.textContent = matches.length
+      ? `${thousands(start + 1)}–${thousands(start + shown.length)} of ${thousands(matches.length)}`
       : "No item fits these filters.";
   }
   for (const button of document.querySelectorAll("[data-turn]")) {
@@ -57,7 +57,7 @@ function change({ target }) {
   }
   if (value) view.set(target.name, value);
   rememberView(view);
-  found = itemsIn(view);
+  matches = itemsIn(view);
   if (target.matches("select")) drawControls();
   drawPage();
 }
@@ -74,9 +74,9 @@ function followAddress() {
   const addressed = addressedView();
   if (!addressed && !byId("filters").disabled) return;
   view = addressed ?? view;
-  found = itemsIn(view);
+  matches = itemsIn(view);
   // The item that a link names is shown, whichever page it is on.
-  const named = view.has("open") ? found.findIndex((each) => view.has("open", nameOf(each))) : -1;
+  const named = view.has("open") ? matches.findIndex((match) => view.has("open", nameOf(match))) : -1;
   if (named >= 0) view.set("page", Math.floor(named / PAGE_SIZE) + 1);
   drawControls();
   drawPage();

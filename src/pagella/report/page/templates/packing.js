@@ -19,7 +19,7 @@ async function unpackIndex() {
 const text = (number) => data.texts[number].map((line) => data.lines[line]).join("\n");
 
 // For each of the task's models, what only an open item shows.
-async function particulars(task, item) {
+async function unpackDetails(task, item) {
   const batch = document.getElementsByClassName("packed-batch")[task.batch + Math.floor(item / data.batchSize)];
   return (await unpacked(batch))[item % data.batchSize];
 }

@@ -1,7 +1,7 @@
 // What each key and button does.
 
 import { $, complain, drawCard, drawGrades, drawList, drawRun, say, verdict } from "./screen.js";
-import { Unreachable, ask, place, remember } from "./server.js";
+import { Unreachable, ask, readAddress, remember } from "./server.js";
 
 const KEYS = {
   y: "right", n: "wrong", u: "undo", x: "clear", s: "switch", e: "evaluation",
@@ -13,7 +13,7 @@ const RETRY_MILLISECONDS = 1000;
 const GLANCE_MILLISECONDS = 350; // nobody reads an answer in less
 
 let run; // the grader, and each evaluation's queue
-let view; // { sheet, settling, entries, own, row }; a list has no row
+let view; // { sheet, settling, entries, myGrades, row }; a list has no row
 let unsaved = null; // the action whose grade has not reached the disk
 let busy = false;
 let glance = null; // a timer, for as long as the answer on screen is too new to have been read
@@ -28,9 +28,9 @@ const position = () => view.entries.findIndex((entry) => entry.row === view.row)
 
 /** An evaluation as it stands now: this grader's queue, or the disagreements. */
 async function fetched(sheet, settling) {
-  const own = byRow(await ask(`${pathOf(sheet)}/grades?own`));
+  const myGrades = byRow(await ask(`${pathOf(sheet)}/grades?own`));
   const entries = settling ? await ask(`${pathOf(sheet)}/disagreements`) : sheet.queue;
-  return { sheet, settling, entries, own };
+  return { sheet, settling, entries, myGrades };
 }
 
 function enter(next) {
@@ -56,8 +56,8 @@ function list(title, entries, within) {
 }
 
 /** The first row from `start`, going round, that is wanted and still waits for this grader. */
-function firstWaiting({ entries, own, settling }, start = 0, wanted = () => true) {
-  const waits = (entry) => (settling ? !entry.settled : !own.has(entry.row)) && wanted(entry);
+function firstWaiting({ entries, myGrades, settling }, start = 0, wanted = () => true) {
+  const waits = (entry) => (settling ? !entry.settled : !myGrades.has(entry.row)) && wanted(entry);
   return (entries.slice(start).find(waits) ?? entries.find(waits))?.row;
 }
 
@@ -96,7 +96,7 @@ const step = (by) => show((view.entries[position() + by] ?? view).row);
 
 async function grade(correct, grader = run.grader) {
   const { sheet, row, settling } = view, start = position();
-  const stands = settling ? view.entries[start].settled : view.own.has(row);
+  const stands = settling ? view.entries[start].settled : view.myGrades.has(row);
   if (correct === null && !stands) return say("There is nothing here to clear.");
   unsaved = () => grade(correct, grader);
   say("Saving…");
@@ -104,7 +104,7 @@ async function grade(correct, grader = run.grader) {
   const now = await ask(path, "PUT", { correct, grader });
   unsaved = null;
   if (settling && !now.some((entry) => entry.row === row)) return open(sheet, true);
-  view = settling ? { ...view, entries: now } : { ...view, own: byRow(now) };
+  view = settling ? { ...view, entries: now } : { ...view, myGrades: byRow(now) };
   drawGrades(view);
   if (correct === null) return say(`Cleared row ${row}.`);
   const next = firstWaiting(view, start);
@@ -117,7 +117,7 @@ async function grade(correct, grader = run.grader) {
 async function undo() {
   say("Saving…");
   const { act, places } = await ask("undo", "POST", { grader: run.grader });
-  const { sheet, row } = places.find((each) => each.sheet === view.sheet.name) ?? places[0];
+  const { sheet, row } = places.find((answer) => answer.sheet === view.sheet.name) ?? places[0];
   await open(sheetCalled(sheet), act === "settle", row);
   say(`Undid your last change, to row ${row}.`);
 }
@@ -172,7 +172,7 @@ async function learnRun() {
 
 async function start() {
   await learnRun();
-  const { evaluation, view: which, row } = place();
+  const { evaluation, view: which, row } = readAddress();
   const sheet = sheetCalled(evaluation);
   await open(sheet ?? run.sheets[0], which === "disagreements", sheet && Number(row));
 }

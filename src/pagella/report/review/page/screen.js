@@ -4,9 +4,9 @@ export const $ = (selector) => document.querySelector(selector);
 export const verdict = (correct) => (correct ? "✓ right" : "✗ wrong");
 
 function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
 }
 
 const marked = (correct, by = "") => element("div", correct ? "right" : "wrong", verdict(correct), by);
@@ -66,17 +66,17 @@ export function drawCard(card, view) {
   box.scrollTop = mark ? mark.offsetTop - box.clientHeight / 2 : box.scrollHeight;
 }
 
-export function drawGrades({ sheet, settling, entries, row, own }) {
+export function drawGrades({ sheet, settling, entries, row, myGrades }) {
   const position = entries.findIndex((entry) => entry.row === row), entry = entries[position];
   const group = settling ? "settling a disagreement" : entry.doubtful ? "doubtful" : "random sample";
   $("#place").textContent = `${position + 1} of ${entries.length} · row ${row} · ${group}`;
   $("#whose").textContent = settling ? "Graders" : "Your grade";
   $("#grades").replaceChildren(
-    ...(settling ? disputed(entry) : [own.has(row) ? marked(own.get(row)) : faint("not yet")]),
+    ...(settling ? disputed(entry) : [myGrades.has(row) ? marked(myGrades.get(row)) : faint("not yet")]),
   );
   for (const [id, name, doubtful] of [["doubtful", "Doubtful", true], ["others", "Others", false]]) {
-    const alike = sheet.queue.filter((each) => each.doubtful === doubtful);
-    const done = alike.filter((each) => own.has(each.row)).length;
+    const alike = sheet.queue.filter((queued) => queued.doubtful === doubtful);
+    const done = alike.filter((queued) => myGrades.has(queued.row)).length;
     $(`#${id}`).hidden = settling;
     $(`#${id} span`).textContent = `${name}: ${done} of ${alike.length}`;
     Object.assign($(`#${id} progress`), { max: alike.length || 1, value: done });
@@ -85,8 +85,8 @@ export function drawGrades({ sheet, settling, entries, row, own }) {
 
 function disputed({ grades, settled, correct }) {
   if (!grades) return [faint(`${settled ? `settled by ${settled}; ` : ""}hidden until you decide`)];
-  const given = Object.entries(grades).map(([name, each]) => marked(each, `, by ${name}`));
-  return [...given, settled ? marked(correct, `, settled by ${settled}`) : faint("not settled")];
+  const marks = Object.entries(grades).map(([name, grade]) => marked(grade, `, by ${name}`));
+  return [...marks, settled ? marked(correct, `, settled by ${settled}`) : faint("not settled")];
 }
 
 /** Search results or disagreements, each of which `choose` opens. */
