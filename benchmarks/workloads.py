@@ -22,7 +22,7 @@ from pagella.benchmarks import SAMPLES
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.replies import stop_position
 from pagella.core.requests import Capabilities, Decoding, GenerateRequest, Prompt
-from pagella.data.pictures import cached, opened
+from pagella.data.pictures import cache_path, open_picture
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import matmul
 from pagella.models.local.model import LocalModel
@@ -325,7 +325,7 @@ def pictures() -> Workload:
         logprobs = []
         for prompt, choice in ((r.prompt, option) for r in requests for option in r.continuations):
             text = processor.image_token.join(prompt.parted(prompt.plain())[::2]) + choice
-            images = [opened(cached(name)) for name in prompt.pictures]
+            images = [open_picture(cache_path(name)) for name in prompt.pictures]
             inputs = processor(text=text, images=images, return_tensors="pt").to(network.device)
             logits = network.module(**inputs, logits_to_keep=2).logits[0, 0].float()
             logprobs.append(logits.log_softmax(-1)[inputs.input_ids[0, -1]].item())

@@ -105,7 +105,11 @@ def test_the_scorer_of_the_manual_runs_as_it_is_printed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / "docs/scorers.md").read_text("utf-8")
     blocks = dict(reversed(re.findall(r"^```(\w+)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)))
-    for language, name in ("json", "persone.jsonl"), ("toml", "persone.toml"), ("python", "marks.py"):
+    for language, name in (
+        ("json", "persone.jsonl"),
+        ("toml", "persone.toml"),
+        ("python", "marks.py"),
+    ):
         Path(name).write_text(blocks[language], "utf-8")
     Path("replies.jsonl").write_text(json.dumps({"response": '{"anni": 34, "nome": "Anna"}'}))
     scores = api.score("persone.toml", "replies.jsonl", scorer="marks.py:check").scores

@@ -10,7 +10,7 @@ from pagella.benchmarks import groups
 from pagella.core.digests import draw
 from pagella.core.requests import Filled, Scored
 from pagella.core.task import Wording
-from pagella.task.rewording import worded
+from pagella.task.rewording import reword_task
 
 EXAM = [{"domanda": f"Quale {n}?\nA. x\nB. y", "risposta": "AAAB"[n]} for n in range(4)]
 TEXTS = [{"text": f"frase {n}", "irony": int(n % 3 == 0)} for n in range(30)]
@@ -94,7 +94,9 @@ def test_own_classes_are_scored_without_the_file_of_wordings(table, tmp_path):
 @pytest.mark.parametrize("task", [*groups()["invalsi"], *groups()["evalita"], "exam"])
 def test_every_task_has_bundled_wordings_that_it_accepts(task):
     original = resolved(task, None).task
-    worded_tasks = [worded(original, w.template or None, w.words) for w in bundled_wordings(task)]
+    worded_tasks = [
+        reword_task(original, w.template or None, w.words) for w in bundled_wordings(task)
+    ]
     assert len({t.fingerprint for t in worded_tasks}) >= 5
 
 

@@ -130,3 +130,9 @@ def test_a_sample_may_lack_a_predicted_class(score):
     data = "id,text,label\n1,Uno,a\n2,Due,b\n3,Tre,c\n"
     results = score(data, "id,pred\n1,b\n2,c\n3,a\n", "classify", limit=1)
     assert (len(results.items), results.scores.value[0]) == (1, 0)
+
+
+def test_classes_may_come_under_the_headings_row_and_prediction(score):
+    data = "text,label\nUno,a\nDue,b\nTre,b\n"
+    results = score(data, "row,prediction\n4,a\n2,a\n3,b\n", "classify")
+    assert list(results.items.prediction) == ["a", "b", "a"]

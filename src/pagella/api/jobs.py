@@ -113,7 +113,7 @@ def load_tasks(
     files, path = benchmarks.find(names), data_location(data)
     if len(files) > 1:
         is_one_file = path and (path.startswith("hf:") or unpack(path).is_file())
-        if is_one_file and not all(file.shown for file in files):
+        if is_one_file and not all(file.typed_path for file in files):
             raise InputError(
                 f"{path} is one task's data: name one task, or pass a folder. "
                 "In a study file, each task can have its own."
@@ -131,7 +131,7 @@ def load_tasks(
         try:
             loaded.append(load_task(task))
         except MissingDataError as error:
-            if len(files) == 1 or file.shown or file.name in map(str.lower, names):
+            if len(files) == 1 or file.typed_path or file.name in map(str.lower, names):
                 raise
             absent.append(f"{file.name} was not run. {error}")
     if not loaded:

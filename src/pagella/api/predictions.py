@@ -27,7 +27,7 @@ from pagella.task.columns import (
 )
 from pagella.task.items import Item, Question, render_question
 from pagella.task.joining import join
-from pagella.task.labels import Label, class_key, labels_of, reworded
+from pagella.task.labels import Label, apply_label_options, class_key, labels_of
 from pagella.task.layout import PREDICTION_ROLES
 from pagella.task.plan import Plan, first_stage, request_name
 
@@ -205,14 +205,14 @@ def _import_classes(task: Task, dataset: Dataset[Item], options: Options, path: 
     if not task.prompts[0].labels:
         numbered = tuple(f"{name}={n}" for n, name in enumerate(_data_classes(task, dataset)))
         options = options.changed(label=numbered)
-        task = task.changed(prompts=(reworded(task, task.prompts[0], numbered),))
+        task = task.changed(prompts=(apply_label_options(task, task.prompts[0], numbered),))
     labels, form = labels_of(task, task.prompts[0]), task.submission_layout
     bare = tuple(column for column in form.columns if column in (*ID, *task.gold))
     layouts = list(dict.fromkeys([form.columns, *task.layouts, bare]))
     named_columns = columns_of_predictions(options)
     names = [name for role in (*task.gold, "text") for name in task.columns.get(role, (role,))]
     table = read_in_layouts(
-        task, [path], [*ID, *names, *_PREDICTION, *named_columns.values()], layouts
+        task, [path], [*ID, "row", *names, *_PREDICTION, *named_columns.values()], layouts
     )
     columns = _attempted_labels(table, task, dataset, labels, named_columns)
 

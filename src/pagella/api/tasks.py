@@ -31,7 +31,7 @@ def describe_task(file: TaskFile) -> dict[str, Any]:
         data = "examples downloaded from Universal Dependencies 2.5"
     else:
         data = task.data or (f"on request at {task.ask_at}" if task.ask_at else "your own file")
-    benchmark = "own" if file.shown else file.path.parent.name
+    benchmark = "own" if file.typed_path else file.path.parent.name
     return {
         "task": task.name,
         "protocol": _PROTOCOLS.get(task.name if benchmark == "own" else benchmark, benchmark),

@@ -27,7 +27,7 @@ from pagella.task.labels import labels_of
 from pagella.task.plan import Plan, plan_requests
 from pagella.task.read import Data
 from pagella.task.read import read as read_task
-from pagella.task.rewording import worded
+from pagella.task.rewording import reword_task
 
 _NAME, _TEMPLATE, _WORDS = ("name", "nome"), ("template", "prompt"), ("words", "label", "parole")
 _MOST_WORDINGS = 100
@@ -131,7 +131,7 @@ def _with_wordings(task: Task, wordings: Sequence[Wording]) -> Task:
     prompts: list[TaskPrompt] = []
     for number, wording in enumerate(wordings, 1):
         try:
-            [prompt] = worded(task, wording.template or None, wording.words).prompts
+            [prompt] = reword_task(task, wording.template or None, wording.words).prompts
         except InputError as error:
             raise InputError(f"In the wording {wording.name!r}: {error}") from None
         prompts.append(prompt.model_copy(update={"name": wording.name, "number": number}))

@@ -73,7 +73,7 @@ def find(names: Iterable[Name]) -> list[TaskFile]:
     files: list[TaskFile] = []
     for name in (fspath(name) for name in names):
         if name.lower().endswith(".toml"):
-            files.append(TaskFile.read(Path(name).expanduser(), shown=name))
+            files.append(TaskFile.read(Path(name).expanduser(), typed_path=name))
         elif name.lower() in bundled() or name.lower() in groups():
             files += [bundled()[task] for task in groups().get(name.lower(), [name.lower()])]
         elif Path(name).is_file():
@@ -123,7 +123,7 @@ def resolve(
         file.refuse("prepare", f"choose from {listing(filter(None, READERS), 30)}")
     if reader.exam and task.kind != "choice":
         file.refuse("prepare", f'{task.prepare} reads an exam, so set kind = "choice"')
-    if file.shown:
+    if file.typed_path:
         task = task.changed(published=_drop_inherited_figures(file, task))
     if given.get("name") is not None:
         task = task.changed(name=_check_name(given["name"], file))
@@ -133,7 +133,7 @@ def resolve(
     bundled_files = {
         name: [*other.keys.get("files", ()), other.keys.get("texts_file", "")]
         for name, other in bundled().items()
-        if not file.shown
+        if not file.typed_path
     }
     task_data = Data(data, file.path.parent, reader, bundled_files, optional=optional)
     function = function if options.scorer else None

@@ -20,7 +20,7 @@ from pagella.data.tables.rows import to_cell
 from pagella.data.text import read_text
 from pagella.models.settings import ModelSettings
 from pagella.scorers import default_metrics, named_scorer
-from pagella.task.rewording import with_choices_listed, worded
+from pagella.task.rewording import reword_task, with_choices_listed
 
 _OVERLAYS = ("written", "presets")
 _RESERVED = {"name", "own_file", "checksum", "number"}
@@ -56,13 +56,13 @@ class TaskFile:
     name: str
     path: Path
     keys: Mapping[str, Any]
-    shown: str = ""  # as the user named it; empty for a bundled one
+    typed_path: str = ""  # as the user named it; empty for a bundled one
 
     @classmethod
-    def read(cls, path: Path, shown: str = "") -> "TaskFile":
+    def read(cls, path: Path, typed_path: str = "") -> "TaskFile":
         # A bundled file needs none of the care that a user's does, and is read on every start.
-        keys = read_toml(path) if shown else tomllib.loads(path.read_text("utf-8"))
-        return cls(path.stem, path, keys, shown)
+        keys = read_toml(path) if typed_path else tomllib.loads(path.read_text("utf-8"))
+        return cls(path.stem, path, keys, typed_path)
 
     @property
     def kind(self) -> KindName:
@@ -79,7 +79,7 @@ class TaskFile:
         return replace(self, keys=keys)
 
     def refuse(self, key: str, problem: str) -> NoReturn:
-        raise InputError(f"In {self.shown or self.name}, at {key}: {problem}.")
+        raise InputError(f"In {self.typed_path or self.name}, at {key}: {problem}.")
 
     def resolve(
         self, typed: Mapping[str, Any], optional: Collection[str] = ()
@@ -103,7 +103,7 @@ class TaskFile:
             self.refuse("scorer", "it reads a written reply, so move it under [written]")
         prompts, metrics = _select_prompts(task, options), _select_metrics(task, options)
         task = task.changed(prompts=prompts, metrics=metrics)
-        task = worded(task, options.template, options.label)
+        task = reword_task(task, options.template, options.label)
         if self.kind == "choice" and options.is_replied:
             task = with_choices_listed(task, options.system)
         return task, options, {}
@@ -157,7 +157,7 @@ class TaskFile:
             self.refuse(name, "a task takes its name from its file, or from --name")
         keys = {**_LM_EVAL_DEFAULTS, **keys} if keys.get("rules") else keys
         try:
-            task = Task(**keys, name=self.name, own_file=self.shown)
+            task = Task(**keys, name=self.name, own_file=self.typed_path)
         except ValidationError as error:
             self._refuse_value(error)
         for key, problem in find_problems(task, has_user_scorer="scorer" in typed):

@@ -1,5 +1,4 @@
 """The commands that work on a model itself: check and tune."""
-# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 from collections.abc import Iterator
 from pathlib import Path

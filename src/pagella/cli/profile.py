@@ -1,5 +1,4 @@
 """`pagella profile`: the linguistic profile of a text, or a parser's accuracy."""
-# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,5 +1,4 @@
 """The commands that read stored runs: show, compare, rank, report, review and export."""
-# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 import warnings
 from pathlib import Path

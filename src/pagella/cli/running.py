@@ -1,5 +1,4 @@
 """The commands that make runs: run, study, score, audit, import, fetch and demo."""
-# ruff: noqa: B008 (typer reads a parameter's flag from its default)
 
 from pathlib import Path
 from typing import Any

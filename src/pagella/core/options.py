@@ -51,7 +51,7 @@ _ANSWERS = Requirement(_reads_answers, no_effect("on {task}, which has no accura
 _LIKELIHOODS = Requirement(lambda _, o: not o.is_replied, no_effect("with --method {method}"))
 _METHOD = (
     Requirement(
-        lambda task, o: o.method in _METHODS[task.kind],
+        lambda task, o: o.method in _METHODS.get(task.kind, ()),
         "--method cannot be {method!r} for {task}: leave it out.",
     ),
     Requirement(

@@ -76,7 +76,7 @@ def all_words(labels: Sequence[Label]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(listed))
 
 
-def reworded(task: Task, prompt: TaskPrompt, options: Sequence[str]) -> TaskPrompt:
+def apply_label_options(task: Task, prompt: TaskPrompt, options: Sequence[str]) -> TaskPrompt:
     """Apply each `--label NAME=word[,word]` to a prompt. If it has no classes, they define them."""
     if not options:
         return prompt

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pagella.core.errors import InputError
 from pagella.core.task import Task, TaskPrompt
 from pagella.data.text import normalise
-from pagella.task.labels import reworded
+from pagella.task.labels import apply_label_options
 from pagella.task.templates import (
     cells_in_prompts,
     part_templates,
@@ -16,12 +16,12 @@ from pagella.task.templates import (
 )
 
 
-def worded(task: Task, template: str | None, words: Sequence[str]) -> Task:
+def reword_task(task: Task, template: str | None, words: Sequence[str]) -> Task:
     """Apply a template, and the words of each --label, to the task's prompts."""
     if template is not None and len(task.prompts) > 1:
         remedy = "pick the one to reword with --prompt N"
         raise InputError(f"{task.name} has several prompts: {remedy}.")
-    prompts = [reworded(task, prompt, words) for prompt in task.prompts]
+    prompts = [apply_label_options(task, prompt, words) for prompt in task.prompts]
     if template is not None:
         prompts = [prompts[0].model_copy(update={"text": _check_template(task, template)})]
     return task.changed(prompts=tuple(prompts))
