@@ -16,7 +16,6 @@ from huggingface_hub import ModelCard
 from stored import exam, write_table
 
 import pagella
-from pagella.api.results import unwrap
 from pagella.store.grades import add_grade, graded
 
 SIZE = 120
@@ -50,7 +49,7 @@ class World:
     def grade(self, model, task):
         """People find that some wrong replies were right, which the truth then follows."""
         run = self.folder / "runs" / model
-        result = [r for r in unwrap(pagella.load(run))[0] if r.is_written][-1]
+        result = [r for r in pagella.load(run).results if r.is_written][-1]
         wrong = [item for item in result.items if not item.correct]
         chosen = self.random.sample(wrong, len(wrong) // 3)
         for item in chosen:

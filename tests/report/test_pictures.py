@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 import pagella
-from pagella.api.results import unwrap
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.report.review import listen
 from pagella.report.review.sheets import sheets_of
@@ -31,7 +30,7 @@ def test_the_report_holds_each_picture_once_unless_it_has_no_items(run, tmp_path
 
 
 def test_the_review_page_shows_the_picture(run, browser):
-    server, link = listen(list(sheets_of(unwrap(pagella.load(run))[0][0])), "prima", 0)
+    server, link = listen(list(sheets_of(pagella.load(run).results[0])), "prima", 0)
     Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     try:
         with browser.new_page() as page:

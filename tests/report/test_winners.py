@@ -54,9 +54,8 @@ def whole(run, metric):
 
 
 def grade(run, rows, correct, grader):
-    from pagella.api.results import unwrap
 
-    [result] = unwrap(pagella.load(run))[0]
+    [result] = pagella.load(run).results
     for item in (item for item in result.items if item.row in rows):
         add_grade(run, graded(item.key, item.gold, item.response), correct, grader)
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from pagella.api.results import JSON_FORMAT, Folder, data_frame, load
 from pagella.core.errors import InputError, listing
 from pagella.report import terminal, verdicts
-from pagella.report.comparison import Compared, compare_runs
+from pagella.report.comparison import RunComparison, compare_runs
 from pagella.report.ranking import Leaderboard
 from pagella.report.selection import select
 from pagella.results.result import Result
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Comparison:
     """What `compare` returns. Run a is the baseline, and run b is compared with it."""
 
-    compared: Compared
+    compared: RunComparison
     warnings: list[str]
 
     @property
@@ -171,13 +171,13 @@ def rank(
     """
     loaded = load(*runs, task=task, evaluation=evaluation)
     if metric and not any(column.headline(metric) for column in loaded.score_table.columns):
-        raise loaded.score_table.refusal()
+        raise loaded.score_table.no_such_score_error()
     board = loaded.score_table.ranking(metric, not raw)
     warnings = [*loaded.general_warnings, *board.notes]
-    if not board.places:
+    if not board.runs:
         problem = "These runs have no task in common to rank them on: name only those to rank."
         raise InputError(" ".join([problem, *warnings]))
-    ranked = [result for place in board.places for result in place.results]
+    ranked = [result for run in board.runs for result in run.results]
     if sampled := dict.fromkeys(result.task for result in ranked if result.sample):
         warnings.append(f"The ranks rest on a --limit sample of {listing(sampled)}.")
     return Ranking(board, [*warnings, *terminal.warnings_of_runs(ranked)])

@@ -82,8 +82,8 @@ def export(
     writer = _choose_format(format, layout, items=items, calibrated=calibrated)
     loaded = load(*runs, task=task, evaluation=evaluation)
     warnings = list(loaded.general_warnings)
-    results = [result for result in loaded.results if writer.holds(result)]
-    others = listing(r.evaluation.folder for r in loaded.results if not writer.holds(r))
+    results = [result for result in loaded.results if writer.accepts(result)]
+    others = listing(r.evaluation.folder for r in loaded.results if not writer.accepts(r))
     if not results:
         raise InputError(f"This format needs {writer.needs}, and so cannot hold {others}.")
     if others:

@@ -98,10 +98,6 @@ class Results:
         return [*counted, *(row for r in self.score_table.superseded for row in r.score_rows(True))]
 
 
-def unwrap(results: Results) -> tuple[list[Result], list[str]]:
-    return results.results, results.general_warnings
-
-
 def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) -> Results:
     """Score stored runs again, without their models or data.
 

@@ -141,7 +141,7 @@ class Difference(Paired):
 
 
 @dataclass(frozen=True)
-class Compared:
+class RunComparison:
     differences: Sequence[Difference]
     warnings: Sequence[str]
 
@@ -158,7 +158,7 @@ def compare_runs(
     names: Mapping[Path, str],
     metric: str | None = None,
     headlines_only: bool = False,
-) -> Compared:
+) -> RunComparison:
     """Compare the named runs with the first. What cannot be compared gets a warning."""
     baseline, *others = names
     compared, warnings = [], list[str]()
@@ -174,7 +174,7 @@ def compare_runs(
         all_ps = holm([tests[0].p for tests in by_pair])
         for (first, *rest), p in zip(by_pair, all_ps, strict=True):
             compared += [replace(first, p_holm=next(main_ps) if first.pair.is_main else p), *rest]
-    return Compared(compared, list(dict.fromkeys(warnings)))
+    return RunComparison(compared, list(dict.fromkeys(warnings)))
 
 
 def item_identity(item: ScoredItem) -> tuple[object, ...]:

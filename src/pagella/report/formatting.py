@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from pagella.stats.metric import ACCURACY_REVIEWED, Metric
+from pagella.stats.metric import Metric
 from pagella.stats.paired import SIGNIFICANCE
 from pagella.stats.scores import Estimate, Score, Slice
 
@@ -54,18 +54,12 @@ def is_insignificant(score: Score) -> bool:
 def extra_digits(metric: Metric, *values: float | None) -> int:
     """Count the further decimals that keep a user's tiny values from being printed as zero."""
     largest = max((abs(value) for value in values if value), default=1)
-    return min(9, max(0, -math.floor(math.log10(largest)) - 2)) if is_user_metric(metric) else 0
-
-
-def is_user_metric(metric: Metric) -> bool:
-    """Whether a user's code or marks gave it, so that its name says nothing of what it means."""
-    is_from_code = bool(metric.checksum) and metric.name != ACCURACY_REVIEWED.name
-    return is_from_code or metric.base == "score"  # marks made elsewhere have no checksum
+    return min(9, max(0, -math.floor(math.log10(largest)) - 2)) if metric.is_users else 0
 
 
 def direction(metric: Metric) -> str:
     """Say where lower is better. Pagella's own such metrics, like cut_off, say so by name."""
-    return "lower is better" if metric.lower_is_better and is_user_metric(metric) else ""
+    return "lower is better" if metric.lower_is_better and metric.is_users else ""
 
 
 def qualified(name: str, detail: str) -> str:

@@ -37,7 +37,7 @@ class RankedRun:
 @dataclass(frozen=True)
 class Leaderboard:
     notes: Sequence[str]  # what was left out, and what was not alike
-    places: Sequence[RankedRun] = ()  # the best first
+    runs: Sequence[RankedRun] = ()  # the best first
     tasks: Sequence[str] = ()
     metrics: Sequence[str] = ()  # one for each task
     is_rescaled: bool = False  # so that chance is 0 and perfect is 1
@@ -45,14 +45,14 @@ class Leaderboard:
 
     @property
     def winner(self) -> RankedRun | None:
-        is_clear = len(self.places) > 1 and self.places[0].standing.rank_high == 1
-        return self.places[0] if is_clear else None
+        is_clear = len(self.runs) > 1 and self.runs[0].standing.rank_high == 1
+        return self.runs[0] if is_clear else None
 
     @property
     def verdict(self) -> tuple[str, str]:
         """Who leads, and whether the lead is real."""
-        first, *others = self.places
-        lows = [place.standing.mean.low for place in self.places]
+        first, *others = self.runs
+        lows = [ranked.standing.mean.low for ranked in self.runs]
         guessing = self.is_rescaled and all(low is not None and low <= 0 for low in lows)
         ending = " No model is clearly above chance." if guessing else ""
         if self.winner:
@@ -62,9 +62,10 @@ class Leaderboard:
         return "There is no clear winner.", f"{first.name} {leads} {listing(rivals, 4)}.{ending}"
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        for place in self.places:
-            standing, mean = place.standing, place.standing.mean
-            row = {"run": str(place.run), "model": place.results[0].run.model, "name": place.name}
+        for ranked in self.runs:
+            standing, mean = ranked.standing, ranked.standing.mean
+            model = ranked.results[0].run.model
+            row = {"run": str(ranked.run), "model": model, "name": ranked.name}
             values = {"mean": mean.value, "low": mean.low, "high": mean.high}
             ranks = {name: getattr(standing, name) for name in ("rank", "rank_low", "rank_high")}
             scores = dict(zip(self.tasks, standing.scores, strict=True))
@@ -99,11 +100,11 @@ def leaderboard(
 
     tasks = {}
     for task in counted if runs else ():
-        ranked = [sources[task][run] for run in runs]
-        if scores := on_shared_items(ranked):
+        candidates = [sources[task][run] for run in runs]
+        if scores := on_shared_items(candidates):
             tasks[task] = scores
             notes += _fairness_notes(task, scores, [(runs[r], sources[task][r][0]) for r in runs])
-        elif by_different_scorers(score.metric for _, score in ranked):
+        elif by_different_scorers(score.metric for _, score in candidates):
             leave_out(DIFFERENT_SCORERS, task)
         else:
             leave_out("the runs share no item of it", task)
@@ -117,15 +118,15 @@ def leaderboard(
     plain, scaled = on_one_scale([*tasks.values()]), on_one_scale([*tasks.values()], rescaled)
     is_rescaled = rescaled and any(task.chance for task in scaled)
     scale, scale_note = _scale([task.metric for task in plain])
-    places = []
+    by_rank = []
     for position, (run, standing) in enumerate(zip(runs, standings(scaled), strict=True)):
         mean = Score(_MEAN if is_rescaled else scale, standing.mean)
         plain_mean = Score(scale, mean_of([task.rescaled(position) for task in plain]))
         results = [sources[task][run][0] for task in tasks]
-        places.append(RankedRun(run, runs[run], standing, mean, plain_mean, results))
-    places.sort(key=lambda place: place.standing.rank)
+        by_rank.append(RankedRun(run, runs[run], standing, mean, plain_mean, results))
+    by_rank.sort(key=lambda ranked: ranked.standing.rank)
     metrics = [max((sources[task][run][1].name for run in runs), key=len) for task in tasks]
-    return Leaderboard(notes, places, [*tasks], metrics, is_rescaled, scale_note)
+    return Leaderboard(notes, by_rank, [*tasks], metrics, is_rescaled, scale_note)
 
 
 def on_shared_items(sources: Sequence[Source]) -> TaskScores | None:

@@ -80,7 +80,7 @@ class ScoreTable:
         groups = list(dict.fromkeys(line.group for line in lines))
         return sorted(lines, key=lambda line: groups.index(line.group))
 
-    def refusal(self) -> InputError:
+    def no_such_score_error(self) -> InputError:
         """Return the error for a metric or slice that no result has."""
         scores = [score for result in self.results for score in result.scores]
         metrics = listing(dict.fromkeys(score.name for score in scores), 30)

@@ -69,7 +69,7 @@ def show(scores: ScoreTable, warnings: Sequence[str], to: Console | None = None)
         for part in _side_by_side(scores.models, scores.lines()):
             out.print(part)
         # Of one task on the same items, a ranking would repeat the table.
-        if len(board.places) > 1 and (len(board.tasks) > 1 or board.notes):
+        if len(board.runs) > 1 and (len(board.tasks) > 1 or board.notes):
             show_ranking(board, (), out)
         warn([*board.notes, *warnings_of_runs(scores.results)], to)
     else:
@@ -93,7 +93,7 @@ def show_ranking(board: Leaderboard, warnings: Sequence[str], to: Console | None
     out = to or console()
     rows: list[Row] = [
         [str(run.standing.rank), run.rank_range, run.name, score_cell(run.mean, interval_digits=3)]
-        for run in board.places
+        for run in board.runs
     ]
     out.print(table(["rank", "95% range", "model", "mean [95% interval]"], rows))
     tasks = listing(map(qualified, board.tasks, board.metrics), 50)
@@ -103,7 +103,7 @@ def show_ranking(board: Leaderboard, warnings: Sequence[str], to: Console | None
         out.print(plain(f"The mean is of {tasks}. {board.scale_note}".rstrip()))
     if board.winner:
         out.print(plain("The first model is best: its lead is too large to be luck."))
-    elif len(board.places) > 1:
+    elif len(board.runs) > 1:
         out.print(plain("There is no clear winner: where ranges overlap, the order may be chance."))
     warn(warnings, to)
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from pagella.report.comparison import Compared, Difference
+from pagella.report.comparison import Difference, RunComparison
 from pagella.report.formatting import interval, metric_label, number, p_value, printable
 from pagella.report.terminal import console, plain, table, warn
 from pagella.stats.paired import FEWEST_GROUPS, POWER
@@ -17,7 +17,7 @@ _FOOTNOTE = (
 )
 
 
-def show(compared: Compared, warnings: Sequence[str], to: Console | None = None) -> None:
+def show(compared: RunComparison, warnings: Sequence[str], to: Console | None = None) -> None:
     """Print the comparison. Warnings go to standard error, unless `to` is given."""
     out = to or console()
     for (a, b), of_runs in groupby(compared.differences, lambda d: (d.pair.run_a, d.pair.run_b)):

@@ -68,9 +68,8 @@ class UserScorer(Scorer):
 def _metric(stored: Marks, position: int) -> Metric:
     metric, marks = stored.metrics[position], {row[position] for row in stored.marks.values()}
     is_binary = metric.range == (0, 1) and marks <= {0, 1} and not metric.lower_is_better
-    return Metric(
-        metric.name, *metric.range, metric.lower_is_better, is_binary, checksum=stored.checksum
-    )
+    plain = Metric(metric.name, *metric.range, metric.lower_is_better, is_binary)
+    return replace(plain, is_users=True, checksum=stored.checksum)
 
 
 def marks_to_store(

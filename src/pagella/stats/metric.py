@@ -28,6 +28,7 @@ class Metric:
     on_request: bool = False  # runs are compared on it only with --metric
     variant: str = ""  # such as "calibrated" or "corrected"
     variant_of: str = ""  # the plain metric, whose baselines hold for this one too
+    is_users: bool = False  # a user's code or marks gave it, so its name says nothing to Pagella
     checksum: str = ""  # of a user's code; marks that other code gave do not compare
 
     # From sums of shape (..., columns) to scores of shape (...).

@@ -7,7 +7,6 @@ import pytest
 from scripted import Scripted, assess, evaluated, read
 
 import pagella
-from pagella.api.results import unwrap
 from pagella.core.requests import Filled, FillRequest, Scored
 
 GXG_TEXTS = """\
@@ -108,7 +107,7 @@ def evalita(tmp_path):
 
     def score(name, data, predictions, **options):
         scored = pagella.score(name, predictions, data=data, out=tmp_path / "imported", **options)
-        return unwrap(scored)[0][0].evaluation
+        return scored.results[0].evaluation
 
     return SimpleNamespace(
         read=read,

@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from scripted import Scripted, evaluated
 
 from pagella import InputError, benchmarks, load
-from pagella.api.results import unwrap
 from pagella.core.requests import Generated
 from pagella.report.page.terms import Glossary
 
@@ -143,7 +142,7 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
     names = {
         metric for file in benchmarks.bundled().values() for metric in file.keys.get("metrics", ())
     }
-    for result in unwrap(load(*Path(__file__).parents[2].glob("released/format-*")))[0]:
+    for result in load(*Path(__file__).parents[2].glob("released/format-*")).results:
         names |= {score.name for score in result.scores}
         names |= {name for item in result.items for name in item.extra_fields()}
     unknown = Glossary().define("bleu").meaning

@@ -5,7 +5,6 @@ from threading import Thread
 import pytest
 
 import pagella
-from pagella.api.results import unwrap
 from pagella.report.review import listen
 from pagella.report.review.sheets import sheets_of
 
@@ -35,7 +34,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def sheets(run):
-    return lambda: [sheet for result in unwrap(pagella.load(run))[0] for sheet in sheets_of(result)]
+    return lambda: [sheet for result in pagella.load(run).results for sheet in sheets_of(result)]
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ from pagella.results.result import Result
 @dataclass(frozen=True)
 class Format:
     files: Callable[[ScoreTable], list[File]]
-    holds: Callable[[Result], bool] = lambda result: bool(result.scores)
-    needs: str = "scores"  # what `holds` asks for, in words
+    accepts: Callable[[Result], bool] = lambda result: bool(result.scores)
+    needs: str = "scores"  # what `accepts` asks for, in words
     is_of_outputs: bool = False  # and not of scores, so every evaluation has its file
 
 

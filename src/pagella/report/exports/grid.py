@@ -59,7 +59,7 @@ def footer_rows(block: Sequence[GridColumn]) -> dict[str, list[str]]:
 
 def grid(table: ScoreTable, layout: Layout) -> Grid:
     if not (lines := table.lines(layout.metric, layout.by)):
-        raise table.refusal()
+        raise table.no_such_score_error()
     letters, shown = legend(lines), _shown_references(lines, layout.published)
     # A paper's table of one task needs no more than its slices' names above the columns.
     is_one_task = bool(layout.by) and len({(line.name, *line.details) for line in lines}) == 1
@@ -103,12 +103,12 @@ def _footer(line: Line, shown: set[str]) -> Iterator[tuple[str, str]]:
 
 
 def _mean_columns(board: Leaderboard) -> Iterator[GridColumn]:
-    plain_means, means, ranks, has_rivals = {}, {}, {}, len(board.places) > 1
-    for place in board.places:
-        plain_means[place.run] = _cell(place.plain_mean)
-        means[place.run] = _cell(place.mean, has_rivals and place.standing.rank_low == 1)
-        allowed = "" if place.rank_range.isdigit() else f"[{place.rank_range}]"
-        ranks[place.run] = GridCell(str(place.standing.rank), allowed)
+    plain_means, means, ranks, has_rivals = {}, {}, {}, len(board.runs) > 1
+    for ranked in board.runs:
+        plain_means[ranked.run] = _cell(ranked.plain_mean)
+        means[ranked.run] = _cell(ranked.mean, has_rivals and ranked.standing.rank_low == 1)
+        allowed = "" if ranked.rank_range.isdigit() else f"[{ranked.rank_range}]"
+        ranks[ranked.run] = GridCell(str(ranked.standing.rank), allowed)
     if board.is_rescaled:
         yield GridColumn("", "mean", [], plain_means)
     if means:
@@ -153,7 +153,7 @@ def _legend_notes(lines: Sequence[Line], letters: Mapping[str, str]) -> Iterator
 
 
 def _mean_notes(board: Leaderboard) -> Iterator[str]:
-    if board.places:
+    if board.runs:
         tasks = f"{len(board.tasks)} tasks" if len(board.tasks) > 1 else board.tasks[0]
         yield f"The mean is of the first score of {tasks}. {board.scale_note}".rstrip()
     if board.is_rescaled:

@@ -50,7 +50,7 @@ def build_page(
 ) -> Page:
     scores = ScoreTable(results)
     board = scores.ranking()
-    scores.models = {place.run: place.name for place in board.places} | scores.models
+    scores.models = {ranked.run: ranked.name for ranked in board.runs} | scores.models
     tasks, glossary = group_by_task(scores, items), terms.Glossary()
     browsable = [task for task in tasks if task.runs[0].has_items]
     withheld = [task.label for task in tasks if items is None and not task.runs[0].has_items]

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pagella.report.comparison import item_identity
-from pagella.report.formatting import extra_digits, is_user_metric
+from pagella.report.formatting import extra_digits
 from pagella.report.page.links import READINGS
 from pagella.report.page.tasks import TaskResults, TaskRun
 from pagella.report.page.terms import Glossary, Term
@@ -140,7 +140,7 @@ def _class_name(run: TaskRun, item: ScoredItem, answer: str | None) -> str | Non
 
 def _details(run: TaskRun, items: Column, glossary: Glossary) -> Iterator[list[Any] | None]:
     """Yield what each item shows when it is open, in the order in which item.js unpacks it."""
-    user_metrics = {s.name: s.metric for s in run.result.scores if is_user_metric(s.metric)}
+    user_metrics = {s.name: s.metric for s in run.result.scores if s.metric.is_users}
     for item in items:
         if not item:
             yield None

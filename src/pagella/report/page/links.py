@@ -5,7 +5,6 @@ from collections import defaultdict
 from urllib.parse import urlencode
 
 from pagella.core.errors import listing
-from pagella.report.formatting import is_user_metric
 from pagella.report.page.tasks import TaskRun
 from pagella.stats.metric import ACCURACY, Metric
 from pagella.stats.scores import Score, Slice
@@ -32,7 +31,7 @@ def to_score(run: TaskRun, score: Score) -> str:
 
 def to_slice(run: TaskRun, metric: Metric, slice_: Slice, **more: object) -> str:
     filters: dict[str, object] = {"reading": READINGS.get(metric.variant, "")}
-    filters["flag"] = "" if is_user_metric(metric) else _FLAGS.get(metric.name, "")
+    filters["flag"] = "" if metric.is_users else _FLAGS.get(metric.name, "")
     for key, value in slice_.items():
         if key == "class" and run.result.kind == "label":
             name = run.class_name(str(value), slice_.get("label"))
@@ -45,10 +44,10 @@ def to_slice(run: TaskRun, metric: Metric, slice_: Slice, **more: object) -> str
 def to_differing(run: TaskRun, other: TaskRun, metric: Metric) -> str:
     """Link to the items on which two runs differ, where the browser can tell which those are."""
     # A task in writing is listed apart from the same by likelihood. A user's number is no answer.
-    if run.task != other.task or (is_user_metric(metric) and not metric.is_binary):
+    if run.task != other.task or (metric.is_users and not metric.is_binary):
         return to_slice(run, metric, {})
     # To accuracy all wrong answers are alike, and to the other metrics they are not.
-    disagree = "" if metric.base == ACCURACY.name or is_user_metric(metric) else 1
+    disagree = "" if metric.base == ACCURACY.name or metric.is_users else 1
     reading = READINGS.get(metric.variant, "")
     return _to_run(run, versus=other.name, disagree=disagree, reading=reading)
 

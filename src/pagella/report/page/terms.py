@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from pagella.report.formatting import direction, is_user_metric, qualified
+from pagella.report.formatting import direction, qualified
 from pagella.stats.metric import Metric
 
 Term = Metric | str  # or a detail of an answer, or one of the page's own words
@@ -50,7 +50,7 @@ class Glossary(dict[Term, Definition]):
     """The terms that the page has used so far."""
 
     def define(self, term: Term) -> Definition:
-        key = term.name if isinstance(term, Metric) and not is_user_metric(term) else term
+        key = term.name if isinstance(term, Metric) and not term.is_users else term
         if key not in self:
             name = key if isinstance(key, str) else key.name
             anchor = f"term-{len(self)}-{re.sub(r'[^a-z0-9]+', '-', name.lower())}"
@@ -61,7 +61,7 @@ class Glossary(dict[Term, Definition]):
 
 def term_name(term: Term) -> str:
     """Spell a term for a heading. A user's metric is never taken for one of Pagella's."""
-    if isinstance(term, Metric) and is_user_metric(term):
+    if isinstance(term, Metric) and term.is_users:
         words = filter(None, [term.base.replace("_", " "), _ENDINGS.get(term.variant)])
         return qualified(", ".join(words), direction(term))
     name = term if isinstance(term, str) else term.name
