@@ -7,8 +7,8 @@ from commands import pagella as command
 
 import pagella
 from pagella.models.local import masked
-from pagella.models.local.engine import tree
-from pagella.models.local.generation import rows
+from pagella.models.local.engine.attention import Layer
+from pagella.models.local.generation.continuous import Rows
 
 
 @pytest.fixture
@@ -48,13 +48,13 @@ def test_the_block_shows_tokens_and_reasoning(tmp_path):
 
 
 def test_attention_that_goes_wrong_past_the_short_check_fails(folder, monkeypatch):
-    right = tree.attend
+    right = Layer.attend
 
     def forgetful(layer, query, keys, values, mask):
         return right(layer, query, keys[:, -300:], values[:, -300:], mask[:, -300:])
 
-    monkeypatch.setattr(tree, "attend", forgetful)
-    monkeypatch.setattr(tree, "can_attend_in_parts", lambda *_: False)
+    monkeypatch.setattr(Layer, "attend", forgetful)
+    monkeypatch.setattr(Layer, "can_attend_in_parts", lambda *_: False)
     assert failures("-m", folder) == ["log-probabilities, shared passage", "greedy decoding"]
     finished = command("check", "-m", folder)
     assert "FAILED log-probabilities, shared passage: tree path" in finished.out
@@ -62,8 +62,8 @@ def test_attention_that_goes_wrong_past_the_short_check_fails(folder, monkeypatc
 
 
 def test_decoding_that_alone_goes_wrong_fails(folder, monkeypatch):
-    right = rows.Rows.extend
-    monkeypatch.setattr(rows.Rows, "extend", lambda self: [min(n, 50) for n in right(self)])
+    right = Rows.extend
+    monkeypatch.setattr(Rows, "extend", lambda self: [min(n, 50) for n in right(self)])
     assert failures("-m", folder) == ["greedy decoding"]
 
 

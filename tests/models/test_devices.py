@@ -12,7 +12,7 @@ import pagella
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.local import loading
 from pagella.models.local.engine import attention, matmul, network, tree
-from pagella.models.local.generation import continuous, rows
+from pagella.models.local.generation import continuous
 from pagella.models.local.tuning import training
 from pagella.models.opening import open_model
 
@@ -67,7 +67,7 @@ def rounded(outputs):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_scores_masks_and_replies_are_those_of_the_cpu(name, monkeypatch):
-    if name == "bfloat16":  # whose rounding would show that a CPU has kernels of its by_key
+    if name == "bfloat16":  # whose rounding would show that a CPU has kernels of its own
         monkeypatch.setattr(attention, "_is_better_by_products", lambda *_: True)
         monkeypatch.setattr(matmul, "TYPES", (torch.float32,))
     expected = [{key: vars(by_key[key]) for key in sorted(by_key)} for by_key in answers(name, GPU)]
@@ -112,7 +112,7 @@ def leave_on_cpu(monkeypatch, owner, name):
     ("name", "owner", "function"),
     [
         ("mistral", tree.Block, "_view"),
-        ("mistral", rows.Rows, "_step"),
+        ("mistral", continuous.Rows, "_step"),
         ("bert", network.Network, "tensor"),
         ("t5", network.Network, "tensor"),
     ],

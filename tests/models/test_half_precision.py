@@ -11,7 +11,7 @@ from pagella.core.requests import Decoding, GenerateRequest, Prompt
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import attention, matmul
 from pagella.models.local.engine.network import Network
-from pagella.models.local.generation import continuous, rows
+from pagella.models.local.generation import continuous
 
 WORDS = tiny.CORPUS[2].split()
 TEXTS = [" ".join((WORDS * 3)[start : start + 9]) for start in range(12)]
@@ -101,9 +101,9 @@ def test_attention_by_products_does_not_round_the_scores(monkeypatch):
     drawn[:2, ..., -1] = 200
     query, keys, values = drawn.bfloat16()
     layer, mask = attention.Layer(0, 1.0, None, None), query.new_zeros(400, 400)
-    assert not attention.can_attend_in_parts(layer, query, 400)
+    assert not layer.can_attend_in_parts(query, 400)
     exact = (query.double() @ keys.double().mT).softmax(-1) @ values.double()
-    assert (attention.attend(layer, query, keys, values, mask) - exact).abs().max() < 0.03
+    assert (layer.attend(query, keys, values, mask) - exact).abs().max() < 0.03
 
 
 def qwen_like():
@@ -126,5 +126,5 @@ def test_qwens_biases_turn_no_more_replies_than_in_transformers():
 def test_the_check_at_load_time_catches_rounded_products(monkeypatch):
     half = rounded(qwen_like(), torch.bfloat16)
     assert continuous.decoding_agrees(Network(half))
-    monkeypatch.setattr(rows, "float32_product", lambda left, right: (left @ right).float())
+    monkeypatch.setattr(continuous, "float32_product", lambda left, right: (left @ right).float())
     assert by_pagella(half)[1] == {"plain"}

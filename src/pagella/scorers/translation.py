@@ -66,7 +66,7 @@ class TranslationScorer(Scorer):
             # This is the call on which sacreBLEU's own significance tests are built.
             return list(_sacrebleu()[name]._extract_corpus_statistics([reply], references)[0])
 
-        marks = {name: count(name) for name in ("chrf++", "bleu") if name in self.task.metrics}
+        marks = {name: count(name) for name in self.task.metrics if name in ("chrf++", "bleu")}
         # Of several references, the two forms of chrF may each take another as the nearest.
         is_counted = "chrf++" in marks and len(references) == 1
         marks["chrf"] = marks["chrf++"][:_CHARACTER_COUNTS] if is_counted else count("chrf")

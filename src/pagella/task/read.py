@@ -6,20 +6,20 @@ from pathlib import Path
 
 from pagella.core.declared import flag, no_effect
 from pagella.core.digests import sample
-from pagella.core.errors import InputError, listing, rows_warning
+from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.sources import Source
 from pagella.data.tables import Table
+from pagella.task.columns import Splits, find_splits
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
-from pagella.task.layout import Reader, expected_columns, find_layout
+from pagella.task.layout import Layout, Reader
 from pagella.task.locating import locate_data, locate_examples
 from pagella.task.pictures import add_pictures
-from pagella.task.rows import Doubts, read_items
+from pagella.task.rows import Doubts
 from pagella.task.shots import with_shots
-from pagella.task.splits import Splits, find_splits
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,14 @@ def read(task: Task, data: Data, options: Options) -> Dataset[Item]:
     dataset, doubts, splits = _read_source(task, data, source, options)
     options = options.without(dataset.left_out)
     if task.positives and not is_test_set(task, len(dataset.items), dataset.items):
-        dataset = replace(dataset, warnings=[*dataset.warnings, _unofficial_warning(task, dataset)])
+        dataset = dataset.warn(_unofficial_warning(task, dataset))
     if options.shots:
-        has_training_split = splits and splits.example_rows and not options.shots_from
-        pool = _read_examples(task, data, source if has_training_split else None, options)
+        examples: Source | None = source
+        if options.shots_from or not (splits and splits.examples):
+            examples = locate_examples(task, options.shots_from, data.path, data.folder)
+        unsliced, pool = options.changed(by=()), None
+        if examples:
+            pool, _, _ = _read_source(task, data, examples, unsliced, for_examples=True)
         dataset = with_shots(task, dataset, pool, options)
     return _take_sample(task, dataset, doubts, options)
 
@@ -52,31 +56,24 @@ def _read_source(
     task: Task, data: Data, source: Source, options: Options, for_examples: bool = False
 ) -> tuple[Dataset[Item], Doubts, Splits | None]:
     """Read every item of the source or, if it holds several splits, of the one that is wanted."""
-    header = expected_columns(task, data.reader, options)
-    table, warnings = data.reader.read_table(task, source, header)
-    if splits := find_splits(task, table, header):
-        table = splits.select(table, for_examples)
-        warnings += [] if for_examples else splits.warnings(task, table)
+    layout = Layout(task, data.reader, options)
+    table, warnings = data.reader.read_table(task, source, layout.header)
+    if splits := find_splits(task, table, layout.header):
+        table = splits.examples if for_examples and splits.examples else splits.test
+        warnings += [] if for_examples else splits.warnings
 
     left_out = _leave_out(_missing_columns(table, options), data)
     options = options.without(left_out)
-    layout = find_layout(task, data.reader, table, options, splits.column if splits else "")
-    items, skipped, doubts = read_items(layout)
-    extra = {role: ", ".join(names) for role, names in layout.extra_columns.items() if names}
-    dataset = Dataset(
-        source,
-        items,
-        len(items),
-        [*skipped, *warnings],
-        columns={**layout.columns, **extra},
-        unused=layout.unused_columns,
-        table=table,
-    )
+    reader, unused = layout.assign(table, options, splits.column if splits else "")
+    items, skipped, doubts = reader.read_items()
+    extra = {role: ", ".join(names) for role, names in reader.extra_columns.items() if names}
+    warnings = [*skipped, *warnings]
+    dataset = Dataset(source, items, len(items), warnings, unused=unused, table=table)
     if items[0].form and not options.is_written:
         dataset = _drop_open_questions(dataset)
-    dataset = add_pictures(dataset, layout, data.is_shown)
+    dataset = add_pictures(dataset, reader, data.is_shown)
     left_out |= _leave_out(_without_effect(dataset.items, options), data)
-    return replace(dataset, left_out=left_out), doubts, splits
+    return replace(dataset, columns=reader.columns | extra, left_out=left_out), doubts, splits
 
 
 def _missing_columns(table: Table, options: Options) -> Iterator[tuple[str, str]]:
@@ -111,10 +108,9 @@ def _drop_open_questions(dataset: Dataset[Item]) -> Dataset[Item]:
             f"{dataset.source.name} has no question with choices to compare: "
             "pass --method written, or name the options' column with --column options=NAME."
         )
-    if not (rows := [item.row for item in dataset.items if len(item.choices) < 2]):
-        return dataset
-    warning = rows_warning("left out: no choices, so only for --method written", rows)
-    return replace(dataset, items=items, warnings=[*dataset.warnings, warning])
+    rows = [item.row for item in dataset.items if len(item.choices) < 2]
+    reason = "left out: no choices, so only for --method written"
+    return replace(dataset, items=items).warn_of_rows(reason, rows)
 
 
 def is_test_set(task: Task, size: int, items: Sequence[Item]) -> bool:
@@ -126,7 +122,7 @@ def is_test_set(task: Task, size: int, items: Sequence[Item]) -> bool:
 def _count_positives(task: Task, items: Sequence[Item]) -> dict[str, int]:
     labels = labels_of(task, task.prompts[0]) if task.positives else ()
     return {
-        label.name: sum(item.gold[index] == label.positive for item in items)
+        label.name: sum(item.gold[index] == label.positive for item in items if item.gold)
         for index, label in enumerate(labels)
         if label.name in task.positives
     }
@@ -143,32 +139,20 @@ def _unofficial_warning(task: Task, dataset: Dataset[Item]) -> str:
     )
 
 
-def _read_examples(
-    task: Task, data: Data, source: Source | None, options: Options
-) -> Dataset[Item] | None:
-    """Read the pool of few-shot examples: the training split of `source`, or a file of them."""
-    source = source or locate_examples(task, options.shots_from, data.path, data.folder)
-    unsliced = options.changed(by=())
-    return _read_source(task, data, source, unsliced, for_examples=True)[0] if source else None
-
-
 def _take_sample(
     task: Task, dataset: Dataset[Item], doubts: Doubts, options: Options
 ) -> Dataset[Item]:
     """Apply --limit, and warn only of the doubtful rows that are in the sample."""
     items = sample(dataset.items, options.limit, options.seed)
     sampled = {item.row for item in items}
-    warnings = list(dataset.warnings)
     for reason, rows in doubts.items():
-        if rows := [row for row in rows if row in sampled]:
-            warnings.append(rows_warning(f"{reason}, scored all the same", rows))
+        dataset = dataset.warn_of_rows(f"{reason}, scored all the same", sorted(sampled & {*rows}))
     # Where Pagella chose the columns, one that it passed over may be a mistake.
     if dataset.unused and task.columns:
         noun = "columns" if len(dataset.unused) > 1 else "column"
-        warnings.append(
+        dataset = dataset.warn(
             f"The model sees nothing of the {noun} {listing(dataset.unused)}: "
             "if one is part of the item, pass --column ROLE=NAME."
         )
     examples = {row: shots for row, shots in dataset.own_examples.items() if row in sampled}
-    size = len(dataset.items)
-    return replace(dataset, items=items, size=size, warnings=warnings, own_examples=examples)
+    return replace(dataset, items=items, size=len(dataset.items), own_examples=examples)

@@ -7,7 +7,6 @@ import pytest
 from scripted import Scripted, assess, evaluated, read
 
 import pagella
-from pagella.api.results import unwrap
 from pagella.core.requests import Filled, FillRequest, Scored
 
 GXG_TEXTS = """\
@@ -78,14 +77,14 @@ def data(tmp_path, write):
     return tmp_path / "data"
 
 
-def model(logit, verb="fill", spell=lambda word: (word,)):
+def model(logit, verb="fill", tokenize=lambda word: (word,)):
     """A model that gives `logit(text, word)`. A text with TAGLIO in it is too long."""
 
     def script(request):
         if isinstance(request, FillRequest):
             text, words = request.pieces[request.text], request.words
-            values, spelt = tuple(logit(text, w) for w in words), tuple(map(spell, words))
-            return Filled("|".join(request.pieces), values, spelt, "TAGLIO" in text)
+            values, subtokens = tuple(logit(text, w) for w in words), tuple(map(tokenize, words))
+            return Filled("|".join(request.pieces), values, subtokens, "TAGLIO" in text)
         prompt = request.prompt
         values = tuple(logit(prompt.text, word) for word in request.continuations)
         return Scored(prompt.plain(), values, truncated="TAGLIO" in prompt.text)
@@ -95,8 +94,8 @@ def model(logit, verb="fill", spell=lambda word: (word,)):
 
 def stated(text, word):
     """The number after `word:` in the text, or 0."""
-    found = re.search(rf"\b{word}:(\S+)", text)
-    return float(found[1]) if found else 0.0
+    match = re.search(rf"\b{word}:(\S+)", text)
+    return float(match[1]) if match else 0.0
 
 
 @pytest.fixture
@@ -108,7 +107,7 @@ def evalita(tmp_path):
 
     def score(name, data, predictions, **options):
         scored = pagella.score(name, predictions, data=data, out=tmp_path / "imported", **options)
-        return unwrap(scored)[0][0].evaluation
+        return scored.results[0].evaluation
 
     return SimpleNamespace(
         read=read,
@@ -116,5 +115,5 @@ def evalita(tmp_path):
         stated=stated,
         run=run,
         score=score,
-        assess=lambda *given, **options: assess(run(*given, **options)),
+        assess=lambda *arguments, **options: assess(run(*arguments, **options)),
     )

@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 from commands import pagella
 
-from pagella.report.page import canvas
+from pagella.report.page import drawing
 
 
 def unpack(report):
     """All that a reader of the file could get out of it."""
     html = report.read_text(encoding="utf-8")
     packed = re.findall(r'type="text/plain">([^<]*)<', html)
-    return html + "".join(gzip.decompress(base64.b64decode(each)).decode() for each in packed)
+    return html + "".join(gzip.decompress(base64.b64decode(block)).decode() for block in packed)
 
 
 def test_a_passage_is_stored_once(two_models, desk):
@@ -89,7 +89,7 @@ def test_a_dark_page_recolours_its_figures(two_models, visit):
     light = {"rgb(231, 229, 224)", "rgb(160, 166, 175)"}
     assert set(page.locator("figure text").evaluate_all(fills)) == light
     style = page.locator("style").text_content()
-    for colour in (canvas.INK, canvas.MUTED, canvas.RULE, *canvas.COLOURS):
+    for colour in (drawing.INK, drawing.MUTED, drawing.RULE, *drawing.COLOURS):
         assert f'[fill="{colour}"]' in style and f'[stroke="{colour}"]' in style
 
 

@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from scripted import Scripted, evaluated
 
 from pagella import InputError, benchmarks, load
-from pagella.api.results import unwrap
 from pagella.core.requests import Generated
 from pagella.report.page.terms import Glossary
 
@@ -143,18 +142,18 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
     names = {
         metric for file in benchmarks.bundled().values() for metric in file.keys.get("metrics", ())
     }
-    for result in unwrap(load(*Path(__file__).parents[2].glob("released/format-*")))[0]:
+    for result in load(*Path(__file__).parents[2].glob("released/format-*")).results:
         names |= {score.name for score in result.scores}
-        names |= {name for outcome in result.items for name in outcome.extra_fields()}
-    unknown = Glossary().term("bleu").meaning
-    lacking = {name for name in names if Glossary().term(name).meaning == unknown}
+        names |= {name for item in result.items for name in item.extra_fields()}
+    unknown = Glossary().define("bleu").meaning
+    lacking = {name for name in names if Glossary().define(name).meaning == unknown}
     assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number", "pictures"}
 
 
 def test_control_without_a_parser_shows_consistency(desk, visit, cells):
     def answer(request):
-        asked = request.prompt.text
-        return Generated(asked, "1" if asked.startswith("Quant") else "Piove da tre giorni.")
+        prompt = request.prompt.text
+        return Generated(prompt, "1" if prompt.startswith("Quant") else "Piove da tre giorni.")
 
     options = samples.TREEBANK_OPTIONS | {"parser": "none"}
     run = desk.folder / "run"

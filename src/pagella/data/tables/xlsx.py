@@ -1,14 +1,16 @@
-"""Reading the visible sheets of an xlsx file with openpyxl.
+"""Reading the visible sheets of an xlsx file with openpyxl, as their number formats show them.
 
-Its sheet parser is used directly, because `load_workbook` creates every cell that a merge covers,
-and gives either a formula or its value.
+Its private sheet parser is used, because `load_workbook` creates every cell that a merge covers
+or, when read-only, drops merges, hidden rows and the styles within an inline string.
 """
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from decimal import ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
+from io import BytesIO
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, fromstring, tostring
 from zipfile import ZipFile
 
 from openpyxl.cell.read_only import ReadOnlyCell
@@ -16,22 +18,15 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
 from openpyxl.packaging.relationship import RelationshipList, get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles.numbers import is_date_format, is_timedelta_format
+from openpyxl.utils.datetime import from_excel
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
-from openpyxl.xml.constants import REL_NS
+from openpyxl.xml.constants import ARC_STYLE, REL_NS
 
-from pagella.data.tables.number_formats import format_number
 from pagella.data.tables.rich_text import Font, RichText
 from pagella.data.tables.rows import Unreadable
-from pagella.data.tables.sheet import (
-    LAST_ROW,
-    NO_FILE,
-    NO_VALUE,
-    Drawing,
-    Sheet,
-    iter_elements,
-    picture_reader,
-)
+from pagella.data.tables.sheet import NO_FILE, NO_VALUE, Drawing, Sheet, file_reader, iter_elements
 
 # The currency of these built-in formats depends on the computer, so only their decimals count.
 _CURRENCY_FORMATS = {
@@ -40,6 +35,20 @@ _CURRENCY_FORMATS = {
 }
 _TAGS = {"u": "u", "strike": "s", "b": "b", "i": "i"}
 _PICTURE_FORMULA = re.compile(r"(?:_xlfn\.)?(?:IMAGE|DISPIMG)\(", re.IGNORECASE)
+_STRICT_NAMESPACE = re.compile(rb'(?<=="http://)purl\.oclc\.org/ooxml/(\w+)')
+# Excel opens a font of any family, and a colour that is not in hexadecimal. openpyxl does not.
+_ODD_FONT = re.compile(rb'<(?:\w+:)?(?:family |color rgb="(?!(?:[\dA-Fa-f]{2}){3,4}"))[^<>]*/>')
+_STYLES_IN_USE = {"numFmts", "numFmt", "cellXfs", "xf", "fonts", "font", "color", "vertAlign"}
+_LITERAL = r"""(?:"[^"]*"|[\\_*].|\[[^]<>=]*\]|[^"\\_*\[0#?.,;@/G])*"""
+_NUMBER_FORMAT = re.compile(
+    rf"(?P<before>{_LITERAL})(?:"
+    r"(?P<general>General|@)"
+    r"|(?P<mixed>[#0?,]+(?:\\? |\" \"))?[#0?]+/(?:(?P<over>[1-9]\d*)|(?P<places>[#0?]+))"
+    r"|(?P<whole>[#0?,]*[#0?])(?:\.(?P<decimals>[#0?]*))?(?P<exponent>[Ee][+-]0+)?"
+    rf")(?P<after>{_LITERAL})"
+)
+_UNSUPPORTED = Unreadable("has a number format that cannot be followed; type it as text")
+_EVERY_DIGIT = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
@@ -53,18 +62,36 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         return cell, bool(element.get("vm") or _PICTURE_FORMULA.match(formula or ""))
 
 
-def read_xlsx(path: Path) -> dict[str, Sheet]:
-    with path.open("rb") as file:  # given a path, openpyxl would go by its ending
-        reader = ExcelReader(file, read_only=True, keep_links=False, rich_text=True)
-        reader.read()
-        if not reader.wb.worksheets:
-            raise ValueError("it has no worksheet, or is in Excel's strict format")
-        parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
-        return {
-            worksheet.title: _read_sheet(reader, worksheet, parts[worksheet.title])
-            for worksheet in reader.wb.worksheets
-            if worksheet.sheet_state == "visible"
-        }
+def read_xlsx(archive: ZipFile) -> dict[str, Sheet]:
+    reader = ExcelReader(_readable_copy(archive), read_only=True, keep_links=False, rich_text=True)
+    reader.read()
+    parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    return {
+        worksheet.title: _read_sheet(reader, worksheet, parts[worksheet.title])
+        for worksheet in reader.wb.worksheets
+        if worksheet.sheet_state == "visible"
+    }
+
+
+def _readable_copy(archive: ZipFile) -> BytesIO:
+    """Copy a workbook without what openpyxl rejects: Strict Open XML's names, and odd styles."""
+    with ZipFile(file := BytesIO(), "w") as copy:
+        for name in (name for name in archive.namelist() if not name.startswith("docProps/")):
+            content = archive.read(name)
+            if name.endswith((".xml", ".rels")):
+                content = _STRICT_NAMESPACE.sub(rb"schemas.openxmlformats.org/\1/2006", content)
+                content = _ODD_FONT.sub(b"", content)
+            copy.writestr(name, _drop_unused_styles(content) if name == ARC_STYLE else content)
+    return file
+
+
+def _drop_unused_styles(xml: bytes) -> bytes:
+    stylesheet, in_use = fromstring(xml), {*_STYLES_IN_USE, *_TAGS}
+    for element in stylesheet.iter():
+        element[:] = [child for child in element if child.tag.rpartition("}")[2] in in_use]
+        if element.tag.endswith("xf"):
+            element.attrib = {name: element.get(name, "0") for name in ("numFmtId", "fontId")}
+    return bytes(tostring(stylesheet))
 
 
 def _read_sheet(reader: ExcelReader, worksheet: Any, part: str) -> Sheet:
@@ -102,7 +129,7 @@ def _value(cell: ReadOnlyCell) -> object:
             return RichText(tuple(zip(texts, map(_font, fonts), strict=True)))
         case int() | float() if cell.data_type == "n":
             code = _CURRENCY_FORMATS.get(cell.style_array.numFmtId) or cell.number_format
-            return format_number(float(cell.value), code[:255])  # Excel's own limit
+            return _format_number(float(cell.value), code[:255])  # Excel's own limit
     return cell.value
 
 
@@ -122,13 +149,13 @@ def _drawings(archive: ZipFile, part: str) -> Iterator[Drawing]:
     A drawing counts rows and columns from 0, and a sheet from 1.
     """
     files = {link.id: link.target for link in _links(archive, part)}
-    read_picture = picture_reader(archive)
+    read_picture = file_reader(archive)
     for anchor in iter_elements(archive, part, "twoCellAnchor", "oneCellAnchor", "absoluteAnchor"):
         blip = anchor.find("pic/blipFill/blip")
         link = None if blip is None else blip.get(f"{{{REL_NS}}}embed")
         picture = read_picture(files.get(link, ""))
         if anchor.tag == "absoluteAnchor":
-            yield Drawing(picture, 0, 0, LAST_ROW)
+            yield Drawing(picture)
             continue
         top = int(anchor.findtext("from/row", "0")) + 1
         bottom = int(anchor.findtext("to/row", "0"))
@@ -140,3 +167,67 @@ def _drawings(archive: ZipFile, part: str) -> Iterator[Drawing]:
 def _links(archive: ZipFile, part: str) -> RelationshipList:
     path = get_rels_path(part)
     return get_dependents(archive, path) if path in archive.namelist() else RelationshipList()
+
+
+def _format_number(number: float, code: str) -> object:
+    """Format a number as an Italian sheet does, but without thousands separators."""
+    if code.lower() == "general":
+        return number
+    try:
+        if is_date_format(code):
+            return from_excel(number, timedelta=is_timedelta_format(code))
+        return _apply_format(number, code)
+    except (ArithmeticError, ValueError):
+        return _UNSUPPORTED
+
+
+def _apply_format(number: float, code: str) -> object:
+    sections = re.findall(r'(?:"[^"]*"|\\.|[^;])+', code) or [""]
+    # A minus that is shown only by colour or brackets is written out.
+    signed = number < 0 and len(sections) > 1 and "-" in _literal_text(sections[1])
+    if not (parts := _NUMBER_FORMAT.fullmatch(sections[signed])):
+        return _UNSUPPORTED
+    before, after = _literal_text(parts["before"]), _literal_text(parts["after"])
+    whole, decimals = parts["whole"] or "", parts["decimals"] or ""
+    # Ids, classes and indices stay whole, with every digit, however many decimals are shown.
+    plain = (
+        whole and whole.count("0") <= 1 and (not parts["exponent"] or 1e11 <= abs(number) < 1e21)
+    )
+    if not (before + after).strip() and (parts["general"] or (plain and number.is_integer())):
+        return number
+
+    magnitude = Decimal(f"{abs(number):.15g}")  # as many digits as a spreadsheet keeps
+    if "%" in re.sub(r'"[^"]*"|\\.', "", parts[0]):
+        magnitude *= 100
+    if parts["general"]:
+        digits = f"{magnitude.normalize():f}"
+    elif parts["exponent"]:
+        digits = f"{float(magnitude):.{len(decimals)}E}"
+    elif whole:
+        rounded = _EVERY_DIGIT.quantize(magnitude, Decimal(10) ** -len(decimals))
+        units, _, rest = f"{rounded:f}".partition(".")
+        rest = rest.rstrip("0").ljust(decimals.count("0"), "0")
+        digits = f"{units.zfill(whole.count('0'))}.{rest}".rstrip(".")
+    else:
+        digits = _fraction(Fraction(magnitude), parts)
+    sign = "-" if number < 0 and not signed and digits.strip("0.") else ""
+    return sign + before + digits.replace(".", ",") + after
+
+
+def _fraction(magnitude: Fraction, parts: re.Match[str]) -> str:
+    if parts["over"]:
+        denominator = int(parts["over"])
+        numerator = int(magnitude * denominator + Fraction(1, 2))
+    else:
+        nearest = magnitude.limit_denominator(10 ** len(parts["places"]) - 1)
+        numerator, denominator = nearest.as_integer_ratio()
+    if not parts["mixed"]:
+        return f"{numerator}/{denominator}"
+    units, numerator = divmod(numerator, denominator)
+    return f"{units or ''} {numerator}/{denominator}".strip() if numerator else str(units)
+
+
+def _literal_text(code: str) -> str:
+    """Extract the literal text of a format, without quotes, padding, colours or locale."""
+    marks = r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*\]|\[[^]]*\]|[_*].'
+    return re.sub(marks, r"\1\2\3", code)
