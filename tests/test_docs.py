@@ -14,7 +14,7 @@ import typer
 from commands import pagella
 
 import pagella as api
-from pagella import benchmarks
+from pagella import benchmarks, scorers
 from pagella.cli.app import app
 from pagella.core.errors import PagellaError
 from pagella.data.sources import Source
@@ -129,3 +129,19 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, link)
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_scorer_of_the_architecture_takes_one_file_and_one_line(tmp_path, monkeypatch):
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    source, line = re.findall(r"^```python\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    Path("brevity.py").write_text(source)
+    monkeypatch.setattr(scorers, "__path__", [*scorers.__path__, str(tmp_path)])
+    monkeypatch.setitem(scorers.BY_NAME, *json.loads("{" + line.rstrip(",\n") + "}").popitem())
+    Path("t.toml").write_text('kind = "text"\nscorer = "brevity"\n[[prompts]]\ntext = "{q}"')
+    for name, words in ("terse", 2), ("wordy", 9):
+        rows = (f"{n},{'sì ' * (words + n % 2)}\n" for n in range(20))
+        Path(f"{name}.csv").write_text("q,response\n" + "".join(rows), "utf-8")
+        results = api.score("t.toml", f"{name}.csv", data="terse.csv", out=name)
+        assert results.scores.value[0] == words + 0.5
+    assert api.rank("wordy", "terse").winner == "terse"

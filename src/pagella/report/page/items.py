@@ -22,6 +22,7 @@ from pagella.results.items import ScoredItem
 from pagella.stats.metric import ACCURACY, ACCURACY_REVIEWED, Metric
 
 _BATCH = 200  # items
+_MOST_COUNTS = 8  # that a reader can make anything of; BLEU has ten
 # Of an item's extra fields. The page shows these in other ways.
 _NOT_LISTED = (
     *("span", "columns", "prompt_number", "pictures", "correct_calibrated", "accuracy"),
@@ -147,6 +148,8 @@ def _details(run: TaskRun, items: Column, glossary: Glossary) -> Iterator[list[A
             continue
         fields, options = {}, item.logprobs or {}
         for name, value in item.extra_fields().items():
+            if name.endswith("_counts") and isinstance(value, list) and len(value) > _MOST_COUNTS:
+                continue
             if value is not None and (term := user_metrics.get(name, name)) not in _NOT_LISTED:
                 shown = _class_name(run, item, value) if term == "prediction_calibrated" else value
                 fields[glossary.define(term).anchor] = _field_text(term, shown)

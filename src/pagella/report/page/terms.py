@@ -13,6 +13,13 @@ Term = Metric | str  # or a detail of an answer, or one of the page's own words
 _MEANINGS = tomllib.loads(Path(__file__).with_name("terms.toml").read_text("utf-8"))
 _UNKNOWN = _MEANINGS["unknown"]["metric"]
 _NAMES = {
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "chrf++": "chrF++",
+    "sentence_chrf": "chrF",
+    "json_fields": "JSON fields",
+    "json_valid": "valid JSON",
+    "pass_at_k": "pass@k",
     "cohen_kappa": "Cohen's kappa",
     "f1": "F1",
     "f1_positive": "positive F1",
