@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from unittest.mock import patch
 
 from pagella import benchmarks
-from pagella.api import jobs
+from pagella.api import jobs, judging
 from pagella.audits import AUDITS
 from pagella.benchmarks.loading import load_task
 from pagella.core.requests import Backend
@@ -44,6 +44,7 @@ def job(name, data, model, others=None, audit=None, **options):
     opened = iter([model, *(others[role] for role in ("judge", "reader") if role in others)])
     with (
         patch.object(jobs, "open_model", lambda *_: next(opened)),
+        patch.object(judging, "open_model", lambda *_: next(opened)),
         patch.object(jobs, "Parser", lambda _: others.get("parser", Scripted(None, {"parse"}))),
     ):
         if audit:
@@ -70,7 +71,7 @@ def assess(evaluation):
     audit = evaluation.manifest.audit
     if audit:
         return AUDITS[audit].result(evaluation)
-    return scorer_for(evaluation.task, evaluation.options, evaluation.marks).result(evaluation)
+    return scorer_for(evaluation.task, evaluation.options, evaluation).result(evaluation)
 
 
 def value(result, metric, **wanted):

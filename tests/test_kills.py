@@ -10,6 +10,7 @@ from functools import partial
 from itertools import count
 from unittest.mock import patch
 
+import pytest
 import samples
 from samples import TREEBANK as SAMPLE
 from scripted import Scripted, evaluated
@@ -17,8 +18,7 @@ from scripted import Scripted, evaluated
 import pagella
 from pagella.core.requests import Generated, Parsed, Scored
 
-STORING = ("evaluate.py", "journal.py", "evaluation.py", "runs.py", "manifest.py", "cache.py")
-STAGES = {"generation", "validation", "parsing", "fluency"}
+STORING = ("run.py", "journal.py", "evaluation.py", "runs.py", "manifest.py", "cache.py")
 KILLS = 60
 
 
@@ -78,11 +78,27 @@ def scores(folder):
     return pagella.load(folder).scores.drop(columns="run").to_json()
 
 
-def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path):
+def judge(folder):
+    """Two turns, each of which is judged, and judged again. Returns how many requests it took."""
+    task = folder.with_name("chat.toml")
+    task.write_text('kind="text"\nscorer="judge"\nscale=[1,5]\n[[prompts]]\nturns="turns"')
+    data = folder.with_name("chat.jsonl")
+    data.write_text("".join(f'{{"turns": ["Uno {n}", "Due {n}"]}}\n' for n in range(3)))
+
+    def say(request):
+        return Generated("", "[[4]]" if "only your verdict" in request.prompt.text else "Mah.")
+
+    model = Scripted(say)
+    evaluated(task, data, model, folder, {"judge": model}, judge="x")
+    return len(model.asked)
+
+
+@pytest.mark.parametrize(("run", "kills"), [(run, KILLS), (judge, 25)])
+def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path, run, kills):
     lines = count()
     requests = traced(partial(run, tmp_path / "unbroken"), lines.__next__)
     unbroken, reached = scores(tmp_path / "unbroken"), set()
-    for moment in random.Random(0).sample(range(next(lines)), KILLS):
+    for moment in random.Random(0).sample(range(next(lines)), kills):
         folder = tmp_path / str(moment)
         assert status_of(die_at, partial(run, folder), moment) == -signal.SIGKILL
 
@@ -91,7 +107,7 @@ def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path):
         reached.add(len(journals))
         assert run(folder) == requests - kept
         assert scores(folder) == unbroken
-    assert reached == set(range(len(STAGES) + 1))
+    assert reached == {0, 1, 2, 3, 4}  # before each of the four stages, and in the last
 
 
 def study(folder):

@@ -37,17 +37,19 @@ OWN_DATA = {
     **dict.fromkeys(["itacola", "evalita-llm-hs", "evalita-llm-ls", "evalita-llm-wic"], ROWS),
     **dict.fromkeys(["evalita-llm-su", "evalita-llm-su-fanpage"], ROWS),
     **dict.fromkeys(["ifeval-it", "gsm8k-it", "mmlu-prox-it", "polymath-it"], ROWS),
-    **dict.fromkeys(["flores-en-it", "flores-it-en"], ROWS),
+    **dict.fromkeys(["flores-en-it", "flores-it-en", "m-arenahard-it"], ROWS),
     "marco-mif-it": ROWS / "Marco-Bench-MIF",
 }
 REFERENCE_DATA = {
     "invalsi-ita": "exams/invalsi_ita.csv",
     "invalsi-mate": "exams/invalsi_mate.csv",
     "olimpiadi": "exams/invalsi_mate.csv",
+    "mt-bench-it": "mt-bench-it",
     "ntrex-en-it": "ntrex-it",
     **dict.fromkeys(["ironita", "sentipolc", *benchmarks.groups()["gxg"]], "evalita"),
 }
 OPTIONS = {"classify": samples.TEXT_OPTIONS, "constraints": samples.TREEBANK_OPTIONS}
+OPTIONS |= {task: {"judge": "judge"} for task in benchmarks.groups()["judged"]}
 WAYS = {
     "default": {},
     "masked": {},
@@ -94,7 +96,7 @@ def observed(task, way, data, out):
     model = Scripted(arbitrary, frozenset({"fill"} if way == "masked" else {"score", "generate"}))
     parser = Scripted(lambda request: Parsed(TREE), frozenset({"parse"}), "parser")
     options = {"limit": 24} | OPTIONS.get(task, {}) | WAYS[way]
-    results = job(task, data, model, {"parser": parser}, **options).run(out)
+    results = job(task, data, model, {"parser": parser, "judge": model}, **options).run(out)
     lines = (line for file in out.glob("records/*.jsonl") for line in file.open("rb"))
     scores = {}
     for row in results.to_dict()["scores"]:

@@ -6,7 +6,14 @@ from typing import Any, cast
 
 from pagella.api.jobs import Job
 from pagella.api.results import Folder
-from pagella.core.requests import Backend, FillRequest, GenerateRequest, Request, ScoreRequest
+from pagella.core.requests import (
+    Backend,
+    FillRequest,
+    Generated,
+    GenerateRequest,
+    Request,
+    ScoreRequest,
+)
 from pagella.core.stages import Records
 from pagella.core.workload import estimate_tokens
 from pagella.models.first_token import refuse_first_token
@@ -16,7 +23,10 @@ from pagella.models.served.llama import GgufModel
 from pagella.store.records import choices_of
 from pagella.store.runs import RUNS
 from pagella.task.plan import Plan
-from pagella.task.run import unanswered
+from pagella.task.run import stored_replies, unanswered
+
+_PLACEHOLDER = "(the model's reply)"
+_Work = tuple[Sequence[Request], int]  # a stage's requests, and how many are unanswered
 
 
 def dry_run(job: Job, out: Folder | None, parent: Path = RUNS) -> dict[str, Any]:
@@ -24,7 +34,8 @@ def dry_run(job: Job, out: Folder | None, parent: Path = RUNS) -> dict[str, Any]
     model, folder = job.backends["model"], job.run_folder(out, parent)
     warnings = [f"{plan.task.name}: {text}" for plan in job.plans for text in plan.dataset.warnings]
     try:
-        model.recognise(folder, keep=False)
+        for backend in job.all_backends:
+            backend.recognise(folder, keep=False)
         tasks = [_describe_work(plan, model, folder, warnings) for plan in job.plans]
     finally:
         job.close()
@@ -40,7 +51,6 @@ def dry_run(job: Job, out: Folder | None, parent: Path = RUNS) -> dict[str, Any]
 
 
 def _describe_work(plan: Plan, model: Backend, folder: Path, warnings: list[str]) -> dict[str, Any]:
-    """Describe the first stage of a plan. The later ones depend on its replies."""
     by_name = plan.stages[0].requests(cast(Records, None))  # it reads no earlier records
     requests = list(by_name.values())
     if waiting := unanswered(plan, plan.stages[0], by_name, model, folder):
@@ -61,6 +71,53 @@ def _describe_work(plan: Plan, model: Backend, folder: Path, warnings: list[str]
         "estimated_tokens": _estimate_tokens(model, requests, waiting),
         "prompt": prompt,
         "choices": list(choices_of(first)),
+        **_describe_later_work(plan, model, folder),
+    }
+
+
+class _Rehearsal(dict[str, dict[str, Any]]):
+    """Each stage's replies: those that the run has, and a placeholder for the others."""
+
+    def outputs(self, stage: str, kind: type[Any]) -> dict[str, Any]:
+        return dict(self[stage])
+
+
+def _describe_later_work(plan: Plan, model: Backend, folder: Path) -> dict[str, Any]:
+    """Describe the later turns of conversations, and the judge's work."""
+    if plan.task.kind == "constraints" or not (plan.backends or plan.task.has_turns):
+        return {}
+    backends, replies = {"model": model, **plan.backends}, _Rehearsal()
+    by_role: dict[str, list[_Work]] = {}
+    for stage in plan.stages:
+        replies[stage.name] = {}
+        if stage.role not in backends or stage.name.endswith("again"):
+            continue
+        backend, requests = backends[stage.role], stage.requests(replies)
+        if stage.role == "against":
+            replies[stage.name] = dict(backend.answer(requests))
+        elif stage.role == "model":
+            stored = stored_replies(backend, folder / "records", requests)
+            replies[stage.name] = dict.fromkeys(requests, Generated("", _PLACEHOLDER)) | stored
+        if requests and stage.role != "against" and stage is not plan.stages[0]:
+            waiting = unanswered(plan, stage, requests, backend, folder)
+            by_role.setdefault(stage.role, []).append(([*requests.values()], waiting))
+    names = {"model": "later_turns", "judge": "judge"}
+    return {names[role]: _sum_up(plan, backends[role], work) for role, work in by_role.items()}
+
+
+def _sum_up(plan: Plan, backend: Backend, stages: Sequence[_Work]) -> dict[str, Any]:
+    """Add up a backend's stages. A reply that is not written yet is taken to be at its longest."""
+    requests = [request for requests, _ in stages for request in requests]
+    waiting = sum(count for _, count in stages)
+    tokens = _estimate_tokens(backend, requests, waiting)
+    unwritten = sum(_plain_text(request).count(_PLACEHOLDER) for request in requests)
+    tokens["prompt"] += unwritten * (plan.options.max_tokens or 0)
+    return {
+        "model": backend.identity["name"],
+        "requests": len(requests),
+        "waiting": waiting,
+        "estimated_tokens": tokens,
+        "prompt": _plain_text(requests[0]),
     }
 
 

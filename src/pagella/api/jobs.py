@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pagella import benchmarks
+from pagella.api.judging import Judges
 from pagella.api.results import Folder, Results
 from pagella.api.scoring import score_evaluation
 from pagella.audits import AUDITS
 from pagella.benchmarks import Name, Resolved
 from pagella.benchmarks.loading import LoadedTask, load_task
+from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.declared import flag
 from pagella.core.errors import InputError, MissingDataError, listing, unknown
 from pagella.core.requests import Backend
@@ -36,10 +38,15 @@ class Job:
     backends: Mapping[str, Backend]
     warnings: Sequence[str] = ()
 
+    @property
+    def all_backends(self) -> list[Backend]:
+        judges = (backend for plan in self.plans for backend in plan.backends.values())
+        return list({id(b): b for b in (*self.backends.values(), *judges)}.values())
+
     def run_folder(self, out: Folder | None, parent: Path = RUNS) -> Path:
         """Choose where the model's evaluations go. Weights that have moved keep their run."""
         folder = None if out is None else Path(out)
-        for backend in self.backends.values():
+        for backend in self.all_backends:
             runs = [folder] if folder else parent.glob("*")
             backend.identity.update(previous_names(backend.identity, runs))
         return run_folder(self.backends["model"].identity, folder, parent)
@@ -48,7 +55,7 @@ class Job:
         """Ask the requests that the run has no record of, and score each task."""
         run = create_run(self.backends["model"].identity, self.run_folder(out, parent))
         try:
-            for backend in self.backends.values():
+            for backend in self.all_backends:
                 backend.recognise(run.folder, keep=True)
             evaluations = [evaluate(plan, self.backends, run) for plan in self.plans]
         finally:
@@ -56,7 +63,7 @@ class Job:
         return Results(list(map(score_evaluation, evaluations)), self.warnings)
 
     def close(self) -> None:
-        for backend in self.backends.values():
+        for backend in self.all_backends:
             backend.close()
 
 
@@ -74,8 +81,8 @@ def job_for_model(
     is_users_endpoint: bool = True,
 ) -> Job:
     """Open a model and plan its tasks. An endpoint that a file names does not get the main key."""
-    backend = open_model(model, options, is_users_endpoint)
-    plans = [task.plan(backend) for task in tasks]
+    backend, judges = open_model(model, options, is_users_endpoint), Judges(options)
+    plans = [task.plan(backend, judges.backends_for(task)) for task in tasks]
     return Job(plans, open_auxiliary_models(plans, backend, options), warnings)
 
 
@@ -102,14 +109,18 @@ def split_options(options: RawOptions) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def load_tasks(
-    tasks: Names, data: Any, options: RawOptions, optional: Collection[str] | None = None
+    tasks: Names,
+    data: Any,
+    options: RawOptions,
+    optional: Collection[str] | None = None,
+    taken: Collection[str] = (),
 ) -> tuple[list[LoadedTask], list[str]]:
     """Read each task's data. A group goes on without the tasks that have none, and names them.
 
     The `optional` options are left out where they do not apply. With several tasks, all options
-    are optional by default.
+    are optional by default. Those that other tasks have `taken` do not reach `constraints`.
     """
-    names = [fspath(name) for name in ([tasks] if isinstance(tasks, str | PathLike) else tasks)]
+    names = _as_list(tasks)
     files, path = benchmarks.find(names), data_location(data)
     if len(files) > 1:
         is_one_file = path and (path.startswith("hf:") or unpack(path).is_file())
@@ -123,7 +134,8 @@ def load_tasks(
     if "scorer" in options:
         options = {**options, "scorer": load_function(options["scorer"])}  # its file runs once
     may_leave_out = options.keys() if optional is None and len(files) > 1 else optional or ()
-    resolved = [benchmarks.resolve(file, path, options, optional=may_leave_out) for file in files]
+    taken = {*taken, *taken_from_constraints(names, options)} & {*may_leave_out}
+    resolved = [_resolve(file, path, options, may_leave_out, taken) for file in files]
     if optional is None:
         left_out_warnings(resolved)  # a mistake in an option should not wait for a download
     loaded, absent = [], []
@@ -137,6 +149,35 @@ def load_tasks(
     if not loaded:
         raise MissingDataError(f"None of the tasks has its data. {absent[0]}")
     return loaded, absent
+
+
+def taken_from_constraints(tasks: Names, options: RawOptions) -> set[str]:
+    """Find the options that a written task takes, and that would mean otherwise in constraints."""
+    if not (shared := options.keys() & {"samples", "judge"}):
+        return set()
+    options = {name: value for name, value in options.items() if name != "data"}
+    files = (file for file in benchmarks.find(_as_list(tasks)) if file.kind != "constraints")
+    left_out = (
+        benchmarks.resolve(file, None, options, optional=options).left_out for file in files
+    )
+    return {name for names in left_out for name in shared - names.keys()}
+
+
+def _resolve(
+    file: TaskFile,
+    path: str | None,
+    options: RawOptions,
+    optional: Collection[str],
+    taken: Collection[str],
+) -> Resolved:
+    withheld = dict.fromkeys(taken if file.kind == "constraints" else (), "")
+    options = {name: value for name, value in options.items() if name not in withheld}
+    resolved = benchmarks.resolve(file, path, options, optional=optional)
+    return replace(resolved, left_out={**resolved.left_out, **withheld})
+
+
+def _as_list(tasks: Names) -> list[str]:
+    return [fspath(name) for name in ([tasks] if isinstance(tasks, str | PathLike) else tasks)]
 
 
 def left_out_warnings(tasks: Sequence[Resolved | LoadedTask]) -> list[str]:
@@ -154,17 +195,16 @@ def left_out_warnings(tasks: Sequence[Resolved | LoadedTask]) -> list[str]:
 def open_auxiliary_models(
     plans: Sequence[Plan], model: Backend, options: RawOptions
 ) -> dict[str, Backend]:
-    """Return the model with any parser, judge and reader that the plans need, by their roles."""
-    backends, opened = {"model": model}, dict[str, str]()
+    """Return the model with any parser and reader that the plans need, by their roles."""
+    backends, readers = {"model": model}, {plan.options.reader_model for plan in plans} - {None}
+    if len(readers) > 1:
+        raise InputError("The tasks of one run share their --reader-model: name just one.")
     for plan in plans:
         roles = {stage.role for stage in plan.stages}
         if "parser" in roles:
             backends["parser"] = Parser(plan.options.parser)
-        for role, option in ("judge", "judge"), ("reader", "reader_model"):
-            name = getattr(plan.options, option)
-            if role in roles and opened.setdefault(role, name) != name:
-                raise InputError(f"The tasks of one run share their {flag(option)}: name just one.")
-            if role in roles and role not in backends:
-                backends[role] = open_model(name, {"device": options.get("device")})
+        if "reader" in roles and "reader" not in backends:
+            reader = plan.options.reader_model
+            backends["reader"] = open_model(reader, {"device": options.get("device")})
         check_verbs(plan, backends)
     return backends

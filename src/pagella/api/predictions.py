@@ -5,19 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from pagella.core import finish_reasons
 from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
-from pagella.core.requests import Capabilities, Generated, Labelled, Output, Prompt, ScoreRequest
+from pagella.core.requests import Generated, Labelled, Output, Prompt, Request, ScoreRequest
 from pagella.core.stages import Records, Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.tables import Row, RowError, Table, class_index, is_table, read_table, unstyled
 from pagella.data.tables.lines import read_lines
-from pagella.scorers import scorer_for
 from pagella.scorers.user import SCORE, marks_to_store
 from pagella.task.columns import (
     ID,
@@ -27,16 +28,26 @@ from pagella.task.columns import (
     holds_classes,
     read_in_layouts,
 )
-from pagella.task.items import Item, Question, render_question
+from pagella.task.conversations import as_list
+from pagella.task.items import Item, Question, count_turns, render_question, render_turn
 from pagella.task.joining import join
 from pagella.task.labels import Label, apply_label_options, class_key, labels_of
 from pagella.task.layout import PREDICTION_ROLES
-from pagella.task.plan import Plan, first_stage, request_name, sample_numbers
+from pagella.task.plan import (
+    Plan,
+    request_name,
+    sample_numbers,
+    scored_turns,
+    turn_name,
+    turn_stages,
+    written_replies,
+)
 
 _LINE = "response_line"  # the column of a plain file, which has one reply a line
 _RESPONSE = (
     *("response", "reply", "completion", "generation", "model_output"),
     "response.body.choices[0].message.content",  # the results of OpenAI's batches
+    "choices[0].turns",  # MT-Bench's answers
     _LINE,
 )
 _FINISH_REASON = ("finish_reason", "finishreason", "done_reason", "stop_reason", "stopreason")
@@ -49,13 +60,7 @@ _WORD_MARKS |= dict.fromkeys(["false", "falso", "no"], 0.0)
 Imported = tuple[Plan, Mapping[str, Output]]
 
 
-def imported(
-    task: Task,
-    dataset: Dataset[Item],
-    options: Options,
-    path: Path,
-    reader: Capabilities | None,
-) -> Imported:
+def imported(task: Task, dataset: Dataset[Item], options: Options, path: Path) -> Imported:
     """Return a plan for the items, and the outputs that the file at `path` has for its requests."""
     if len(task.prompts) > 1:
         raise InputError(f"{task.name} has several prompts: say which one with --prompt N.")
@@ -67,7 +72,7 @@ def imported(
                 f"To read written replies, {task.name} needs --label NAME=word for each class "
                 f"(the data has {listing(_data_classes(task, dataset)) or 'none'})."
             )
-    return _import_replies(task, dataset, options, path, reader)
+    return _import_replies(task, dataset, options, path)
 
 
 def columns_of_predictions(options: Options) -> dict[str, str]:
@@ -76,13 +81,14 @@ def columns_of_predictions(options: Options) -> dict[str, str]:
     return column_roles(pairs, PREDICTION_ROLES)
 
 
-def _import_replies(
-    task: Task,
-    dataset: Dataset[Item],
-    options: Options,
-    path: Path,
-    reader: Capabilities | None,
-) -> Imported:
+def with_prompts(plan: Plan, records: Records) -> Iterator[tuple[str, Question, Prompt, Generated]]:
+    """Yield the replies for a reader or a judge, each with the prompt that stands for its own."""
+    for name, question, _, reply in written_replies(plan, records):
+        passage = question.item.cells.get(plan.task.passage, "") if question.item.form else ""
+        yield name, question, Prompt(reply.prompt, passage=(0, len(passage))), reply
+
+
+def _import_replies(task: Task, dataset: Dataset[Item], options: Options, path: Path) -> Imported:
     named_columns = columns_of_predictions(options)
     table = _read_replies_file(path, dataset, named_columns)
     column = find_columns(table, {"response": _RESPONSE}, named_columns).get("response")
@@ -94,17 +100,14 @@ def _import_replies(
         task = task.changed(metrics=())
     [prompt], samples = task.prompts, _split_samples(table, dataset, named_columns.get("sample"))
     options = options.changed(samples=len(samples)) if samples[1:] else options
-    rows, questions, warnings = {}, {}, list[str]()
+    rows, items, warnings = {}, {}, list[str]()
     try:
         answers = [*filter(None, [column, mark]), named_columns.get("sample", "sample")]
         for number, sample in enumerate(samples, 1):
             match, warnings = join(task, sample, dataset, answers, "reply")
             for item in dataset.items:
                 name = request_name(prompt, item.row, number)
-                rows[name], questions[name] = (
-                    match[item.row],
-                    render_question(task, prompt, item, True),
-                )
+                rows[name], items[name] = match[item.row], item
         reason = column and _finish_reason_column(table, column)
         # A model that only thinks, or is blocked, does leave every reply empty.
         is_empty = column and len(rows) > 1 and not has_content(table, column)
@@ -113,24 +116,22 @@ def _import_replies(
                 f"In {path}, {column} is empty in every row: write the file again, or pass "
                 "--column response=NAME."
             )
-        replies = {name: _read_reply(questions[name], rows[name], column, reason) for name in rows}
+        replies = {
+            turn_name(name, turn): reply
+            for name, row in rows.items()
+            for turn, reply in enumerate(_read_replies(task, items[name], row, column, reason), 1)
+        }
     except RowError as error:
         raise InputError(f"{path} has a reply that cannot be read: {error}.") from None
     plan = _plan(task, dataset, options, column or str(mark), [] if column == _LINE else warnings)
     if mark:
-        marks = {name: {SCORE: _read_mark(row, mark, path)} for name, row in rows.items()}
+        marks = {
+            turn_name(name, turn): {SCORE: _read_mark(row, mark, path)}
+            for name, row in rows.items()
+            for turn in scored_turns(task, items[name])
+        }
         plan = replace(plan, mark=lambda _: marks_to_store(marks))
-    if reader is None:
-        return plan, replies
-
-    def with_prompts(_: Records) -> Iterator[tuple[str, Question, Prompt, Generated]]:
-        for name, reply in replies.items():
-            item = questions[name].item
-            passage = item.cells.get(task.passage, "") if item.form else ""
-            yield name, questions[name], Prompt(reply.prompt, passage=(0, len(passage))), reply
-
-    follow_ups = scorer_for(task, options).stages(with_prompts, reader)
-    return replace(plan, stages=[*plan.stages, *follow_ups]), replies
+    return plan, replies
 
 
 def _read_replies_file(path: Path, dataset: Dataset[Item], named: Mapping[str, str]) -> Table:
@@ -180,17 +181,29 @@ def _is_finished(reason: str) -> bool:
     return bool(_NO_REASON.fullmatch(reason)) or finish_reasons.is_finished(reason)
 
 
-def _read_reply(
-    question: Question, row: Row, column: str | None, reason_column: str | None
-) -> Generated:
-    reason = row.text(reason_column)
-    blocked = finish_reasons.is_blocked(reason)
-    text = unstyled(row.text(column))
-    # The prompt that the other system saw is not known, so the question stands for it.
-    item = question.item
-    cells = [item.cells["passage"], item.cells["question"]] if item.form else [question.text]
-    prompt = "\n\n".join(filter(None, cells))
-    return Generated(prompt, text, not _is_finished(reason) and not blocked, blocked=blocked)
+def _read_replies(
+    task: Task, item: Item, row: Row, column: str | None, reason_column: str | None
+) -> Iterator[Generated]:
+    """Yield an item's reply, or that to each of its turns."""
+    [prompt], reason = task.prompts, row.text(reason_column)
+    blocked, turns = finish_reasons.is_blocked(reason), count_turns(prompt, item)
+    if not column:
+        texts = [""] * turns
+    elif turns > 1 or (prompt.turns and isinstance(row.cell(column), list)):
+        texts = as_list(row.text_or_json(column), column)
+    else:
+        texts = [unstyled(row.text(column))]
+    if len(texts) != turns or not all(isinstance(text, str) for text in texts):
+        raise RowError(f"row {row.number} needs a list of {turns} replies, one for each turn")
+    for turn, text in enumerate(texts):
+        # The prompt that the other system saw is not known, so the question stands for it.
+        if item.form:
+            shown = "\n\n".join(filter(None, [item.cells["passage"], item.cells["question"]]))
+        elif prompt.turns:
+            shown = render_turn(task, prompt, item, texts[:turn]).text
+        else:
+            shown = render_question(task, prompt, item, True).text
+        yield Generated(shown, text, not _is_finished(reason) and not blocked, blocked=blocked)
 
 
 def _read_mark(row: Row, column: str, path: Path) -> float:
@@ -229,16 +242,21 @@ def _plan(
     dataset = replace(
         dataset, columns={**dataset.columns, role: column}, warnings=[*dataset.warnings, *warnings]
     )
-    # The file's checksum identifies the model, so the column and the item are the whole request.
-    requests = {
-        request_name(task.prompts[0], item.row, n): ScoreRequest(
-            Prompt(f"{column}: {item.key}"), ()
-        )
-        for item in dataset.items
-        for n in sample_numbers(options)
-    }
-    stage = Stage(first_stage(task), "score", lambda _: requests)
-    return Plan(task.changed(version=1), options, dataset, [stage])
+
+    def requests(turn: int, _: Records) -> dict[str, Request]:
+        """The file's checksum identifies the model, so the column and the item are all there is."""
+        prompt = task.prompts[0]
+        return {
+            turn_name(request_name(prompt, item.row, n), turn): ScoreRequest(
+                Prompt(f"{column}: {item.key}"), ()
+            )
+            for item, n in product(dataset.items, sample_numbers(options))
+            if turn <= count_turns(prompt, item)
+        }
+
+    names = enumerate(turn_stages(task, dataset.items), 1)
+    stages = [Stage(name, "score", partial(requests, turn)) for turn, name in names]
+    return Plan(task.changed(version=1), options, dataset, stages)
 
 
 def _import_classes(task: Task, dataset: Dataset[Item], options: Options, path: Path) -> Imported:

@@ -10,12 +10,13 @@ from pagella import benchmarks
 from pagella.api import jobs, predictions
 from pagella.api.dry_run import dry_run
 from pagella.api.jobs import Job, Names
+from pagella.api.judging import Judges
 from pagella.api.options import AUDIT, RUN, SCORE, documenting
 from pagella.api.results import Folder, Results
 from pagella.api.studying import run_study
 from pagella.audits import contamination
 from pagella.benchmarks import Name
-from pagella.benchmarks.loading import load_task
+from pagella.benchmarks.loading import load_task, with_follow_ups
 from pagella.benchmarks.studyfile import Entry, Study
 from pagella.core.declared import flag, no_effect
 from pagella.core.errors import InputError
@@ -98,7 +99,7 @@ def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) 
         loaded, warnings = jobs.load_tasks(tasks, data, task_options)
         return [*warnings, *jobs.left_out_warnings(loaded)]
     job = jobs.job_for_tasks(tasks, model, data, options)
-    for backend in job.backends.values():
+    for backend in job.all_backends:
         backend.download()
     return list(job.warnings)
 
@@ -157,8 +158,11 @@ def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, A
     backends: dict[str, Backend] = {}
     if loaded.options.reader_model:
         backends["reader"] = open_model(loaded.options.reader_model, reader_options)
-    reader = backends["reader"].capabilities if backends else None
-    plan, outputs = predictions.imported(loaded.task, loaded.dataset, loaded.options, path, reader)
+    plan, outputs = predictions.imported(loaded.task, loaded.dataset, loaded.options, path)
+    if plan.options.is_written:
+        judges = Judges(reader_options).backends_for(replace(loaded, options=plan.options))
+        readers = {role: backend.capabilities for role, backend in backends.items()}
+        plan = with_follow_ups(plan, partial(predictions.with_prompts, plan), judges, readers)
     if loaded.function:
         plan = replace(plan, mark=partial(loaded.function.mark, loaded.dataset))
     return Job([plan], {"model": Replay(path, outputs), **backends})

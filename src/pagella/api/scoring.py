@@ -21,8 +21,7 @@ def score_evaluation(evaluation: Evaluation) -> Result:
     if manifest.audit:
         result: Result = AUDITS[manifest.audit].result(evaluation)
     else:
-        scorer = scorer_for(evaluation.task, evaluation.options, evaluation.marks)
-        result = scorer.result(evaluation)
+        result = scorer_for(evaluation.task, evaluation.options, evaluation).result(evaluation)
     return replace(result, warnings=[*manifest.data.warnings, *result.warnings])
 
 

@@ -120,15 +120,19 @@ def _load_tasks(
     prepared: list[tuple[Any, list[LoadedTask], jobs.RawOptions]] = []
     warnings = []
     for model in spec.models:
-        tasks = []
+        tasks, entries = [], []
         for task in spec.tasks:
             merged = {**spec.options, **model.options, **task.options, **overrides}
             options, model_options = jobs.split_options(merged)
-            if (key := repr([task.name, options])) not in cache:
+            entries.append((task, options))
+        taken = {
+            name for t, options in entries for name in jobs.taken_from_constraints(t.name, options)
+        }
+        for task, options in entries:
+            if (key := repr([task.name, options, sorted(taken)])) not in cache:
                 data, required = options.pop("data", None), task.options.keys() - overrides.keys()
-                cache[key], absent = jobs.load_tasks(
-                    task.name, data, options, {*options} - required
-                )
+                optional = {*options} - required
+                cache[key], absent = jobs.load_tasks(task.name, data, options, optional, taken)
                 warnings += absent
             tasks += cache[key]
         if isinstance(model.name, str | PathLike):

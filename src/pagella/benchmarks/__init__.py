@@ -9,6 +9,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, get_args
 
+from pagella.benchmarks.conversations.mt_bench import read_mt_bench
 from pagella.benchmarks.evalita.readers import EVALITA_READERS
 from pagella.benchmarks.invalsi.questions import EXAM_READERS
 from pagella.benchmarks.maths.mmlu_prox import read_mmlu_prox
@@ -33,6 +34,7 @@ SAMPLES = {
 # What a task file can name as its `prepare`.
 READERS = {
     "": Reader(),
+    "mt-bench": Reader(read_mt_bench),
     "mmlu-prox": Reader(read_mmlu_prox),
     "polymath": Reader(read_polymath),
     **EXAM_READERS,

@@ -9,11 +9,13 @@ from typing import Any
 from pagella.benchmarks import Resolved
 from pagella.benchmarks.constraints.plan import plan_constraints
 from pagella.benchmarks.constraints.read import read_constraints
+from pagella.core.errors import InputError
 from pagella.core.options import Options
 from pagella.core.requests import Backend, Capabilities
-from pagella.core.task import Task
+from pagella.core.task import JUDGE, Task
 from pagella.data.dataset import Dataset
 from pagella.scorers import named_scorer, scorer_for
+from pagella.scorers.task import Replies
 from pagella.scorers.user import UserFunction
 from pagella.task.items import Item
 from pagella.task.plan import Plan, plan_requests, written_replies
@@ -31,15 +33,15 @@ class LoadedTask:
     left_out: Mapping[str, str]  # those that do not apply to it, and why
     function: UserFunction | None = None
 
-    def plan(self, model: Backend) -> Plan:
+    def plan(self, model: Backend, judges: Mapping[str, Backend]) -> Plan:
         """Plan the requests for the items, and then the scorer's own about the replies."""
         options, capabilities = self.options_for(model), model.capabilities
         if self.task.kind == "constraints":
-            return self.finish(plan_constraints(self.task, self.dataset, options, capabilities))
+            plan = plan_constraints(self.task, self.dataset, options, capabilities)
+            return self.finish(replace(plan, backends=judges))
         plan = plan_requests(self.task, self.dataset, options, capabilities)
-        reader = Capabilities(model.verbs) if options.reader_model else capabilities
-        follow_ups = scorer_for(self.task, options).stages(partial(written_replies, plan), reader)
-        return self.finish(replace(plan, stages=[*plan.stages, *follow_ups]))
+        readers = {"model": capabilities, "reader": Capabilities(model.verbs)}
+        return self.finish(with_follow_ups(plan, partial(written_replies, plan), judges, readers))
 
     def options_for(self, model: Backend) -> Options:
         """A task's file may ask for plain text, which a chat API cannot go on from."""
@@ -54,13 +56,43 @@ class LoadedTask:
         return replace(plan, gives_room="max_tokens" not in self.typed, mark=mark)
 
 
+def with_follow_ups(
+    plan: Plan, replies: Replies, judges: Mapping[str, Backend], others: Mapping[str, Capabilities]
+) -> Plan:
+    """Add the scorer's own stages. `others` may read the replies too, and go by their roles."""
+    options, capabilities = plan.options, {role: j.capabilities for role, j in judges.items()}
+    if "judge" in judges:
+        options = options.changed(judge_method=_judge_method(options, judges["judge"]))
+    if "against" in judges:  # its folder may be private, and may move
+        options = options.changed(against=judges["against"].identity["name"])
+    stages = scorer_for(plan.task, options).stages(replies, {**others, **capabilities})
+    return replace(plan, options=options, stages=[*plan.stages, *stages], backends=judges)
+
+
+def _judge_method(options: Options, judge: Backend) -> str:
+    """A judge that would think first is left to write, since likelihoods leave it no room to."""
+    can = judge.capabilities
+    if options.judge_method == "likelihood" and not can.scores_chats:
+        raise InputError(
+            f"{judge.identity['name']} gives no likelihoods in a chat: leave out --judge-method."
+        )
+    return options.judge_method or (
+        "likelihood" if can.scores_chats and not can.thinks else "written"
+    )
+
+
 def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
     """Read a task's items. An audit has a function of its own for that."""
     task, function = resolved.task, resolved.function
+    if resolved.options.audit and (task.has_turns or task.scorer == JUDGE):
+        raise InputError(f"{task.name} has conversations or a judge, so there is no audit of it.")
     read_items = read_items or (read_constraints if task.kind == "constraints" else read)
-    if scorer := named_scorer(task):
-        task = task.changed(keep=tuple(dict.fromkeys([*task.keep, *scorer.columns])))
+    columns = scorer.columns_for(task) if (scorer := named_scorer(task)) else ()
+    task = task.changed(keep=tuple(dict.fromkeys([*task.keep, *columns])))
     dataset = read_items(task, resolved.data, resolved.options)
+    for column in columns:
+        assert dataset.table is not None
+        dataset.table.require(column, remedy=f"the scorer of {task.name} needs it")
     if resolved.has_default_metrics and task.kind == "text" and not resolved.options.audit:
         task = task.changed(metrics=() if resolved.options.scorer else _text_metrics(task, dataset))
     options, left_out = resolved.options.without(dataset.left_out), dataset.left_out

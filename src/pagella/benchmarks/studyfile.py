@@ -21,7 +21,8 @@ BUNDLED = Path(__file__).with_name("studies")
 _OPTIONS = {name for name in Options.declarations if Options.applies(name, "run")}
 _OPTIONS |= ModelSettings.model_fields.keys()
 _KEYS = ("models", "tasks", "out", "tables")
-_PATHS = ("model", "task", "data", "shots_from", "tokenizer", "parser", "judge", "reader_model")
+_PATHS = ("data", "shots_from", "against")
+_NAMES_OR_PATHS = ("model", "task", "tokenizer", "parser", "judge", "reader_model")
 
 
 class Table(Keys):
@@ -99,6 +100,8 @@ class _Reader:
         for name in keys:
             if name == "trust_remote_code":
                 self.refuse(prefix + name, "a file cannot allow that, so pass --trust-remote-code")
+            if name == "judge_option" and re.search("trust.remote.code", str(keys[name])):
+                self.refuse(prefix + name, "a file cannot allow that, so pass --judge-option")
             if name == "scorer":
                 self.refuse(prefix + name, "a study file runs no code, so pass --scorer")
             if name not in _OPTIONS:
@@ -133,12 +136,14 @@ class _Reader:
     def _locate(self, key: str, value: Any) -> Any:
         """Start a path from the file's folder. A model's name is a path only if that exists."""
         is_text = isinstance(value, str) and "\0" not in value
-        if key not in _PATHS or not is_text or value.startswith("hf:") or has_magic(value):
+        if not is_text or value.startswith("hf:") or has_magic(value):
+            return value
+        if key not in (*_PATHS, *_NAMES_OR_PATHS):
             return value
         path = self.folder / _expand_home(value)
         if key == "task":
             return str(path) if value.lower().endswith(".toml") else value
-        is_path = key in ("data", "shots_from") or (path.exists() and not is_only_a_run(path))
+        is_path = key in _PATHS or (path.exists() and not is_only_a_run(path))
         return str(path) if is_path else value
 
 

@@ -25,7 +25,8 @@ from pagella.task.rewording import reword_task, with_choices_listed
 _OVERLAYS = ("written", "presets")
 _RESERVED = {"name", "own_file", "checksum", "number"}
 # People pass task files around, so one never chooses what is loaded or contacted.
-_MODEL_OPTIONS = {*ModelSettings.model_fields, "model", "judge", "parser", "reader_model"}
+_MODEL_OPTIONS = {*ModelSettings.model_fields, "model", "parser", "reader_model", "against"}
+_MODEL_OPTIONS |= {name for name in Options.declarations if name.startswith("judge")}
 _NO_MODEL_OPTION = "a task file sets no option of a model, so give it on the command line"
 _KEY_FOR_OPTION = {"template": "prompts", "label": "prompts", "shots_from": "examples"}
 _WRITING_OPTIONS = {"cue", "thinking"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from pagella.core.errors import listing
-from pagella.core.task import EXAM_READERS, Task, TaskPrompt
+from pagella.core.task import EXAM_READERS, JUDGE, Task, TaskPrompt
 from pagella.scorers import BY_NAME, available, load, named_scorer
 from pagella.scorers.base import Problem
 from pagella.task.labels import class_key, labels_of, repeated_word
@@ -15,6 +15,7 @@ _OTHER_REMEDY = {
     "text": ", or name no metrics and pass --scorer FILE.py:NAME",
 }
 _KINDS = {"gold_as": "choice", "gold_optional": "label", "positives": "label", "answer": "text"}
+_PROMPT_KINDS = {"labels": "label", "choices": "choice", "listing": "choice", "turns": "text"}
 
 
 def find_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
@@ -54,6 +55,10 @@ def _scoring_problems(task: Task) -> Iterator[Problem]:
     if task.scorer and not (scorer and scorer.suits(task)):
         names = listing(name for name, path in BY_NAME.items() if load(path).suits(task))
         yield "scorer", f"a {task.kind} task has {names or 'none'}, so change or remove it"
+    for key in ("rubric", "scale"):
+        if getattr(task, key) and task.scorer != JUDGE:
+            yield key, 'only a judge reads it, so add scorer = "judge", or remove it'
+    yield from _template_problems("rubric", part_templates(task.rubric))
     if scorer:
         yield from scorer.problems(task)
     valid = dict.fromkeys(metric.name for scorer in available(task) for metric in scorer.metrics)
@@ -91,9 +96,11 @@ def _prompt_problems(task: Task, prompt: TaskPrompt) -> Iterator[Problem]:
         yield from _template_problems(key, [getattr(prompt, key)])
     yield from _template_problems("choices", choices)
     used = placeholders(prompt.text)
-    for key, kind in {"labels": "label", "choices": "choice", "listing": "choice"}.items():
+    for key, kind in _PROMPT_KINDS.items():
         if getattr(prompt, key) and task.kind != kind:
             yield key, f'only kind = "{kind}" has it, so remove it or change the kind'
+    if prompt.turns != task.prompts[0].turns or (prompt.turns and prompt.turns not in used):
+        yield "turns", "every prompt must have the same turns, and its text that placeholder"
     if "number" in prompt.model_fields_set:
         yield "number", "prompts are numbered in their order, so remove it"
     if not used and (task.kind != "choice" or (not any(map(placeholders, choices)) and choices)):

@@ -79,6 +79,10 @@ def _print_dry_run(dry_run: dict[str, Any], as_json: bool) -> None:
         echo(f"The first prompt of {first['task']}:", "", first["prompt"])
         if first["choices"]:
             echo("", f"Choices: {' | '.join(choice[:60] for choice in first['choices'])}")
+        if judged := next((task for task in models[0]["tasks"] if "judge" in task), None):
+            echo(
+                "", f"The judge's first prompt in {judged['task']}:", "", judged["judge"]["prompt"]
+            )
     if dry_run.get("failures"):
         raise typer.Exit(1)
 
@@ -102,5 +106,12 @@ def _work_lines(model: dict[str, Any]) -> Iterator[str]:
             reply = f", and at most {written:,} written" if written else ""
             stages = ", before the later stages" if later else ""
             yield f"  An estimate from the characters: about {read:,} prompt tokens{reply}{stages}"
+        for key, title in ("later_turns", "The later turns"), ("judge", "The judge"):
+            if work := task.get(key):
+                read, written = work["estimated_tokens"].values()
+                yield (
+                    f"  {title} ({work['model']}): {work['waiting']:,} of {work['requests']:,} "
+                    f"requests to do, with up to {read:,} prompt tokens and {written:,} written"
+                )
         if task["columns"]:
             yield f"  {columns_line(task['columns'], task['unused'])}"

@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 from pydantic import field_validator
 
 from pagella.core.declared import Declared, Requirement, flag, no_effect, option
-from pagella.core.task import EXAM_READERS, GoldReading, KindName, Task, Wording
+from pagella.core.task import EXAM_READERS, JUDGE, GoldReading, KindName, Task, Wording
 
 AuditName = Literal["order", "wording", "contamination", "pictures"]
 PROPERTY_NAMES = ("n_tokens", "NOUN", "VERB", "ADJ", "ADV", "subj", "obj", "subord")
-NO_PARSER = "none"
+NO_PARSER = NO_JUDGE = "none"
 _LARGEST_COUNT = 100
+_NOT_STORED = {"data", "name", "judge_endpoint", "judge_option"}
 
 # Sets of commands. An audit counts as one, under its name.
 _RUN = frozenset({"run"})
@@ -41,6 +42,12 @@ def _has_prompt_text(task: Task, options: "Options") -> bool:
 
 def _reads_answers(task: Task, _: "Options") -> bool:
     return task.kind != "text" or "accuracy" in task.metrics or not (task.metrics or task.scorer)
+
+
+def _has_doubts(task: Task, options: "Options") -> bool:
+    """Whether rules mark each reply against a gold, so that a judge can decide the hard ones."""
+    is_graded = {"chrf", "chrf++", "bleu"}.isdisjoint(task.metrics) or "accuracy" in task.metrics
+    return bool(task.gold or task.gold_as) and is_graded and not options.scorer
 
 
 WRITTEN = Requirement(
@@ -84,6 +91,10 @@ _SHOTS = (
         lambda task, o: not o.shots or _has_prompt_text(task, o),
         "{task} has an empty prompt, so it takes no --shots.",
     ),
+    Requirement(
+        lambda task, o: not (o.shots and task.has_turns),
+        "{task} has conversations, so it takes no --shots.",
+    ),
 )
 _WITH_SHOTS = Requirement(lambda _, o: o.shots, no_effect("without --shots"))
 _CUE = Requirement(
@@ -104,6 +115,23 @@ _CHOICES = (
 _GOLD_COLUMN = Requirement(
     lambda task, _: task.gold_as != "first", no_effect("where the first choice is always the gold")
 )
+_JUDGE = (
+    WRITTEN,
+    Requirement(
+        lambda task, o: task.scorer == JUDGE or o.judge != NO_JUDGE,
+        "{task} needs no judge: leave out --judge none.",
+    ),
+    Requirement(
+        lambda task, o: task.scorer == JUDGE or task.kind == "constraints" or _has_doubts(task, o),
+        no_effect("on {task}, whose replies are not right or wrong against a gold"),
+    ),
+)
+_WITH_JUDGE = Requirement(
+    lambda _, o: o.judge not in (None, NO_JUDGE), no_effect("without --judge")
+)
+_JUDGED_TASK = Requirement(
+    lambda task, _: task.scorer == JUDGE, no_effect('on {task}, which has no scorer = "judge"')
+)
 
 _data = partial(option, "Data", commands=_READING, kinds=_PROMPTED, changes_prompts=False)
 _prompting = partial(option, "Prompting", commands=_ASKING, kinds=_PROMPTED)
@@ -111,13 +139,21 @@ _writing = partial(option, "Writing", commands=_ASKING, requires=[WRITTEN])
 _scoring = partial(
     option, "Scoring", commands=("run", "score"), kinds=_PROMPTED, changes_prompts=False
 )
+_judging = partial(
+    option,
+    "Judging",
+    commands=("run", "score"),
+    kinds=_PROMPTED,
+    requires=[_WITH_JUDGE],
+    changes_prompts=False,
+)
 _labels = partial(option, "Classification", commands=_ASKING, kinds=["label"])
 _constraints = partial(option, "Constraints", commands=_RUN, kinds=["constraints"])
 _contamination = partial(option, "Audits", commands=["contamination"])
 
 
 class Options(Declared):
-    """`data` and `name` are declared here too, but they change the task and are not stored."""
+    """Some are not stored: they show in the task or in a backend's identity, or hold secrets."""
 
     data: str | None = _data(
         "PATH",
@@ -262,6 +298,27 @@ class Options(Declared):
         "MODEL", "Have this model read the replies that are unclear.", requires=[WRITTEN, _ANSWERS]
     )
 
+    judge: str | None = _judging(
+        "MODEL",
+        "Judge replies with this model, or none for now. For constraints, measure fluency.",
+        min_length=1,
+        kinds=(),
+        requires=_JUDGE,
+    )
+    judge_endpoint: str | None = _judging("URL", "The judge's server.", kinds=())
+    judge_option: tuple[str, ...] = _judging(
+        "NAME=VALUE", "A model's option for it, as dtype=bfloat16.", (), repeatable=True, kinds=()
+    )
+    judge_method: Literal["likelihood", "written"] | None = _judging(
+        "METHOD", "likelihood or written. Default: likelihood, where the judge gives it."
+    )
+    against: str | None = _judging(
+        "RUN",
+        "Have the judge compare each reply with this run's.",
+        requires=[_WITH_JUDGE, _JUDGED_TASK],
+        changes_prompts=True,
+    )
+
     label: tuple[str, ...] = _labels(
         "NAME=WORDS",
         "A class and its words, as in sport=calcio,tennis.",
@@ -291,12 +348,6 @@ class Options(Declared):
     parser: str | None = _constraints(
         "DIR",
         "A folder of Stanza models, or none to parse later.",
-        min_length=1,
-        changes_prompts=False,
-    )
-    judge: str | None = _constraints(
-        "MODEL",
-        "Also measure fluency, as perplexity under this model.",
         min_length=1,
         changes_prompts=False,
     )
@@ -355,7 +406,7 @@ class Options(Declared):
 
     def stored(self, kind: KindName) -> tuple[dict[str, Any], list[str]]:
         """Return the options that a manifest lists, and the names of those not at their default."""
-        values = self.model_dump(mode="json", exclude={"data", "name"})
+        values = self.model_dump(mode="json", exclude=_NOT_STORED)
         defaults = Options(**KIND_DEFAULTS[kind])
         chosen = [name for name in values if getattr(self, name) != getattr(defaults, name)]
         listed = [
@@ -389,7 +440,7 @@ class Options(Declared):
             raise ValueError(f"give whole numbers from 0 to {_LARGEST_COUNT}, such as 0,1,3")
         return counts and tuple(sorted(set(counts)))
 
-    @field_validator("parser")
+    @field_validator("parser", "judge")
     @classmethod
-    def _none_in_any_case(cls, parser: str | None) -> str | None:
-        return NO_PARSER if parser and parser.lower() == NO_PARSER else parser
+    def _none_in_any_case(cls, name: str | None) -> str | None:
+        return "none" if name and name.lower() == "none" else name

@@ -197,6 +197,7 @@ class Capabilities:
     window: int | None = None  # tokens
     chats: bool = True  # it has a chat template
     served: bool = False  # by an endpoint, which may not do all that its verbs say
+    scores_chats: bool = False  # it surely gives likelihoods, after a chat too
     vision: bool = False  # pictures
     spell: Callable[[str], tuple[str, ...]] | None = None  # a masked model's sub-tokens of a word
     template: str | None = None  # a checksum of its chat template or "none", where that is known

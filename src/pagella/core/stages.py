@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeVar
 from pagella.core.requests import Request, Verb
 
 T = TypeVar("T")
-Role = Literal["model", "judge", "parser", "reader"]
+Role = Literal["model", "judge", "parser", "reader", "against"]
 
 
 class Records(Protocol):

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    model_validator,
+)
 
 from pagella.core.digests import digest
 
@@ -27,6 +34,7 @@ Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 ]
 LOGGED = "logged"  # the scorer of imported items, which hold the marks that lm-eval gave
+JUDGE = "judge"  # the scorer that asks another model
 EXAM_READERS = ("exam", "invalsi", "olimpiadi")  # they find a row's choices by themselves
 Words = dict[str, Texts]  # for each class
 
@@ -50,15 +58,22 @@ class TaskPrompt(Keys):
     separator: str | None = None  # between the text and its answer, if not a space
     reply: str = ""  # the first words of a written reply
     description: str = ""  # comes once, before the examples; in a chat it is the system message
+    turns: str = ""  # a column with a conversation. In the text, it stands for each turn in turn
     name: str = ""
     number: int = 0  # from 1, once the task is resolved; 0 if the file has one prompt
+
+    @model_validator(mode="before")
+    @classmethod
+    def _turns_as_they_are(cls, keys: Any) -> Any:
+        has_turns = isinstance(keys, dict) and "turns" in keys
+        return {"text": f"{{{keys['turns']}}}"} | keys if has_turns else keys
 
 
 class Part(Keys):
     """A piece of a prompt that depends on the row."""
 
     by: str
-    cases: dict[str, str]
+    cases: dict[str, str]  # by the column's value, or by several that are joined with |
     otherwise: str | None = None
 
 
@@ -144,10 +159,11 @@ class Task(Keys):
     sampler: Literal["drawn", "first"] = "drawn"
     answer: str = ""  # of an example in a text task, if not its first gold
     scorer: str = ""
+    rubric: str | Part = ""  # what a judge is asked about each reply
+    scale: tuple[int, int] | None = None  # of its ratings. Without one, it says yes or no
+    temperatures: dict[str, dict[str, NonNegativeFloat]] = {}  # by a column and then its value
     metrics: Texts = ()
-    language: str = Field(
-        default="it", pattern=r"^[a-z]{2}$"
-    )  # of the replies, by its ISO 639-1 code
+    language: str = Field(default="it", pattern=r"^[a-z]{2}$")  # of the replies, by ISO 639-1
     cps: bool = False  # also give Evalita-LLM's combined score of the prompts
     positive: str | None = None
     subtasks: dict[str, Texts] = {}  # the labels that each official score averages
@@ -165,6 +181,10 @@ class Task(Keys):
         names = list(Task.model_fields)
         deciding = set(names[names.index("prepare") : names.index("name")]) - {"ignore"}
         return digest(self.model_dump(mode="json", include=deciding, exclude_defaults=True))
+
+    @property
+    def has_turns(self) -> bool:
+        return any(prompt.turns for prompt in self.prompts)
 
     @property
     def where(self) -> str:

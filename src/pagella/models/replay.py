@@ -30,3 +30,12 @@ class LoggedReplay(Replay):
         self.outputs, checksum = outputs, digest(list(map(file_digest, files)))[:16]
         label, origin = f"{name.rstrip('/').rpartition('/')[2]}-lm-eval", f"lm-eval {name}"
         self.identity = {"name": name, "label": label, "origin": origin, "lm-eval": checksum}
+
+
+class OtherRun(Replay):
+    """Another run's replies, which a judge compares with the model's."""
+
+    def __init__(self, name: str, setup: str, replies: Mapping[str, Output]) -> None:
+        """`setup` is a checksum of that run's model and of how it was asked."""
+        self.outputs, checksum = replies, digest(sorted(replies.items()))[:8]
+        self.identity = {"name": name, "origin": "", "setup": setup, "replies": checksum}

@@ -31,7 +31,10 @@ class TokenizerTraits:
         return self.template != "none"
 
     def capabilities(self, verbs: frozenset[Verb], window: int | None) -> Capabilities:
-        return Capabilities(verbs, self.thinks, window, self.chats, template=self.template)
+        scores = "score" in verbs
+        return Capabilities(
+            verbs, self.thinks, window, self.chats, scores_chats=scores, template=self.template
+        )
 
     def treatment(self, ends_its_turns: bool = True) -> Identity:
         """List, for a model's identity, what Pagella does for this model and not for all."""

@@ -178,7 +178,7 @@ def compare_runs(
 
 
 def item_identity(item: ScoredItem) -> tuple[object, ...]:
-    return item.key, item.slice.get("label"), item.slice.get("prompt")
+    return item.key, item.slice.get("label"), item.slice.get("prompt"), item.turn
 
 
 def _pairs(
@@ -254,7 +254,7 @@ def _warnings(pair: Pair, tests: Sequence[Difference], metric: str | None) -> It
 def _why_not_compared(pair: Pair, metric: str | None) -> str:
     a, b = pair.a.tallies, pair.b.tallies
     if not a or not b:
-        return "there is no gold, and so no score"
+        return f"there is {(pair.b if a else pair.a).why_no_score}, and so no score"
     if set(a[0].keys).isdisjoint(b[0].keys):
         hint = " (import with --task FILE to pair them)" if pair.has_logs else ""
         return f"the runs share no item{hint}"

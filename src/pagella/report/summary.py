@@ -43,7 +43,7 @@ def _rows(scores: ScoreTable, run: Path) -> Iterator[Row]:
     for column in (column for column in scores.columns if run in column.results):
         result, task = column.results[run], qualified(column.task, describe(column.differences))
         if not result.scores:
-            yield [task, "no gold, so no score", "", f"{len(result.items):,}", ""]
+            yield [task, f"{result.why_no_score}, so no score", "", f"{len(result.items):,}", ""]
         size = f" of {result.evaluation.manifest.data.size:,}" if result.sample else ""
         for score in result.main_scores:
             metric = [score.name, slice_name(score.slice), direction(score.metric)]

@@ -21,6 +21,7 @@ from pagella.stats.scores import Reference, Score
 
 Row = Sequence[str | Text]
 _METRICS_ACROSS, _RUNS_ACROSS, _TASKS_ACROSS = 2, 2, 2  # what 80 columns hold
+_SEE_THE_ITEMS = "pagella show --items prints the predictions"
 
 
 def console(stderr: bool = False) -> Console:
@@ -160,7 +161,7 @@ def _card(result: Result) -> Iterator[RenderableType]:
     if tokens := result.tokens:
         yield plain(f"Tokens: {tokens[0]:,} read, {tokens[1]:,} written.", "dim")
     if not result.scores:
-        yield plain("\nThere is no gold, so no score: pagella show --items prints the predictions.")
+        yield plain(f"\nThere is {result.why_no_score}, so no score: {_SEE_THE_ITEMS}.")
 
     shown = [score for score in result.scores if not score.detail]
     slicings = dict.fromkeys(tuple(score.slice) for score in shown)

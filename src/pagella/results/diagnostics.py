@@ -26,6 +26,9 @@ FLAGS = {
     "unreadable": "without a readable answer, counted as wrong; --ask-again or --reader-model "
     "asks for the answer alone, and pagella review shows them",
     "wrong language": "answered in another language than was asked for",
+    "no verdict": "on which the judge gave no readable verdict, even when asked again, counted as "
+    "the lowest mark, as a tie between two replies, or as the task's rules had marked them",
+    "judge truncated": "too long for the judge, which read only part of its prompt",
     "doubtful": "with a verdict that a person might turn; pagella review shows them",
     "disputed": "on which the graders disagree, where the majority counts, or in a tie the "
     "automatic mark, until someone settles it in pagella review",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from pagella.core.digests import digest
+from pagella.core.task import JUDGE
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.stats import kappa
@@ -24,12 +25,13 @@ def with_grades(result: Result, items: Sequence[ScoredItem], seed: int) -> Resul
         return result
     scores = [Score(Metric("reviewed"), Estimate(len(reviewed) / len(items), len(items)))]
     # The doubtful answers were chosen for being hard, so they say nothing of the others.
-    for name, doubtful in [("doubtful", True), ("others", False)]:
+    parts = [] if result.definition.scorer == JUDGE else [("doubtful", True), ("others", False)]
+    for name, doubtful in parts:
         part = [item for item in reviewed if item.doubtful == doubtful]
         agrees = [item.correct == item.correct_after_review for item in part]
         agreement = proportion(agrees, [item.group for item in part])
         scores.append(Score(Metric("agreement"), agreement, {"answers": name}))
-    signed = {**result.signed, "grades": digest([item.grade for item in items])[:8]}
+    signed = {**result.signed, "grades": digest(list(map(_people_say, items)))[:8]}
     notes = list(result.notes)
     if between_graders := list(_grader_scores(reviewed, seed)):
         grades = [_grades(item) if item.is_reviewed else None for item in items]
@@ -40,14 +42,20 @@ def with_grades(result: Result, items: Sequence[ScoredItem], seed: int) -> Resul
     return replace(result, scores=scores, notes=notes, signed=signed)
 
 
-def _grades(item: ScoredItem) -> dict[str, bool | None]:
+def _people_say(item: ScoredItem) -> bool | float | None:
+    return item.grade_mark if item.grade is None else item.grade
+
+
+def _grades(item: ScoredItem) -> dict[str, bool | float | None]:
     return item.verdicts.by_grader if item.verdicts else {}
 
 
 def _grader_scores(reviewed: Sequence[ScoredItem], seed: int) -> Iterator[Score]:
-    """Score several graders against each other. A settlement is nobody's own, and takes no part."""
+    """Score graders of right and wrong against each other. A settlement takes no part."""
     graders = sorted({grader for item in reviewed for grader in _grades(item)})
-    if len(graders) < 2:
+    if len(graders) < 2 or any(
+        item.verdicts and item.verdicts.mark is not None for item in reviewed
+    ):
         return
     if len(graders) > 2:
         yield _kappa(reviewed, graders, {}, seed)

@@ -1,7 +1,8 @@
 """A result's headline is the best evidence that it holds.
 
-A corrected scorer comes before a faulty one and, where items are right or wrong, people's grades
-come before automatic marks. The benchmark's official figure stays beside it.
+A corrected scorer comes before a faulty one. Where items are right or wrong, a judge's verdicts on
+the doubtful ones come before that, and people's grades before all. The benchmark's official figure
+stays beside it.
 """
 
 from dataclasses import replace
@@ -12,19 +13,19 @@ import numpy as np
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.results.tallies import tally_of_mean
-from pagella.stats.metric import ACCURACY_REVIEWED, CORRECTED
+from pagella.stats.metric import ACCURACY, ACCURACY_REVIEWED, CORRECTED, JUDGED
 from pagella.stats.tally import Doubt
 
 
 def with_best_evidence(result: Result) -> Result:
     """Put the best evidence first, in a result that has the official figure there."""
     first, tallies = result.headline.metric, list(result.tallies)
-    corrected = first.with_variant(CORRECTED)
-    headline = corrected if any(tally.metric == corrected for tally in tallies) else first
-    if result.is_written and first.is_binary:
+    better = [ACCURACY.with_variant(JUDGED).name, first.with_variant(CORRECTED).name]
+    headline = next((t.metric for name in better for t in tallies if t.name == name), first)
+    if result.is_written and headline.is_binary:
         doubt = _doubt(result)
         if doubt.is_reviewed:
-            headline = replace(ACCURACY_REVIEWED, checksum=first.checksum)
+            headline = replace(ACCURACY_REVIEWED, checksum=headline.checksum)
             tallies = [tally for tally in tallies if tally.name != headline.name]
             tallies.append(
                 tally_of_mean(headline, result.by_item, lambda item: item.correct_after_review)

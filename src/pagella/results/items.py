@@ -8,9 +8,10 @@ from pagella.core.errors import rows_warning
 from pagella.core.requests import Output
 from pagella.stats.metric import ACCURACY_REVIEWED, Metric
 from pagella.stats.scores import Slice
-from pagella.store.grades import Verdicts
+from pagella.store.grades import Graded, Verdicts
 
 Mark = float | Sequence[float]  # counts, where the metric is a function of their sums
+_NUMBERS = ("prompt_number", "sample", "turn")
 
 
 class Answer(NamedTuple):
@@ -62,13 +63,26 @@ class ScoredItem(ItemScore):
     pictures: tuple[str, ...] = ()
     prompt_number: int = 0  # from 1, where the task has several prompts
     sample: int = 0  # from 1, with --samples
-    verdicts: Verdicts | None = None  # people's, wherever they can grade the reply
+    turn: int = 0  # from 1, in a conversation
+    graded: Graded | None = None  # what people's grades go by, wherever they can grade the reply
+    verdicts: Verdicts | None = None
 
     @property
     def grade(self) -> bool | None:
         """People's verdict, or None where they have reached none."""
         counted = self.verdicts and self.verdicts.counted
         return counted.correct if counted else None
+
+    @property
+    def grade_mark(self) -> float | None:
+        """People's mean rating or preference, or their verdict as 1 or 0."""
+        if self.grade is not None:
+            return float(self.grade)
+        return self.verdicts.mark if self.verdicts else None
+
+    @property
+    def graded_since(self) -> str:
+        return self.verdicts.since if self.verdicts and self.grade_mark is not None else ""
 
     @property
     def is_reviewed(self) -> bool:
@@ -102,11 +116,7 @@ class ScoredItem(ItemScore):
                 fields["grades"], fields["settled"] = verdicts.by_grader, bool(verdicts.settlement)
         if self.pictures:
             fields["pictures"] = list(self.pictures)
-        if self.prompt_number:
-            fields["prompt_number"] = self.prompt_number
-        if self.sample:
-            fields["sample"] = self.sample
-        return fields
+        return fields | {n: getattr(self, n) for n in _NUMBERS if getattr(self, n)}
 
 
 def output_flags(output: Output) -> tuple[str, ...]:

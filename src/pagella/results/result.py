@@ -9,7 +9,7 @@ from typing import Any
 from pagella.core.digests import digest
 from pagella.core.options import AuditName
 from pagella.core.requests import Identity
-from pagella.core.task import Area, KindName, Task
+from pagella.core.task import JUDGE, Area, KindName, Task
 from pagella.results.items import ScoredItem
 from pagella.results.signature import signature
 from pagella.stats.metric import ACCURACY_REVIEWED, CALIBRATED, CORRECTED
@@ -24,6 +24,7 @@ _FLAGGED = {
     "cut off": "some replies were cut off",
     "blocked": "some replies were blocked",
     "truncated": "some prompts were cut to fit the model",
+    "no verdict": "some of the judge's verdicts were unreadable",
 }
 
 
@@ -195,20 +196,18 @@ class Result:
 
     @property
     def tokens(self) -> tuple[int, int] | None:
-        """How many tokens a server read and wrote for these records, where it counted them."""
-        evaluation = self.evaluation
-        if evaluation.manifest.is_local:
+        """How many tokens the model's server read and wrote, where it counted them."""
+        if self.evaluation.manifest.is_local:
             return None
-        outputs = {
-            record.key: record.output
-            for stage in evaluation.stages
-            for record in evaluation.records(stage, dict[str, Any]).values()
-        }.values()
-        read = sum(output.get("prompt_tokens", 0) for output in outputs)
-        written = sum(output.get("tokens", 0) for output in outputs if "text" in output)
-        if self.method == "first-token":
-            written += len(outputs)
-        return (read, written) if read else None
+        return self._tokens([name for name in self.evaluation.stages if not name.startswith(JUDGE)])
+
+    @property
+    def judge_tokens(self) -> tuple[int, int] | None:
+        return self._tokens([name for name in self.evaluation.stages if name.startswith(JUDGE)])
+
+    @property
+    def why_no_score(self) -> str:
+        return "no judge" if self.definition.scorer == JUDGE else "no gold"
 
     @property
     def headline(self) -> Score:
@@ -333,6 +332,18 @@ class Result:
     @property
     def _identity(self) -> Identity:
         return self.evaluation.manifest.backends["model"]
+
+    def _tokens(self, stages: Sequence[str]) -> tuple[int, int] | None:
+        outputs = {
+            record.key: record.output
+            for stage in stages
+            for record in self.evaluation.records(stage, dict[str, Any]).values()
+        }.values()
+        read = sum(output.get("prompt_tokens", 0) for output in outputs)
+        written = sum(output.get("tokens", 0) for output in outputs if "text" in output)
+        if self.method == "first-token":
+            written += len(outputs)
+        return (read, written) if read else None
 
     def _context(self) -> dict[str, Any]:
         return {

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -19,9 +20,9 @@ def tally_of(
     metric: Metric, by_item: ByItem, subsets: Subsets | None = None, samples: int = 1
 ) -> Tally:
     """Collect the items' marks by a metric. An item counts once, however many prompts it has."""
-    marks = np.array([[item.marks[metric.name] for item in items] for items in by_item], float)
     if not metric.from_counts:
-        return tally_of_marks(metric, by_item, marks.mean(axis=1))
+        return tally_of_mean(metric, by_item, lambda item: cast(float, item.marks[metric.name]))
+    marks = np.array([[item.marks[metric.name] for item in items] for items in by_item], float)
     # A prompt's samples are scored as one corpus.
     marks = marks.reshape(len(marks), -1, samples, marks.shape[-1]).mean(axis=2)
     names = subsets.values if subsets else ()

@@ -3,17 +3,18 @@
 from pkgutil import resolve_name
 from typing import cast
 
-from pagella.core.options import Options
-from pagella.core.task import LOGGED, Task
+from pagella.core.options import NO_JUDGE, Options
+from pagella.core.task import JUDGE, LOGGED, Task
 from pagella.scorers.answer import AnswerScorer
 from pagella.scorers.base import Scorer
 from pagella.scorers.choice import ChoiceScorer
+from pagella.scorers.judge import DoubtJudge, JudgeScorer
 from pagella.scorers.label import LabelScorer
 from pagella.scorers.logged import LoggedScorer
 from pagella.scorers.second_reading import SecondReading
 from pagella.scorers.task import TaskScorer
 from pagella.scorers.user import UserScorer
-from pagella.store.marks import Marks
+from pagella.store.evaluation import Evaluation
 
 # A task file gets one of these by naming any of its metrics.
 BY_METRIC = [
@@ -34,6 +35,7 @@ BY_NAME = {
     "squad-it": "benchmarks.calamita.squad_it:SquadScorer",
     "magnet": "benchmarks.translation.magnet:MagnetScorer",
     "instructions": "scorers.instructions:InstructionScorer",
+    JUDGE: "scorers.judge:JudgeScorer",
     "gsm8k": "benchmarks.maths.gsm8k:Gsm8kScorer",
     "mmlu-prox": "benchmarks.maths.mmlu_prox:MmluProxScorer",
     "polymath": "benchmarks.maths.polymath:PolyMathScorer",
@@ -46,19 +48,30 @@ _DEFAULT_METRICS = {
 }
 
 
-def scorer_for(task: Task, options: Options, marks: Marks | None = None) -> TaskScorer:
-    """Choose how a task is scored. `marks` are those that a user's scorer gave."""
+def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -> TaskScorer:
+    """Choose how a task is scored. Once it is `stored`, its judge and a user's marks are known."""
     if task.kind == "constraints":
         return cast(TaskScorer, load(_CONSTRAINTS)(task, options))
-    scorers = [scorer(task, options) for scorer in _needed(task)]
-    metrics = [] if task.kind == "label" else list(task.metrics)
+    by_rules = task
+    if task.scorer == JUDGE:  # whose one metric follows from the options
+        others = tuple(name for name in task.metrics if name not in JudgeScorer.metric_names())
+        by_rules = task.changed(scorer="", metrics=others)
+    scorers = [scorer(by_rules, options) for scorer in _needed(by_rules)]
+    metrics = [] if task.kind == "label" else list(by_rules.metrics)
     metrics += [name for scorer in scorers for name in scorer.always]
     if (options.ask_again or options.reader_model) and any(s.reads_answers for s in scorers):
         scorers.append(SecondReading(task, options))
         metrics[1:1] = SecondReading.metric_names()
-    user = UserScorer(task, options, marks) if marks else None
+    doubt_judge, backends = None, stored.manifest.backends if stored else {}
+    if options.judge not in (None, NO_JUDGE) and task.scorer == JUDGE:
+        scorers.insert(0, JudgeScorer(task, options, backends))
+        metrics.insert(0, scorers[0].metrics[0].name)
+    elif options.judge not in (None, NO_JUDGE):
+        doubt_judge = DoubtJudge(task, options, backends)
+        metrics.insert(1, doubt_judge.metrics[0].name)
+    user = UserScorer(task, options, stored.marks) if stored and stored.marks else None
     return (LabelScorer if task.kind == "label" else TaskScorer)(
-        task, options, scorers, metrics, user
+        task, options, scorers, metrics, user, doubt_judge
     )
 
 

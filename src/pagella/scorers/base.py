@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from pagella.core.options import Options
 from pagella.core.replies import spoken
@@ -11,6 +11,7 @@ from pagella.core.stages import Role
 from pagella.core.task import KindName, Task
 from pagella.data.dataset import Dataset
 from pagella.results.items import ItemScore
+from pagella.results.result import Result
 from pagella.results.tallies import ByItem
 from pagella.stats.metric import Metric
 from pagella.stats.scores import Reference, Score
@@ -28,6 +29,7 @@ class Sample:
     output: Scored | Generated
     follow_ups: Mapping[str, Scored | Generated] = field(default_factory=dict)  # by stage
     earlier: ItemScore = field(default_factory=lambda: ItemScore({}))  # by other scorers
+    previous: "Sample | None" = None  # the turn before, where every turn is scored
 
     @property
     def reply(self) -> str:
@@ -39,8 +41,7 @@ class Sample:
         return self.question.accepted
 
 
-@dataclass(frozen=True)
-class FollowUp:
+class FollowUp(NamedTuple):
     """A stage of requests that a scorer makes once the replies are in."""
 
     stage: str
@@ -85,9 +86,21 @@ class Scorer:
         """Yield scores on slices that no column gives, such as a family of instructions."""
         return iter(())
 
+    def graded_as(self, sample: Sample) -> str:
+        """Say what a person grades a reply against. A grade is kept for as long as this is."""
+        return sample.question.gold
+
+    def complete(self, result: Result) -> Result:
+        """Add to the finished result whatever does not follow from single items."""
+        return result
+
     def baselines(self, questions: Sequence[Question]) -> Iterator[Reference]:
         """Yield what guessing would score."""
         return iter(())
+
+    @classmethod
+    def columns_for(cls, task: Task) -> Sequence[str]:
+        return cls.columns
 
     @classmethod
     def suits(cls, task: Task) -> bool:

@@ -19,7 +19,6 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.replies import spoken
-from pagella.core.requests import Generated
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.results.items import ItemScore
@@ -29,7 +28,14 @@ from pagella.stats.metric import Metric
 from pagella.store.evaluation import Evaluation
 from pagella.store.marks import Marks, StoredMetric
 from pagella.task.items import Item
-from pagella.task.plan import request_name, sample_numbers
+from pagella.task.plan import (
+    replies_of,
+    request_name,
+    sample_numbers,
+    scored_turns,
+    turn_name,
+    turn_stages,
+)
 
 SCORE = "score"  # the metric of a mark that has no name of its own
 _METRIC_NAME = re.compile(r"\w[\w .+-]{0,39}")
@@ -60,7 +66,7 @@ class UserScorer(Scorer):
             {m.name: mark for m, mark in zip(self.metrics, marks, strict=True)}, correct
         )
 
-    def lead(self, result: Result) -> Result:
+    def complete(self, result: Result) -> Result:
         """Sign a result with these marks, and keep a benchmark's own figure beside them."""
         names, task = {metric.name for metric in self.metrics}, self.task
         signed = {"scorer_code": self.stored.checksum, "marks": digest(self.stored.marks)[:8]}
@@ -108,11 +114,13 @@ class UserFunction:
         """Call it on every reply. No mark is reused, since what it imports may have changed."""
         assert dataset.table is not None
         rows = {row.number: row for row in dataset.table.rows}
-        replies = evaluation.outputs(evaluation.stages[0], Generated)
+        task = evaluation.task
+        replies = replies_of(evaluation, turn_stages(task, dataset.items))
         marks: dict[str, dict[str, float]] = {}
-        for prompt in evaluation.task.prompts:
-            for item, sample in product(dataset.items, sample_numbers(evaluation.options)):
-                name = request_name(prompt, item.row, sample)
+        samples = sample_numbers(evaluation.options)
+        for prompt, item, sample in product(task.prompts, dataset.items, samples):
+            for turn in scored_turns(task, item):
+                name = turn_name(request_name(prompt, item.row, sample), turn)
                 try:
                     first = next(iter(marks.values()), None)
                     marks[name] = self._call(
@@ -120,7 +128,7 @@ class UserFunction:
                     )
                 except _Unusable as fault:
                     raise InputError(
-                        f"On row {item.row} of {evaluation.task.name}, the scorer {self.name} "
+                        f"On row {item.row} of {task.name}, the scorer {self.name} "
                         f"{fault}. The replies are stored: correct it, and run the command again."
                     ) from fault.__cause__
         return marks_to_store(marks, self.declared, self.checksum)

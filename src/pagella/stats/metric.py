@@ -70,4 +70,4 @@ ACCURACY = Metric("accuracy", is_binary=True)
 ACCURACY_NORM = ACCURACY.with_variant("norm")
 ACCURACY_REVIEWED = ACCURACY.with_variant("reviewed")
 GOLD_PROBABILITY = Metric("gold_probability", on_request=True, variant_of="accuracy")
-CALIBRATED, CORRECTED = "calibrated", "corrected"  # variants
+CALIBRATED, CORRECTED, JUDGED = "calibrated", "corrected", "judged"  # variants

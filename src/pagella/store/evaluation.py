@@ -74,7 +74,7 @@ class Evaluation:
             return None
         with suppress(FileNotFoundError, InputError):
             marks = Marks.read(self.folder / "marks.json")
-            if len(marks.marks) == self.manifest.stages[self.stages[0]].records:
+            if len(marks.marks) >= self.manifest.stages[self.stages[0]].records:
                 return marks
         raise PagellaError(f"{self.folder / 'marks.json'} is missing or damaged: {_AGAIN}")
 
@@ -121,10 +121,10 @@ class Evaluation:
         has_its_models = old.backends.items() <= new.backends.items()
         if not (new.finished and has_its_models and (new.task, new.audit) == (old.task, old.audit)):
             return False
-        # A model is named by the option that has its role's name, and no other option may differ.
-        added = new.backends.keys() - old.backends.keys()
+        # A model's options start with the name of its role, and no other option may differ.
+        added = new.backends.keys() - old.backends.keys() - {"against"}  # which is another score
         changed = {name for name in old.settings if old.settings[name] != new.settings.get(name)}
-        if not {name.removesuffix("_model") for name in changed} <= added:
+        if not {name.partition("_")[0] for name in changed} <= added:
             return False
         if old.format < new.format:
             is_same = old.version == new.version and old.task_checksum == new.task_checksum

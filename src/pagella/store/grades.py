@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import fmean
 from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -29,6 +30,11 @@ class Grade:
     grader: str
     time: str
     act: Act = "grade"  # an undo cancels this grader's last change to this reply
+    mark: float | None = None  # in place of `correct`: a rating, or 1, 0.5 or 0 for a preference
+
+    @property
+    def value(self) -> bool | float | None:
+        return self.correct if self.mark is None else self.mark
 
     @property
     def of(self) -> Graded:
@@ -41,6 +47,14 @@ class Verdicts:
 
     grades: dict[str, Grade] = field(default_factory=dict)  # by grader, the latest last
     settlement: Grade | None = None
+    since: str = ""  # when it was first graded
+
+    @property
+    def mark(self) -> float | None:
+        """Of a rating or a preference: the settlement, or else the mean of the graders' marks."""
+        grades = [self.settlement] if self.settlement else self.grades.values()
+        marks = [grade.mark for grade in grades if grade.mark is not None]
+        return fmean(marks) if marks else None
 
     @property
     def counted(self) -> Grade | None:
@@ -50,12 +64,12 @@ class Verdicts:
         return self.settlement or next(majority, None)
 
     @property
-    def by_grader(self) -> dict[str, bool | None]:
-        return {grader: grade.correct for grader, grade in sorted(self.grades.items())}
+    def by_grader(self) -> dict[str, bool | float | None]:
+        return {grader: grade.value for grader, grade in sorted(self.grades.items())}
 
     @property
     def differ(self) -> bool:
-        return len({grade.correct for grade in self.grades.values()}) > 1
+        return len({grade.value for grade in self.grades.values()}) > 1
 
 
 @dataclass(frozen=True)
@@ -71,10 +85,13 @@ def graded(key: str, gold: str, reply: str) -> Graded:
     return key, gold, digest(reply)[:12]
 
 
-def add_grade(run: Path, to: Graded, correct: bool | None, grader: str, act: Act = "grade") -> None:
+def add_grade(
+    run: Path, to: Graded, value: bool | float | None, grader: str, act: Act = "grade"
+) -> None:
     """Append a grade. Another grader locks the file for one line only, so this waits its turn."""
+    correct, mark = (value, None) if isinstance(value, bool) else (None, value)
     with _journal(run).appending(_LOCK_TIMEOUT, shared=True) as append:
-        append(Grade(*to, correct, grader, _now(), act))
+        append(Grade(*to, correct, grader, _now(), act, mark))
 
 
 def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
@@ -85,7 +102,7 @@ def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
             raise InputError("There is nothing to undo.")
         if last.of not in among:
             raise InputError("Your last change is to an answer that is not under review now.")
-        append(replace(last, correct=None, time=_now(), act="undo"))
+        append(replace(last, correct=None, mark=None, time=_now(), act="undo"))
     return last
 
 
@@ -93,12 +110,12 @@ def current_grades(run: Path) -> dict[Graded, Verdicts]:
     """Read each grader's latest grade of each reply, and any settlement."""
     by_reply: dict[Graded, Verdicts] = {}
     for change in _changes(run):
-        verdicts = by_reply.setdefault(change.of, Verdicts())
+        verdicts = by_reply.setdefault(change.of, Verdicts(since=change.time))
         if change.act == "settle":
-            verdicts.settlement = None if change.correct is None else change
+            verdicts.settlement = None if change.value is None else change
             continue
         verdicts.grades.pop(change.grader, None)
-        if change.correct is not None:
+        if change.value is not None:
             verdicts.grades[change.grader] = change
     return by_reply
 

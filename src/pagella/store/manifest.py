@@ -11,7 +11,7 @@ from pagella.core.digests import digest
 from pagella.core.errors import InputError
 from pagella.core.options import AuditName, Options
 from pagella.core.requests import Identity
-from pagella.core.task import Task
+from pagella.core.task import JUDGE, Task
 
 FORMAT = 2
 _NOT_OF_SETUP = {n for n, option in Options.declarations.items() if not option.changes_prompts}
@@ -139,6 +139,8 @@ class Manifest(Versioned, serialize_by_alias=True):
         setup = {name: self.settings[name] for name in names if name in self.settings}
         if path := setup.get("shots_from"):
             setup["shots_from"] = PurePath(path).name
+        if self.definition and self.definition.scorer == JUDGE and "judge" in self.backends:
+            setup["judge"] = self.backends["judge"]["name"]
         if self.task_checksum:
             setup["definition"] = self.task_checksum
         return setup | ({"version": self.version} if self.version > 1 else {})

@@ -1,13 +1,15 @@
 """An item, which is a row as it was read, and a question, which is an item under one prompt."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from string import ascii_uppercase
 
 from pagella.core.errors import InputError
 from pagella.core.task import Part, Slice, Task, TaskPrompt
 from pagella.data.tables import RowError
+from pagella.task.conversations import History, from_cell
 from pagella.task.golds import Form, form_of
 from pagella.task.labels import all_words, labels_of
 from pagella.task.templates import Span, render, substituted
@@ -54,6 +56,8 @@ class Question:
     synonyms: tuple[str, ...] = ()  # all the words of the gold's class
     description: str = ""
     shadowed: bool = False  # an earlier choice has the gold's words, and so wins every tie
+    turn: int = 0  # from 1, in a conversation
+    history: History = ()  # the turns before it
 
     @cached_property
     def options(self) -> dict[str, str]:
@@ -102,7 +106,7 @@ class FilledTemplate:
 def fill_template(
     task: Task, prompt: TaskPrompt, item: Item, cells: dict[str, str]
 ) -> FilledTemplate:
-    templates = {name: _part_template(name, part, cells) for name, part in task.parts.items()}
+    templates = {n: part_template(f"parts.{n}", part, cells) for n, part in task.parts.items()}
     if prompt.listing:
         texts = option_texts(prompt, item)
         letters = letters_of(item, len(texts))
@@ -138,6 +142,8 @@ def letters_of(item: Item, count: int) -> str:
 def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = False) -> Question:
     if item.form:
         return _exam_question(task, prompt, item, written)
+    if prompt.turns:
+        return render_turn(task, prompt, item, ())
     filled = fill_template(task, prompt, item, item.cells)
     text, reply, ending = filled.text[: filled.turn_end], filled.text[filled.turn_end :], ""
     separator = "\n\n" if reply else " " if text else ""
@@ -183,6 +189,29 @@ def render_question(task: Task, prompt: TaskPrompt, item: Item, written: bool = 
     )
 
 
+def count_turns(prompt: TaskPrompt, item: Item) -> int:
+    """Count the replies that the model gives to an item."""
+    return len(from_cell(item.cells[prompt.turns]).turns) if prompt.turns else 1
+
+
+def render_turn(task: Task, prompt: TaskPrompt, item: Item, replies: Sequence[str]) -> Question:
+    """Render the turn of a conversation that follows the model's `replies` so far."""
+    conversation = from_cell(item.cells[prompt.turns])
+    single = prompt.model_copy(update={"turns": ""})
+    *earlier, question = (
+        render_question(task, single, replace(item, cells=item.cells | {prompt.turns: turn}))
+        for turn in conversation.turns[: len(replies) + 1]
+    )
+    answered = zip((turn.text for turn in earlier), replies, strict=True)
+    return replace(
+        question,
+        item=item,
+        description="\n\n".join(filter(None, [question.description, conversation.system])),
+        turn=len(replies) + 1,
+        history=(*conversation.history, *answered),
+    )
+
+
 def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) -> Question:
     assert item.form is not None
     # Likelihood needs no list of these, but a writer has to be told what to choose from.
@@ -209,12 +238,13 @@ def _exam_question(task: Task, prompt: TaskPrompt, item: Item, written: bool) ->
     )
 
 
-def _part_template(name: str, part: str | Part, cells: dict[str, str]) -> str:
+def part_template(key: str, part: str | Part, cells: dict[str, str]) -> str:
     if isinstance(part, str):
         return part
-    template = part.cases.get(cells[part.by], part.otherwise)
-    if template is None:
-        raise RowError(f"its {part.by} is none of the cases of parts.{name}")
+    value = cells[part.by]
+    matching = (text for case, text in part.cases.items() if value in (case, *case.split("|")))
+    if (template := next(matching, part.otherwise)) is None:
+        raise RowError(f"its {part.by} is none of the cases of {key}")
     return template
 
 

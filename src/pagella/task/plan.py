@@ -1,18 +1,21 @@
 """A plan: a task's items, its options as they suit one model, and its stages of requests."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
-from pagella.core.requests import Capabilities, Decoding, Generated, Prompt, Request
+from pagella.core.replies import spoken
+from pagella.core.requests import Backend, Capabilities, Decoding, Generated, Prompt, Request
 from pagella.core.stages import Records, Stage
-from pagella.core.task import Task, TaskPrompt
+from pagella.core.task import JUDGE, Task, TaskPrompt
 from pagella.data.dataset import Dataset
 from pagella.store.evaluation import Evaluation
 from pagella.store.marks import Marks
-from pagella.task.items import Item, Question, render_question
+from pagella.task.items import Item, Question, count_turns, render_question, render_turn
 from pagella.task.labels import labels_of
 from pagella.task.prompts import (
     as_sample,
@@ -37,10 +40,12 @@ class Plan:
     stages: Sequence[Stage]
     gives_room: bool = False  # to think, past a limit on tokens that the user did not type
     mark: Callable[[Evaluation], Marks] | None = None  # by a user's scorer, once replies are stored
+    backends: Mapping[str, Backend] = field(default_factory=dict)  # this task's judge, by role
 
     def may_ask_again(self, stage: Stage) -> bool:
         """Whether a reply of that stage can be asked for again, with room to think."""
-        return self.gives_room and stage.verb == "generate"
+        has_room = stage.role == "judge" or (self.gives_room and stage.role != "against")
+        return has_room and stage.verb == "generate"
 
 
 def plan_requests(
@@ -68,6 +73,8 @@ def plan_requests(
     # One item shows at once any fault that the prompts have.
     verb = next(iter(requests_for(dataset.items[:1]).values())).verb
     stages = [Stage(first_stage(task), verb, lambda _: requests_for(dataset.items))]
+    for turn, name in enumerate(turn_stages(task, dataset.items)[1:], 2):
+        stages.append(Stage(name, verb, partial(_turn_requests, task, dataset, options, turn)))
     if options.calibrate == "empty":
         if dataset.own_examples:
             raise InputError(f"Each item of {task.name} has its own shots: use --calibrate texts.")
@@ -84,6 +91,60 @@ def request_name(prompt: TaskPrompt, row: int | str, sample: int = 1) -> str:
     """Name a request by its item's row, after its prompt's position if there are several."""
     name = f"{prompt.number - 1}/{row or EMPTY}" if prompt.number else str(row or EMPTY)
     return f"{name}#{sample}" if sample > 1 else name
+
+
+def turn_name(name: str, turn: int) -> str:
+    return f"{name}@{turn}" if turn > 1 else name
+
+
+def turn_stages(task: Task, items: Sequence[Item]) -> list[str]:
+    """Name the stages in which the model replies. Only a conversation has several."""
+    turns = max(count_turns(task.prompts[0], item) for item in items)
+    return [first_stage(task), *(f"turn-{turn}" for turn in range(2, turns + 1))]
+
+
+def replies_of(records: Records, stages: Sequence[str]) -> Mapping[str, Generated]:
+    first, *later = (records.outputs(stage, Generated) for stage in stages)
+    for replies in later:
+        first.update(replies)
+    return first
+
+
+def scored_turns(task: Task, item: Item) -> range:
+    """A judge scores every turn of a conversation, and any other scorer the last."""
+    turns = range(1, count_turns(task.prompts[0], item) + 1)
+    return turns if task.scorer == JUDGE else turns[-1:]
+
+
+def scored_questions(
+    task: Task, prompt: TaskPrompt, first: Question, sample: int, replies: Mapping[str, Generated]
+) -> dict[str, Question]:
+    """List the turns of a question that are scored, by the names of their requests."""
+    item, name = first.item, request_name(prompt, first.item.row, sample)
+    if not prompt.turns:
+        return {name: first}
+    return {
+        turn_name(name, turn): render_turn(task, prompt, item, _before(turn, name, replies))
+        for turn in scored_turns(task, item)
+    }
+
+
+def _before(turn: int, name: str, replies: Mapping[str, Generated]) -> list[str]:
+    """List the replies that come before a turn. A model is not shown its earlier thoughts."""
+    return [spoken(replies[turn_name(name, earlier)]).strip() for earlier in range(1, turn)]
+
+
+def _turn_requests(
+    task: Task, dataset: Dataset[Item], options: Options, turn: int, records: Records
+) -> dict[str, Request]:
+    replies, requests = replies_of(records, turn_stages(task, dataset.items)[: turn - 1]), {}
+    for prompt, item, sample in product(task.prompts, dataset.items, sample_numbers(options)):
+        if turn <= count_turns(prompt, item):
+            name = request_name(prompt, item.row, sample)
+            question = render_turn(task, prompt, item, _before(turn, name, replies))
+            request = build_request(task, question, (), options)
+            requests[turn_name(name, turn)] = as_sample(request, sample)
+    return requests
 
 
 def sample_numbers(options: Options) -> range:
@@ -130,14 +191,14 @@ def written_replies(
     plan: Plan, records: Records
 ) -> Iterator[tuple[str, Question, Prompt, Generated]]:
     """Yield each reply with the name of its request, its question and its prompt."""
-    task, replies = plan.task, records.outputs(first_stage(plan.task), Generated)
+    task, items = plan.task, plan.dataset.items
+    replies = replies_of(records, turn_stages(task, items))
     for template in task.prompts:
         render_examples = example_renderer(task, template, plan.dataset, plan.options)
-        for item in plan.dataset.items:
-            question = render_question(task, template, item, written=True)
-            prompt = build_prompt(task, question, render_examples(item), plan.options)
-            for sample in sample_numbers(plan.options):
-                name = request_name(template, item.row, sample)
+        for item, sample in product(items, sample_numbers(plan.options)):
+            first = render_question(task, template, item, written=True)
+            for name, question in scored_questions(task, template, first, sample, replies).items():
+                prompt = build_prompt(task, question, render_examples(item), plan.options)
                 yield name, question, prompt, replies[name]
 
 

@@ -18,6 +18,7 @@ from pagella.core.requests import (
 )
 from pagella.core.task import Task, TaskPrompt
 from pagella.data.dataset import Dataset
+from pagella.data.tables import column_name
 from pagella.task.items import Item, Question, fill_template, render_question
 from pagella.task.labels import all_words, labels_of
 
@@ -28,7 +29,14 @@ def build_request(
     prompt = build_prompt(task, question, examples, options)
     if not options.is_written:
         return ScoreRequest(prompt, question.continuations, options.method == "first-token")
-    return GenerateRequest(prompt, decoding(options, Decoding(1)), draw(options.seed, question.key))
+    default = Decoding(1, temperature=_temperature(task, question.item))
+    return GenerateRequest(prompt, decoding(options, default), draw(options.seed, question.key))
+
+
+def _temperature(task: Task, item: Item) -> float:
+    by_column = task.temperatures.items()
+    values = (cases.get(item.columns.get(column_name(name), ""), 0.0) for name, cases in by_column)
+    return max(values, default=0.0)
 
 
 def as_sample(request: Request, number: int) -> Request:
@@ -52,12 +60,10 @@ def build_prompt(
         text = f"{text}\n\n{task.reasoning}"
     # Pictures come first, so that the questions on one share it as they would a passage.
     pictures, (start, end) = marked(question.item.pictures), question.passage
+    shots = ((marked(e.item.pictures) + e.text, e.reply + e.answer) for e in examples)
     return Prompt(
         pictures + text,
-        examples=tuple(
-            (marked(example.item.pictures) + example.text, example.reply + example.answer)
-            for example in examples
-        ),
+        examples=(*shots, *question.history),
         system="\n\n".join(filter(None, [options.system, question.description])),
         reply_start=reply,
         chat=options.chat if options.is_replied else bool(options.chat),

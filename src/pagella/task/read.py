@@ -72,7 +72,7 @@ def _read_source(
     if items[0].form and not options.is_written:
         dataset = _drop_open_questions(dataset)
     dataset = add_pictures(dataset, reader, data.is_shown)
-    left_out |= _leave_out(_without_effect(dataset.items, options), data)
+    left_out |= _leave_out(_without_effect(task, dataset.items, options), data)
     return replace(dataset, columns=reader.columns | extra, left_out=left_out), doubts, splits
 
 
@@ -82,9 +82,11 @@ def _missing_columns(table: Table, options: Options) -> Iterator[tuple[str, str]
             yield option, table.lacks(column, f"check {flag(option)}")
 
 
-def _without_effect(items: Sequence[Item], options: Options) -> Iterator[tuple[str, str]]:
+def _without_effect(
+    task: Task, items: Sequence[Item], options: Options
+) -> Iterator[tuple[str, str]]:
     if not items[0].gold:
-        names = ["shots"] if options.scorer else ["group", "by", "shots"]
+        names = ["shots"] if options.scorer or task.scorer else ["group", "by", "shots"]
         message = no_effect("without gold labels")
         yield from ((n, message.format(flag=flag(n))) for n in names if getattr(options, n))
     may_chat = options.chat or options.is_replied or any(item.pictures for item in items)

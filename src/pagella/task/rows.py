@@ -19,6 +19,7 @@ from pagella.stats.intervals import passage_group
 from pagella.task import golds
 from pagella.task.choices import letters_and_choices, twin_letters
 from pagella.task.columns import has_content, read_id
+from pagella.task.conversations import read_conversation
 from pagella.task.items import Item, option_texts, render_question
 from pagella.task.labels import Label, class_key, labels_of
 from pagella.task.templates import cells_in_prompts, placeholders, role_of
@@ -129,7 +130,7 @@ class _PlaceholderReader(RowReader):
 
     def parse(self, row: Row) -> Item:
         task = self.task
-        cells = {name: row.text(column) for name, column in self.cell_columns.items()}
+        cells = {name: self._read_cell(row, name) for name in self.cell_columns}
         lists = [prompt.choices for prompt in task.prompts if isinstance(prompt.choices, str)]
         letters, choices = letters_and_choices(row.cell(self.column(lists[0])) if lists else "")
         if task.verbatim:
@@ -143,7 +144,8 @@ class _PlaceholderReader(RowReader):
             if not any(answers := self.read_gold(row, column)):
                 raise RowError(f"{column} is empty")
             gold += answers
-        kept = [*task.keep, *map(column_name, [self.options.group or "", *self.options.by])]
+        named = [self.options.group or "", *self.options.by, *task.temperatures]
+        kept = [*task.keep, *map(column_name, named)]
         return Item(
             row=row.number,
             key="",
@@ -151,13 +153,19 @@ class _PlaceholderReader(RowReader):
             gold=tuple(gold),
             id=str(row.number),
             group=passage_group(cells.get(task.passage, "")),
-            columns={name: row.text_or_json(name) for name in kept if name and name in row.cells},
+            columns={name: row.text_or_json(name) for name in kept if name and row.has(name)},
             choices=choices,
             letters=letters,
         )
 
     def read_gold(self, row: Row, column: str) -> list[str]:
         return [unstyled(row.text(column))]
+
+    def _read_cell(self, row: Row, name: str) -> str:
+        column = self.cell_columns[name]
+        if name == self.task.prompts[0].turns:
+            return read_conversation(row.text_or_json(column), column).as_cell()
+        return row.text(column)
 
     def finish(self, draft: Item) -> Item:
         for prompt in self.task.prompts:  # a row that cannot fill a prompt is skipped now

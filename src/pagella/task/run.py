@@ -1,11 +1,13 @@
 """The one loop: ask each stage's unanswered requests, and store the outputs as they arrive."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
-from pagella.core.errors import InputError
+from pagella.core.errors import InputError, PagellaError
 from pagella.core.progress import progress
 from pagella.core.requests import (
     Backend,
@@ -35,7 +37,7 @@ _NEEDS = {
 
 def check_verbs(plan: Plan, backends: Mapping[str, Backend]) -> None:
     for stage in plan.stages:
-        backend = backends[stage.role]
+        backend = {**backends, **plan.backends}[stage.role]
         if stage.verb not in backend.verbs:
             raise InputError(
                 f"{backend.identity['name']} is the wrong kind of model for {plan.task.name}: "
@@ -46,6 +48,7 @@ def check_verbs(plan: Plan, backends: Mapping[str, Backend]) -> None:
 def evaluate(plan: Plan, backends: Mapping[str, Backend], run: Run) -> Evaluation:
     """Ask all that the plan needs and the run lacks, and return the finished evaluation."""
     check_verbs(plan, backends)
+    backends = {**backends, **plan.backends}
     identities: dict[str, Identity] = {
         stage.role: backends[stage.role].identity for stage in plan.stages
     }
@@ -75,19 +78,24 @@ def unanswered(
     return len({*keys.values()} - find_records(folder, keys.values()).keys())
 
 
+def stored_replies(
+    backend: Backend, folder: Path, requests: Mapping[str, Request]
+) -> dict[str, Generated]:
+    """Read the replies that a folder of records has to any of these requests."""
+    keys = keys_of(requests, backend)
+    files = find_records(folder, keys.values())
+    records = (r for f in {*files.values()} for r in read_records(folder / f, files, Generated))
+    outputs = {record.key: record.output for record in records}
+    return {name: outputs[key] for name, key in keys.items() if key in outputs}
+
+
 def _with_room_to_think(
     plan: Plan, stage: Stage, requests: Mapping[str, Request], backend: Backend, folder: Path
 ) -> Mapping[str, Request]:
-    def stored_replies(subset: Requests) -> dict[str, Generated]:
-        keys = keys_of(subset, backend)
-        files = find_records(folder, keys.values())
-        records = (r for f in {*files.values()} for r in read_records(folder / f, files, Generated))
-        outputs = {record.key: record.output for record in records}
-        return {name: outputs[key] for name, key in keys.items() if key in outputs}
-
     if not plan.may_ask_again(stage):
         return requests
-    return with_room_to_think(cast(Requests, requests), stored_replies, backend.capabilities)
+    stored = partial(stored_replies, backend, folder)
+    return with_room_to_think(cast(Requests, requests), stored, backend.capabilities)
 
 
 def _ask_unanswered(
@@ -119,7 +127,8 @@ def _ask_unanswered(
     if waiting:
         # Load later stages' models first, to fail early.
         for later in reversed(plan.stages[plan.stages.index(stage) :]):
-            backends[later.role].prepare()
+            with _naming_the_judge(later):
+                backends[later.role].prepare()
     if stage.role == "model" and _may_chat(requests.values()):
         manifest.chat_template = backend.capabilities.template
     if stage is plan.stages[0]:
@@ -139,11 +148,23 @@ def _ask_unanswered(
             batch = dict(islice(batch.items(), PILOT_SIZE))  # a wasted attempt is paid for
         label = plan.task.name if len(plan.stages) == 1 else f"{plan.task.name}: {stage.name}"
         tokens = tokens_of(batch)
-        with progress(label, len(keys), done, sum(tokens.values())) as advance:
+        bar = progress(label, len(keys), done, sum(tokens.values()))
+        with _naming_the_judge(stage), bar as advance:
             for name, output in backend.answer(batch):
                 append(record_of(keys[name], batch[name], output))
                 advance(tokens[name])
     return may_grow
+
+
+@contextmanager
+def _naming_the_judge(stage: Stage) -> Iterator[None]:
+    """A backend's errors speak of a model's options, so say when it is the judge that failed."""
+    try:
+        yield
+    except PagellaError as error:
+        if stage.role == "judge":
+            error.args = (f"The judge failed, and any replies are stored. {error}",)
+        raise
 
 
 def _may_chat(requests: Iterable[Request]) -> bool:

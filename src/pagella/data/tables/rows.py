@@ -85,6 +85,9 @@ class Row:
         cell = _lookup(self.cells, column) if column else None
         return "" if cell is None else cell
 
+    def has(self, column: str) -> bool:
+        return column in self.cells or _lookup(self.cells, column) is not None
+
     def text(self, column: str | None) -> str:
         """Get the cell's text, or "" if it is empty or the table has no such column."""
         return cell_text(self.cell(column), column)

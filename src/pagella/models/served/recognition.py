@@ -74,6 +74,7 @@ def _describe_llama(client: LlamaApi) -> Description:
     if "<|end|>" in properties.chat_template and not traits.reasoning:
         identity["reasoning"] = "none"  # records without this misread the model as gpt-oss
     capabilities = {"thinks": traits.thinks, "chats": traits.chats, "window": properties.window}
+    capabilities["scores_chats"] = True
     name = identity["file"] if client.model.id == properties.model_path else client.model.id
     return Description("llama.cpp", str(name), identity, capabilities)
 

@@ -1,0 +1,1 @@
+"""Benchmarks of open conversation, which a judge scores."""
