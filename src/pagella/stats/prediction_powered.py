@@ -17,7 +17,7 @@ from pagella.stats.metric import Floats, Metric
 from pagella.stats.scores import Estimate
 
 # A small sample often holds none of a judge's rare mistakes. Both numbers were set by simulation.
-DOUBTED_GROUPS = 12  # the residuals vary at least as if the judge were no guide on this many groups
+DOUBTED_GROUPS = 10  # the residuals vary at least as if the judge were no guide on this many groups
 UNSEEN_GROUPS = 3  # each end allows for this many more groups that people put at that extreme
 
 
