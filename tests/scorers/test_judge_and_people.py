@@ -113,3 +113,12 @@ def test_the_sample_ends_at_a_skip_and_no_chosen_grade_extends_it(rated):
     assert scores()["rating_estimated"]["n"] == 15
     grade(rated[:1])  # a second thought
     assert scores()["rating_estimated"]["n"] == 15
+
+
+def test_a_grade_that_was_given_before_there_was_a_judge_counts():
+    data, model = pandas.DataFrame({"q": ["Uno"]}), Scripted(lambda _: Generated("", "Ecco."))
+    [result] = job("t.toml", data, model, judge="none").run("run").results
+    add_grade(Path("run"), result.items[0].graded, 3.0, "prima")
+    judge = Scripted(lambda _: Generated("", "[[9]]"), name="j")
+    job("t.toml", data, model, {"judge": judge}, judge="j").run("run")
+    assert scores()["rating_reviewed"]["value"] == 3

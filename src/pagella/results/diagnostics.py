@@ -36,7 +36,7 @@ FLAGS = {
 _CUT_AND_SCORED = {"cut off": "cut off by --max-tokens, and scored as they stand"}
 _UNREADABLE = Metric("unreadable", lower_is_better=True)
 _CUT_OFF = Metric("cut_off", lower_is_better=True)
-_WRONG_LANGUAGE = Metric("wrong_language", lower_is_better=True)
+WRONG_LANGUAGE = Metric("wrong_language", lower_is_better=True)
 _FEWEST_QUESTIONS = 10  # that can show a bias
 _ONE_ANSWER = 0.9  # the share of them with one and the same answer
 _NEGLIGIBLE = 0.001  # as the probability of all of a question's letters together
@@ -97,7 +97,7 @@ def with_reading(
             )
     scores.append(mean_score(_CUT_OFF, by_item, lambda item: "cut off" in item.flags))
     if result.definition.scorer != LOGGED:
-        scores.append(mean_score(_WRONG_LANGUAGE, by_item, lambda i: "wrong language" in i.flags))
+        scores.append(mean_score(WRONG_LANGUAGE, by_item, lambda i: "wrong language" in i.flags))
     if any(map(_hides_its_choices, questions)):
         notes.append("The prompt does not list the answers that a reply is read for.")
     result = replace(

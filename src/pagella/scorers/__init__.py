@@ -8,7 +8,7 @@ from pagella.core.task import JUDGE, LOGGED, Task
 from pagella.scorers.answer import AnswerScorer
 from pagella.scorers.base import Scorer
 from pagella.scorers.choice import ChoiceScorer
-from pagella.scorers.judge import DoubtJudge, JudgeScorer
+from pagella.scorers.judge import DoubtJudge, JudgeScorer, PendingJudge
 from pagella.scorers.label import LabelScorer
 from pagella.scorers.logged import LoggedScorer
 from pagella.scorers.second_reading import SecondReading
@@ -63,10 +63,12 @@ def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -
         scorers.append(SecondReading(task, options))
         metrics[1:1] = SecondReading.metric_names()
     doubt_judge, backends = None, stored.manifest.backends if stored else {}
-    if options.judge not in (None, NO_JUDGE) and task.scorer == JUDGE:
+    if task.scorer == JUDGE and options.judge in (None, NO_JUDGE):
+        scorers.insert(0, PendingJudge(task, options))
+    elif task.scorer == JUDGE:
         scorers.insert(0, JudgeScorer(task, options, backends))
         metrics.insert(0, scorers[0].metrics[0].name)
-    elif options.judge not in (None, NO_JUDGE):
+    elif options.judge:
         doubt_judge = DoubtJudge(task, options, backends)
         metrics.insert(1, doubt_judge.metrics[0].name)
     user = UserScorer(task, options, stored.marks) if stored and stored.marks else None

@@ -106,8 +106,6 @@ class TaskScorer(Scorer):
         result = with_published(result, self.options)
         for scorer in self.parts:
             result = scorer.complete(result)
-        if not self.metrics and self.task.scorer == JUDGE:  # the replies wait for a judge
-            result = replace(result, scores=[])
         return with_best_evidence(result) if result.scores else result
 
     def results_by_prompt(self, evaluation: Evaluation) -> tuple[Result, dict[int, Result]]:

@@ -12,13 +12,16 @@ from pagella.core.options import NO_PARSER, Options
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Scored
 from pagella.core.task import Task
+from pagella.linguistics.language import is_wrong_language
 from pagella.linguistics.properties import PROPERTIES
+from pagella.results.diagnostics import WRONG_LANGUAGE
 from pagella.results.items import ScoredItem, flag_warnings
 from pagella.results.published import published_figures
 from pagella.results.result import Result
 from pagella.results.signature import READING_VERSION
 from pagella.scorers.task import TaskScorer
 from pagella.stats import stratified
+from pagella.stats.intervals import proportion
 from pagella.stats.metric import Metric
 from pagella.stats.scores import Estimate, Reference, Score
 from pagella.stats.tally import Tally
@@ -133,6 +136,7 @@ class ConstraintScorer(TaskScorer):
         with_parser = [GENERATION, CONSISTENCY, CONSISTENCY_PLUS, RECOGNITION]
         self.comparisons = with_parser if self.is_parsed else [CONSISTENCY]
         self.metrics = [*(m for c in self.comparisons for m in c.metrics), _COPIED, _DISTINCT]
+        self.metrics.append(WRONG_LANGUAGE)
         if options.judge:
             self.metrics.append(_PERPLEXITY)
 
@@ -143,6 +147,8 @@ class ConstraintScorer(TaskScorer):
             properties.setdefault(trial.item.property, []).append(trial)
         scores = [s for comparison in self.comparisons for s in comparison.scores(properties)]
         scores += _variety(properties)
+        is_foreign = [is_wrong_language(trial.sentence, self.task.language) for trial in trials]
+        scores.append(Score(WRONG_LANGUAGE, proportion(is_foreign)))
         references = self._published(scores)
         caveats = [_ROUGH, _SAMPLE] if self.options.limit else [_ROUGH]
         caveats = caveats if references else []

@@ -59,7 +59,8 @@ def rubric_values(task: Task, rubric: str, question: Question) -> dict[str, str]
     """Fill a rubric's placeholders, all but the reply."""
     options = question.options
     golds = [f"{gold}. {options[gold]}" if gold in options else gold for gold in question.accepted]
-    values = {"prompt": question.text, "gold": "\nor: ".join(golds)}
+    prompt = "\n\n".join(filter(None, [question.description, question.text]))
+    values = {"prompt": prompt, "gold": "\nor: ".join(golds)}
     names = {*placeholders(rubric)} - {*BUILT_IN}
     return values | {name: _cell(task, question, name) for name in names}
 

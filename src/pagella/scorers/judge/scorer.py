@@ -205,6 +205,21 @@ class JudgeScorer(Scorer):
         return None if mark in self.form.marks_in("\n".join(texts)) else mark
 
 
+class PendingJudge(JudgeScorer):
+    """Stands for a judge that is yet to be named. People can grade the replies meanwhile."""
+
+    def __init__(self, task: Task, options: Options) -> None:
+        super().__init__(task, options)
+        self.metrics, self.follow_ups = [], []
+
+    def score(self, sample: Sample) -> ItemScore:
+        return ItemScore({}, prediction=sample.reply.strip())
+
+    def complete(self, result: Result) -> Result:
+        """Without any metric, a share of replies that were cut off would pass for the headline."""
+        return result if result.tallies else replace(result, scores=[])
+
+
 class DoubtJudge(JudgeScorer):
     """Decides the replies that a task's rules find doubtful, and leaves the others as they are."""
 
