@@ -136,7 +136,7 @@ def review(
     one. Returns the scores as they stand at the end.
     """
     from pagella.report.review import serve
-    from pagella.report.review.sheets import is_reviewable, sheets_of
+    from pagella.report.review.sheets import select_reviewable, sheets_of
 
     name = (getuser() if grader is None else grader).strip()
     if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
@@ -146,12 +146,14 @@ def review(
     if len(find_runs([run])) > 1:
         raise InputError(f"{run} holds several runs: name the one to review.")
     loaded = load(run, task=task, evaluation=evaluation)
-    terminal.warn(loaded.general_warnings)
-    if not (written := list(filter(is_reviewable, loaded.results))):
+    written, left_out = select_reviewable(loaded.results)
+    terminal.warn([*loaded.general_warnings, *(left_out if written else ())])
+    if not written:
         raise InputError(
-            f"There are no written answers to review in {run}: they come from a task that was "
+            " ".join(left_out)
+            or f"There are no written answers to review in {run}: they come from a task that was "
             "run with --method written, or from pagella score."
         )
     serve([sheet for result in written for sheet in sheets_of(result)], name, port)
     reviewed = load(run, task=task, evaluation=evaluation)
-    return Results(list(filter(is_reviewable, reviewed.results)))
+    return Results(select_reviewable(reviewed.results)[0])

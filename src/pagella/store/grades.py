@@ -1,6 +1,6 @@
 """People's grades. Each belongs to an item and a reply, and follows them into any evaluation."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,8 +17,13 @@ from pagella.store.runs import open_run
 
 T = TypeVar("T")
 Graded = tuple[str, str, str]  # an item's key, its gold as asked, and the reply's checksum
+Value = bool | float  # right or wrong; or a rating, or 1, 0.5 or 0 for a preference
 Act = Literal["grade", "settle", "undo"]
 _LOCK_TIMEOUT = 2  # seconds
+
+
+class AlreadySettledError(InputError):
+    """Someone has settled a reply since this grader last saw it."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,10 @@ class Grade:
     grader: str
     time: str
     act: Act = "grade"  # an undo cancels this grader's last change to this reply
-    mark: float | None = None  # in place of `correct`: a rating, or 1, 0.5 or 0 for a preference
+    mark: float | None = None  # in place of `correct`, where the grade is a number
 
     @property
-    def value(self) -> bool | float | None:
+    def value(self) -> Value | None:
         return self.correct if self.mark is None else self.mark
 
     @property
@@ -64,7 +69,7 @@ class Verdicts:
         return self.settlement or next(majority, None)
 
     @property
-    def by_grader(self) -> dict[str, bool | float | None]:
+    def by_grader(self) -> dict[str, Value | None]:
         return {grader: grade.value for grader, grade in sorted(self.grades.items())}
 
     @property
@@ -85,19 +90,37 @@ def graded(key: str, gold: str, reply: str) -> Graded:
     return key, gold, digest(reply)[:12]
 
 
-def add_grade(
-    run: Path, to: Graded, value: bool | float | None, grader: str, act: Act = "grade"
-) -> None:
+def add_grade(run: Path, to: Graded, value: Value | None, grader: str, act: Act = "grade") -> None:
     """Append a grade. Another grader locks the file for one line only, so this waits its turn."""
-    correct, mark = (value, None) if isinstance(value, bool) else (None, value)
     with _journal(run).appending(_LOCK_TIMEOUT, shared=True) as append:
-        append(Grade(*to, correct, grader, _now(), act, mark))
+        append(_new_grade(to, value, grader, act))
+
+
+def save_grade(
+    run: Path, to: Graded, value: Value | None, grader: str, act: Act, replaces: str | None
+) -> None:
+    """Append a grade from a page, which may send it twice or be out of date.
+
+    One that only repeats the grader's last change is not written, and nor is any after a damaged
+    line. `replaces` is the time of the settlement that the page showed, or "" if it showed none.
+    """
+    with _journal(run).appending(_LOCK_TIMEOUT, shared=True) as append:
+        changes = _changes(run)
+        verdicts = _verdicts(change for change in changes if change.of == to).get(to, Verdicts())
+        standing = verdicts.settlement if act == "settle" else verdicts.grades.get(grader)
+        if standing is None and value is None:
+            return
+        if standing and standing is _last_by(grader, changes) and standing.value == value:
+            return
+        if standing and standing.grader != grader and replaces not in (None, standing.time):
+            raise AlreadySettledError(f"{standing.grader} has settled this answer meanwhile.")
+        append(_new_grade(to, value, grader, act))
 
 
 def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
     """Cancel a grader's last change, and return it."""
     with _journal(run).appending(_LOCK_TIMEOUT, shared=True) as append:
-        last = next((g for g in reversed(_changes(run)) if g.grader == grader), None)
+        last = last_change(run, grader)
         if last is None:
             raise InputError("There is nothing to undo.")
         if last.of not in among:
@@ -106,10 +129,27 @@ def undo_last_change(run: Path, grader: str, among: Container[Graded]) -> Grade:
     return last
 
 
+def last_change(run: Path, grader: str) -> Grade | None:
+    return _last_by(grader, _changes(run))
+
+
 def current_grades(run: Path) -> dict[Graded, Verdicts]:
     """Read each grader's latest grade of each reply, and any settlement."""
+    return _verdicts(_changes(run))
+
+
+def _new_grade(to: Graded, value: Value | None, grader: str, act: Act) -> Grade:
+    correct, mark = (value, None) if isinstance(value, bool) else (None, value)
+    return Grade(*to, correct, grader, _now(), act, mark)
+
+
+def _last_by(grader: str, changes: list[Grade]) -> Grade | None:
+    return next((change for change in reversed(changes) if change.grader == grader), None)
+
+
+def _verdicts(changes: Iterable[Grade]) -> dict[Graded, Verdicts]:
     by_reply: dict[Graded, Verdicts] = {}
-    for change in _changes(run):
+    for change in changes:
         verdicts = by_reply.setdefault(change.of, Verdicts(since=change.time))
         if change.act == "settle":
             verdicts.settlement = None if change.value is None else change

@@ -4,15 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx2
+import pandas
 import psutil
 import pytest
 from commands import pagella, start
-from scripted import Scripted, evaluated
+from scripted import Scripted, evaluated, job
 
 from pagella import load, score
-from pagella.core.requests import Scored
+from pagella.core.requests import Generated, Scored
 from pagella.report.review import open_browser
 from pagella.report.review.app import create_app
+from pagella.report.review.sheets import select_reviewable, sheets_of
 from pagella.store.journal import Journal
 
 TOKEN = {"Authorization": "Bearer token"}
@@ -64,7 +66,8 @@ def test_a_card_tells_thought_from_answer(client, api):
 )
 def test_nothing_is_read_or_posted_from_elsewhere(client, api, journal, headers):
     """Flask's test client opens no socket."""
-    for path in ("/api/sheets", f"{api}/answers/1", f"{api}/grades", f"{api}/disagreements"):
+    of_run = ("/api/sheets", "/api/progress", "/api/last")
+    for path in (*of_run, f"{api}/answers/1", f"{api}/grades", f"{api}/disagreements"):
         assert client.get(path, headers=headers).status_code == 403
     for path in (f"{api}/grades/1", f"{api}/disagreements/1"):
         assert client.put(path, json={"correct": True}, headers=headers).status_code == 403
@@ -85,6 +88,7 @@ def test_the_page_is_confined_and_holds_nothing_of_the_run(client):
         (1, "", 400),
         (1, "{}", 400),
         (1, '{"correct": "no"}', 400),
+        (1, '{"correct": 1}', 400),
         (1, " " * 2000, 413),
         (21, '{"correct": true}', 404),
     ],
@@ -190,3 +194,41 @@ def test_a_run_without_written_answers_is_refused(run, tmp_path):
     evaluated("exam", tmp_path / "esame.jsonl", model, tmp_path / "likelihood")
     finished = pagella("review", tmp_path / "likelihood")
     assert (finished.status, "--method written" in finished.err) == (2, True)
+
+
+def test_each_sample_is_an_answer_and_equal_replies_share_a_grade(run, tmp_path):
+    replies = iter(["Risposta: A", "Risposta: B", "Risposta: B"])
+    model = Scripted(lambda request: Generated("", next(replies)))
+    options = {"method": "written", "samples": 3, "limit": 1}
+    evaluated("exam", tmp_path / "esame.jsonl", model, tmp_path / "samples", **options)
+    [sheet] = sheets_of(load(tmp_path / "samples").results[0])
+    assert [sheet.answers[n].label.partition(", ")[2] for n in (1, 2, 3)] == [
+        f"sample {n}" for n in (1, 2, 3)
+    ]
+    sheet.grade(next(n for n, answer in sheet.answers.items() if answer.item.correct), False, "a")
+    assert len(sheet.grades()) == 2
+    assert load(tmp_path / "samples").results[0].headline.estimate.value == 0
+
+
+def test_a_conversation_that_rules_score_shows_its_earlier_turns(tmp_path):
+    (task := tmp_path / "t.toml").write_text('kind="text"\ngold="a"\n[[prompts]]\nturns="turns"')
+    data = pandas.DataFrame({"turns": [["Dove vivi?", "Ripeti."]], "a": ["Roma"]})
+    model = Scripted(lambda request: Generated("", "Nella capitale"))
+    [sheet] = sheets_of(job(str(task), data, model).run(tmp_path / "run").results[0])
+    card = sheet.answers[1].card(sheet.result.run)
+    assert card["conversation"] == [("User", "Dove vivi?"), ("Model", "Nella capitale")]
+    assert (card["question"], card["gold"], card["automatic"]) == ("Ripeti.", "Roma", False)
+    sheet.grade(1, True, "prima")
+    assert reviewed(load(tmp_path / "run")) == [(True, "prima")]
+
+
+def test_replies_that_are_neither_right_nor_wrong_are_named_as_left_out(run, tmp_path):
+    text = 'kind="text"\ngold="it"\nmetrics=["chrf"]\n[[prompts]]\ntext="{en}"'
+    (task := tmp_path / "traduzione.toml").write_text(text)
+    (path := tmp_path / "frasi.csv").write_text("en,it,response\nhello,ciao,salve\n")
+    score(task, path, data=path, out=run)
+    selected, [reason] = select_reviewable(load(run).results)
+    assert [result.task for result in selected] == ["exam"]
+    assert "traduzione" in reason and "chrf marks no reply right or wrong" in reason
+    finished = pagella("review", run, "--task", "traduzione")
+    assert (finished.status, "no reply right or wrong" in finished.err) == (2, True)

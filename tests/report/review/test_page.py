@@ -1,22 +1,41 @@
-"""The page in Chromium, worked from the keyboard."""
+"""The page in Chromium, worked by keyboard and by touch."""
 
 import json
 import re
+from threading import Event
 from urllib.parse import urlsplit
 
+import pandas
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
+from scripted import Scripted, job
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
 import pagella
+from pagella.core.requests import Generated
+from pagella.report.review import sheets as sheets_module
 
 expect.set_options(timeout=30_000)
+PHONE, ON_ITS_SIDE = {"width": 390, "height": 720}, {"width": 844, "height": 340}
+# The page waits a third of a second after each answer, and a second between tries to save.
+HURRY = """for (const name of ["setTimeout", "setInterval"]) {
+    const start = window[name];
+    const shorter = (time) => ({ 350: window.glance ?? 0, 1000: 50 })[time] ?? time;
+    window[name] = (action, time) => start(action, shorter(time));
+}"""
+SETTLED = """() => new Promise((resolve) => {
+    const check = () => document.body.ariaBusy === "false" && resolve();
+    new MutationObserver(check).observe(document.body, { attributes: true });
+    check();
+})"""
 
 
 @pytest.fixture
 def visit(browser):
-    context, errors = browser.new_context(), []
+    context, errors = browser.new_context(has_touch=True), []
+    context.add_init_script(HURRY)
 
     def open_tab(link, **size):
         page = context.new_page()
@@ -41,7 +60,7 @@ def grades(sheets):
 
 
 def settle(page):
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+    page.wait_for_function(SETTLED)
 
 
 def press(page, *keys):
@@ -50,8 +69,30 @@ def press(page, *keys):
         settle(page)
 
 
+def tap(page, *labels):
+    for label in labels:
+        page.locator("button:visible", has_text=re.compile(rf"(^|\s){label}$")).tap()
+        settle(page)
+
+
 def row(page):
     return int(re.search(r"row (\d+)", page.inner_text("#place"))[1])
+
+
+def add_evaluation(run, rows):
+    path = run.parent / "altro.jsonl"
+    path.write_text("\n".join(map(json.dumps, rows)))
+    [result] = pagella.score("exam", path, data=path, out=run).results
+    return list(sheets_module.sheets_of(result))
+
+
+def questions(count, **cells):
+    shared = {"options": ["sì", "no"], "answer": "B", "response": "Risposta: B"}
+    return [shared | {"question": f"Quesito {n}?"} | cells for n in range(count)]
+
+
+def lines(run):
+    return (run / "grades.jsonl").read_text().splitlines()
 
 
 def stop(server):
@@ -120,6 +161,7 @@ def test_the_random_sample_can_be_graded_before_the_doubtful(serve, visit, sheet
 
 def test_a_double_click_or_a_bouncing_key_is_one_grade(serve, visit, grades):
     page = visit(serve()[1])
+    page.evaluate("window.glance = 350")
     page.dblclick("[data-action=right]", delay=250)
     settle(page)
     assert len(grades()) == 1
@@ -133,11 +175,9 @@ def test_a_double_click_or_a_bouncing_key_is_one_grade(serve, visit, grades):
 
 
 def test_undo_is_of_the_last_change_after_a_reload_or_in_another_tab(
-    run, tmp_path, serve, visit, sheets, grades
+    run, serve, visit, sheets, grades
 ):
-    path = tmp_path / "altro.jsonl"
-    path.write_text((tmp_path / "esame.jsonl").read_text().replace("Domanda", "Quesito"))
-    pagella.score("exam", path, data=path, out=run)
+    add_evaluation(run, questions(2))
     link = serve()[1]
     page, other = visit(link), visit(link)
     first = row(page)
@@ -216,41 +256,147 @@ def test_an_answer_is_found_by_row_or_words_and_the_place_is_kept(serve, visit, 
     assert (row(page), grades()) == (19, {})
 
 
-def test_on_a_phone_the_question_shows_and_buttons_and_errors_stay_put(run, tmp_path, serve, visit):
+def test_on_a_phone_question_and_answer_show_and_buttons_and_errors_stay_put(run, serve, visit):
     rows = [
-        {"testo": "Un lungo brano. " * 300 * n, "question": f"Inizio {n}? " + "Parole. " * 20 * n}
-        | {
-            "options": ["sì", "no"],
-            "answer": "B",
-            "response": "Ci penso.\n" * 99 * n + "Risposta: B",
-        }
+        {"testo": "Un lungo brano. " * 300 * n, "question": f"Inizio {n}? " + "Parole.\n" * 20 * n}
+        | {"response": "Ci penso.\n" * 99 * n + "Risposta: B"}
         for n in range(3)
     ]
-    path = tmp_path / "lungo.jsonl"
-    path.write_text("\n".join(map(json.dumps, rows)))
-    pagella.score("exam", path, data=path, out=run)
-    page = visit(serve()[1], width=390, height=760)
+    sheets = add_evaluation(run, [questions(1)[0] | cells for cells in rows])
+    page = visit(serve(sheets=sheets)[1])
     right = page.locator("[data-action=right]")
-    boxes = [right.bounding_box()]
-    for key in "ejj":
-        press(page, key)
-        expect(page.locator("#question")).to_be_in_viewport(ratio=0.99)
-        boxes.append(right.bounding_box())
+    for size, key in (ON_ITS_SIDE, "j"), (PHONE, "k"):
+        page.set_viewport_size(size)
+        box = right.bounding_box()
+        for _ in rows:
+            press(page, key)
+            for part in ("mark", "#gold", "[data-action=right]"):
+                expect(page.locator(part)).to_be_in_viewport(ratio=0.9, timeout=2000)
+            expect(page.locator("#question")).to_be_in_viewport()
+            assert right.bounding_box() == box
     (run / "grades.jsonl").mkdir()
     press(page, "y")
     expect(page.locator("#problem")).to_be_in_viewport(ratio=0.99)
-    assert all(box == right.bounding_box() for box in boxes)
+    assert right.bounding_box() == box
 
 
-def test_a_slow_save_says_so(serve, visit):
-    page, held = visit(serve()[1]), []
-    page.route("**/grades/*", lambda route: held.append(route))
+def test_on_a_phone_a_dissent_shows_and_a_passage_or_picture_is_enlarged(run, serve, visit):
+    Image.new("RGB", (300, 2000), "teal").save(run.parent / "alta.png")
+    [sheet] = add_evaluation(run, questions(1, image="alta.png", testo="Un brano."))
+    for grader in ("prima", "seconda", "terza"):
+        sheet.grade(1, grader != "terza", f"{grader} revisione del gruppo")
+    page = visit(serve("prima revisione del gruppo", sheets=[sheet])[1], **PHONE)
+    press(page, "d")
+    page.tap("#list button")
+    expect(page.locator("#grades .wrong")).to_be_in_viewport(ratio=0.99, timeout=5000)
+    page.tap("#pictures img")
+    expect(page.locator("#enlarged img")).to_have_js_property("height", 2000)
+    press(page, "y")  # which grades nothing behind the picture
+    tap(page, "Close", "Passage")
+    expect(page.locator("#passage")).to_be_in_viewport(ratio=0.99)
+    assert len(lines(run)) == 3
+
+
+def test_a_class_is_shown_in_words_as_expected_and_as_read(tmp_path, serve, visit):
+    data = pandas.DataFrame({"text": ["Bella giornata.", "Taci."], "label": [0, 1]})
+    model = Scripted(lambda request: Generated("", "Direi offensivo."))
+    options = {"label": ["0=normale", "1=offensivo"], "method": "written"}
+    [result] = job("classify", data, model, **options).run(tmp_path / "classi").results
+    sheets = list(sheets_module.sheets_of(result))
+    page = visit(serve(sheets=sheets)[1])
+    if row(page) != 1:
+        press(page, "j")
+    assert (page.inner_text("#gold"), page.inner_text("#reading")) == ("normale", "offensivo")
+
+
+def test_the_second_to_settle_an_answer_is_told_first(run, serve, visit, sheets):
+    [sheet] = sheets()
+    sheet.grade(4, True, "prima"), sheet.grade(4, False, "seconda")
+    page = visit(serve("seconda")[1])
+    press(page, "d")
+    page.click("#list button")
+    settle(page)
+    sheet.grade(4, True, "prima", "settle")
+    press(page, "n")
+    assert counted(run, 4) is True
+    assert "prima has settled" in page.inner_text("#problem")
+    assert "✓ right, settled by prima" in page.inner_text("#grades")
+    press(page, "n")
+    assert counted(run, 4) is False
+
+
+def test_a_new_link_opens_the_same_place(run, serve, visit):
+    add_evaluation(run, questions(4))
+    server, link = serve()
+    page = visit(link)
+    press(page, "e", "j", "y")
+    graded_up_to = page.input_value("#sheets"), row(page)
+    press(page, "j")
+    on_screen = page.input_value("#sheets"), row(page)
+    stop(server)
+    page.goto(serve(port=urlsplit(link).port)[1])
+    page.wait_for_url("**evaluation=*")
+    assert (page.input_value("#sheets"), row(page)) == on_screen
+    page.goto(serve()[1])  # on another port, where the browser knows nothing
+    settle(page)
+    assert (page.input_value("#sheets"), row(page)) == graded_up_to
+
+
+def test_a_finished_evaluation_leads_to_the_next_and_a_hasty_grade_is_undone(run, serve, visit):
+    add_evaluation(run, questions(1))
+    page = visit(serve()[1], **PHONE)
+    press(page, "e", "y", "y")
+    assert "Ctrl-C" not in page.inner_text("#status")
+    menu = page.locator("#sheets option").all_text_contents()
+    assert [text.split()[0] for text in menu] == ["0/20", "✓"]
+    press(page, "u")
+    assert page.inner_text("#grades") == "not yet"
+    press(page, "y")
+    tap(page, r"Go on to exam-\w+")
+    assert "1 of 20" in page.inner_text("#place")
+
+    page.evaluate("window.glance = 60_000")
+    for place in ("of 20", "2 of 20"):  # U comes as the grade is on its way, or just after it
+        page.keyboard.press("y")
+        expect(page.locator("#place")).to_contain_text(place)
+        page.keyboard.press("u")
+        expect(page.locator("#status")).to_contain_text("Undid")
+        assert "1 of 20" in page.inner_text("#place") and page.inner_text("#grades") == "not yet"
+        page.evaluate("window.glance = 0")
+        press(page, "k")
+        page.evaluate("window.glance = 60_000")
+
+
+def test_a_grade_on_its_way_to_a_suspended_server_is_not_called_unsaved(
+    run, serve, visit, monkeypatch
+):
+    resumed, grade = Event(), sheets_module.Sheet.grade
+    monkeypatch.setattr(sheets_module.Sheet, "grade", lambda *a: resumed.wait(60) and grade(*a))
+    page = visit(serve()[1])
     page.keyboard.press("y")
-    expect(page.locator("#status")).to_have_text("Saving…")
-    while not held:
-        page.wait_for_timeout(10)
-    held[0].continue_()
-    expect(page.locator("#status")).to_contain_text("Saved")
+    assert page.inner_text("#status") == "Saving…"
+    page.keyboard.press("Escape")
+    status = page.inner_text("#status")
+    resumed.set()
+    assert "may yet be saved" in status
+    expect(page.locator("#status")).to_contain_text("Saved row")
+    assert len(lines(run)) == 1
+
+
+def test_a_grade_is_written_once_past_a_damaged_line_or_a_lost_reply(run, serve, visit):
+    page = visit(serve()[1])
+    (run / "grades.jsonl").write_text('{"item": 1}\n')
+    press(page, "y")
+    expect(page.locator("#problem")).to_contain_text(re.compile("Not saved.*Line 1 .* damaged"))
+    assert len(lines(run)) == 1
+    tap(page, "Give up")
+    expect(page.locator("#status")).to_have_text("That grade was not saved.")
+
+    (run / "grades.jsonl").write_text("")
+    page.route("**/grades/*", lambda route: (route.fetch(), route.abort()), times=2)
+    press(page, "y")
+    expect(page.locator("#status")).to_contain_text("Saved row")
+    assert len(lines(run)) == 1
 
 
 def test_a_held_grade_is_never_stored_under_another_name(serve, visit, grades):
@@ -308,8 +454,9 @@ def test_a_grade_made_while_the_server_is_down_reaches_the_next_one(serve, visit
     stop(server)
     press(page, "n")
     expect(page.locator("#problem")).to_contain_text("Not saved")
+    page.dblclick("#problem span")  # as if to copy a word
     page.goto(serve(port=urlsplit(link).port)[1])
-    expect(page.locator("#problem")).to_be_hidden()
+    expect(page.locator("#status")).to_contain_text("Saved")
     assert grades() == {shown_row: (False, "prima")}
 
 
@@ -326,3 +473,84 @@ def test_without_the_token_the_page_shows_nothing(serve, visit):
     page = visit(serve()[1].partition("#")[0])
     assert "whole link" in page.inner_text("#problem")
     assert "Domanda" not in page.content()
+
+
+def listen_to(page):
+    """Reload the page, and keep all that the server says to it from then on."""
+    heard = []
+    page.on("response", lambda response: "/api/" in response.url and heard.append(response))
+    page.reload()
+    settle(page)
+    return lambda: page.content() + "".join(response.text() for response in heard)
+
+
+def estimate(sheet, metric):
+    [result] = pagella.load(sheet.result.run.folder).results
+    return result.find(metric, {}).estimate
+
+
+def test_ratings_in_order_make_the_sample_and_the_judges_verdict_never_comes(judged, serve, visit):
+    [sheet] = judged([1, 10])
+    numbers = list(sheet.answers)
+    for number in numbers[:18]:
+        sheet.grade(number, 7, "prima")
+    page = visit(serve(sheets=[sheet])[1])
+    heard = listen_to(page)
+    assert page.inner_text("#sample") == "Random sample: under 10 questions. A skip ends it."
+    press(page, "y", "0")
+    number = row(page)
+    earlier = ["User", f"Primo {number}?", "Model", f"mela Primo {number}?"]
+    assert page.locator("#conversation :is(h3, p)").all_text_contents() == earlier
+    assert page.inner_text("#reply") == f"mela Secondo {number}?"
+    assert re.search("La fonte <img.*Conta la cortesia", page.inner_text("#rubric"), re.DOTALL)
+    assert page.locator("main :is(img, script)").count() == 0
+
+    page.set_viewport_size(PHONE)
+    tap(page, "4")
+    assert page.inner_text("#sample").startswith("Random sample: 10 questions.")
+    assert [grade.mark for _, grade in sheet.grades()[18:]] == [10, 4]
+    assert estimate(sheet, "rating_estimated").n == 10
+    press(page, "j", "j")
+    assert "It ends at question 11, which you skipped" in page.inner_text("#sample")
+    tap(page, "Undo", "Back", "Clear")
+    assert len(sheet.grades()) == 18
+    page.goto(page.url.rpartition("=")[0] + "=5")  # on which the judge gave no verdict
+    expect(page.locator("#place")).to_contain_text("row 3, turn 1")
+    assert not re.search(r'PARERE|no verdict|"automatic":|"doubtful": ?true', heard())
+
+
+def test_a_rating_that_no_digit_can_give_is_typed(judged, serve, visit):
+    [sheet] = judged([0, 100], questions=1)
+    page = visit(serve(sheets=[sheet])[1])
+    press(page, "1", "0", "1", "Enter", "Escape", "8", "5", "Enter")
+    page.fill("#rating", "0")
+    tap(page, "Rate")
+    assert [grade.mark for _, grade in sheet.grades()] == [85, 0]
+
+
+def test_a_preference_is_blind_and_counts_for_the_side_that_was_chosen(judged, serve, visit):
+    [sheet] = judged(against=True, questions=4)
+    page = visit(serve(sheets=[sheet])[1])
+    heard, sides = listen_to(page), []
+    for turn in range(6):
+        sides.append("A" if "mela" in page.inner_text("#reply") else "B")
+        if turn % 2:
+            assert f"{sides[-1]}\n\nmela Primo" in page.inner_text("#conversation")
+            tap(page, f"{sides[-1]} is better")
+        else:
+            press(page, sides[-1].lower())
+    assert {*sides} == {"A", "B"}
+    press(page, "t", "b" if "mela" in page.inner_text("#reply") else "a")
+    assert [grade.mark for _, grade in sheet.grades()] == [1] * 6 + [0.5, 0]
+
+    sheet.grade(next(iter(sheet.answers)), "tie", "seconda")
+    page.set_viewport_size(PHONE)
+    tap(page, "Disagreements")
+    page.tap("#list button")
+    settle(page)
+    said = [f"{sides[0]} is better, by prima", "a tie, by seconda", "not settled"]
+    assert page.locator("#grades div").all_text_contents() == said
+    expect(page.locator("#second")).to_be_in_viewport()
+    tap(page, "Tie")
+    assert estimate(sheet, "win_rate_reviewed").value == 6 / 8
+    assert not re.search('PARERE|Ci penso|"mark"', heard())

@@ -9,15 +9,19 @@ export function remember(where) {
   history.replaceState(null, "", `#${readAddress().token}&${new URLSearchParams(where)}`);
 }
 
+/** No answer came, so the server may or may not have done what it was asked. */
 export class Unreachable extends Error {}
+export class AlreadySettled extends Error {}
 
 export async function ask(path, method = "GET", body = undefined) {
   const headers = { Authorization: `Bearer ${readAddress().token}` };
-  const options = { method, headers, body: JSON.stringify(body) };
-  const response = await fetch(`/api/${path}`, options).catch(() => {
+  let response, answer;
+  try {
+    response = await fetch(`/api/${path}`, { method, headers, body: JSON.stringify(body) });
+    answer = await response.json();
+  } catch {
     throw new Unreachable();
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  }
+  if (!response.ok) throw new (response.status === 412 ? AlreadySettled : Error)(answer.error);
   return answer;
 }
