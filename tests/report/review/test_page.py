@@ -342,21 +342,25 @@ def test_a_new_link_opens_the_same_place(run, serve, visit):
     assert (page.input_value("#sheets"), row(page)) == graded_up_to
 
 
-def test_a_finished_evaluation_leads_to_the_next_and_a_hasty_grade_is_undone(run, serve, visit):
+def test_a_finished_evaluation_leads_to_the_next(run, serve, visit):
     add_evaluation(run, questions(1))
     page = visit(serve()[1], **PHONE)
-    press(page, "e", "y", "y")
+    press(page, "e", "y")
     assert "Ctrl-C" not in page.inner_text("#status")
     menu = page.locator("#sheets option").all_text_contents()
     assert [text.split()[0] for text in menu] == ["0/20", "✓"]
-    press(page, "u")
-    assert page.inner_text("#grades") == "not yet"
-    press(page, "y")
-    tap(page, r"Go on to exam-\w+")
+    tap(page, "Go on to the next")
     assert "1 of 20" in page.inner_text("#place")
 
-    page.evaluate("window.glance = 60_000")
+
+def test_a_hasty_grade_is_undone(run, serve, visit):
+    add_evaluation(run, questions(1))
+    page = visit(serve()[1])
+    press(page, "e", "y", "y", "u")  # twice on a queue's last answer
+    assert page.inner_text("#grades") == "not yet"
+    press(page, "e")
     for place in ("of 20", "2 of 20"):  # U comes as the grade is on its way, or just after it
+        page.evaluate("window.glance = 60_000")
         page.keyboard.press("y")
         expect(page.locator("#place")).to_contain_text(place)
         page.keyboard.press("u")
@@ -364,7 +368,6 @@ def test_a_finished_evaluation_leads_to_the_next_and_a_hasty_grade_is_undone(run
         assert "1 of 20" in page.inner_text("#place") and page.inner_text("#grades") == "not yet"
         page.evaluate("window.glance = 0")
         press(page, "k")
-        page.evaluate("window.glance = 60_000")
 
 
 def test_a_grade_on_its_way_to_a_suspended_server_is_not_called_unsaved(
@@ -510,7 +513,7 @@ def test_ratings_in_order_make_the_sample_and_the_judges_verdict_never_comes(jud
     assert page.inner_text("#sample").startswith("Random sample: 10 questions.")
     assert [grade.mark for _, grade in sheet.grades()[18:]] == [10, 4]
     assert estimate(sheet, "rating_estimated").n == 10
-    press(page, "j", "j")
+    press(page, "j")
     assert "It ends at question 11, which you skipped" in page.inner_text("#sample")
     tap(page, "Undo", "Back", "Clear")
     assert len(sheet.grades()) == 18

@@ -34,7 +34,7 @@ export function drawRun({ grader, sheets }) {
   $("#tools").hidden = $("#buttons").hidden = false;
 }
 
-/** Show each evaluation's progress in the menu, and a button to the one that is `onward`. */
+/** Show each evaluation's progress in the menu, and a button that leads `onward`, if any is left. */
 export function drawProgress(sheets, { sheet, progress }, onward) {
   sheets.forEach(({ name, settings, predictions, queue }, position) => {
     const about = [predictions, settings].filter(Boolean).join(", "), { graded } = progress[name];
@@ -43,7 +43,6 @@ export function drawProgress(sheets, { sheet, progress }, onward) {
   });
   $("#sheets").value = sheet.name;
   $("#onward").hidden = !onward;
-  if (onward) $("#onward").replaceChildren(element("kbd", "", "E"), ` Go on to ${onward.name}`);
 }
 
 function drawChoices(sheet) {
@@ -119,9 +118,15 @@ export function drawCard(card, view) {
   else drawReading(card);
   drawGrades(view);
   for (const pane of $$(".pane, #replies")) pane.scrollTo(0, 0);
-  // An answer tends to end its reply, but a reply that is judged is read from its start.
+  if (view.sheet.judged) return; // its reply is read from the start
+  scrollToAnswer();
+  for (const image of $$("#pictures img")) image.addEventListener("load", scrollToAnswer);
+}
+
+/** Bring the marked answer into view, or else the reply's end, where an answer tends to be. */
+function scrollToAnswer() {
   const box = $("#replied .pane"), mark = $("mark");
-  if (!view.sheet.judged) box.scrollTop = mark ? mark.offsetTop - box.clientHeight / 3 : box.scrollHeight;
+  box.scrollTop = mark ? mark.offsetTop - box.clientHeight / 3 : box.scrollHeight;
 }
 
 export function drawGrades(view) {
@@ -143,13 +148,13 @@ export function drawGrades(view) {
     Object.assign($(`#${id} progress`), { max: alike.length || 1, value: done });
   }
   $("#sample").hidden = settling || !sheet.judged;
-  if (!$("#sample").hidden) drawSample(view, entry);
+  if (!$("#sample").hidden) drawSample(view, position);
 }
 
-function drawSample({ sheet, entries, myGrades, progress, fewest }, { question }) {
+function drawSample({ sheet, entries, myGrades, progress, fewest }, position) {
   const size = progress[sheet.name].sample;
   const holds = size ? `Random sample: ${size} questions.` : `Random sample: under ${fewest} questions.`;
-  const skipped = entries.find((entry) => size < entry.question && entry.question < question && !myGrades.has(entry.number));
+  const skipped = entries.slice(0, position).find(({ question, number }) => question > size && !myGrades.has(number));
   const advice = skipped
     ? element("b", "wrong", `It ends at question ${skipped.question}, which you skipped. My queue goes back there.`)
     : "A skip ends it.";
