@@ -107,11 +107,12 @@ def _work_lines(model: dict[str, Any]) -> Iterator[str]:
             stages = ", before the later stages" if later else ""
             yield f"  An estimate from the characters: about {read:,} prompt tokens{reply}{stages}"
         for key, title in ("later_turns", "The later turns"), ("judge", "The judge"):
-            if work := task.get(key):
+            if (work := task.get(key)) and work["waiting"]:
                 read, written = work["estimated_tokens"].values()
+                reply = f" and {written:,} written" if written else ""
                 yield (
                     f"  {title} ({work['model']}): {work['waiting']:,} of {work['requests']:,} "
-                    f"requests to do, with up to {read:,} prompt tokens and {written:,} written"
+                    f"requests to do, with up to {read:,} prompt tokens{reply}"
                 )
         if task["columns"]:
             yield f"  {columns_line(task['columns'], task['unused'])}"
