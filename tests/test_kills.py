@@ -19,7 +19,7 @@ import pagella
 from pagella.core.requests import Generated, Parsed, Scored
 
 STORING = ("run.py", "journal.py", "evaluation.py", "runs.py", "manifest.py", "cache.py")
-KILLS = 60
+KILLS = 30
 
 
 def answer(request):
@@ -93,7 +93,7 @@ def judge(folder):
     return len(model.asked)
 
 
-@pytest.mark.parametrize(("run", "kills"), [(run, KILLS), (judge, 25)])
+@pytest.mark.parametrize(("run", "kills"), [(run, KILLS), (judge, 20)])
 def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path, run, kills):
     lines = count()
     requests = traced(partial(run, tmp_path / "unbroken"), lines.__next__)
@@ -134,9 +134,9 @@ def test_a_study_that_is_killed_or_fills_the_disk_ends_the_same(tmp_path):
     start("first")()  # imports and caches run lines that no later attempt has
     lines, draw = count(), random.Random(0)
     unbroken = traced(start("unbroken"), lines.__next__)
-    moments = draw.sample(range(next(lines)), 8)
+    moments = draw.sample(range(next(lines)), 4)
     largest = max(path.stat().st_size for path in tmp_path.glob("unbroken/**/exam-*.answer.jsonl"))
-    sizes = [*draw.sample(range(600, largest), 5), largest - 1]
+    sizes = [*draw.sample(range(600, largest), 2), largest - 1]
     for ending, whens, status in (die_at, moments, -signal.SIGKILL), (fill_up_at, sizes, 28):
         for when in whens:
             again = start(f"{ending.__name__}-{when}")

@@ -152,8 +152,8 @@ PIECES = st.sampled_from([*'$%,"\n .', "Roma", "LOC", "per", "&&NOREL&&", "&&NOE
 @given(st.lists(PIECES, max_size=20).map("".join) | st.text())
 def test_any_reply_is_scored_and_no_corrected_score_passes_one(reply):
     golds = {"entities": ("Roma, 2$LOC",), "relations": ("2%$Roma",), "substitutes": ("Roma$2",)}
-    for name, path in BY_NAME.items():
-        scorer = load(path)(None, None)
+    for name in sorted(BY_NAME.keys() - {"magnet", "instructions", "judge"}):  # these need a task
+        scorer = load(BY_NAME[name])(None, None)
         gold, choices = golds.get(name, ("A",)), tuple("ABCD") if scorer.kind == "choice" else ()
         question = Question(Item(1, "", {}, gold), "", "words", "", "", "", choices, gold[0])
         sample = Sample("1", question, Generated("", reply), earlier=ItemScore({}, prediction="B"))

@@ -195,4 +195,4 @@ def test_every_eval_evers_samples_add_up_to_its_scores(every_kind):
     assert written["model_info"]["id"] == "org/model"
     configs = [result["metric_config"] for result in written["evaluation_results"]]
     lower = {config["metric_name"] for config in configs if config["lower_is_better"]}
-    assert lower == {"unreadable", "cut_off"}
+    assert lower == {"unreadable", "cut_off", "wrong_language"}

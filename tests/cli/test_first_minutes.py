@@ -89,7 +89,7 @@ def test_an_option_applies_where_it_can_and_the_others_are_named(run):
     assert "--temperature does not apply to coppie, scelta," in finished.err
 
 
-@pytest.mark.parametrize("options", [["--samples", 3], ["--by", "assente"], ["--limit", 0]])
+@pytest.mark.parametrize("options", [["--values", 3], ["--by", "assente"], ["--limit", 0]])
 def test_an_option_that_applies_nowhere_is_refused(run, options, tmp_path):
     finished = run(*options)
     assert finished.status == 2 and options[0] in finished.err and not (tmp_path / "run").exists()

@@ -134,5 +134,5 @@ def test_a_sample_may_lack_a_predicted_class(score):
 
 def test_classes_may_come_under_the_headings_row_and_prediction(score):
     data = "text,label\nUno,a\nDue,b\nTre,b\n"
-    results = score(data, "row,prediction\n4,a\n2,a\n3,b\n", "classify")
+    results = score(data, "row,prediction\n3,a\n1,a\n2,b\n", "classify")
     assert list(results.items.prediction) == ["a", "b", "a"]

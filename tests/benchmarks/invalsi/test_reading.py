@@ -198,7 +198,7 @@ def test_grades_and_sets_come_from_the_test_id(exam):
         (invalsi(), {"by": "materia"}, "no column 'materia'.*--by"),
         (invalsi(), {"column": "questoin=x"}, "did you mean question"),
         (invalsi(), {"temperature": 0.5}, "--temperature has no effect without --method written"),
-        (invalsi(), {"samples": 3}, "--samples does not apply to exam"),
+        (invalsi(), {"properties": "VERB"}, "--properties does not apply to exam"),
         (invalsi(), {"limit": 0}, "--limit cannot be 0"),
         (invalsi(), {"shots": 1}, "leave no question"),
     ],

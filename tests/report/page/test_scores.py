@@ -145,7 +145,7 @@ def test_every_metric_and_detail_of_every_bundled_task_is_explained():
     for result in load(*Path(__file__).parents[2].glob("released/format-*")).results:
         names |= {score.name for score in result.scores}
         names |= {name for item in result.items for name in item.extra_fields()}
-    unknown = Glossary().define("bleu").meaning
+    unknown = Glossary().define("comet").meaning
     lacking = {name for name in names if Glossary().define(name).meaning == unknown}
     assert len(names) > 50 and lacking <= {"span", "columns", "prompt_number", "pictures"}
 
