@@ -155,7 +155,8 @@ def test_any_reply_is_scored_and_no_corrected_score_passes_one(reply):
     for name in sorted(BY_NAME.keys() - {"magnet", "instructions", "judge"}):  # these need a task
         scorer = load(BY_NAME[name])(None, None)
         gold, choices = golds.get(name, ("A",)), tuple("ABCD") if scorer.kind == "choice" else ()
-        question = Question(Item(1, "", {}, gold), "", "words", "", "", "", choices, gold[0])
+        item = Item(1, "", {}, gold, columns={"level": "low"})
+        question = Question(item, "", "words", "", "", "", choices, gold[0])
         sample = Sample("1", question, Generated("", reply), earlier=ItemScore({}, prediction="B"))
         marks = scorer.score(sample).marks
         for metric in scorer.metrics:
