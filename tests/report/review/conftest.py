@@ -28,6 +28,7 @@ scorer = "judge"
 rubric = "Conta la cortesia. {prompt} {fonte} {reply}"
 [[prompts]]
 turns = "turns"
+description = "Sii breve."
 """
 VERDICT = "PARERE"  # is in all that the judge writes
 

@@ -21,18 +21,23 @@ TOKEN = {"Authorization": "Bearer token"}
 
 
 @pytest.fixture
-def client(sheets):
-    return create_app(sheets(), "prima", "token").test_client()
+def sheet(sheets):
+    return sheets()[0]
 
 
 @pytest.fixture
-def api(sheets):
-    return f"/api/sheets/{sheets()[0].result.evaluation.name}"
+def client(sheet):
+    return create_app([sheet], "prima", "token").test_client()
 
 
 @pytest.fixture
-def journal(sheets):
-    return Journal(sheets()[0].result.run.folder / "grades.jsonl")
+def api(sheet):
+    return f"/api/sheets/{sheet.result.evaluation.name}"
+
+
+@pytest.fixture
+def journal(run):
+    return Journal(run / "grades.jsonl")
 
 
 def test_doubtful_answers_come_first_and_the_rest_in_a_fixed_random_order(sheets):
@@ -115,9 +120,9 @@ def reviewed(results):
     return list(zip(graded.correct_reviewed, graded.grader, strict=True))
 
 
-def test_a_grader_takes_back_only_their_own_grade(run, sheets):
+def test_a_grader_takes_back_only_their_own_grade(run, sheet):
     def standing_after(correct, grader):
-        sheets()[0].grade(1, correct, grader)
+        sheet.grade(1, correct, grader)
         return reviewed(load(run))
 
     assert standing_after(True, "prima") == [(True, "prima")]

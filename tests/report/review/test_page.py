@@ -505,7 +505,7 @@ def test_ratings_in_order_make_the_sample_and_the_judges_verdict_never_comes(jud
     earlier = ["User", f"Primo {number}?", "Model", f"mela Primo {number}?"]
     assert page.locator("#conversation :is(h3, p)").all_text_contents() == earlier
     assert page.inner_text("#reply") == f"mela Secondo {number}?"
-    assert re.search("La fonte <img.*Conta la cortesia", page.inner_text("#rubric"), re.DOTALL)
+    assert re.search("Sii breve.*La fonte <img.*Conta la", page.inner_text("#rubric"), re.DOTALL)
     assert page.locator("main :is(img, script)").count() == 0
 
     page.set_viewport_size(PHONE)

@@ -149,7 +149,8 @@ class JudgedAnswer(Answer):
     def _replied(self) -> Json:
         rubric = rubric_of(self.task, self.question)
         names, values = placeholders(rubric), rubric_values(self.task, rubric, self.question)
-        shown = {name: values[name] for name in names if name not in ("prompt", "reply")}
+        shown = {"system message": self.question.description}
+        shown |= {name: values[name] for name in names if name not in ("prompt", "reply")}
         shown["rubric"] = render(rubric, {name: f"‹{name}›" for name in names})[0].strip()
         ours, *other = ([("said", _legible(text))] if text else [] for text in self._texts())
         return {

@@ -23,7 +23,7 @@ from pagella.results.result import Result
 from pagella.scorers import scorer_for
 from pagella.scorers.judge import JudgeScorer
 from pagella.scorers.label.decisions import Classified
-from pagella.store.grades import Act, Grade, Graded, Verdicts, current_grades, graded, save_grade
+from pagella.store.grades import Act, Grade, Graded, Verdicts, current_grades, save_grade
 
 
 @dataclass(frozen=True)
@@ -185,12 +185,7 @@ def _answers(result: Result, prompt: TaskPrompt) -> Iterator[Answer]:
             if not judge:
                 yield Answer(question, reply, item)
                 continue
-            # With --judge none the item has another key than it will have once it is judged.
-            key = graded(question.key, judge.graded_as(sample), reply.text)
-            item, sides = (
-                replace(item, graded=key, prompt_number=prompt.number),
-                judge.sides(sample),
-            )
+            item, sides = replace(item, prompt_number=prompt.number), judge.sides(sample)
             if not sides[1:]:
                 yield JudgedAnswer(question, reply, item, task, sides)
                 continue
