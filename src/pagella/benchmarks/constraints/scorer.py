@@ -147,7 +147,7 @@ class ConstraintScorer(TaskScorer):
             properties.setdefault(trial.item.property, []).append(trial)
         scores = [s for comparison in self.comparisons for s in comparison.scores(properties)]
         scores += _variety(properties)
-        is_foreign = [is_wrong_language(trial.sentence, self.task.language) for trial in trials]
+        is_foreign = [bool(is_wrong_language(t.sentence, self.task.language)) for t in trials]
         scores.append(Score(WRONG_LANGUAGE, proportion(is_foreign)))
         references = self._published(scores)
         caveats = [_ROUGH, _SAMPLE] if self.options.limit else [_ROUGH]
