@@ -12,7 +12,7 @@ import pagella
 from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.local import loading
 from pagella.models.local.engine import attention, matmul, network, tree
-from pagella.models.local.generation import continuous
+from pagella.models.local.generation import continuous, pages
 from pagella.models.local.tuning import training
 from pagella.models.opening import open_model
 
@@ -44,8 +44,8 @@ MODELS = {
 
 @pytest.fixture(autouse=True)
 def a_gpu(monkeypatch):
-    for module in (network, continuous):
-        monkeypatch.setattr(module, "free_memory", lambda device: 10**9)
+    monkeypatch.setattr(network, "free_memory", lambda device: 10**9)
+    monkeypatch.setattr(continuous, "PAGE", 8)
     monkeypatch.setattr(continuous, "_LEAST_SAVING", 1)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
 
@@ -112,7 +112,7 @@ def leave_on_cpu(monkeypatch, owner, name):
     ("name", "owner", "function"),
     [
         ("mistral", tree.Block, "_view"),
-        ("mistral", continuous.Rows, "_step"),
+        ("mistral", pages.Pages, "_step"),
         ("bert", network.Network, "tensor"),
         ("t5", network.Network, "tensor"),
     ],

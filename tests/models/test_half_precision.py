@@ -11,7 +11,7 @@ from pagella.core.requests import Decoding, GenerateRequest, Prompt
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import attention, matmul
 from pagella.models.local.engine.network import Network
-from pagella.models.local.generation import continuous
+from pagella.models.local.generation import continuous, pages, rows
 
 WORDS = tiny.CORPUS[2].split()
 TEXTS = [" ".join((WORDS * 3)[start : start + 9]) for start in range(12)]
@@ -126,5 +126,6 @@ def test_qwens_biases_turn_no_more_replies_than_in_transformers():
 def test_the_check_at_load_time_catches_rounded_products(monkeypatch):
     half = rounded(qwen_like(), torch.bfloat16)
     assert continuous.decoding_agrees(Network(half))
-    monkeypatch.setattr(continuous, "float32_product", lambda left, right: (left @ right).float())
+    for module in (pages, rows):
+        monkeypatch.setattr(module, "float32_product", lambda left, right: (left @ right).float())
     assert by_pagella(half)[1] == {"plain"}

@@ -1,7 +1,8 @@
 """Where a model runs, and in which precision."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import psutil
@@ -63,6 +64,13 @@ def free_memory(device: torch.device) -> int:
         return int(psutil.virtual_memory().available)
     idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + idle
+
+
+def bytes_by_device(tensors: Iterable[torch.Tensor]) -> Counter[torch.device]:
+    sizes: Counter[torch.device] = Counter()
+    for tensor in tensors:
+        sizes[tensor.device] += tensor.nbytes
+    return sizes
 
 
 def is_out_of_memory(error: BaseException) -> bool:

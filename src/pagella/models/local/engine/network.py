@@ -1,7 +1,7 @@
 """A transformers model as the engine calls it: logits only where they are read."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -39,10 +39,11 @@ class Network:
         self.module = module
         self.config = module.config.get_text_config()
         self.device: torch.device = module.get_input_embeddings().weight.device
+        self.on_gpu = self.device.type != "cpu"
         self.pass_tokens = self._pass_tokens()
         # Logits outweigh all else where every token of a long text is read.
         self.pass_reads = max(_LOGITS_PER_PASS // self.config.vocab_size, self.pass_tokens // 8)
-        self.most_rows = _CPU_ROWS if self.device.type == "cpu" else _GPU_ROWS
+        self.most_rows = _GPU_ROWS if self.on_gpu else _CPU_ROWS
         self.has_shrunk = False
         self.decoder_start = _decoder_start(module)
         self._forwards = matmul.linear_forwards(module)
@@ -183,6 +184,13 @@ class Network:
                 self.pass_reads = max(self.pass_reads // 2, 1)
                 self.most_rows = max(self.most_rows // 2, 1)
 
+    def affordable(self, sizes: Mapping[torch.device, int]) -> int:
+        """Count how many times these bytes fit in the caches' share of each device's memory."""
+        return min(
+            int((0.5 if device.type == "cuda" else 0.2) * free_memory(device) / size)
+            for device, size in sizes.items()
+        )
+
     def _has_room_for_copies(self) -> bool:
         size = sum(layer.get_parameter("weight").nbytes for layer in self._forwards)
         return 0 < size < free_memory(self.device) / 2 and not self.has_shrunk
@@ -190,11 +198,11 @@ class Network:
     def _pass_tokens(self) -> int:
         if self.device.type != "cuda":
             return _CPU_PASS
-        config = self.config
-        # For each token: keys and values of every layer, and one layer's activations.
-        values = (2 * config.num_hidden_layers + 32) * config.hidden_size
-        fitting = free_memory(self.device) // (2 * values * self.module.dtype.itemsize)
-        return int(max(256, min(_GPU_PASS, fitting)))
+        gpus = {weight.device for weight in self.module.parameters() if weight.is_cuda}
+        # For each token: keys and values of a GPU's layers, and one layer's activations.
+        values = (2 * self.config.num_hidden_layers // len(gpus) + 32) * self.config.hidden_size
+        fitting = self.affordable(dict.fromkeys(gpus, values * self.module.dtype.itemsize))
+        return max(256, min(_GPU_PASS, fitting))
 
 
 def _decoder_start(module: Any) -> int | None:

@@ -25,6 +25,11 @@ def length(tokens: Tokens) -> int:
     return len(tokens) // _TOKEN.itemsize
 
 
+def pieces(tokens: Tokens, size: int) -> list[Tokens]:
+    step = size * _TOKEN.itemsize
+    return [tokens[start : start + step] for start in range(0, len(tokens), step)]
+
+
 def common_length(first: Tokens, second: Tokens) -> int:
     shorter = min(length(first), length(second))
     differ = np.frombuffer(first, np.uint32, shorter) != np.frombuffer(second, np.uint32, shorter)

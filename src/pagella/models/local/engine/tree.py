@@ -150,7 +150,7 @@ def walk(network: Network, trie: Trie, reads: Integers) -> Iterator[tuple[Pass, 
     """Yield each pass, with those of the sorted nodes `reads` that lie in it and their logits."""
     memory: KVCache = {}
     start, size, longest = 0, len(trie.tokens), int(trie.depths.max())
-    block_size = _CPU_BLOCK if network.device.type == "cpu" else _GPU_BLOCK
+    block_size = _GPU_BLOCK if network.on_gpu else _CPU_BLOCK
     capacity = min(size, longest + network.pass_tokens)
     while start < size:
         ahead = reads[reads.searchsorted(start) :]

@@ -34,6 +34,10 @@ class Reply:
         return self.request.decoding
 
     @property
+    def sequence(self) -> list[int]:
+        return self.prompt.tokens + self.tokens
+
+    @property
     def longest(self) -> int:
         return len(self.prompt.tokens) + self.decoding.max_tokens
 
