@@ -24,7 +24,7 @@ from samples import TREEBANK
 from pagella import InputError, PagellaError
 from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
 from pagella.core.workload import split_into_chunks
-from pagella.models.cluster import connection
+from pagella.models.cluster import chunks_for, connection
 from pagella.models.cluster.connection import divide_hardware, launch
 from pagella.models.opening import open_model
 from pagella.models.settings import ModelSettings
@@ -328,3 +328,15 @@ def test_the_samples_of_one_prompt_are_spread():
     sizes = [len(chunk) for chunk in split_into_chunks(requests, workers=2)]
     assert (sum(sizes), max(sizes)) == (5000, 64)
     assert sizes[-1] <= 32
+
+
+@pytest.mark.parametrize(("passages", "chunks"), [(26, 4), (400, 12)])
+def test_gpus_get_equal_chunks_of_replies_that_fill_a_batch(passages, chunks):
+    scoring = questions(passages, 22)
+    writing = {key: GenerateRequest(scoring[key].prompt, Decoding(8)) for key in scoring}
+    made = list(chunks_for(writing, workers=4, on_gpus=True))
+    assert sorted(key for chunk in made for key in chunk) == sorted(writing)
+    assert sum(len({key.split(".")[0] for key in chunk}) for chunk in made) == passages
+    assert len(made) == chunks and all(128 <= len(chunk) <= 1024 for chunk in made)
+    for requests, on_gpus in [(scoring, True), (writing, False)]:
+        assert list(chunks_for(requests, 4, on_gpus)) == list(split_into_chunks(requests, 4))

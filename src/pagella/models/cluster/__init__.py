@@ -1,11 +1,13 @@
 """A model whose work is done by Dask workers. The client alone writes the run."""
 
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 from pagella.core.errors import InputError, listing
@@ -17,6 +19,17 @@ from pagella.models.cluster.connection import Connection, connect, divide_hardwa
 from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
+
+_GPU_CHUNK = 1024  # replies: a full batch, and as many again to refill it
+
+_Chunk = Mapping[str, Request]
+
+
+class _Session(NamedTuple):
+    connection: Connection
+    model: worker.Model
+    id: str
+    on_gpus: bool
 
 
 class Cluster(LocalModel):
@@ -66,8 +79,8 @@ class Cluster(LocalModel):
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         refuse_first_token(requests.values())
-        connection, model, session = self._session
-        chunks = split_into_chunks(requests, len(connection.workers()))
+        connection, model, session, on_gpus = self._session
+        chunks = chunks_for(requests, len(connection.workers()), on_gpus)
         jobs = (partial(worker.answer, model, session, chunk, _pictures(chunk)) for chunk in chunks)
         for outputs in connection.distribute(jobs):
             yield from outputs
@@ -77,7 +90,7 @@ class Cluster(LocalModel):
         self._cleanup.close()
 
     @cached_property
-    def _session(self) -> tuple[Connection, worker.Model, str]:
+    def _session(self) -> _Session:
         """Connect, and load the model on every worker under a new session id."""
         settings = self._model.settings.changed(dtype=self.dtype)
         model, session = replace(self._model, settings=settings), uuid4().hex
@@ -89,9 +102,9 @@ class Cluster(LocalModel):
                 address = stack.enter_context(launch(divide_hardware(self.settings)))
                 connection = stack.enter_context(connect(address, wait_for_workers=False))
             self.download()  # once, and by the machine that is likeliest to have a network
-            connection.run_on_all(partial(worker.load, model, session))
+            on_gpus = all(connection.run_on_all(partial(worker.load, model, session)))
             self._cleanup.push(stack.pop_all())
-        return connection, model, session
+        return _Session(connection, model, session, on_gpus)
 
     @cached_property
     def _model(self) -> worker.Model:
@@ -104,6 +117,21 @@ class Cluster(LocalModel):
         return worker.Model(name, settings, worker.fingerprints(self))
 
 
-def _pictures(chunk: Mapping[str, Request]) -> list[bytes]:
+def chunks_for(requests: _Chunk, workers: int, on_gpus: bool) -> Iterator[_Chunk]:
+    """Divide the requests. A GPU writes 500 replies in little more time than it writes 50."""
+    chunks = split_into_chunks(requests, workers)
+    if not on_gpus or next(iter(requests.values())).verb != "generate":
+        yield from chunks
+        return
+    count = workers * math.ceil(len(requests) / (workers * _GPU_CHUNK))
+    joined: list[dict[str, Request]] = [{} for _ in range(count)]
+    start = 0
+    for chunk in chunks:  # each goes to the equal share in which its middle lies
+        joined[(start + len(chunk) // 2) * count // len(requests)] |= chunk
+        start += len(chunk)
+    yield from filter(None, joined)
+
+
+def _pictures(chunk: _Chunk) -> list[bytes]:
     names = {name for request in chunk.values() for name in pictures_of(request)}
     return [cache_path(name).read_bytes() for name in names]

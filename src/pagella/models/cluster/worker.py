@@ -38,9 +38,10 @@ def choose_dtype(model: Model) -> str:
         return _locate(model).dtype
 
 
-def load(model: Model, session: str) -> None:
+def load(model: Model, session: str) -> bool:
+    """Load the model, and say whether it is on a GPU."""
     with _lock:
-        _load_once(model, session)
+        return bool(_load_once(model, session).loaded.network.on_gpu)
 
 
 def answer(
