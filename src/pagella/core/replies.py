@@ -105,10 +105,11 @@ _CLOSINGS = [marks.answer for marks in MARKS.values()]
 _CLOSINGS += [marks.closing for marks in MARKS.values() if not marks.channels]
 # A server that drops gpt-oss's special tokens leaves the channels' bare names, as in
 # `analysisForse A.assistantfinalB`.
-_MARK = re.compile(
-    r"(?P<closing><\|channel\|>\s*final(?:\s*<\|constrain\|>\s*\w+)?\s*<\|message\|>|assistantfinal|"
-    rf"{_any_of(_CLOSINGS)})|\Aanalysis(?=[A-Z])|{_any_of(_OPENINGS)}"
+_CLOSING = re.compile(
+    r"<\|channel\|>\s*final(?:\s*<\|constrain\|>\s*\w+)?\s*<\|message\|>|assistantfinal|"
+    + _any_of(_CLOSINGS)
 )
+_MARK = re.compile(rf"(?P<closing>{_CLOSING.pattern})|\Aanalysis(?=[A-Z])|{_any_of(_OPENINGS)}")
 _ANSWER_END = re.compile(_any_of(["<|return|>", *(marks.ending for marks in MARKS.values())]))
 _WRAPPED = re.compile(r"\s*<response>(.*?)(?:</response>|\Z)", re.DOTALL)  # after Granite's thought
 
@@ -126,6 +127,11 @@ def answer_span(text: str, starts_thinking: bool = False) -> tuple[int, int]:
         return wrapped.span(1)
     closed = _ANSWER_END.search(text, start, end)
     return start, closed.start() if closed else end
+
+
+def closes_a_thought(text: str) -> bool:
+    """Whether this part of a reply has a mark after which an answer starts."""
+    return bool(_CLOSING.search(text))
 
 
 def spoken(reply: Generated) -> str:

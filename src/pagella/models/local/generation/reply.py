@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pagella.core.replies import stop_position
 from pagella.core.requests import Decoding, Generated, GenerateRequest
 from pagella.models.checkpoint import listed_endings
 from pagella.models.encoding import Encoded, Encoder
 from pagella.models.local.engine.network import Network, require_finite
+from pagella.models.local.generation.stops import StopWatcher
 
 
 @dataclass(eq=False)
@@ -50,9 +50,15 @@ class Reply:
         """A random stream for this reply, so that its text depends on no batch or worker."""
         return np.random.default_rng(self.request.seed)
 
+    @cached_property
+    def _stops(self) -> StopWatcher:
+        thinking = self.prompt.context.starts_thinking
+        return StopWatcher(self.tokenizer, self.decoding.stop, thinking, self.end_of_turn)
+
     def restart(self) -> None:
         self.tokens, self.ended = [], False
-        vars(self).pop("random", None)
+        for state in ("random", "_stops"):
+            vars(self).pop(state, None)
 
     def add(self, token: int) -> None:
         if token in self.eos_ids:
@@ -60,19 +66,11 @@ class Reply:
             return
         self.tokens.append(token)
         if self.decoding.stop or self.end_of_turn:
-            self.ended = self._stop(self._text()) is not None
+            self.ended = self._stops.ends_with(token)
 
     def output(self, path: str) -> Generated:
-        text = self._text()
-        return self.prompt.reply(text[: self._stop(text)], len(self.tokens), not self.ended, path)
-
-    def _text(self) -> str:
-        # Special tokens stay, since some models mark their thoughts with them.
-        return str(self.tokenizer.decode(self.tokens, clean_up_tokenization_spaces=False))
-
-    def _stop(self, text: str) -> int | None:
-        thinking = self.prompt.context.starts_thinking
-        return stop_position(text, self.decoding.stop, thinking, self.end_of_turn)
+        text = self._stops.text_before_stop(self.tokens)
+        return self.prompt.reply(text, len(self.tokens), not self.ended, path)
 
 
 def replies_to(
