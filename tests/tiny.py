@@ -42,6 +42,8 @@ _MIXED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attent
 _LINEAR = {"layer_types": ["linear_attention", "full_attention"]}
 _LINEAR |= {f"linear_{name}": 4 for name in ("key_head_dim", "value_head_dim")}
 _LINEAR |= {f"linear_{name}": 2 for name in ("num_key_heads", "num_value_heads")}
+_CHUNKED = {"attention_chunk_size": 8, "no_rope_layers": [1, 0]}
+_CHUNKED |= {"intermediate_size_mlp": 48, "num_local_experts": 2}
 _LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [3.0] * 4}
 
 # name: (model type, configuration, the path it must take)
@@ -76,6 +78,7 @@ FAMILIES = {
         "tree",
     ),
     "sinks": ("gpt_oss", _LLAMA | _MIXED | {"num_local_experts": 4}, "cached"),
+    "llama4": ("llama4_text", _LLAMA | _CHUNKED, "cached"),
     "bloom": ("bloom", {}, "cached"),
     "neo": (
         "gpt_neo",

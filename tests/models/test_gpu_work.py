@@ -10,13 +10,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pagella.core.requests import Decoding, GenerateRequest, Prompt
+from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import network
 from pagella.models.local.generation import continuous, pages
 
 ENDINGS = [1, *range(100, 130)]  # many, so that replies end at different steps
 TOKEN_BYTES = 2 * 2 * 2 * 8 * 4  # keys and values, layers, heads, size, float32
+CACHED = [family for family, (*_, path) in tiny.FAMILIES.items() if path == "cached"]
 WORDS = tiny.CORPUS[2].split()
 
 
@@ -143,3 +144,57 @@ def test_each_gpu_is_asked_only_for_its_share_of_a_token(monkeypatch):
     free = {torch.device("cuda", n): size for n, size in enumerate([8000, 8000, 4000, 8000])}
     monkeypatch.setattr(network, "free_memory", free.get)
     assert model().network.affordable(dict.fromkeys(free, 10)) == 200  # half of the fullest
+
+
+def five_shot(count):
+    return [f"{text(0, 40)} {text(n, 1 + n % 7)}" for n in range(1, count + 1)]
+
+
+def assert_scores_are_the_oracles(model, texts, options):
+    requests = {text: ScoreRequest(Prompt(text), options) for text in texts}
+    with passes_of(model) as passes:
+        scored = dict(model.score(requests))
+    for text in texts:
+        encoded = model.encoder.for_scoring(Prompt(text), options)
+        module, context = model.network.module, encoded.tokens
+        expected = [tiny.logprob(module, context, tokens) for tokens in encoded.continuations]
+        assert scored[text].logprobs == pytest.approx(expected, abs=2e-4)
+    return passes
+
+
+@pytest.mark.parametrize("family", CACHED)
+def test_the_cached_path_scores_forty_questions_in_two_passes(family):
+    assert model(family).route.path == "cached"
+    passes = assert_scores_are_the_oracles(model(family), five_shot(40), ("A",))
+    assert len(passes) == 2
+
+
+@pytest.mark.parametrize("pass_tokens", [5, 40])
+@pytest.mark.parametrize("family", CACHED)
+def test_the_cached_path_keeps_its_batches_within_a_pass(family, pass_tokens, monkeypatch):
+    monkeypatch.setattr(model(family).network, "pass_tokens", pass_tokens)
+    passes = assert_scores_are_the_oracles(model(family), five_shot(5), ("A", "il cane"))
+    assert max(rows * columns for rows, columns in passes) <= pass_tokens
+
+
+def test_a_batch_is_as_large_as_memory_allows(monkeypatch):
+    """gpt-oss's cache is as large as Llama's."""
+    texts = [f"{text(0, 40)} {n:02}" for n in range(50)]
+    [tokens] = {len(model("sinks").encoder.tokenizer.encode(text)) for text in texts}
+    give_memory(monkeypatch, int(20.5 * tokens))
+    passes = assert_scores_are_the_oracles(model("sinks"), texts, ("A",))
+    assert [rows for rows, _ in passes] == [1, 20, 20, 10]
+    give_memory(monkeypatch, int(30.5 * (tokens + 3)))
+    with passes_of(model("sinks")) as passes:
+        write(model("sinks"), texts, Decoding(3, min_tokens=3))
+    assert [rows for rows, _ in passes[-6:]] == [30] * 3 + [20] * 3
+
+
+@pytest.mark.parametrize("family", CACHED)
+def test_the_cached_path_writes_forty_replies_together(family, monkeypatch):
+    monkeypatch.setattr(model(family).network, "pass_tokens", 400)
+    texts = (TEXTS * 4)[:40]
+    with passes_of(model(family)) as passes:
+        replies = write(model(family), texts, Decoding(4))
+    assert replies == [greedy(family, text, 4) for text in texts]
+    assert passes[-1] == (40, 1) and max(rows * columns for rows, columns in passes) <= 400

@@ -1,9 +1,10 @@
 """A transformers model as the engine calls it: logits only where they are read."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,12 +12,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._pytree import tree_leaves
 
 from pagella.core.errors import InputError, PagellaError
 from pagella.models.local.engine import matmul
 from pagella.models.local.engine.attention import Attention, Layer, attending
 from pagella.models.local.engine.fused import FusedLayer, PassState, layers_to_fuse
-from pagella.models.local.hardware import free_memory, is_out_of_memory, keep_freed_memory
+from pagella.models.local.hardware import (
+    bytes_by_device,
+    free_memory,
+    is_out_of_memory,
+    keep_freed_memory,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -153,12 +160,16 @@ class Network:
         return (logits if selected else logits[reads]).float(), output
 
     def in_batches(
-        self, jobs: Sequence[T], size: Callable[[T], int], most: int | None = None
+        self, jobs: Sequence[T], size: Callable[[T], int], rows: Callable[[int], int] | None = None
     ) -> Iterator[Sequence[T]]:
-        """Batch the jobs, longest first, so that a job that cannot fit fails at the start."""
+        """Batch the jobs, longest first, so that a job that cannot fit fails at the start.
+
+        `rows` says how many jobs of a size go together. By default they fill a pass.
+        """
         ordered, start = sorted(jobs, key=size, reverse=True), 0
         while start < len(ordered):
-            count = most or max(self.pass_tokens // size(ordered[start]), 1)
+            longest = size(ordered[start])
+            count = max(rows(longest) if rows else self.pass_tokens // longest, 1)
             yield ordered[start : start + count]
             start += count
 
@@ -190,6 +201,22 @@ class Network:
             int((0.5 if device.type == "cuda" else 0.2) * free_memory(device) / size)
             for device, size in sizes.items()
         )
+
+    def affordable_rows(self, tokens: int) -> int:
+        """Count the rows of so many tokens that the model's own cache has room for."""
+        one, two = self._cache_sizes
+        sizes = {device: size + (two[device] - size) * (tokens - 1) for device, size in one.items()}
+        return min(self.affordable(sizes), self.most_rows)
+
+    @cached_property
+    def _cache_sizes(self) -> list[Counter[torch.device]]:
+        """Measure the cache after one token and after two: a recurrent state does not grow."""
+        sizes = []
+        for tokens in ([[0]], [[0, 0]]):
+            cache = self.forward(self.tensor(tokens), self.tensor([0]), use_cache=True)[1].cache
+            values = tree_leaves([vars(layer) for layer in cache.layers])
+            sizes.append(bytes_by_device(filter(torch.is_tensor, values)))
+        return sizes
 
     def _has_room_for_copies(self) -> bool:
         size = sum(layer.get_parameter("weight").nbytes for layer in self._forwards)

@@ -118,9 +118,13 @@ def _agrees(network: Network, algorithm: Algorithm, plain: Network | None = None
     expected = dict(by_batches(plain or network, targets, alone=True))
     small = copy.copy(network)
     small.pass_tokens = 7
+    # A GPU also continues a cache in batches, which so small a pass does not hold.
+    trials = [small, network] if algorithm is by_cache and network.on_gpu else [small]
     try:
-        actual = dict(algorithm(small, targets))
+        results = [dict(algorithm(trial, targets)) for trial in trials]
     except Exception:  # whatever an unknown architecture raises, the plain path still serves it
         return False
-    errors = [abs(actual[index].logprob - expected[index].logprob) for index in expected]
-    return sum(errors) / sum(len(target.tokens) for target in targets) <= tolerance(network)
+    errors = [
+        sum(abs(actual[n].logprob - expected[n].logprob) for n in expected) for actual in results
+    ]
+    return max(errors) / sum(len(target.tokens) for target in targets) <= tolerance(network)

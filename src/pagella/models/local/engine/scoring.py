@@ -66,13 +66,9 @@ def by_batches(
 ) -> Iterator[tuple[int, Likelihood]]:
     """Score in plain batches, padded on the right, where no causal model can see the padding."""
     readers = _by_inputs(targets)
-    for batch in network.in_batches(list(readers), length, 1 if alone else None):
-        tokens = network.padded([unpack(inputs) for inputs in batch])
-        rows = [(row, index) for row, inputs in enumerate(batch) for index in readers[inputs]]
-        ends = [row * tokens.shape[1] + length(batch[row]) for row, _ in rows]
-        options = [targets[index].tokens for _, index in rows]
-        likelihoods = score_pass(network, tokens, options, ends, use_cache=False)
-        yield from zip([index for _, index in rows], likelihoods, strict=True)
+    for batch in network.in_batches(list(readers), length, (lambda _: 1) if alone else None):
+        rows = [(unpack(inputs), readers[inputs]) for inputs in batch]
+        yield from _score_rows(network, targets, rows, use_cache=False)
 
 
 def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int, Likelihood]]:
@@ -83,23 +79,25 @@ def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int,
         return length(inputs) - max(len(targets[index].tokens) for index in readers[inputs])
 
     def continued(members: Sequence[Tokens], shared: int) -> Iterator[tuple[int, Likelihood]]:
+        def rows_of(tail: int) -> int:
+            if not (network.on_gpu and shared):
+                return 1
+            return min(network.pass_tokens // tail, network.affordable_rows(shared + tail))
+
         passage = _extend_cache(network, None, unpack(members[0])[:shared])
-        for inputs in members:
-            with torch.inference_mode():
-                cache = copy.deepcopy(passage)
-            tokens = unpack(inputs)
-            last = max(shared, min(unread(inputs), len(tokens) - network.pass_tokens))
-            cache = _extend_cache(network, cache, tokens[shared:last])
-            options = [targets[index].tokens for index in readers[inputs]]
-            tail, ends = network.tensor(tokens[None, last:]), [len(tokens) - last] * len(options)
-            likelihoods = score_pass(network, tail, options, ends, cache=cache, use_cache=True)
-            yield from zip(readers[inputs], likelihoods, strict=True)
+        for batch in network.in_batches(members, lambda inputs: length(inputs) - shared, rows_of):
+            cache, longest = _copy_cache(network, passage, len(batch)), batch[0]
+            # What is too long for one pass is alone in its batch, and is read in several.
+            last = max(shared, min(unread(longest), length(longest) - network.pass_tokens))
+            cache = _extend_cache(network, cache, unpack(longest)[shared:last])
+            rows = [(unpack(inputs)[last:], readers[inputs]) for inputs in batch]
+            yield from _score_rows(network, targets, rows, cache=cache, use_cache=True)
 
     sequences, rest = sorted(readers), []
     for cohort in cohorts(sequences, least_saving=1):
         members = [sequences[member] for member in cohort.members]
         shared = min(cohort.shared, *map(unread, members))
-        # Continuing one at a time is slower than a batch, unless it saves most of the tokens.
+        # Continuing takes more passes than a plain batch, so it must save most of the tokens.
         if 2 * shared * (len(members) - 1) > sum(map(length, members)) // 2:
             yield from continued(members, shared)
             continue
@@ -110,6 +108,28 @@ def by_cache(network: Network, targets: Sequence[Target]) -> Iterator[tuple[int,
                 rest += readers[inputs]
     for position, likelihood in by_batches(network, [targets[index] for index in rest]):
         yield rest[position], likelihood
+
+
+def _score_rows(
+    network: Network,
+    targets: Sequence[Target],
+    rows: Sequence[tuple[Integers, list[int]]],
+    **inputs: Any,
+) -> Iterator[tuple[int, Likelihood]]:
+    """Score one batch. A row is its tokens, and the targets that end where they do."""
+    batch = network.padded([tokens for tokens, _ in rows])
+    width = batch.shape[1]
+    ends = {i: n * width + len(tokens) for n, (tokens, readers) in enumerate(rows) for i in readers}
+    options = [targets[index].tokens for index in ends]
+    return zip(ends, score_pass(network, batch, options, [*ends.values()], **inputs), strict=True)
+
+
+@torch.inference_mode()
+def _copy_cache(network: Network, cache: Any, rows: int) -> Any:
+    copied = copy.deepcopy(cache)
+    if rows > 1:
+        copied.reorder_cache(network.tensor([0] * rows))  # as for beams, which any cache can do
+    return copied
 
 
 def _extend_cache(network: Network, cache: Any, tokens: Integers) -> Any:

@@ -1,6 +1,6 @@
 """Writing replies: on the tree where it can, and otherwise, as for beams, through transformers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from pagella.models.local.engine.routes import Path, Route, reset_rope, toleranc
 from pagella.models.local.generation.continuous import write_continuously
 from pagella.models.local.generation.reply import Reply, advance
 
-_BATCH = 16
+_BATCH = 16  # rows whose prompts are read in one pass, however long
 
 
 def write(network: Network, route: Route, replies: Sequence[Reply]) -> Iterator[tuple[Reply, Path]]:
@@ -26,14 +26,37 @@ def write(network: Network, route: Route, replies: Sequence[Reply]) -> Iterator[
     if together and route.path == "tree":
         yield from ((reply, "tree") for reply in write_continuously(network, together))
     elif together:
-        may_pad = len(together) > 1 and _ignores_padding(network)
-        most = min(_BATCH, network.most_rows) if may_pad else 1
-        for batch in network.in_batches(together, lambda reply: reply.longest, most):
+        rows = _rows_by_length(network, len(together))
+        for batch in network.in_batches(together, lambda reply: reply.longest, rows):
             _write_stepwise(network, route, batch)
             yield from ((reply, "plain") for reply in batch)
     for reply in alone:
         _write_alone(network, route, reply)
         yield reply, "plain"
+
+
+def _rows_by_length(network: Network, replies: int) -> Callable[[int], int]:
+    """Say how many replies of a length are written together: on a GPU, all that it can hold."""
+    if replies == 1 or not _ignores_padding(network):
+        return lambda _: 1
+    if (
+        network.on_gpu
+        and min(replies, network.most_rows) > _BATCH
+        and _takes_large_batches(network)
+    ):
+        return network.affordable_rows
+    return lambda _: min(_BATCH, network.most_rows)
+
+
+def _takes_large_batches(network: Network) -> bool:
+    """Whether its cache can be measured, and padded prompts can be read a part at a time."""
+    if network.decoder_start is not None:
+        return False
+    try:
+        network.affordable_rows(1)
+        return _ignores_padding(network, prefill_chunk_size=4)
+    except Exception:  # whatever an unknown architecture raises, small batches still serve it
+        return False
 
 
 def _write_alone(network: Network, route: Route, reply: Reply) -> None:
@@ -88,18 +111,20 @@ def _write_stepwise(network: Network, route: Route, batch: Sequence[Reply]) -> N
 
 
 def _prefill_options(network: Network, route: Route, batch: Sequence[Reply]) -> dict[str, int]:
-    """Ask for chunked prefill once memory has run out, if the model's cache can be continued."""
+    """Ask for chunked prefill in a large batch, or if memory has run out and the cache allows."""
+    if len(batch) > _BATCH:
+        return {"prefill_chunk_size": max(network.pass_tokens // len(batch), 1)}
     possible = route.path != "plain" and len(batch) == 1 and batch[0].longest <= route.longest
     return {"prefill_chunk_size": network.pass_tokens} if possible and network.has_shrunk else {}
 
 
-def _ignores_padding(network: Network) -> bool:
+def _ignores_padding(network: Network, **prefill: int) -> bool:
     """Whether left padding is harmless. Some recurrent and convolutional models read it."""
     short, long = [5, 6, 7], list(range(10, 20))
     options = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
     alone, beside = (
-        torch.stack(_generate(network, prompts, **options).logits)[:, 0].log_softmax(-1)
-        for prompts in ([short], [short, long])
+        torch.stack(_generate(network, prompts, **settings).logits)[:, 0].log_softmax(-1)
+        for prompts, settings in [([short], options), ([short, long], options | prefill)]
     )
     return float((alone - beside).abs().mean()) <= tolerance(network)
 
