@@ -95,6 +95,15 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(family):
     assert write(model(family), SAMPLING, only={"1", "5", "6"}) == [whole[1], whole[5], whole[6]]
 
 
+def test_llama_4_is_not_padded_where_it_would_count_the_padding():
+    """Past `floor_scale`, its attention's temperature follows a token's place in the batch."""
+    module = tiny.causal("llama4", floor_scale=20)
+    module.generation_config.eos_token_id = ENDINGS
+    llama4, texts = CausalModel(module, tiny.tokenizer()), TEXTS[:5]
+    expected = [by_transformers(llama4, text, max_new_tokens=10) for text in texts]
+    assert summary(write(llama4, Decoding(10), texts)) == expected
+
+
 def test_each_distinct_prefix_is_computed_once():
     fresh = model.__wrapped__()
     assert fresh.writing_route.path == "tree" and fresh.network_for(10**6)  # its trials are over

@@ -39,13 +39,16 @@ def _rows_by_length(network: Network, replies: int) -> Callable[[int], int]:
     """Say how many replies of a length are written together: on a GPU, all that it can hold."""
     if replies == 1 or not _ignores_padding(network):
         return lambda _: 1
-    if (
-        network.on_gpu
-        and min(replies, network.most_rows) > _BATCH
-        and _takes_large_batches(network)
-    ):
-        return network.affordable_rows
-    return lambda _: min(_BATCH, network.most_rows)
+    has_many = network.on_gpu and min(replies, network.most_rows) > _BATCH
+    by_memory = has_many and _takes_large_batches(network)
+
+    def rows(length: int) -> int:
+        # From there on, Llama 4 scales its queries by a position that counts the padding.
+        if length > getattr(network.config, "floor_scale", length):
+            return 1
+        return network.affordable_rows(length) if by_memory else min(_BATCH, network.most_rows)
+
+    return rows
 
 
 def _takes_large_batches(network: Network) -> bool:
