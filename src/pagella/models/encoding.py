@@ -12,6 +12,9 @@ from pagella.core.requests import Generated, Prompt, Scored
 from pagella.models.chat import ChatTemplate, without_system_turn
 from pagella.models.local.engine.prefixes import common_length, pack
 
+_TAIL = 100  # characters of a prompt, at the least, that are tokenised again with each option
+_LAST_WORD_BREAK = re.compile(r"(?s).*[^\W\d_](?= [^\W\d_])")  # before a space between letters
+
 
 @dataclass(frozen=True)
 class Context:
@@ -64,6 +67,8 @@ class Encoder:
         added = [re.escape(token) for token in tokenizer.get_added_vocab() if token.strip()]
         self._unembedded = frozenset(range(embedded, len(tokenizer)) if embedded else ())
         self._added_token = re.compile("|".join(added) or "(?!)")
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        self._is_bpe = backend is not None and type(backend.model).__name__ == "BPE"
 
     @property
     def end_of_turn_id(self) -> int | None:
@@ -135,16 +140,16 @@ class Encoder:
         return Encoded(context, alone[:shared] or self._empty_context(), options)
 
     def _encode(self, context: Context, texts: list[str]) -> list[list[int]]:
-        """Tokenise texts that all start with the context's header, white space aside."""
+        """Tokenise texts that all start with the first, which starts with the context's header."""
         if not context.header:
-            return [self.opening + tokens for tokens in self._tokens(texts)]
+            return [self.opening + tokens for tokens in self._extensions(texts)]
         turns = [turn["content"] for turn in context.prompt.messages()]
         endings = [text[len(context.header) :] for text in texts]
         if any(map(self._added_token.search, turns + endings)):
             header = self._sanitized_header(context)
-            encoded = [header + tokens for tokens in self._tokens(endings)]
+            encoded = [header + tokens for tokens in self._extensions(endings)]
         else:
-            encoded = self._tokens(texts, special=True)
+            encoded = self._extensions(texts, special=True)
         opened = encoded[0][: len(self.opening)] == self.opening
         return encoded if opened else [self.opening + tokens for tokens in encoded]
 
@@ -155,6 +160,25 @@ class Encoder:
         )
         closing = context.header[len(self.template.apply(context.prompt)) :]
         return tokens + self._tokens([closing], special=True)[0]
+
+    def _extensions(self, texts: list[str], special: bool = False) -> list[list[int]]:
+        """Tokenise texts that all start with the first, and of the others only their tails.
+
+        BPE's tokens are right if every two neighbours are, so two texts' tokens can be joined at
+        one that they share. A tail starts at a word, where any pre-tokenizer starts afresh.
+        """
+        head = _LAST_WORD_BREAK.match(texts[0][:-_TAIL])
+        if len(texts) == 1 or not self._is_bpe or not head or head.end() < _TAIL:
+            return self._tokens(texts, special)
+        tails = [text[head.end() :] for text in texts]
+        first, tail, *others = self._tokens([texts[0], *tails], special)
+        # A tail's first tokens may lack what comes before them, and its last may join an option.
+        start, joint = len(tail) // 4, len(tail) // 2 + 1
+        agrees = first[start - len(tail) :] == tail[start:]
+        if not agrees or any(other[:joint] != tail[:joint] for other in others):
+            return self._tokens(texts, special)
+        before = first[: len(first) - len(tail) + joint]
+        return [first, *(before + other[joint:] for other in others)]
 
     def _tokens(self, texts: list[str], special: bool = False) -> list[list[int]]:
         return text_tokens(self.tokenizer, texts, special)
