@@ -67,20 +67,29 @@ class Block:
         return _index(self.slots[self.common :], torch.device("cpu"))
 
     def _view(self, first: int, window: int | None, like: Tensor) -> tuple[Tensor | slice, Tensor]:
-        """Return the slots from `first` on that any token sees, and each token's mask."""
+        """Return the slots from `first` on that a token may see, and each token's mask."""
         if (view_key := (first, window, like.device)) not in self._views:
-            order = np.arange(first, len(self.slots))
-            later = order[-self.size :, None] - order
-            deeper = self.depths[-self.size :, None] - self.depths[first:]
-            # In depth-first order, a key's subtree ends at the first later token that is no deeper.
-            hidden = (later < 0) | np.logical_or.accumulate((later > 0) & (deeper <= 0))
+            if window:  # an ancestor's place among the slots is its depth
+                first = max(first, self.common - window + 1)
+            # Only a few numbers for each key go to the device, where the mask is made.
+            depths = self.depths[first:]
+            keys = np.stack([np.arange(len(depths)), _subtree_ends(depths), depths])
+            order, end, depth = torch.from_numpy(keys).to(like.device)
+            query = order[-self.size :, None]
+            hidden = (query < order) | (query >= end)
             if window:
-                hidden |= deeper >= window
-            visible = ~hidden.all(axis=0)
-            mask = like.new_zeros(self.size, int(visible.sum()))
-            mask.masked_fill_(torch.from_numpy(hidden[:, visible]).to(like.device), -torch.inf)
-            self._views[view_key] = _index(self.slots[first:][visible], like.device), mask
+                hidden |= depth[-self.size :, None] - window >= depth
+            mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+            self._views[view_key] = _index(self.slots[first:], like.device), mask
         return self._views[view_key]
+
+
+def _subtree_ends(depths: Integers) -> Integers:
+    """In depth-first order, a token's subtree ends at the first later token that is no deeper."""
+    ends = np.full(len(depths), len(depths))
+    for branch in np.flatnonzero(np.diff(depths) < 1)[::-1] + 1:
+        ends[:branch][depths[:branch] >= depths[branch]] = branch
+    return ends
 
 
 def _index(slots: Integers, device: torch.device) -> Tensor | slice:
