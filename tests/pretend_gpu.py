@@ -39,6 +39,11 @@ def _names_a_device(value):
 
 
 class PretendGpu(TorchFunctionMode):
+    def __init__(self, has_out_dtype=True):
+        """Apple silicon has no `out_dtype`, and for bfloat16 nor have a T4 and a V100."""
+        super().__init__()
+        self.has_out_dtype, self.products = has_out_dtype, 0
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
         if name == "__get__" and function.__self__ in _PROPERTIES and is_there(args[0]):
@@ -59,7 +64,10 @@ class PretendGpu(TorchFunctionMode):
         if kwargs.get("device") is not None:
             there = torch.device(kwargs["device"]).type == "cuda"
             kwargs["device"] = "cpu" if there else kwargs["device"]
-        if kwargs.pop("out_dtype", None):  # only CUDA has it
+        self.products += name in ("bmm", "matmul", "__matmul__", "linear")
+        if kwargs.pop("out_dtype", None):  # which a CPU lacks
+            if not self.has_out_dtype:
+                raise RuntimeError("bgemm with output type float needs compute capability 8.0")
             args = [each.float() for each in args]
         result = function(*args, **kwargs)
         return tree_map(_labelled, result) if there and name not in _MAY_MIX else result

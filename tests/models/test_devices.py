@@ -48,11 +48,12 @@ def a_gpu(monkeypatch):
     monkeypatch.setattr(continuous, "PAGE", 8)
     monkeypatch.setattr(continuous, "_LEAST_SAVING", 1)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    matmul._has_float32_products.cache_clear()
 
 
-def answers(name, device):
+def answers(name, device, **hardware):
     module, tokenizer = MODELS[name]()
-    with PretendGpu():
+    with PretendGpu(**hardware):
         model = open_model(module.to(device), {"tokenizer": tokenizer})
         assert model.loaded.network.device == device
         model.loaded.network.pass_tokens, model.loaded.network.most_rows = 20, 3
@@ -72,6 +73,33 @@ def test_scores_masks_and_replies_are_those_of_the_cpu(name, monkeypatch):
         monkeypatch.setattr(matmul, "TYPES", (torch.float32,))
     expected = [{key: vars(by_key[key]) for key in sorted(by_key)} for by_key in answers(name, GPU)]
     assert json.loads(json.dumps(expected)) == rounded(answers(name, torch.device("cpu")))
+
+
+def test_a_gpu_without_products_into_float32_writes_the_same_on_the_tree():
+    replies, _ = answers("bfloat16", GPU, has_out_dtype=False)
+    assert replies[0].path == "tree"
+    matmul._has_float32_products.cache_clear()
+    assert replies == answers("bfloat16", GPU)[0]
+
+
+def test_widening_is_one_product_however_many_the_rows():
+    left, right = torch.randn(2, 512, 4, 32, 32).bfloat16()
+    with PretendGpu(has_out_dtype=False) as gpu:
+        matmul._has_float32_products(GPU, torch.bfloat16)
+        gpu.products = 0
+        product = matmul.float32_product(left.to(GPU), right.to(GPU)).cpu()
+    assert gpu.products == 1
+    assert torch.allclose(product.double(), left.double() @ right.double(), atol=1e-4)
+
+
+def test_capped_attention_takes_all_its_heads_at_once():
+    query, (keys, values) = torch.randn(16, 5, 8), torch.randn(2, 8, 7, 8)
+    layer, inputs = attention.Layer(0, 0.3, None, 2.0), (query, keys, values, torch.randn(5, 7))
+    with PretendGpu() as gpu:
+        mixed = layer.attend(*(tensor.to(GPU) for tensor in inputs)).cpu()
+    assert gpu.products == 2  # for the scores, and for the values
+    scores = 2 * torch.tanh(0.3 * query @ keys.repeat_interleave(2, 0).mT / 2) + inputs[3]
+    assert torch.allclose(mixed, scores.softmax(-1) @ values.repeat_interleave(2, 0), atol=1e-5)
 
 
 def tune(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from pagella.models.local.engine.matmul import MKL_LAGS, linear, uses_onednn
+from pagella.models.local.engine.matmul import MKL_LAGS, float32_product, linear, uses_onednn
 
 _LONG = 384  # keys; from here on, where MKL lags, two oneDNN products beat the fused CPU kernel
 _WORTH_WIDENING = 32  # queries; for fewer, copying the keys to float32 costs more than that gains
@@ -33,8 +33,13 @@ class Layer:
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
         """Attention within one sequence, all as (heads, tokens, size), under an additive mask."""
         query = query.unflatten(0, (len(keys), -1))  # by the head of keys that they share
+        if self.softcap and not query.is_cpu:  # no fused kernel caps the scores
+            scores = float32_product(query.flatten(1, 2), keys.mT).mul_(self.scale)
+            weights = self.capped(scores).unflatten(1, query.shape[1:3]).add_(mask).softmax(-1)
+            product = weights.to(query.dtype).flatten(1, 2) @ values
+            return product.unflatten(1, query.shape[1:3]).flatten(0, 1)
         if self.softcap or _is_better_by_products(query, keys.shape[1]):
-            mixed = []
+            mixed = []  # a head at a time, so that its scores stay in the processor's cache
             # In float32, as inside the fused kernels: see `matmul.float32_product`.
             heads = zip(query.float() * self.scale, keys.float(), values, strict=True)
             for head_query, head_keys, head_values in heads:

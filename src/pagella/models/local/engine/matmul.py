@@ -7,7 +7,7 @@ oneDNN is a little slower without AVX-512.
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -31,8 +31,8 @@ def limit_compiled_shapes() -> None:
 
     It has no setting but these, which it reads at its first product.
     """
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "48")
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "48")
 
 
 def uses_onednn(tensor: Tensor) -> bool:
@@ -51,11 +51,13 @@ def float32_product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` in float32. Qwen's q·k reaches 10,000, where bfloat16 moves in steps of 64."""
     if left.dtype == torch.float32:
         return left @ right
-    if left.device.type != "cuda":
+    if left.is_cpu:
         # Widened a little at a time, the keys stay in the processor's cache.
         rows = max(_WIDENED // max(right[0].numel(), 1), 1)
         pairs = zip(left.float().split(rows), right.split(rows), strict=True)
         return torch.cat([one @ other.float() for one, other in pairs])
+    if not _has_float32_products(left.device, left.dtype):
+        return left.float() @ right.float()
     product = torch.bmm(left.flatten(0, -3), right.flatten(0, -3), out_dtype=torch.float32)
     return product.view(*left.shape[:-1], right.shape[-1])
 
@@ -107,6 +109,17 @@ def replace_forwards(forwards: Forwards) -> Iterator[None]:
     finally:
         for layer in forwards:
             del vars(layer)["forward"]
+
+
+@cache
+def _has_float32_products(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether it can multiply into float32. Apple's cannot, nor can a T4 or V100 from bfloat16."""
+    one = torch.ones(1, 8, 8, dtype=dtype, device=device)
+    try:
+        torch.bmm(one, one, out_dtype=torch.float32)
+    except RuntimeError:
+        return False
+    return True
 
 
 def _suits_onednn(tensor: Tensor) -> bool:
