@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import psutil
 import torch
 
 from pagella.core.errors import InputError, PagellaError
+from pagella.models.local.host_memory import host_memory
 
 # Only CUDA has an exception of its own. These are the words of the CPU, Windows, Apple and cuBLAS.
 _NO_MEMORY = re.compile(
@@ -40,7 +40,7 @@ def choose_dtype(device: torch.device, stored: str, weight_bytes: int) -> str:
     """Choose the checkpoint's type on a GPU, and on a CPU float32, which is exact, if it fits."""
     if device.type == "cpu":
         widened = weight_bytes if stored == "float32" else 2 * weight_bytes
-        return "float32" if widened < 0.8 * psutil.virtual_memory().total else "bfloat16"
+        return "float32" if widened < 0.8 * host_memory().total else "bfloat16"
     return stored if stored in ("float16", "bfloat16") else "float32"
 
 
@@ -61,7 +61,7 @@ def keep_freed_memory() -> None:
 
 def free_memory(device: torch.device) -> int:
     if device.type != "cuda":
-        return int(psutil.virtual_memory().available)
+        return host_memory().available
     idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + idle
 
