@@ -125,7 +125,7 @@ def test_qwens_biases_turn_no_more_replies_than_in_transformers():
 
 def test_the_check_at_load_time_catches_rounded_products(monkeypatch):
     half = rounded(qwen_like(), torch.bfloat16)
-    assert continuous.decoding_agrees(Network(half))
+    assert continuous.decoding_fault(Network(half)) is None
     for module in (pages, rows):
         monkeypatch.setattr(module, "float32_product", lambda left, right: (left @ right).float())
     assert by_pagella(half)[1] == {"plain"}

@@ -4,8 +4,10 @@ import json
 import shutil
 from types import SimpleNamespace
 
+import commands
 import peft
 import pytest
+import samples
 import tiny
 import torch
 import transformers
@@ -15,6 +17,7 @@ from pagella.core.errors import InputError
 from pagella.core.requests import Prompt, ScoreRequest
 from pagella.models import checkpoint
 from pagella.models.local import hardware
+from pagella.models.local.generation import continuous
 from pagella.models.opening import open_model
 from pagella.store.runs import run_folder
 
@@ -167,6 +170,41 @@ def test_only_a_model_that_would_crowd_one_gpu_is_spread(monkeypatch):
     assert hardware.device_map(torch.device("cuda"), 16) == {"": "cuda"}
     assert hardware.device_map(torch.device("cuda"), 140) == "auto"
     assert hardware.device_map(torch.device("cuda:1"), 140) == {"": "cuda:1"}
+
+
+def test_a_model_that_the_gpus_cannot_hold_is_not_offloaded_in_silence(
+    tmp_path, monkeypatch, caplog
+):
+    folder = tiny.save(tmp_path, tiny.causal())
+    open_model(folder, {"device": "cpu"}).prepare()
+    assert not caplog.text
+    monkeypatch.setattr(hardware, "device_map", lambda *_: "auto")
+    monkeypatch.setattr(
+        "transformers.integrations.accelerate.get_max_memory", lambda *_: {"cpu": 10**9}
+    )
+    open_model(folder, {}).prepare()
+    assert "does not fit in the GPUs' free memory" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("family", "said"),
+    [
+        ("qwen3.5", "cached [no tree: it has linear_attention layers]"),
+        ("sinks", "cached [no tree: NotImplementedError: its attention has sinks"),
+        ("bloom", "cached [no tree: a trial differed from the model's own pass]"),
+        ("llama", "plain [no tree: RuntimeError: no such kernel]"),
+    ],
+)
+def test_the_card_says_why_a_path_was_refused(family, said, tmp_path, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("no such kernel")
+
+    monkeypatch.setattr(continuous, "_step", fail)
+    folder = tiny.save(tmp_path / "model", tiny.causal(family))
+    arguments = ["exam", "--data", samples.EXAM, "--limit", 1, "--out", tmp_path / "run"]
+    written = ["--method", "written", "--max-tokens", 2] if family == "llama" else []
+    card = commands.pagella("run", *arguments, "-m", folder, *written).out
+    assert said in " ".join(card.split())
 
 
 VISION = {"hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "depth": 1}

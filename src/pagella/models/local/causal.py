@@ -16,7 +16,7 @@ from pagella.models.local.engine.prefixes import pack
 from pagella.models.local.engine.routes import WORTH_FUSING, Route, choose_route, fuse_if_worthwhile
 from pagella.models.local.engine.scoring import Target, score_pass, tokens_in
 from pagella.models.local.generation import write
-from pagella.models.local.generation.continuous import decoding_agrees
+from pagella.models.local.generation.continuous import decoding_fault
 from pagella.models.local.generation.reply import Reply, replies_to
 from pagella.models.local.loading import checked_window
 
@@ -34,8 +34,9 @@ class CausalModel:
 
     @cached_property
     def writing_route(self) -> Route:
-        is_sound = self.route.path != "tree" or decoding_agrees(self.network)
-        return self.route if is_sound else replace(self.route, path="plain")
+        if self.route.path == "tree" and (fault := decoding_fault(self.network)):
+            return replace(self.route, path="plain", refused=(f"no tree: {fault}",))
+        return self.route
 
     def score(self, requests: Mapping[str, ScoreRequest]) -> Iterator[tuple[str, Scored]]:
         targets: list[Target] = []
@@ -54,10 +55,12 @@ class CausalModel:
             logprobs_by_key[key][index] = likelihood.logprob
             if len(logprobs_by_key[key]) == len(encodings[key].continuations):
                 logprobs = [logprob for _, logprob in sorted(logprobs_by_key.pop(key).items())]
-                yield key, self.encoder.scored(encodings.pop(key), logprobs, path)
+                explained = self.route.explained(path)
+                yield key, self.encoder.scored(encodings.pop(key), logprobs, explained)
 
     def generate(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[str, Generated]]:
-        return ((reply.key, reply.output(path)) for reply, path in self.write(requests))
+        for reply, path in self.write(requests):
+            yield reply.key, reply.output(self.writing_route.explained(path))
 
     def write(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[Reply, str]]:
         replies = replies_to(requests, self.encoder, self.network)

@@ -74,7 +74,8 @@ def _compare_likelihoods(
             plain = _plain_logprobs(model.network, encoded.tokens, tokens)
             expected = float(plain[range(len(tokens)), tokens].sum())
             differences.append(abs(logprob - expected) / len(tokens))
-    return _summarise(name, {output.path for output in scored.values()}, differences, model.network)
+    paths = {output.path.split()[0] for output in scored.values()}  # without the reasons
+    return _summarise(name, paths, differences, model.network, model.route.refused)
 
 
 def _compare_decoding(model: CausalModel, prompts: Sequence[Prompt]) -> Comparison:
@@ -90,7 +91,9 @@ def _compare_decoding(model: CausalModel, prompts: Sequence[Prompt]) -> Comparis
         chosen = plain[range(len(reply.tokens)), reply.tokens]
         differences.append(float((plain.amax(-1) - chosen).max()))
         paths.add(path)
-    return _summarise("greedy decoding", paths, differences, model.network)
+    return _summarise(
+        "greedy decoding", paths, differences, model.network, model.writing_route.refused
+    )
 
 
 def _compare_masks(model: MaskedModel) -> Comparison:
@@ -123,7 +126,11 @@ def _plain_logits(network: Network, **tokens: list[int]) -> Tensor:
 
 
 def _summarise(
-    name: str, paths: set[str], differences: Sequence[float], network: Network
+    name: str,
+    paths: set[str],
+    differences: Sequence[float],
+    network: Network,
+    refused: Sequence[str] = (),
 ) -> Comparison:
     # A NaN must not hide behind max().
     largest = float(torch.tensor(differences).nan_to_num(1e9, 1e9).max())
@@ -131,6 +138,7 @@ def _summarise(
     return {
         "what": name,
         "path": " and ".join(sorted(paths)),
+        "refused": list(refused),
         "cases": len(differences),
         "largest_difference": largest,
         "tolerance": tolerance,

@@ -115,10 +115,11 @@ def load_module(
     logging.getLogger("bitsandbytes.autograd._functions").addFilter(_is_not_cast_warning)
     size = base.weight_bytes * (2 if dtype == "float32" else 1)
     with _explain_failure(f"The model {base.name}"):
+        placement = hardware.device_map(hardware.choose_device(settings.device), size)
         module, report = loader.from_pretrained(
             base.download(),
             dtype=getattr(torch, dtype),
-            device_map=hardware.device_map(hardware.choose_device(settings.device), size),
+            device_map=placement,
             trust_remote_code=settings.trust_remote_code,
             output_loading_info=True,
             **_quantization(settings, dtype),
@@ -133,6 +134,8 @@ def load_module(
 
             with _explain_failure(f"The adapter {adapter.name}"):
                 module = with_adapter(module, adapter)
+    if placement == "auto":
+        _warn_if_offloaded(module, base.name)
     return module
 
 
@@ -196,6 +199,15 @@ def _auto_class(base: Checkpoint) -> Any:
     if vision and model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         return transformers.AutoModelForImageTextToText
     return transformers.AutoModelForCausalLM
+
+
+def _warn_if_offloaded(module: Any, name: str) -> None:
+    """Say so if accelerate has left on the CPU or on disk what the GPUs could not hold."""
+    if outside := sum(weight.nbytes for weight in module.parameters() if not weight.is_cuda):
+        logging.getLogger(__name__).warning(
+            f"{name} does not fit in the GPUs' free memory: {outside / 1e9:.1f} GB of it stays "
+            "outside, which is many times slower. Use more GPUs, or try --quantize 4bit."
+        )
 
 
 def _is_not_cast_warning(record: logging.LogRecord) -> bool:

@@ -36,7 +36,7 @@ class Layer:
         if self.softcap and not query.is_cpu:  # no fused kernel caps the scores
             scores = float32_product(query.flatten(1, 2), keys.mT).mul_(self.scale)
             weights = self.capped(scores).unflatten(1, query.shape[1:3]).add_(mask).softmax(-1)
-            product = weights.to(query.dtype).flatten(1, 2) @ values
+            product: Tensor = weights.to(query.dtype).flatten(1, 2) @ values
             return product.unflatten(1, query.shape[1:3]).flatten(0, 1)
         if self.softcap or _is_better_by_products(query, keys.shape[1]):
             mixed = []  # a head at a time, so that its scores stay in the processor's cache
@@ -93,7 +93,7 @@ def _forward(
 ) -> tuple[Tensor, None]:
     options.pop("position_ids", None)
     if attention_mask is not None or any(isinstance(value, Tensor) for value in options.values()):
-        raise NotImplementedError("The engine would ignore this model's sinks, biases or mask.")
+        raise NotImplementedError("its attention has sinks, biases or a mask")
     scale = options.get("scaling") or query.shape[-1] ** -0.5
     layer = Layer(module.layer_idx, scale, options.get("sliding_window"), options.get("softcap"))
     return _current.get()(layer, query, key, value), None

@@ -8,6 +8,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +28,11 @@ WORTH_FUSING = 1000  # tokens. Fewer take less time than copying the weights and
 class Route:
     path: Path
     longest: float = math.inf  # longer sequences go through the model's own attention, alone
+    refused: tuple[str, ...] = ()  # each faster path that it cannot take, with the reason
+
+    def explained(self, path: str) -> str:
+        """Name a path that was taken, as records and the card give it."""
+        return f"{path} [{'; '.join(self.refused)}]" if self.refused else path
 
     def score(
         self, network: Network, targets: Sequence[Target]
@@ -48,11 +54,15 @@ class Route:
 
 def choose_route(network: Network) -> Route:
     longest = _stable_rotary_length(network.config)
-    if _may_branch(network) and _agrees(network, by_tree):
+    if not (fault := _obstacle_to_branching(network) or _scoring_fault(network, by_tree)):
         memory = probe_memory(network)
         if len(memory) == network.config.num_hidden_layers:
             return Route("tree", min(longest, _undisputed_length(network.config, memory)))
-    return Route("cached" if _agrees(network, by_cache) else "plain", longest)
+        fault = "some layers attend in their own way"
+    no_tree = f"no tree: {fault}"
+    if fault := _scoring_fault(network, by_cache):
+        return Route("plain", longest, (no_tree, f"no cache: {fault}"))
+    return Route("cached", longest, (no_tree,))
 
 
 def fuse_if_worthwhile(network: Network, route: Route, tokens: int = WORTH_FUSING) -> Network:
@@ -60,7 +70,7 @@ def fuse_if_worthwhile(network: Network, route: Route, tokens: int = WORTH_FUSIN
     if route.path != "tree" or tokens < WORTH_FUSING:
         return network
     fused = network.fused(list(probe_memory(network)))
-    return fused if fused and _agrees(fused, by_tree, network) else network
+    return fused if fused and not _scoring_fault(fused, by_tree, network) else network
 
 
 def probe_memory(network: Network) -> KVCache:
@@ -79,10 +89,20 @@ def tolerance(network: Network) -> float:
     return 1e-4 if network.is_exact else 0.1
 
 
-def _may_branch(network: Network) -> bool:
+def fault_in(network: Network, trial: Callable[[], float]) -> str | None:
+    """Say why a trial fails, if it does. It returns its mean error in a log-probability."""
+    try:
+        error = trial()
+    except Exception as failure:  # whatever an unknown architecture raises, another path serves it
+        return shorten(f"{type(failure).__name__}: {failure}", 100, placeholder="...")
+    return None if error <= tolerance(network) else "a trial differed from the model's own pass"
+
+
+def _obstacle_to_branching(network: Network) -> str | None:
     layer_types = set(getattr(network.config, "layer_types", None) or ())
-    stateful = getattr(network.module, "_is_stateful", False)
-    return layer_types <= {"full_attention", "sliding_attention"} and not stateful
+    if others := layer_types - {"full_attention", "sliding_attention"}:
+        return f"it has {min(others)} layers"
+    return "its layers keep a state" if getattr(network.module, "_is_stateful", False) else None
 
 
 def _stable_rotary_length(config: Any) -> float:
@@ -109,7 +129,9 @@ def _undisputed_length(config: Any, memory: KVCache) -> float:
     return min(lengths)
 
 
-def _agrees(network: Network, algorithm: Algorithm, plain: Network | None = None) -> bool:
+def _scoring_fault(
+    network: Network, algorithm: Algorithm, plain: Network | None = None
+) -> str | None:
     """Score a branching example over several passes, beside one unpadded sequence at a time."""
     words = np.random.default_rng(0).integers(min(network.config.vocab_size, 5000), size=60)
     trunk = words[: 4 if algorithm is by_tree else 40].tolist()
@@ -118,13 +140,13 @@ def _agrees(network: Network, algorithm: Algorithm, plain: Network | None = None
     expected = dict(by_batches(plain or network, targets, alone=True))
     small = copy.copy(network)
     small.pass_tokens = 7
-    # A GPU also continues a cache in batches, which so small a pass does not hold.
-    trials = [small, network] if algorithm is by_cache and network.on_gpu else [small]
-    try:
-        results = [dict(algorithm(trial, targets)) for trial in trials]
-    except Exception:  # whatever an unknown architecture raises, the plain path still serves it
-        return False
-    errors = [
-        sum(abs(actual[n].logprob - expected[n].logprob) for n in expected) for actual in results
-    ]
-    return max(errors) / sum(len(target.tokens) for target in targets) <= tolerance(network)
+
+    def error(on: Network) -> float:
+        actual = dict(algorithm(on, targets))
+        errors = [abs(actual[index].logprob - expected[index].logprob) for index in expected]
+        return sum(errors) / sum(len(target.tokens) for target in targets)
+
+    fault = fault_in(network, lambda: error(small))
+    if algorithm is by_cache and network.on_gpu:  # so small a pass holds no batch of continuations
+        return fault or fault_in(network, lambda: error(network))
+    return fault

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pagella.models.local.engine.network import ROWS_OF_LOGITS, Network
 from pagella.models.local.engine.prefixes import Tokens, Trie, cohorts, common_length, pack
-from pagella.models.local.engine.routes import tolerance
+from pagella.models.local.engine.routes import fault_in
 from pagella.models.local.engine.tree import KVCache, walk
 from pagella.models.local.generation.pages import PAGE, Pages
 from pagella.models.local.generation.reply import Reply, advance
@@ -41,15 +41,16 @@ def write_continuously(network: Network, replies: Sequence[Reply]) -> Iterator[R
 
 
 @torch.inference_mode()
-def decoding_agrees(network: Network) -> bool:
-    """Whether decoding two rows after a shared prefix agrees with one plain pass for each."""
+def decoding_fault(network: Network) -> str | None:
+    """Decode two rows after a shared prefix, beside one plain pass for each."""
     words = np.random.default_rng(1).integers(min(network.config.vocab_size, 5000), size=14)
     texts, steps = sorted([words[:9].tolist(), [*words[:3].tolist(), *words[9:].tolist()]]), 3
     expected = []
     for text in texts:
         reads = network.tensor(range(len(text))[-steps:])
         expected.append(network.logits(network.tensor([text]), reads, use_cache=False))
-    try:
+
+    def error() -> float:
         prompts = [pack(text[:-steps]) for text in texts]
         trie = Trie.of(prompts, [1, 1])
         [(step, _, _)] = walk(network, trie, trie.tails[0])
@@ -62,10 +63,10 @@ def decoding_agrees(network: Network) -> bool:
         for prompt, path in zip(prompts, paths, strict=True):
             rows.add(Prefill(prompt, 3, step.memory, path))
         decoded = [_step(network, rows, [text[n] for text in texts]) for n in range(-steps, 0)]
-    except Exception:  # whatever an unknown architecture raises, transformers still serves it
-        return False
-    errors = torch.stack(decoded).log_softmax(-1) - torch.stack(expected, dim=1).log_softmax(-1)
-    return float(errors.abs().mean()) <= tolerance(network)
+        errors = torch.stack(decoded).log_softmax(-1) - torch.stack(expected, 1).log_softmax(-1)
+        return float(errors.abs().mean())
+
+    return fault_in(network, error)
 
 
 def _prefill(network: Network, replies: Sequence[Reply], prompts: Sequence[Tokens]) -> _Arrivals:
