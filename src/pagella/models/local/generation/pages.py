@@ -30,9 +30,9 @@ class _Row:
 
 
 class _Reads(NamedTuple):
-    """Who reads a range of pages. A page's `column` is its place in a row that reads it."""
+    """Who reads some pages. A page's `column` is its place in a row that reads it."""
 
-    pages: slice
+    pages: Tensor | slice
     readers: Tensor  # row and column, by page and seat; an empty seat holds any
     entries: Tensor  # row, column, page and seat, of the seats that are taken
 
@@ -43,12 +43,16 @@ class _Reads(NamedTuple):
         order = table[rows, columns].argsort(kind="stable")
         rows, columns = rows[order], columns[order]
         pages = table[rows, columns]
-        span = slice(int(pages[0]), int(pages[-1]) + 1)
-        pages, seats = pages - span.start, np.arange(len(pages)) - pages.searchsorted(pages)
-        readers = np.zeros((2, pages[-1] + 1, seats.max() + 1), dtype=np.int64)
+        seats = np.arange(len(pages)) - pages.searchsorted(pages)
+        span, in_use = np.arange(pages[0], pages[-1] + 1), np.unique(pages)
+        index: Tensor | slice = slice(pages[0], pages[-1] + 1)
+        if len(in_use) < len(span) / 4:  # copying these few costs less than reading all between
+            span, index = in_use, torch.from_numpy(in_use).to(device)
+        pages = span.searchsorted(pages)
+        readers = np.zeros((2, len(span), seats.max() + 1), dtype=np.int64)
         readers[:, pages, seats] = rows, columns
         taken = np.stack([rows, columns, pages, seats])
-        return cls(span, torch.from_numpy(readers).to(device), torch.from_numpy(taken).to(device))
+        return cls(index, torch.from_numpy(readers).to(device), torch.from_numpy(taken).to(device))
 
 
 class _Step(NamedTuple):
@@ -60,7 +64,7 @@ class _Step(NamedTuple):
 
 
 class Pages:
-    """Attention for one new token in each row. A step reads each page once, and copies none.
+    """Attention for one new token in each row. A step reads each page once for all its readers.
 
     Shared pages are taken from the end of the store and private ones from its start, so that
     each kind is multiplied by its readers in one batched product.
