@@ -21,28 +21,21 @@ CACHED = [family for family, (*_, path) in tiny.FAMILIES.items() if path == "cac
 WORDS = tiny.CORPUS[2].split()
 
 
-def as_on_a_gpu(module):
+@pytest.fixture(autouse=True)
+def a_gpus_settings(monkeypatch):
     """Only the settings: `test_devices.py` has the simulated device, which is slow."""
-    built = network.Network.__init__
-
-    def init(self, module):
-        built(self, module)
-        self.on_gpu = True
-        self.pass_tokens, self.most_rows = network._GPU_PASS, network._GPU_ROWS
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network.Network, "__init__", init)
-        model = CausalModel(module, tiny.tokenizer(), max_length=2000)
-    model.has_tried_fusing = True
-    assert model.writing_route  # its trials are over
-    return model
+    monkeypatch.setattr(network.Network, "on_gpu", True)
+    monkeypatch.setattr(network, "_CPU_PASS", network._GPU_PASS)
 
 
 @cache
 def model(family="llama"):
     module = tiny.causal(family)
     module.generation_config.eos_token_id = ENDINGS
-    return as_on_a_gpu(module)
+    model = CausalModel(module, tiny.tokenizer(), max_length=2000)
+    model.has_tried_fusing = True
+    assert model.writing_route  # its trials are over
+    return model
 
 
 @contextmanager
@@ -111,8 +104,10 @@ def test_pages_write_what_plain_forward_passes_do(family, texts, page, readers, 
 
 def test_a_sample_that_gave_up_its_memory_goes_on_to_the_same_text(monkeypatch):
     decoding = Decoding(40, min_tokens=40, temperature=1.0, top_p=0.9, repetition_penalty=1.2)
-    on_a_cpu = CausalModel(model().network.module, tiny.tokenizer())
-    expected = write(on_a_cpu, TEXTS, decoding)
+    module = model().network.module
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(network.Network, "on_gpu", False)
+        expected = write(CausalModel(module, tiny.tokenizer()), TEXTS, decoding)
     monkeypatch.setattr(continuous, "PAGE", 4)
     give_memory(monkeypatch, 200)
     with passes_of(model()) as passes:
@@ -138,6 +133,18 @@ def test_a_row_takes_memory_only_as_it_grows(monkeypatch):
     with passes_of(model()) as passes:
         write(model(), [text(n, 5) for n in range(200)], Decoding(1000, 2, temperature=1.0))
     assert passes[1] == (200, 1)
+
+
+def test_the_last_rows_read_only_their_pages(monkeypatch):
+    """Of many rows, the first and the last outlive the others."""
+    monkeypatch.setattr(continuous, "PAGE", 4)
+    texts, product, read = sorted(text(n, 4) for n in range(30)), pages.float32_product, []
+    monkeypatch.setattr(pages, "float32_product", lambda *x: read.append(len(x[1])) or product(*x))
+    lasting = {text: 9 if text in (texts[0], texts[-1]) else 2 for text in texts}
+    requests = {text: GenerateRequest(Prompt(text), Decoding(lasting[text])) for text in texts}
+    for reply, _ in model().write(requests):
+        assert reply.tokens == greedy("llama", reply.key, lasting[reply.key])
+    assert read[-1] < 15 < 30 <= max(read)
 
 
 def test_each_gpu_is_asked_only_for_its_share_of_a_token(monkeypatch):

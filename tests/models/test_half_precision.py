@@ -114,7 +114,11 @@ def qwen_like():
     return module
 
 
-def test_qwens_biases_turn_no_more_replies_than_in_transformers():
+@pytest.mark.parametrize("in_pages", [False, True])
+def test_qwens_biases_turn_no_more_replies_than_in_transformers(in_pages, monkeypatch):
+    if in_pages:  # as on a GPU
+        monkeypatch.setattr(Network, "on_gpu", True)
+        monkeypatch.setattr(continuous, "PAGE", 4)
     exact = qwen_like()
     half, expected = rounded(exact, torch.bfloat16), by_transformers(exact)
     (ours, paths), theirs = by_pagella(half), by_transformers(half)

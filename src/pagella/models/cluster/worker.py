@@ -41,7 +41,7 @@ def choose_dtype(model: Model) -> str:
 def load(model: Model, session: str) -> bool:
     """Load the model, and say whether it is on a GPU."""
     with _lock:
-        return bool(_load_once(model, session).loaded.network.on_gpu)
+        return _load_once(model, session).loaded.network.on_gpu
 
 
 def answer(

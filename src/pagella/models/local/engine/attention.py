@@ -37,7 +37,7 @@ class Layer:
             scores = float32_product(query.flatten(1, 2), keys.mT).mul_(self.scale)
             weights = self.capped(scores).unflatten(1, query.shape[1:3]).add_(mask).softmax(-1)
             product: Tensor = weights.to(query.dtype).flatten(1, 2) @ values
-            return product.unflatten(1, query.shape[1:3]).flatten(0, 1)
+            return product.view(-1, query.shape[2], values.shape[2])
         if self.softcap or _is_better_by_products(query, keys.shape[1]):
             mixed = []  # a head at a time, so that its scores stay in the processor's cache
             # In float32, as inside the fused kernels: see `matmul.float32_product`.

@@ -46,7 +46,6 @@ class Network:
         self.module = module
         self.config = module.config.get_text_config()
         self.device: torch.device = module.get_input_embeddings().weight.device
-        self.on_gpu = self.device.type != "cpu"
         self.pass_tokens = self._pass_tokens()
         # Logits outweigh all else where every token of a long text is read.
         self.pass_reads = max(_LOGITS_PER_PASS // self.config.vocab_size, self.pass_tokens // 8)
@@ -93,6 +92,10 @@ class Network:
         replaced = {part for module in modules for part in module.modules()}
         clone._forwards = {part: self._forwards[part] for part in self._forwards.keys() - replaced}
         return clone
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type != "cpu"
 
     @property
     def is_exact(self) -> bool:
