@@ -57,6 +57,7 @@ def _report_lines(report: dict[str, Any]) -> Iterator[str]:
             f"{'ok' if row['passed'] else 'FAILED':<7}{row['what']}: {row['path']} path, "
             f"off by {row['largest_difference']:.1e} at most ({row['tolerance']:g} allowed)"
         )
+        yield from (f"       {reason}" for reason in row["refused"])
 
 
 @with_options(TUNE)
