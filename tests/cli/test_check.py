@@ -4,6 +4,7 @@ import pytest
 import tiny
 import torch
 from commands import pagella as command
+from standin import StandIn
 
 import pagella
 from pagella.models.local import masked
@@ -86,6 +87,8 @@ def test_masks_that_see_their_padding_fail(tmp_path, monkeypatch):
     assert failures("-m", folder) == ["masks"]
 
 
-def test_a_server_cannot_be_checked():
-    with pytest.raises(pagella.InputError, match="--endpoint has no effect on a check"):
-        pagella.check("served", endpoint="http://127.0.0.1:1")
+def test_a_server_with_one_route_cannot_be_checked():
+    server = StandIn(None)
+    with pytest.raises(pagella.InputError, match="Only vLLM and SGLang"):
+        pagella.check("tiny", endpoint=server.url)
+    server.stop()

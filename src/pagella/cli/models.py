@@ -10,15 +10,18 @@ import pagella
 from pagella.api.options import CHECK, TUNE
 from pagella.cli.options import Json, with_options
 from pagella.cli.printing import echo, print_json
+from pagella.models.settings import ModelSettings
 
 
-@with_options(CHECK)
+@with_options(CHECK | {name: ModelSettings.model_fields[name] for name in ("endpoint", "engine")})
 def check(
-    model: str = Option(..., "--model", "-m", help="A Hub id, a folder or an adapter."),
+    model: str = Option(
+        ..., "--model", "-m", help="A Hub id, a folder, an adapter or a served name."
+    ),
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Prove Pagella on a model and this machine, beside plain transformers.
+    """Prove Pagella on a model and this machine, beside plain transformers or vLLM's echo.
 
     pagella check -m HuggingFaceTB/SmolLM2-360M-Instruct
     """
@@ -28,11 +31,11 @@ def check(
     else:
         echo("```", *_report_lines(report), "```")
         if report["passed"]:
-            print("Pagella agrees with transformers on this model and machine.")
+            print(f"Pagella agrees with {report['reference']} on this model and machine.")
         else:
             print(
-                "Pagella DISAGREES with transformers here, so do not publish its scores for this "
-                "model. Please paste the block above in a bug report."
+                f"Pagella DISAGREES with {report['reference']} here, so do not publish its scores "
+                "for this model. Please paste the block above in a bug report."
             )
     if not report["passed"]:
         raise Exit(1)

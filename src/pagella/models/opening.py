@@ -10,6 +10,7 @@ from pagella.models.local.model import LocalModel, ModelInMemory
 from pagella.models.served import Endpoint
 from pagella.models.served.llama import GgufModel
 from pagella.models.served.llama.files import names_gguf
+from pagella.models.served.vllm import VllmModel
 from pagella.models.settings import ModelSettings
 
 
@@ -21,9 +22,11 @@ def open_model(model: Any, options: Mapping[str, Any], is_typed: bool = True) ->
     name, settings = fspath(model), ModelSettings.of("a model", options)
     if settings.endpoint:
         return Endpoint(name, settings, is_typed)
-    settings.refuse(["concurrency"], "without --endpoint")
     if names_gguf(name):
         return GgufModel(name, settings)
+    if settings.engine:
+        return VllmModel(name, settings)
+    settings.refuse(["concurrency"], "without --endpoint or --engine")
     if settings.workers or settings.scheduler:
         require_extra("cluster", "distributed", "A cluster")
         from pagella.models.cluster import Cluster

@@ -29,7 +29,10 @@ class ModelSettings(Declared):
     endpoint: str | None = _elsewhere(
         "URL", "An OpenAI-compatible server. Its key: PAGELLA_API_KEY."
     )
-    concurrency: int = _elsewhere("N", "Requests in flight to the endpoint. Default: 8.", 8, ge=1)
+    engine: Literal["vllm"] | None = _elsewhere("NAME", "vllm: start vLLM, use it, and end it.")
+    concurrency: int | None = _elsewhere(
+        "N", "Requests in flight to a server. Default: 8, or 192 for vLLM and SGLang.", ge=1
+    )
     workers: int | None = _elsewhere("N", "Start N worker processes on this machine.", ge=1)
     gpus_per_worker: int | None = _elsewhere("N", "By default, an equal share.", ge=0)
     scheduler: str | None = _elsewhere("ADDRESS", "Join a Dask cluster.")

@@ -1,7 +1,8 @@
 """Models behind an HTTP server.
 
 `Endpoint` finds out which program serves the model (`recognition`), and passes its requests
-to `llama/`, `ollama` or `openai/`. They all send them through one client, `server`.
+as tokens to `engine`, which asks `llama/`, `vllm/` or `sglang`, or as text to `ollama` or
+`openai/`. They all send them through one client, `server`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from pagella.core.errors import PagellaError
 from pagella.core.requests import (
     Backend,
     Capabilities,
+    Decoding,
     Generated,
     GenerateRequest,
     Identity,
@@ -26,18 +28,26 @@ from pagella.core.requests import (
     ScoreRequest,
     pictures_of,
 )
+from pagella.core.workload import text_of
+from pagella.models.encoding import Encoder
 from pagella.models.first_token import is_first_token
 from pagella.models.served import recognition, server
 from pagella.models.served.address import parse_address
+from pagella.models.served.engine import Engine
 from pagella.models.served.llama.client import LlamaApi
-from pagella.models.served.llama.engine import Engine
+from pagella.models.served.llama.engine import LlamaEngine
 from pagella.models.served.ollama import OllamaApi
 from pagella.models.served.openai.api import COMPLETIONS, OpenAIApi
 from pagella.models.served.openai.generation import Generator, prompt_as_sent
 from pagella.models.served.openai.scoring import first_token_scorer, likelihood_scorer
+from pagella.models.served.vllm.client import CONCURRENCY, VllmApi
+from pagella.models.served.vllm.tokenizer import Tokenizer
 from pagella.models.settings import ModelSettings
+from pagella.models.traits import TokenizerTraits
 
 _OPTIONS = ("endpoint", "concurrency", "revision")
+_DEFAULT_CONCURRENCY = 8
+_SPARE_TOKENS = 16  # for BOS, and for the places that a server keeps free
 
 
 class Endpoint(Backend):
@@ -73,12 +83,25 @@ class Endpoint(Backend):
             **self.description.identity,
         }
 
+    def identity_for(self, request: Request) -> Identity:
+        """Leave out the window and the template, where they cannot change a request's output.
+
+        So a server that comes back with another window keeps the outputs that fitted in both.
+        """
+        if self.description.program not in recognition.TOKEN_APIS:
+            return self.identity
+        if self._sends_tokens(request) and not _is_plain_and_short(
+            request, self.identity["window"]
+        ):
+            return self.identity
+        return self.identity | {"window": None, "template": None}
+
     @property
     def capabilities(self) -> Capabilities:
         return Capabilities(self.verbs, served=True, vision=True, **self.description.capabilities)
 
     def recognise(self, run: Path, keep: bool) -> None:
-        if self.description.program != "other":  # the description already identifies the weights
+        if self.description.identifies_weights:
             return
         try:
             self._describe(retries=0)
@@ -115,8 +138,19 @@ class Endpoint(Backend):
 
     def answer(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Output]]:
         server.check_servable(requests.values())
-        if self._sends_tokens(requests.values()):
-            return self._engine.answer(requests, self.settings.concurrency)
+        is_batched = self.description.program in recognition.TOKEN_APIS
+        concurrency = self.settings.concurrency or (
+            CONCURRENCY if is_batched else _DEFAULT_CONCURRENCY
+        )
+        as_text = {key: r for key, r in requests.items() if not self._sends_tokens(r)}
+        if as_text:
+            yield from self._answer_as_text(as_text, concurrency)
+        if as_tokens := {key: r for key, r in requests.items() if key not in as_text}:
+            yield from self._engine(as_tokens.values()).answer(as_tokens, concurrency)
+
+    def _answer_as_text(
+        self, requests: Mapping[str, Request], concurrency: int
+    ) -> Iterator[tuple[str, Output]]:
         examples = {_method(request): request for request in requests.values()}
         handlers = {method: self._find_handler(request) for method, request in examples.items()}
 
@@ -126,25 +160,26 @@ class Endpoint(Backend):
             except server.BlockedError:
                 return _blocked_output(request)
 
-        return server.answer_concurrently(answer_one, requests, self.settings.concurrency)
+        return server.answer_concurrently(answer_one, requests, concurrency)
 
     def probe(self, requests: Sequence[Request]) -> None:
         """Raise what a run would at its start. It costs a few short requests at most."""
         self.prepare()
         server.check_servable(requests)
-        if not self._sends_tokens(requests):
-            self._find_handler(next(filter(pictures_of, requests), requests[0]))
+        request = next(filter(pictures_of, requests), requests[0])
+        if not self._sends_tokens(request):
+            self._find_handler(request)
 
     def readings(self, request: Request) -> int:
         """Count the times that the server is sent the request's prompt, and so may bill it."""
         if isinstance(request, ScoreRequest) and not request.first_token:
-            return 1 if self.description.program == "llama.cpp" else len(request.continuations) + 1
+            return 1 if self._sends_tokens(request) else len(request.continuations) + 1
         return 1
 
     def close(self) -> None:
         if "_server" in vars(self):
             self._server.close()
-        for name in ("_server", "_api", "_engine"):
+        for name in ("_server", "_api", "_llama", "vllm"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -156,9 +191,25 @@ class Endpoint(Backend):
         return (OllamaApi if self.description.program == "ollama" else OpenAIApi)(self._server)
 
     @cached_property
-    def _engine(self) -> Engine:
+    def _llama(self) -> Engine:
         client = LlamaApi(self._server)
-        return Engine(client, client.properties.chat_template, client.properties.window)
+        return LlamaEngine(client, client.properties.chat_template, client.properties.window)
+
+    @cached_property
+    def vllm(self) -> VllmApi | None:
+        """The client of a vLLM or SGLang server."""
+        api = recognition.TOKEN_APIS.get(self.description.program)
+        return api(self._server) if api else None
+
+    def encoder_for(self, requests: Iterable[Request]) -> Encoder:
+        assert self.vllm
+        tokenizer = Tokenizer(self.vllm, self.description.weights_path, map(_all_text, requests))
+        encoder = Encoder(tokenizer, self.identity["window"] - self.vllm.reserved)
+        TokenizerTraits.of_template(encoder.template)  # tries the template once, not in each thread
+        return encoder
+
+    def _engine(self, requests: Iterable[Request]) -> Engine:
+        return Engine(self.vllm, self.encoder_for(requests)) if self.vllm else self._llama
 
     def _describe(self, retries: int) -> recognition.Description:
         description = recognition.Description()
@@ -174,9 +225,15 @@ class Endpoint(Backend):
         prober = recognition.Prober(self._api, labels)
         return recognition.identify_weights(run, self.identity["origin"], prober, keep)
 
-    def _sends_tokens(self, requests: Iterable[Request]) -> bool:
-        """llama.cpp is sent tokens, but takes pictures only in a chat like any other server's."""
-        return self.description.program == "llama.cpp" and not any(map(pictures_of, requests))
+    def _sends_tokens(self, request: Request) -> bool:
+        """Whether `engine` answers it. Every server takes pictures only in OpenAI's chats."""
+        assert isinstance(request, ScoreRequest | GenerateRequest)
+        if request.prompt.pictures:
+            return False
+        if api := recognition.TOKEN_APIS.get(self.description.program):
+            has_layout = request.prompt.chat is False or "template" in self.description.identity
+            return has_layout and request.verb in api.verbs and not is_first_token(request)
+        return self.description.program == "llama.cpp"
 
     def _find_handler(self, request: Request) -> Callable[[Any], Output]:
         """Try the server, and return the function that answers requests like this one."""
@@ -185,6 +242,19 @@ class Endpoint(Backend):
         assert isinstance(request, ScoreRequest)
         make_scorer = first_token_scorer if request.first_token else likelihood_scorer
         return make_scorer(self._api, request)
+
+
+def _all_text(request: Request) -> str:
+    options = request.continuations if isinstance(request, ScoreRequest) else ()
+    return " ".join([text_of(request), *options])
+
+
+def _is_plain_and_short(request: Request, window: int) -> bool:
+    """Whether it is plain text that draws nothing, and fits even at a token for each byte."""
+    assert isinstance(request, ScoreRequest | GenerateRequest)
+    decoding = request.decoding if isinstance(request, GenerateRequest) else Decoding(0)
+    most_tokens = len(_all_text(request).encode()) + decoding.max_tokens + _SPARE_TOKENS
+    return request.prompt.chat is False and not decoding.temperature and most_tokens <= window
 
 
 def _method(request: Request) -> str:

@@ -1,4 +1,4 @@
-"""Run as a program: keeps a command alive only until its own standard input closes.
+"""Run as a program: keeps a command and its workers alive only until its standard input closes.
 
 The system closes that pipe however Pagella ends, `kill -9` included. This file imports nothing
 of Pagella's, so that it starts at once.
@@ -9,9 +9,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from threading import Thread
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_GRACE_SECONDS = 3  # for a server to free its shared memory
 
 
 def _die_with_the_keeper() -> None:
@@ -23,14 +26,20 @@ def keep(command: list[str]) -> int:
         command,
         stdin=subprocess.DEVNULL,
         preexec_fn=_die_with_the_keeper if sys.platform == "linux" else None,
+        start_new_session=True,
     )
 
     def watch() -> None:
         os.read(0, 1)
-        process.kill()  # it has nothing to save
+        process.terminate()
+        time.sleep(_GRACE_SECONDS)
+        process.kill()
 
     Thread(target=watch, daemon=True).start()
     status = process.wait()
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):  # no worker is left
+            os.killpg(process.pid, signal.SIGKILL)
     return status if status >= 0 else 128 - status  # as a shell reports a signal
 
 

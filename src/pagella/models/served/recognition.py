@@ -16,11 +16,16 @@ from pagella.core import cache
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError, listing
 from pagella.core.requests import Identity
+from pagella.models.encoding import Encoder
 from pagella.models.served.llama.client import LlamaApi
 from pagella.models.served.llama.tokenizer import template_identity, template_traits
 from pagella.models.served.openai.api import CHAT, COMPLETIONS, OpenAIApi
 from pagella.models.served.server import Server, ServerUnavailable
+from pagella.models.served.sglang import SglangApi
+from pagella.models.served.vllm.client import VllmApi
+from pagella.models.served.vllm.tokenizer import Tokenizer
 
+TOKEN_APIS = {"vllm": VllmApi, "sglang": SglangApi}  # by `owned_by` in /v1/models
 _REPLIES_VERSION = 2  # of the rules that tell a finished reply from one that was cut off
 _FINGERPRINT_TEXT = "Nel mezzo del cammin di nostra vita mi ritrovai per una"
 # Open questions, on which two checkpoints of one training soon part.
@@ -37,11 +42,16 @@ _CONFIRMATIONS = 3  # equal replies, before one counts as the new one
 
 @dataclass(frozen=True)
 class Description:
-    program: Literal["llama.cpp", "ollama", "other"] = "other"
+    program: Literal["llama.cpp", "ollama", "vllm", "sglang", "other"] = "other"
     name: str | None = None  # of its model, where the server would answer to any
     identity: Identity = field(default_factory=dict)
     capabilities: dict[str, Any] = field(default_factory=dict)
     root: str | None = None  # a checksum of the weights' path, where the server reports it
+    weights_path: str | None = None
+
+    @property
+    def identifies_weights(self) -> bool:
+        return self.program in ("llama.cpp", "ollama")
 
 
 def describe(server: Server, retries: int) -> Description:
@@ -56,7 +66,32 @@ def describe(server: Server, retries: int) -> Description:
     model = next((model for model in models if model.get("id") == server.model), {})
     root, window = model.get("root") and digest(model["root"])[:8], model.get("max_model_len")
     capabilities = {"window": window} if isinstance(window, int) else {}
-    return Description(identity={"replies": _REPLIES_VERSION}, capabilities=capabilities, root=root)
+    plain = Description("other", None, {"replies": _REPLIES_VERSION}, capabilities, root)
+    base = next((base for base in models if base.get("id") == model.get("parent")), model)
+    if base.get("owned_by") in TOKEN_APIS and isinstance(base.get("max_model_len"), int):
+        try:
+            return _with_token_routes(plain, server, base)
+        except ServerUnavailable:
+            raise
+        except PagellaError:
+            pass  # a gateway that passes on only OpenAI's routes
+    return plain
+
+
+def _with_token_routes(plain: Description, server: Server, base: dict[str, Any]) -> Description:
+    """Describe vLLM or SGLang. `base` is the model's entry in /v1/models, or its adapter's base."""
+    program, window, path = base["owned_by"], base["max_model_len"], base.get("root")
+    if not (client := TOKEN_APIS[program](server)).takes_tokens():
+        return plain
+    tokenizer = Tokenizer(client, path)
+    encoder = Encoder(tokenizer, window)
+    identity = plain.identity | {"bos": encoder.supplies_bos or None, "window": window}
+    capabilities = {"window": window}
+    if tokenizer.keeps_chats or not tokenizer.has_template:
+        identity["template"] = encoder.template.checksum
+        capabilities |= {"thinks": encoder.template.thinks, "chats": tokenizer.keeps_chats}
+        capabilities["scores_chats"] = True
+    return Description(program, None, identity, capabilities, plain.root, path)
 
 
 def _describe_llama(client: LlamaApi) -> Description:

@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import islice
 from math import inf
 from queue import SimpleQueue
-from threading import Condition, Thread
+from threading import Condition, RLock, Thread
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import openai  # slow to import, and local models do without it
 
 Fields = Mapping[str, Any]
+T = TypeVar("T")
 Schema = TypeVar("Schema", bound=BaseModel)
 
 # The library retries 408, 409, 429, 5xx and lost connections, and waits as Retry-After says.
@@ -125,6 +127,20 @@ class Server:
             return from_json(content)
         except ValueError:
             return content.decode(errors="replace")
+
+    def ask(self, route: str, body: Fields | None, field: str, retries: int = RETRIES) -> Any:
+        """Call a route outside OpenAI's protocol, and return one field of its reply."""
+        reply = self.call(f"{self.root}/{route}", body, retries)
+        if not (isinstance(reply, dict) and field in reply):
+            raise self.unexpected(reply)
+        return reply[field]
+
+    def is_ready(self) -> bool:
+        try:
+            self.call(f"{self.root}/health", retries=0)
+        except ServerUnavailable:
+            return False
+        return True
 
     def call_throttled(self, url: str, body: Fields, retries: int) -> Any:
         """Like `call`, but slow down and keep trying while the server limits the rate."""
@@ -248,6 +264,16 @@ def _with_item_name(key: str, error: Exception) -> Exception:
         remedy = "Finished answers are kept, and the same command resumes."
         return PagellaError(f"Item {key}: {error} {remedy}")
     return error
+
+
+class shared_property(cached_property[T]):
+    """A cached property that one thread computes, while the others that want it wait."""
+
+    _lock = RLock()
+
+    def __get__(self, instance: object, owner: Any = None) -> T:  # type: ignore[override]
+        with self._lock:
+            return super().__get__(instance, owner)
 
 
 class Throttle:

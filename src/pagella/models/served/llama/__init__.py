@@ -4,16 +4,15 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 
-from pagella.core.errors import InputError, PagellaError
+from pagella.core.errors import InputError
 from pagella.core.requests import Backend, Capabilities, Identity, Output, Request
 from pagella.models.first_token import refuse_first_token
 from pagella.models.served.llama.client import LlamaApi
-from pagella.models.served.llama.engine import Engine
+from pagella.models.served.llama.engine import LlamaEngine
 from pagella.models.served.llama.files import find_gguf
 from pagella.models.served.llama.tokenizer import template_identity, template_traits
 from pagella.models.served.process import Process, launch
@@ -80,20 +79,15 @@ class GgufModel(Backend):
         refuse_first_token(requests.values())
         check_servable(requests.values())
         process, engine = self._running
-        try:
+        with process.explaining_exit():
             yield from engine.answer(requests, concurrency=1)
-        except PagellaError:
-            if message := process.exit_message():
-                remedy = "Finished answers are kept, and the same command resumes."
-                raise PagellaError(f"{message}. {remedy}") from None
-            raise
 
     def close(self) -> None:
         self._cleanup.close()
         vars(self).pop("_running", None)
 
     @cached_property
-    def _running(self) -> tuple[Process, Engine]:
+    def _running(self) -> tuple[Process, LlamaEngine]:
         path = self.file.download()
         command = [_program(), "--model", str(path), "--no-webui", "--offline"]
         command += ["--ctx-size", str(self.window + 1)]  # the server keeps one place free
@@ -103,17 +97,10 @@ class GgufModel(Backend):
         command += ["--chat-template", "chatml"]
         if self.settings.device == "cpu":
             command += ["--device", "none"]
-        with ExitStack() as stack:
-            launcher = launch(command, _environment(), "LLAMA_API_KEY", path.name)
-            process = stack.enter_context(launcher)
-            client = LlamaApi(process.server)
-            while not client.is_ready():
-                if message := process.exit_message():
-                    remedy = "check the file, lower --max-length, or update llama.cpp"
-                    raise PagellaError(f"{message} as it loaded {path.name}: {remedy}.")
-                time.sleep(0.05)
-            engine = Engine(client, self.file.header.chat_template, self.window, self.settings.bos)
-            self._cleanup.push(stack.pop_all())
+        remedy = "check the file, lower --max-length, or update llama.cpp"
+        launcher = launch(command, _environment(), "LLAMA_API_KEY", path.name, remedy)
+        process, template = self._cleanup.enter_context(launcher), self.file.header.chat_template
+        engine = LlamaEngine(LlamaApi(process.server), template, self.window, self.settings.bos)
         return process, engine
 
 

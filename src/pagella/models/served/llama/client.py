@@ -1,7 +1,6 @@
 """llama-server's own routes, which take and give tokens."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote
@@ -9,7 +8,9 @@ from urllib.parse import quote
 from pydantic import AliasPath, BaseModel, Field
 
 from pagella.core.errors import PagellaError
-from pagella.models.served.server import Fields, Server, ServerUnavailable
+from pagella.models.served.engine import Draft
+from pagella.models.served.server import Fields, InternalServerError, Server
+from pagella.models.served.tree import nodes_of, sum_paths
 
 _SHORT_LIST, _LONG_LIST = 100, 4000  # the whole vocabulary takes seconds, and is the last resort
 _UNDERFLOW = -1e30  # the server's logarithm of zero is the lowest float
@@ -70,17 +71,12 @@ class Completion(BaseModel):
 
 
 class LlamaApi:
+    path = "llama.cpp"
+
     def __init__(self, server: Server) -> None:
         self.server = server
         self._slot = -1  # any, until one holds the text that is being scored
         self._is_whole = cache(lambda token: "\ufffd" not in self.detokenize([token]))
-
-    def is_ready(self) -> bool:
-        try:
-            self.server.call(f"{self.server.root}/health", retries=0)
-        except ServerUnavailable:
-            return False
-        return True
 
     @cached_property
     def properties(self) -> Properties:
@@ -140,20 +136,38 @@ class LlamaApi:
 
     def logprobs(self, context: list[int], continuations: Sequence[list[int]]) -> list[float]:
         """Sum each continuation's log-probabilities, which the server gives a token at a time."""
-        successors: defaultdict[tuple[int, ...], set[int]] = defaultdict(set)
-        for tokens in continuations:
-            for position, token in enumerate(tokens):
-                successors[tuple(tokens[:position])].add(token)
         # In this order each prompt is the last one's start and one token more, which is all
         # that the server then has to read.
-        tables = {
-            start: self._next_logprobs([*context, *start], successors[start])
-            for start in sorted(successors)
-        }
-        return [
-            sum(tables[tuple(tokens[:position])][token] for position, token in enumerate(tokens))
-            for tokens in continuations
-        ]
+        nodes = nodes_of(continuations).items()
+        logprobs = {node: self._next_logprobs([*context, *node], wanted) for node, wanted in nodes}
+        return sum_paths(continuations, logprobs)
+
+    def write(self, draft: Draft) -> Iterator[tuple[list[int], bool]]:
+        decoding, stepwise = draft.request.decoding, False
+        endings = [draft.end_of_turn] if draft.end_of_turn else []
+        while True:
+            try:
+                completion = self.complete(
+                    draft.prompt.tokens + draft.tokens,
+                    n_predict=1 if stepwise else draft.remaining,
+                    stop=[""] if stepwise else [*decoding.stop, *endings],
+                    preserved_tokens=endings,  # or a special token has no text to match `stop`
+                    ignore_eos=draft.is_too_short,
+                    temperature=decoding.temperature,
+                    top_p=decoding.top_p,
+                    repeat_penalty=decoding.repetition_penalty,
+                    repeat_last_n=len(draft.prompt.tokens) + decoding.max_tokens,
+                    seed=draft.seed,
+                )
+            except InternalServerError as error:
+                # The server fails on a reply that is not UTF-8, as a weak or damaged model writes.
+                # That is taken a token at a time, with an empty stop string that hides its text.
+                if stepwise or "Failed to parse" not in str(error):
+                    raise
+                stepwise = True
+                continue
+            has_ended = completion.stop_type == "eos"
+            yield completion.tokens[:-1] if has_ended else completion.tokens, has_ended
 
     def _next_logprobs(self, prompt: list[int], wanted: set[int]) -> dict[int, float]:
         """Score the wanted tokens. One that is part of a character must turn up in a list."""
@@ -181,7 +195,6 @@ class LlamaApi:
 
     def _call(self, route: str, body: Fields | None = None, field: str | None = None) -> Any:
         """Call a route, and return its reply or one `field` of it."""
-        reply = self.server.call(f"{self.server.root}/{route}", body, _RETRIES)
-        if field and not (isinstance(reply, dict) and field in reply):
-            raise self.server.unexpected(reply)
-        return reply[field] if field else reply
+        if field:
+            return self.server.ask(route, body, field, _RETRIES)
+        return self.server.call(f"{self.server.root}/{route}", body, _RETRIES)

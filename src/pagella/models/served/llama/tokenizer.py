@@ -90,7 +90,7 @@ class Tokenizer(Template):
         input_ids = tokens(text) if isinstance(text, str) else list(map(tokens, text))
         return SimpleNamespace(input_ids=input_ids)
 
-    def decode(self, tokens: list[int]) -> str:
+    def decode(self, tokens: list[int], **_: object) -> str:
         return self._client.detokenize(tokens)
 
     def get_added_vocab(self) -> dict[str, int]:
