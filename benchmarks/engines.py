@@ -57,7 +57,7 @@ def llama_cpp(model: Any, slots: int) -> Iterator[Any]:
     with subprocess.Popen(command, **quiet) as process, closing(server):
         try:
             client = LlamaApi(server)
-            while not client.is_ready():
+            while not server.is_ready():
                 assert process.poll() is None, "llama-server has ended"
                 time.sleep(0.1)
             client.complete([1, 2, 3], n_predict=2)

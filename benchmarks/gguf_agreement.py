@@ -54,8 +54,8 @@ def outputs(model, requests):
     return [by_key[str(n)] for n in range(len(requests))]
 
 
-def compare(local, others):
-    for group, requests in scorings().items():
+def compare(local, others, groups):
+    for group, requests in groups.items():
         expected = outputs(local, requests)
         for name, model in others.items():
             pairs = list(zip(expected, outputs(model, requests), strict=True))
@@ -132,7 +132,7 @@ def main() -> None:
                 {"choices": arguments.choices},
             )
         else:
-            compare(local, others)
+            compare(local, others, scorings())
     finally:
         for model in others.values():
             model.close()

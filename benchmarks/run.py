@@ -7,10 +7,13 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+import on_vllm
 import transformers
+import workloads
 from measuring import Arithmetic, arithmetic, matrix_rate, profiled, timed
-from workloads import CAUSAL, DTYPE, REFERENCE, WORKLOADS, Peer, Workload, loaded, on_a_cpu
+from workloads import CAUSAL, DTYPE, REFERENCE, Peer, Workload, loaded, on_a_cpu
 
+WORKLOADS = workloads.WORKLOADS | on_vllm.WORKLOADS
 _HEADER = "Workload|Pagella's s|Tokens/s|Of matrix rate|Peer|Peer's s|Ratio|Results"
 
 
@@ -66,6 +69,7 @@ def measure(name: str, workload: Workload) -> Iterator[list[str]]:
 def main(names: list[str]) -> None:
     transformers.logging.set_verbosity_error()
     logging.getLogger("lm_eval.models.huggingface").disabled = True
+    logging.getLogger("lm_eval.models.api_models").disabled = True
     if not REFERENCE:
         print("PAGELLA_REFERENCE_DIR is not set: these are the bundled samples, which are too")
         print("small, and share too little, to reach the targets.")
@@ -75,14 +79,14 @@ def main(names: list[str]) -> None:
     all_agreed, afterwards = True, []
     for name in names:
         if (workload := WORKLOADS[name]()) is None:
-            afterwards.append(f"{name} was left out: it needs other hardware, or the real data.")
+            afterwards.append(f"{name} was left out: it lacks its hardware, data or server.")
             continue
         table = ""
         for cells in measure(name, workload):
             table += (line := "| " + " | ".join(cells) + " |")
             print(line, flush=True)
         all_agreed &= "DIFFER" not in table
-        if "missed" in table and on_a_cpu():
+        if "missed" in table and on_a_cpu() and workload.is_profiled:
             afterwards.append(f"{name}: {profiled(partial(workload.ours, workload.jobs))}")
             print(afterwards[-1], file=sys.stderr)
     print("", *afterwards, sep="\n")

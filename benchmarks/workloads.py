@@ -60,6 +60,7 @@ class Workload:
     trial: list[Any]
     share_of_rate: float | None = None  # the target
     warming: list[Any] | None = None  # or else the first job
+    is_profiled: bool = True  # where it misses a target. A server's work is out of sight
 
 
 @cache
