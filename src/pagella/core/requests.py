@@ -218,6 +218,10 @@ class Backend:
         """All that decides its outputs, as JSON, with at least a `name`."""
         raise NotImplementedError
 
+    def identity_for(self, request: Request) -> Identity:
+        """The parts of its identity that can change this request's output."""
+        return self.identity
+
     def recognise(self, run: Path, keep: bool) -> None:
         """Complete its identity from what the run has met before. `keep` lets it write there."""
 

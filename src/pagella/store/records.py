@@ -41,9 +41,11 @@ def choices_of(request: Request) -> tuple[str, ...]:
 
 def keys_of(requests: Mapping[str, Request], backend: Backend) -> dict[str, str]:
     """Compute each request's record key: a checksum of the request and of the model's identity."""
-    identity = sorted((name, part) for name, part in backend.identity.items() if part is not None)
 
     def key(name: str, request: Request) -> str:
+        identity = sorted(
+            pair for pair in backend.identity_for(request).items() if pair[1] is not None
+        )
         if isinstance(request, GenerateRequest) and not request.decoding.temperature:
             request = replace(request, seed=0)  # it draws nothing
         item = [name] if backend.by_item else []

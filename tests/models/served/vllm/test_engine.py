@@ -10,7 +10,7 @@ import tiny
 from commands import pagella
 from models.parrot import ended_by, parrot
 from models.test_reasoning import TEMPLATES, chat
-from standin import Fault
+from standin import Fault, echoing
 from tokenizers.pre_tokenizers import Metaspace, Sequence
 from vllm_standin import BLOCK
 
@@ -302,3 +302,17 @@ def test_the_window_and_the_template_count_only_where_they_can_change_an_output(
         assert (bool(identity["window"]), bool(identity["template"])) == (counts, counts)
         assert identity["bos"]
     served.close()
+
+
+def test_scores_that_were_stored_by_the_general_route_are_kept(stand_in, model, exam):
+    tokenizer = tiny.tokenizer()
+    server = stand_in(tokenizer=tokenizer)
+    by_tokens, by_text = server.script, echoing(model, tokenizer)
+    command = [*exam, "-m", "tiny", "--endpoint", server.url]
+    server.entry["owned_by"] = "someone"
+    server.script = lambda body: (by_text if body.get("echo") else by_tokens)(body)
+    before = pagella(*command).json["scores"][0]
+    server.entry["owned_by"], server.script = "vllm", by_tokens
+    after = pagella(*command).json["scores"][0]
+    assert after["value"] == before["value"] and "|window:512|" in after["signature"]
+    assert len(server.completions) == server.completions.count(server.completions[0])  # the trial
