@@ -321,3 +321,25 @@ def test_beside_a_written_task_an_option_does_not_reach_constraints(option):
     [(name, value)], (written_plan, constraints) = option.items(), planned.plans
     assert getattr(written_plan.options, name) == value != getattr(constraints.options, name)
     assert f"--{name} does not apply to constraints" in " ".join(planned.warnings)
+
+
+def test_every_view_takes_runs_that_are_rated_compared_or_not_yet_judged(serve):
+    server = serve(lambda text: "[[A]]" if "<reply-A" in text else by_length(text))
+    Path("runs").mkdir()
+    judged("rated.toml", ["base"] * COUNT, None, "runs/base")
+    assert "no judge" in command("show", "runs/base").out
+    assert command("report", "runs/base").status == 0
+    for name in "breve", "lunghetta":
+        judged("rated.toml", [name] * COUNT, server, f"runs/{name}")
+        judged("rated.toml", [name] * COUNT, server, f"runs/{name}", against="runs/base")
+    differences = pagella.compare("runs/breve", "runs/lunghetta").differences
+    assert dict(zip(differences.metric, differences.difference.round(), strict=True)) == {
+        "rating": 4,
+        "win_rate": 0,
+    }
+    assert command("report", "runs", "--out", "all.html").status == 0
+    assert "rated, against base" in Path("all.html").read_text("utf-8")
+    assert pagella.rank("runs/breve", "runs/lunghetta", metric="rating").winner == "lunghetta"
+    for name in "csv", "latex", "markdown", "model-card", "eee":
+        finished = command("export", "runs/breve", "--format", name, "--out", f"out-{name}")
+        assert finished.status == 0, finished.err

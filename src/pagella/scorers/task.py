@@ -240,7 +240,7 @@ class TaskScorer(Scorer):
             key=question.key,
             group=question.item.group or f"alone {question.key}",
             prompt=output.prompt,
-            gold=question.gold if question.item.gold else None,
+            gold=question.bare_gold if question.item.gold else None,
             slice=question.item.slice,
             response=response,
             pictures=question.item.pictures,

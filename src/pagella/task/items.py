@@ -77,6 +77,12 @@ class Question:
         return self.synonyms or ((self.gold,) if self.choices else self.item.gold)
 
     @property
+    def bare_gold(self) -> str:
+        """The gold without what only an example shows, such as its workings or brackets."""
+        [first, *others] = self.item.gold
+        return first if first in self.gold and not (others or self.choices) else self.gold
+
+    @property
     def shown_choices(self) -> tuple[str, ...]:
         """The answers that a writer chooses from. A number's distractors are not shown."""
         if self.form == "truth":

@@ -18,6 +18,7 @@ READINGS = {
     "paper_matcher": "paper's matcher",
 }
 _FLAGS = {"unreadable": "unreadable", "cut_off": "cut off", "copied_share": "copied"}
+_FLAGS |= {"wrong_language": "wrong language", "judge_unreadable": "no verdict"}
 _CITED_ROWS = re.compile(r"\(rows? (\d+(?:, \d+)*(?: and [\d,]+ more)?)\)\.$")
 
 

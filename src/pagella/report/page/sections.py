@@ -10,6 +10,7 @@ from pagella.report.page.tasks import Slicing, TaskResults
 from pagella.stats.metric import ACCURACY_REVIEWED
 
 _CONTROL_STAGES = ("generation", "consistency", "recognition")
+_OWN_SLICINGS = (("family",), ("k",))
 
 
 class Part(NamedTuple):
@@ -37,7 +38,7 @@ def build_sections(tasks: Sequence[TaskResults]) -> list[Section]:
         Section("curves", [], [*charts.training_curves(tasks)]),
         Section("exams", [*map(_questions, of("choice"))]),
         Section("classification", [*map(_labels, labels)], [*charts.against_baselines(labels)]),
-        Section("texts", [*map(_questions, of("text"))]),
+        Section("texts", [_questions(task) for task in of("text") if task.layout]),
         Section("control", [*map(_control, of("constraints"))]),
         Section("audits", [Part(task, [*_all_but(task, ())]) for task in audits]),
     ]
@@ -49,6 +50,9 @@ def _questions(task: TaskResults) -> Part:
     names = dict.fromkeys([headline, ACCURACY_REVIEWED.name, task.first.official.name])
     metrics, slicings = [m for m in names if m in whole], [keys for keys in task.layout if keys]
     shown = [(m, slicing) for slicing in slicings for m in metrics if m in task.layout[slicing]]
+    # A family of instructions, or the k of pass@k, has a metric of its own.
+    unshown = [s for s in slicings if s in _OWN_SLICINGS and not task.layout[s].keys() & metrics]
+    shown += [(next(iter(task.layout[slicing])), slicing) for slicing in unshown]
     tables = [table for metric, slicing in shown for table in by_slice(task, metric, slicing)]
     # The whole task's scores are folded away only where the tables by slice have the main ones.
     is_covered = shown and all(score.name in metrics for score in task.first.main_scores)

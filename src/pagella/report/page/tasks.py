@@ -20,6 +20,7 @@ from pagella.task.labels import labels_of
 
 SliceKey = tuple[tuple[str, str | int], ...]  # a slice's items, such as (("grade", 5),)
 Slicing = tuple[str, ...]  # what it slices by, such as ("grade",)
+_IN_LABEL = ("method", "against")  # settings that make a task of their own on the page
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class TaskResults:
 
     @property
     def first(self) -> Result:
-        return self.runs[0].result
+        """The first result that has scores, if any has."""
+        return max((run.result for run in self.runs), key=lambda result: bool(result.scores))
 
     @property
     def anchor(self) -> str:
@@ -145,11 +147,12 @@ def group_by_task(scores: ScoreTable, items: bool | None) -> list[TaskResults]:
     """Group the table's results. Unless `items` says, a task shows items if none is restricted."""
     by_label: defaultdict[str, dict[Path, tuple[Result, str]]] = defaultdict(dict)
     for column in scores.columns:
-        variant = describe({k: v for k, v in column.differences.items() if k != "method"})
+        variant = describe({k: v for k, v in column.differences.items() if k not in _IN_LABEL})
         for result in column.results.values():
             # In writing a task has other questions, baselines and figures, so it stands apart.
             kind = result.kind if result.kind != column.first.kind else ""
-            label = ", ".join(filter(None, [column.task, unusual_method(result), kind]))
+            against = f"against {name}" if (name := result.settings.get("against")) else ""
+            label = ", ".join(filter(None, [column.task, unusual_method(result), kind, against]))
             by_label[label][result.evaluation.folder] = result, variant or "defaults"
     series = {name: number for number, name in enumerate(scores.models.values())}
     tasks = []
