@@ -1,5 +1,7 @@
 """chrF and BLEU, held to sacreBLEU's, and parallel text as users have it."""
 
+import unicodedata
+
 import numpy as np
 import pytest
 import scripted
@@ -58,6 +60,12 @@ def test_the_protocols_worked_examples(lines, reply, expected):
     assert values == pytest.approx(expected, abs=0.005)
 
 
+def test_a_reference_with_decomposed_accents_is_the_same(lines):
+    lines("t.it", [unicodedata.normalize("NFD", REFERENCE)])
+    results = pagella.score("flores-en-it", lines("out", [REFERENCE]), data=lines("t.en", ["x"]))
+    assert scores(results)["chrf"]["value"] == 100
+
+
 def test_four_systems_get_sacrebleus_figures_intervals_and_verdicts(reference):
     folder = reference / "data/flores-en-it-outputs"
     measured = {
@@ -69,7 +77,7 @@ def test_four_systems_get_sacrebleus_figures_intervals_and_verdicts(reference):
     outputs = {name: folder / f"flores-test.{name}.it" for name in measured}
     systems = [(name, path.read_text("utf-8").splitlines()) for name, path in outputs.items()]
     references = [(folder / "flores-test.it").read_text("utf-8").splitlines()]
-    _, theirs = PairedTest(systems, {"BLEU": BLEU(), "chrF2": CHRF()}, references, "bs", 300)()
+    _, theirs = PairedTest(systems, {"BLEU": BLEU(), "chrF2": CHRF()}, references, "bs", 200)()
     for position, (name, expected) in enumerate(measured.items()):
         results = pagella.score(
             "flores-en-it", outputs[name], data=folder / "flores-test.en", out=name

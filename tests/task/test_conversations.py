@@ -103,6 +103,10 @@ def test_a_broken_list_is_named(cell):
         read_conversation(cell, "chat")
 
 
+def test_a_typed_turn_may_hold_a_line_break():
+    assert read_conversation('["Uno\nbis", "Due"]', "chat").turns == ("Uno\nbis", "Due")
+
+
 @given(st.lists(st.sampled_from([*"[]{}\"',: a1", '"role"', '"user"', '"content"'])).map("".join))
 def test_any_cell_is_a_conversation_or_is_named(cell):
     try:

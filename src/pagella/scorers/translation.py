@@ -6,6 +6,7 @@ thousands of resamples at once, and a test holds them to sacreBLEU's.
 
 from functools import cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -60,7 +61,9 @@ class TranslationScorer(Scorer):
     )
 
     def score(self, sample: Sample) -> ItemScore:
-        reply, references = self.translation(sample), [[gold] for gold in sample.golds]
+        # An accent that is stored apart from its letter, as macOS may, is the same character.
+        reply = normalize("NFC", self.translation(sample))
+        references = [[normalize("NFC", gold)] for gold in sample.golds]
 
         def count(name: str) -> list[float]:
             # This is the call on which sacreBLEU's own significance tests are built.

@@ -48,7 +48,7 @@ def as_list(text: str, column: str) -> list[Any]:
     if not _LIST_START.match(text):
         return [text]
     with suppress(ValueError, RecursionError):
-        return list(json.loads(text))
+        return list(json.loads(text, strict=False))  # a typed turn may hold a line break
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         # numpy omits the commas, and Python would then join the turns into one.
         if len(entries := ast.literal_eval(text)) > 1 or repr(entries) == text:
