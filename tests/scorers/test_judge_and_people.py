@@ -122,3 +122,17 @@ def test_a_grade_that_was_given_before_there_was_a_judge_counts():
     judge = Scripted(lambda _: Generated("", "[[9]]"), name="j")
     job("t.toml", data, model, {"judge": judge}, judge="j").run("run")
     assert scores()["rating_reviewed"]["value"] == 3
+
+
+def test_grading_one_run_of_a_lenient_judge_makes_no_winner_of_the_other():
+    Path("t.toml").write_text(TASK.replace("scale = [1, 10]", 'rubric = "{reply}"'))
+    data = pandas.DataFrame({"q": [f"§{n}" for n in range(40)]})
+    judge = Scripted(lambda _: Generated("", "[[yes]]"), name="j")
+    for name in "other", "run":
+        model = Scripted(lambda _: Generated("", "Ecco."), name=name)
+        [result] = job("t.toml", data, model, {"judge": judge}, judge="j").run(name).results
+    for item in sorted(result.items, key=lambda item: review_position(item, 0))[:20]:
+        add_grade(Path("run"), item.graded, False, "prima")
+    assert scores()["accuracy_estimated"]["value"] == 0
+    assert pagella.rank("other", "run").winner is None
+    assert "accuracy estimated" in " ".join(repr(pagella.load("other", "run")).split())

@@ -10,6 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
+from pagella.core.task import JUDGE
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.results.tallies import tally_of_mean
@@ -47,7 +48,8 @@ def with_best_evidence(result: Result) -> Result:
 
 def _doubt(result: Result) -> Doubt:
     def is_doubtful(item: ScoredItem) -> bool:
-        return item.doubtful or not item.prediction
+        # Any verdict of a judge may be wrong, so grading one run alone would tilt a comparison.
+        return item.doubtful or not item.prediction or result.definition.scorer == JUDGE
 
     def is_open(item: ScoredItem) -> bool:
         return is_doubtful(item) and item.grade is None

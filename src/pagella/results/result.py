@@ -20,6 +20,7 @@ from pagella.store.runs import Run
 from pagella.task.items import Item
 
 _AREAS: dict[KindName, Area] = {"label": "classification", "constraints": "linguistic control"}
+_TWINS = (CALIBRATED, "cps", "estimated")  # variants that stand beside a main score
 _FLAGGED = {
     "cut off": "some replies were cut off",
     "blocked": "some replies were blocked",
@@ -220,11 +221,11 @@ class Result:
 
     @cached_property
     def main_scores(self) -> list[Score]:
-        """The headline and the official figure, each subtask's, and their calibrated twins."""
+        """The headline and the official figure, each subtask's, and their twins."""
         if not self.scores:
             return []
         names = [self.headline.name, self.official.name]
-        names += [f"{self.official.name}_{variant}" for variant in (CALIBRATED, "cps")]
+        names += [f"{self.official.name}_{variant}" for variant in _TWINS]
         level = self.headline.slice.keys()
         return [
             score for score in self.scores if score.name in names and score.slice.keys() == level
