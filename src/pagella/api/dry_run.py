@@ -20,6 +20,7 @@ from pagella.models.first_token import refuse_first_token
 from pagella.models.local.model import LocalModel
 from pagella.models.served import Endpoint
 from pagella.models.served.llama import GgufModel
+from pagella.models.served.llama.engine import check_corpus_size
 from pagella.store.records import choices_of
 from pagella.store.runs import RUNS
 from pagella.task.plan import Plan
@@ -123,6 +124,8 @@ def _sum_up(plan: Plan, backend: Backend, stages: Sequence[_Work]) -> dict[str, 
 
 def _check_requests(model: Backend, requests: Sequence[Request]) -> list[str]:
     """Refuse what the run would refuse at its start. Returns warnings."""
+    if isinstance(model, GgufModel):
+        check_corpus_size(requests)
     if not isinstance(model, Endpoint):
         refuse_first_token(requests)
         return []

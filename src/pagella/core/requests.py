@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-Verb = Literal["score", "fill", "generate", "parse"]
+Verb = Literal["score", "roll", "fill", "generate", "parse"]
 Identity = dict[str, Any]
 
 
@@ -107,6 +107,25 @@ class Scored:
 
 
 @dataclass(frozen=True)
+class RollingRequest:
+    """A whole document to score, in windows that follow each other as lm-eval's do."""
+
+    verb: ClassVar[Verb] = "roll"
+    text: str
+    window: int | None = None  # tokens. By default, all that the model takes
+    lm_eval: bool = False  # the tokenizer's own special tokens are added and scored too
+
+
+@dataclass(frozen=True)
+class RollingScore:
+    logprob: float  # summed over the document's tokens
+    tokens: int
+    is_lossless: bool = True  # decoding those tokens gives the text back
+    path: str = ""
+    prompt_tokens: int = 0  # where a server counts them
+
+
+@dataclass(frozen=True)
 class FillRequest:
     """`pieces` are tokenised apart and joined; the mask stands before `pieces[mask]`."""
 
@@ -180,8 +199,8 @@ class Labelled:
     labels: dict[str, str]
 
 
-Request = ScoreRequest | FillRequest | GenerateRequest | ParseRequest
-Output = Scored | Filled | Generated | Parsed | Labelled
+Request = ScoreRequest | RollingRequest | FillRequest | GenerateRequest | ParseRequest
+Output = Scored | RollingScore | Filled | Generated | Parsed | Labelled
 
 
 def pictures_of(request: Request) -> tuple[str, ...]:
@@ -201,6 +220,7 @@ class Capabilities:
     vision: bool = False  # pictures
     spell: Callable[[str], tuple[str, ...]] | None = None  # a masked model's sub-tokens of a word
     template: str | None = None  # a checksum of its chat template or "none", where that is known
+    max_length: int | None = None  # the window, where the user chose it
 
     def room_to_think(self, wanted: int) -> int:
         """Limit a reply's budget, so that the prompt keeps at least half of the window."""

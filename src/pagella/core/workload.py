@@ -9,6 +9,7 @@ from pagella.core.requests import (
     GenerateRequest,
     ParseRequest,
     Request,
+    RollingRequest,
     ScoreRequest,
     pictures_of,
 )
@@ -19,14 +20,14 @@ _TOKENS_A_PICTURE = 1000
 # A chunk holds from half to twice its nominal size. The range of the smallest spans the longest
 # run of questions on one Invalsi passage, and the largest bounds what a dead worker takes along.
 _SMALLEST = 16
-_LARGEST = {"score": 256, "fill": 256, "generate": 64}
+_LARGEST = {"score": 256, "roll": 16, "fill": 256, "generate": 64}
 
 
 def _in_reading_order(requests: Mapping[str, Request]) -> list[str]:
     """Sort the keys as their requests' texts would sort, without building those texts."""
 
     def order(key: str) -> tuple[Any, ...]:
-        if isinstance(request := requests[key], FillRequest | ParseRequest):
+        if isinstance(request := requests[key], FillRequest | RollingRequest | ParseRequest):
             return (text_of(request),)
         prompt = request.prompt
         return prompt.system, prompt.examples, prompt.text, prompt.reply_start
@@ -37,7 +38,9 @@ def _in_reading_order(requests: Mapping[str, Request]) -> list[str]:
 def text_of(request: Request) -> str:
     if isinstance(request, FillRequest):
         return "".join(request.pieces)
-    return request.text if isinstance(request, ParseRequest) else request.prompt.plain()
+    if isinstance(request, RollingRequest | ParseRequest):
+        return request.text
+    return request.prompt.plain()
 
 
 def _shared_length(first: str, second: str) -> int:

@@ -25,7 +25,7 @@ WINDOW_KEYS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
 _TRAINING_FILES = re.compile(r"trainer_state|.*results")
 Kind = Literal["causal", "encoder-decoder", "masked"]
 VERBS: dict[Kind, frozenset[Verb]] = {
-    "causal": frozenset({"score", "generate"}),
+    "causal": frozenset({"score", "roll", "generate"}),
     "encoder-decoder": frozenset({"score", "generate"}),
     "masked": frozenset({"fill"}),
 }

@@ -2,13 +2,14 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import fsum
 from typing import Any
 
 from pagella.core.errors import InputError
-from pagella.core.requests import Generated, Prompt, Scored
+from pagella.core.requests import Generated, Prompt, RollingRequest, RollingScore, Scored
 from pagella.models.chat import ChatTemplate, without_system_turn
 from pagella.models.local.engine.prefixes import common_length, pack
 
@@ -49,6 +50,17 @@ class Encoded:
         """Build the output for a reply of so many `tokens` to this prompt."""
         thinking = self.context.starts_thinking
         return Generated(self.context.text, text, cut_off, thinking, tokens, self.truncated, path)
+
+
+@dataclass(frozen=True)
+class EncodedDocument:
+    windows: Sequence[tuple[list[int], list[int]]]  # each one's context, and the tokens it scores
+    is_lossless: bool
+
+    def score(self, logprobs: Iterable[float], path: str) -> RollingScore:
+        """Build the output from each window's log-probability."""
+        tokens = sum(len(scored) for _, scored in self.windows)
+        return RollingScore(fsum(logprobs), tokens, self.is_lossless, path)
 
 
 class Encoder:
@@ -93,6 +105,19 @@ class Encoder:
             return self._encode_prompt(replace(context, rest=context.rest.rstrip(" ")))
 
         return self._fit(prompt, encode, self._prompt_budget(max_tokens))
+
+    def for_rolling(self, request: RollingRequest) -> EncodedDocument:
+        window = request.window or self.window
+        if window > self.window:
+            raise InputError(f"The model reads {self.window:,} tokens at most: lower --window.")
+        [tokens] = self._tokens([request.text], special=request.lm_eval)
+        self._check_embedded(tokens)
+        is_lossless = gives_back(self.tokenizer, tokens, request.text)
+        # A server may not name its BOS token, but shows it by adding it.
+        [first] = self.opening if len(self.opening) == 1 else self._empty_context()
+        if request.lm_eval and tokens[:1] != [first] and not self.supplies_bos:
+            tokens = self.opening + tokens + self.closing
+        return EncodedDocument(list(rolling_windows(first, tokens, window)), is_lossless)
 
     def scored(self, encoded: Encoded, logprobs: Sequence[float], path: str) -> Scored:
         lengths = tuple(map(len, encoded.continuations))
@@ -193,7 +218,7 @@ class Encoder:
     def _fit(self, prompt: Prompt, encode: Callable[[Prompt], Encoded], room: int) -> Encoded:
         """Encode within `room` tokens: drop the earliest examples, then the passage's start."""
         encoded = encode(prompt)
-        self._check_embedded(encoded)
+        self._check_embedded(chain(encoded.tokens, *encoded.continuations))
         if encoded.span <= room:
             return encoded
         if prompt.lm_eval:
@@ -214,10 +239,9 @@ class Encoder:
             encoded = encode(prompt.without_passage_start(cut))
         return replace(encoded, truncated=True)
 
-    def _check_embedded(self, encoded: Encoded) -> None:
-        """Refuse a prompt with a token that was added to the tokenizer but not to the model."""
-        tokens = chain(encoded.tokens, *encoded.continuations) if self._unembedded else ()
-        if lacking := sorted(self._unembedded.intersection(tokens)):
+    def _check_embedded(self, tokens: Iterable[int]) -> None:
+        """Refuse a text with a token that was added to the tokenizer but not to the model."""
+        if self._unembedded and (lacking := sorted(self._unembedded.intersection(tokens))):
             raise InputError(
                 f"The model has no embedding for {self.tokenizer.decode(lacking[:1])}, which was "
                 "added to its tokenizer: save the resized embeddings too (for an adapter, with "
@@ -232,6 +256,25 @@ class Encoder:
         tokens = encoded.tokens[-(room + 1 - min(lengths, default=1)) :]
         context = replace(encoded.context, header="", rest=self.tokenizer.decode(tokens))
         return replace(encoded, context=context, tokens=tokens, truncated=True, window=room)
+
+
+def rolling_windows(
+    first: int, tokens: list[int], window: int
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Yield each window's context and the tokens that it scores, so that each is scored once.
+
+    A full window has one token of context. The last one is filled with earlier tokens.
+    """
+    sequence = [first, *tokens]
+    for start in range(1, len(sequence), window):
+        end = min(start + window, len(sequence))
+        yield sequence[max(end - window - 1, 0) : start], sequence[start:end]
+
+
+def gives_back(tokenizer: Any, tokens: list[int], text: str) -> bool:
+    """Whether the tokens decode to the text. SentencePiece may add a space before it."""
+    decoded: str = tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+    return decoded.strip() == text.strip()
 
 
 def _special_affixes(tokenizer: Any) -> tuple[list[int], list[int]]:

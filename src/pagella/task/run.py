@@ -29,6 +29,7 @@ from pagella.task.plan import Plan
 
 _NEEDS = {
     "score": "score continuations, which a masked model cannot",
+    "roll": "score whole documents, which takes a causal model",
     "fill": "fill masks, which takes a masked model",
     "generate": "write, which a masked model cannot",
     "parse": "parse",

@@ -53,7 +53,9 @@ class TransformersBackend(Backend):
         window = self.settings.max_length or stated_window(self.text_config)
         capabilities = self.traits.capabilities(self.verbs, window)
         subtokens = self._subtokens if self.kind == "masked" else None
-        return replace(capabilities, vision=self.vision, spell=subtokens)
+        return replace(
+            capabilities, vision=self.vision, spell=subtokens, max_length=self.settings.max_length
+        )
 
     @cached_property
     def loaded(self) -> "CausalModel | MaskedModel":

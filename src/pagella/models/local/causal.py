@@ -9,8 +9,15 @@ from typing import Any
 from transformers.modeling_outputs import BaseModelOutput
 
 from pagella.core.errors import InputError
-from pagella.core.requests import Generated, GenerateRequest, Scored, ScoreRequest
-from pagella.models.encoding import Context, Encoded, Encoder
+from pagella.core.requests import (
+    Generated,
+    GenerateRequest,
+    RollingRequest,
+    RollingScore,
+    Scored,
+    ScoreRequest,
+)
+from pagella.models.encoding import Context, Encoded, EncodedDocument, Encoder
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.prefixes import pack
 from pagella.models.local.engine.routes import WORTH_FUSING, Route, choose_route, fuse_if_worthwhile
@@ -19,6 +26,8 @@ from pagella.models.local.generation import write
 from pagella.models.local.generation.continuous import decoding_fault
 from pagella.models.local.generation.reply import Reply, replies_to
 from pagella.models.local.loading import checked_window
+
+_PASSES_OF_DOCUMENTS = 32  # that are tokenised at a time, so that memory does not grow with a corpus
 
 
 class CausalModel:
@@ -57,6 +66,30 @@ class CausalModel:
                 logprobs = [logprob for _, logprob in sorted(logprobs_by_key.pop(key).items())]
                 explained = self.route.explained(path)
                 yield key, self.encoder.scored(encodings.pop(key), logprobs, explained)
+
+    def roll(self, requests: Mapping[str, RollingRequest]) -> Iterator[tuple[str, RollingScore]]:
+        documents, tokens = {}, 0
+        for key, request in requests.items():
+            documents[key] = self.encoder.for_rolling(request)
+            tokens += sum(len(scored) for _, scored in documents[key].windows)
+            if tokens >= _PASSES_OF_DOCUMENTS * self.network.pass_tokens:
+                yield from self._roll(documents)
+                documents, tokens = {}, 0
+        yield from self._roll(documents)
+
+    def _roll(self, documents: Mapping[str, EncodedDocument]) -> Iterator[tuple[str, RollingScore]]:
+        targets, keys = [], []
+        for key, document in documents.items():
+            targets += [Target(pack(context + ids[:-1]), ids) for context, ids in document.windows]
+            keys += [key] * len(document.windows)
+            if not document.windows:
+                yield key, document.score([], self.route.explained(self.route.path))
+        network, logprobs = self.network_for(tokens_in(targets)), defaultdict(list)
+        for index, likelihood, path in self.route.score(network, targets):
+            key = keys[index]
+            logprobs[key].append(likelihood.logprob)
+            if len(logprobs[key]) == len(documents[key].windows):
+                yield key, documents[key].score(logprobs[key], self.route.explained(path))
 
     def generate(self, requests: Mapping[str, GenerateRequest]) -> Iterator[tuple[str, Generated]]:
         for reply, path in self.write(requests):

@@ -14,7 +14,7 @@ from typing import Any
 
 from pagella.core import cache
 from pagella.core.digests import digest
-from pagella.core.errors import PagellaError
+from pagella.core.errors import InputError, PagellaError
 from pagella.core.requests import (
     Backend,
     Capabilities,
@@ -24,6 +24,7 @@ from pagella.core.requests import (
     Identity,
     Output,
     Request,
+    RollingRequest,
     Scored,
     ScoreRequest,
     pictures_of,
@@ -35,7 +36,7 @@ from pagella.models.served import recognition, server
 from pagella.models.served.address import parse_address
 from pagella.models.served.engine import Engine
 from pagella.models.served.llama.client import LlamaApi
-from pagella.models.served.llama.engine import LlamaEngine
+from pagella.models.served.llama.engine import LlamaEngine, check_corpus_size
 from pagella.models.served.ollama import OllamaApi
 from pagella.models.served.openai.api import COMPLETIONS, OpenAIApi
 from pagella.models.served.openai.generation import Generator, prompt_as_sent
@@ -53,7 +54,7 @@ _SPARE_TOKENS = 16  # for BOS, and for the places that a server keeps free
 class Endpoint(Backend):
     """A model on a server that someone else has started."""
 
-    verbs = frozenset({"score", "generate"})
+    verbs = frozenset({"score", "roll", "generate"})
 
     def __init__(self, name: str, settings: ModelSettings, is_typed: bool = True) -> None:
         local = [option for option in ModelSettings.model_fields if option not in _OPTIONS]
@@ -169,6 +170,8 @@ class Endpoint(Backend):
         request = next(filter(pictures_of, requests), requests[0])
         if not self._sends_tokens(request):
             self._find_handler(request)
+        elif self.description.program == "llama.cpp":
+            check_corpus_size(requests)
 
     def readings(self, request: Request) -> int:
         """Count the times that the server is sent the request's prompt, and so may bill it."""
@@ -227,11 +230,10 @@ class Endpoint(Backend):
 
     def _sends_tokens(self, request: Request) -> bool:
         """Whether `engine` answers it. Every server takes pictures only in OpenAI's chats."""
-        assert isinstance(request, ScoreRequest | GenerateRequest)
-        if request.prompt.pictures:
+        if pictures_of(request):
             return False
         if api := recognition.TOKEN_APIS.get(self.description.program):
-            has_layout = request.prompt.chat is False or "template" in self.description.identity
+            has_layout = _is_plain(request) or "template" in self.description.identity
             return has_layout and request.verb in api.verbs and not is_first_token(request)
         return self.description.program == "llama.cpp"
 
@@ -239,6 +241,11 @@ class Endpoint(Backend):
         """Try the server, and return the function that answers requests like this one."""
         if isinstance(request, GenerateRequest):
             return Generator.probe(self._api, request).generate
+        if isinstance(request, RollingRequest):
+            raise InputError(
+                f"{self.address.url} does not take tokens, so a document cannot be cut into "
+                "windows for it: load the model itself, or serve it with vLLM or llama-server."
+            )
         assert isinstance(request, ScoreRequest)
         make_scorer = first_token_scorer if request.first_token else likelihood_scorer
         return make_scorer(self._api, request)
@@ -249,12 +256,15 @@ def _all_text(request: Request) -> str:
     return " ".join([text_of(request), *options])
 
 
+def _is_plain(request: Request) -> bool:
+    return not isinstance(request, ScoreRequest | GenerateRequest) or request.prompt.chat is False
+
+
 def _is_plain_and_short(request: Request, window: int) -> bool:
     """Whether it is plain text that draws nothing, and fits even at a token for each byte."""
-    assert isinstance(request, ScoreRequest | GenerateRequest)
     decoding = request.decoding if isinstance(request, GenerateRequest) else Decoding(0)
     most_tokens = len(_all_text(request).encode()) + decoding.max_tokens + _SPARE_TOKENS
-    return request.prompt.chat is False and not decoding.temperature and most_tokens <= window
+    return _is_plain(request) and not decoding.temperature and most_tokens <= window
 
 
 def _method(request: Request) -> str:

@@ -7,7 +7,16 @@ from typing import Protocol
 
 from pagella.core.digests import draw
 from pagella.core.replies import stop_position
-from pagella.core.requests import Generated, GenerateRequest, Output, Request, Scored, ScoreRequest
+from pagella.core.requests import (
+    Generated,
+    GenerateRequest,
+    Output,
+    Request,
+    RollingRequest,
+    RollingScore,
+    Scored,
+    ScoreRequest,
+)
 from pagella.core.workload import text_of
 from pagella.models.encoding import Encoded, Encoder
 from pagella.models.served.server import answer_concurrently
@@ -82,6 +91,8 @@ class Engine:
     def _answer_one(self, request: Request) -> Output:
         if isinstance(request, GenerateRequest):
             return self._generate(request)
+        if isinstance(request, RollingRequest):
+            return self._roll(request)
         assert isinstance(request, ScoreRequest)
         with self._lock:
             encoded = self.encoder.for_scoring(request.prompt, request.continuations)
@@ -97,6 +108,13 @@ class Engine:
             logprobs = self._client.logprobs(encoded.tokens, encoded.continuations)
         scored = self.encoder.scored(encoded, logprobs, self._client.path)
         return replace(scored, prompt_tokens=len(encoded.tokens))
+
+    def _roll(self, request: RollingRequest) -> RollingScore:
+        with self._lock:
+            document = self.encoder.for_rolling(request)
+        logprobs = [self._client.logprobs(context, [ids])[0] for context, ids in document.windows]
+        read = sum(len(context) + len(ids) for context, ids in document.windows)
+        return replace(document.score(logprobs, self._client.path), prompt_tokens=read)
 
     def _generate(self, request: GenerateRequest) -> Generated:
         """Write a reply. If the server halts at a stop string in a thought, it is asked again."""

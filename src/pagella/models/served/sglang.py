@@ -13,7 +13,7 @@ _ONE_TOKEN = {"sampling_params": {"max_new_tokens": 1, "temperature": 0}, "retur
 
 class SglangApi(VllmApi):
     path = "SGLang"
-    verbs = frozenset({"score"})
+    verbs = frozenset({"score", "roll"})
     reserved = 8  # its scheduler keeps a few more places free than vLLM's
 
     def detokenize(self, tokens: Sequence[int], skip_special: bool = False) -> str:

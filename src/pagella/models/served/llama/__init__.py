@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 
 from pagella.core.errors import InputError
@@ -32,7 +33,7 @@ _HARDWARE_VARIABLE = re.compile(
 class GgufModel(Backend):
     """A GGUF file, run by a llama-server that is started only when there is work."""
 
-    verbs = frozenset({"score", "generate"})
+    verbs = frozenset({"score", "roll", "generate"})
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         others = [option for option in ModelSettings.model_fields if option not in _OPTIONS]
@@ -64,7 +65,8 @@ class GgufModel(Backend):
 
     @property
     def capabilities(self) -> Capabilities:
-        return template_traits(self.file.header).capabilities(self.verbs, self.window)
+        capabilities = template_traits(self.file.header).capabilities(self.verbs, self.window)
+        return replace(capabilities, max_length=self.settings.max_length)
 
     def missing_bytes(self) -> int:
         return self.file.missing_bytes()

@@ -61,7 +61,7 @@ class Choice(BaseModel):
 
 class VllmApi:
     path = "vLLM"
-    verbs = frozenset({"score", "generate"})
+    verbs = frozenset({"score", "roll", "generate"})
     # Places of the window that a prompt cannot use: an option's last token, and one to write.
     reserved = 2
 
@@ -177,6 +177,8 @@ class VllmApi:
         def cost(length: int, cached: int) -> float:
             return _REQUEST_COST + length - cached + _CACHED_TOKEN_COST * cached
 
+        if len(options) == 1 and len(options[0]) > 1:
+            return False  # and a document's window would make a tree of quadratic size
         block = self._block_size
         lengths = [len(context) + len(node) for node in nodes_of(options)]
         first, *later = lengths or [0]
