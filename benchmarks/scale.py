@@ -12,7 +12,7 @@ from pathlib import Path
 
 import transformers
 from measuring import timed
-from workloads import CAUSAL, data, passages_file
+from workloads import CAUSAL, articles, data, passages_file
 
 from pagella.api.jobs import Job, load_tasks
 from pagella.benchmarks import SAMPLES
@@ -164,9 +164,27 @@ def growth(folder):
         print(f"{copies * len(rows):,} questions: {seconds:.0f} s, {memory:.2f} GB", flush=True)
 
 
+def corpus(folder):
+    """Ten times the documents that are scored, and then ten times the file that is sampled."""
+    lines = [line for text in articles() for line in text.split("\n")]
+    for count, options in (
+        (40, []),
+        (400, []),
+        (2 * 10**5, ["--limit", 4]),
+        (2 * 10**6, ["--limit", 4]),
+    ):
+        path, draw = folder / f"{count}.txt", random.Random(0)
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(" ".join(draw.choices(lines, k=4)) + "\n\n" for _ in range(count))
+        arguments = ["-m", CAUSAL, "--data", path, "--out", folder / str(count), *options]
+        seconds, memory = pagella("run", "corpus", *arguments)
+        size = f"{count:,} documents ({path.stat().st_size / 1e6:,.2f} MB)"
+        print(f"{size} {' '.join(map(str, options))}: {seconds:.0f} s, {memory:.2f} GB", flush=True)
+
+
 MEASURES = {
     measure.__name__: measure
-    for measure in (startup, one_question, show, report, rank, order, growth)
+    for measure in (startup, one_question, show, report, rank, order, growth, corpus)
 }
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """Each workload, as Pagella does it and as its peer does, on the same weights."""
 
+import io
 import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, redirect_stderr
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -21,12 +22,13 @@ from pagella.api.jobs import load_tasks
 from pagella.benchmarks import SAMPLES
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.replies import stop_position
-from pagella.core.requests import Capabilities, Decoding, GenerateRequest, Prompt
+from pagella.core.requests import Capabilities, Decoding, GenerateRequest, Prompt, RollingRequest
 from pagella.data.pictures import cache_path, open_picture
 from pagella.models.local.causal import CausalModel
 from pagella.models.local.engine import matmul
 from pagella.models.local.model import LocalModel
 from pagella.models.settings import ModelSettings
+from pagella.task.corpus import DEFAULT_WINDOW
 from pagella.task.plan import plan_requests
 
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -191,6 +193,43 @@ def evalita_llm() -> Workload:
         requests += requests_of(f"evalita-llm-{name}", folder, "score", shots=5, limit=limit)
     workload = scoring(requests, requests[::24], [1, 4] if on_a_cpu() else [8, 32], 5)
     return replace(workload, peers=workload.peers[:1])
+
+
+def articles() -> list[str]:
+    """NTREX's Italian news articles."""
+    folder, by_name = data("ntrex-it", Path()), defaultdict(list)
+    names = (folder / "DOCUMENT_IDS.tsv").read_text("utf-8").splitlines()
+    lines = (folder / "newstest2019-ref.ita.txt").read_text("utf-8").splitlines()
+    for name, line in zip(names, lines, strict=True):
+        by_name[name].append(line.strip())
+    return ["\n".join(lines) for lines in by_name.values()]
+
+
+def corpus() -> Workload | None:
+    """Ten articles in bits per byte, at the default window."""
+    if not REFERENCE:
+        return None
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    model = loaded(CAUSAL)
+    requests = [RollingRequest(text, DEFAULT_WINDOW) for text in articles()[:10]]
+    size = sum(len(request.text.encode()) for request in requests)
+
+    def peer(batch: int, requests: list[RollingRequest]) -> list[float]:
+        options = {"batch_size": batch, "max_length": DEFAULT_WINDOW}
+        harness = HFLM(model.network.module, tokenizer=model.encoder.tokenizer, **options)
+        instances = [Instance("loglikelihood_rolling", {}, (r.text,), 0) for r in requests]
+        with redirect_stderr(io.StringIO()):  # its inner progress bars cannot be turned off
+            return harness.loglikelihood_rolling(instances, disable_tqdm=True)
+
+    def agreement(ours: list[float], theirs: list[float]) -> tuple[bool, str]:
+        gap = abs(sum(ours) - sum(theirs)) / size / np.log(2)
+        return gap < 1e-4 or not EXACT, f"bits per byte within {gap:.0e}"
+
+    peers = [Peer("lm-eval", by_batch(peer, [1, 2] if on_a_cpu() else [4, 16]), agreement, 1.3)]
+    ours = in_order(model.roll, "logprob")
+    return Workload(model.network.module, requests, ours, peers, requests[:2])
 
 
 def masks() -> Workload:
@@ -358,6 +397,7 @@ WORKLOADS: dict[str, Callable[[], Workload | None]] = {
     "squad": squad,
     "entities": entities,
     "evalita-llm": evalita_llm,
+    "corpus": corpus,
     "masks": masks,
     "pictures": pictures,
     "passages-1.7b": passages_large,

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -19,6 +20,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Looking for garbage among the libraries' million objects takes a tenth of the tests' time.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # type checkers take `x as x` for an export
     from pagella.api.running import tune as tune
     from pagella.api.studying import study as study
     from pagella.api.tasks import tasks as tasks
+    from pagella.api.tokenizing import tokens as tokens
     from pagella.core.errors import InputError as InputError
     from pagella.core.errors import PagellaError as PagellaError
     from pagella.stats.metric import Metric as Metric
@@ -43,6 +44,7 @@ _NAMES_BY_MODULE = {
     "api.running": ["audit", "fetch", "run", "score", "seal", "tune"],
     "api.studying": ["study"],
     "api.tasks": ["tasks"],
+    "api.tokenizing": ["tokens"],
     "core.errors": ["InputError", "PagellaError"],
     "stats.metric": ["Metric"],
 }

@@ -118,7 +118,7 @@ def test_marks_of_different_code_name_no_winner(tmp_path):
     (tmp_path / "marks.py").write_text("def check(reply, row):\n    return {'right': True}\n")
     run(model("scarso", 4))
     for compare in pagella.rank, pagella.compare:
-        with pytest.raises(pagella.InputError, match="different code.* scored the runs"):
+        with pytest.raises(pagella.InputError, match=r"different code.* scored the runs"):
             compare("runs/buono", "runs/scarso")
     assert not pagella.load("runs/buono", "runs/scarso").table.best.any()
 

@@ -11,10 +11,12 @@ from pagella.api.results import JSON_FORMAT, Folder, data_frame, load
 from pagella.core.errors import InputError, listing
 from pagella.report import terminal, verdicts
 from pagella.report.comparison import RunComparison, compare_runs
+from pagella.report.gate import gate_failures
 from pagella.report.ranking import Leaderboard
 from pagella.report.selection import select
 from pagella.results.result import Result
-from pagella.store.runs import find_runs
+from pagella.store.evaluation import Evaluation
+from pagella.store.runs import find_runs, open_run
 
 if TYPE_CHECKING:
     import pandas
@@ -26,6 +28,8 @@ class Comparison:
 
     compared: RunComparison
     warnings: list[str]
+    # The tasks on which a run is clearly worse, or was not tested. --fail-if-worse goes by them.
+    failures: list[str]
 
     @property
     def differences(self) -> "pandas.DataFrame":
@@ -60,6 +64,7 @@ class Comparison:
                 for pair in pairs
                 if (d := pair.drift)
             ],
+            "failures": self.failures,
             "warnings": self.warnings,
         }
 
@@ -103,7 +108,14 @@ def compare(
         raise InputError(" ".join(["These runs have no scores to compare.", *warnings]))
     for result in (result for pair in compared.pairs for result in (pair.a, pair.b)):
         warnings += [f"{result.evaluation.folder}: {text}" for text in result.warnings]
-    return Comparison(compared, list(dict.fromkeys(warnings)))
+    stored = {str(folder): [] if evaluation else _stored_in(folder) for folder in folders}
+    failures = gate_failures(columns, names, compared, stored, metric)
+    return Comparison(compared, list(dict.fromkeys(warnings)), failures)
+
+
+def _stored_in(folder: Path) -> list[Evaluation]:
+    """List a run's evaluations. One that is named by its own folder stands alone."""
+    return open_run(folder).evaluations() if (folder / "run.json").is_file() else []
 
 
 def _with_partners(prefix: str, sides: Mapping[Path, list[Result]]) -> dict[Path, list[Result]]:

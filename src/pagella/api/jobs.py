@@ -17,6 +17,7 @@ from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.declared import flag
 from pagella.core.errors import InputError, MissingDataError, listing, unknown
 from pagella.core.requests import Backend
+from pagella.core.task import PROMPTED
 from pagella.data.sources import data_location, unpack
 from pagella.models.opening import open_model
 from pagella.models.parser import Parser
@@ -81,7 +82,13 @@ def job_for_model(
     is_users_endpoint: bool = True,
 ) -> Job:
     """Open a model and plan its tasks. An endpoint that a file names does not get the main key."""
-    backend, judges = open_model(model, options, is_users_endpoint), Judges(options)
+    return job_for_backend(tasks, open_model(model, options, is_users_endpoint), options, warnings)
+
+
+def job_for_backend(
+    tasks: Sequence[LoadedTask], backend: Backend, options: RawOptions, warnings: Sequence[str] = ()
+) -> Job:
+    judges = Judges(options)
     plans = [task.plan(backend, judges.backends_for(task)) for task in tasks]
     return Job(plans, open_auxiliary_models(plans, backend, options), warnings)
 
@@ -91,7 +98,7 @@ def job_for_audit(kind: str, name: Name, model: Any, data: Any, options: RawOpti
         raise unknown("audit", kind, AUDITS)
     audit, (task_options, model_options) = AUDITS[kind.lower()], split_options(options)
     file = benchmarks.find_one(name)
-    if file.kind == "constraints":
+    if file.kind not in PROMPTED:
         raise InputError(f"There is no {kind} audit of {file.name}: it has no test set.")
     resolved = benchmarks.resolve(file, data_location(data), task_options, kind.lower())
     resolved = replace(resolved, options=resolved.options.changed(audit=kind.lower()))

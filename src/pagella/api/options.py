@@ -29,6 +29,8 @@ RUN, SCORE = _fields_of("run"), _fields_of("score")
 AUDIT = _fields_of("order", "wording", "contamination", "pictures")
 CHECK = {n: f for n, f in ModelSettings.model_fields.items() if declaration(f).group == "Model"}
 TUNE = Recipe.model_fields | {name: ModelSettings.model_fields[name] for name in LOADING}
+TOKENS = {name: Options.model_fields[name] for name in ("limit", "seed", "column")}
+TOKENS["trust_remote_code"] = ModelSettings.model_fields["trust_remote_code"]
 SELECTION = _Selection.model_fields
 
 

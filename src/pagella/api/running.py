@@ -22,6 +22,7 @@ from pagella.core.declared import flag, no_effect
 from pagella.core.errors import InputError
 from pagella.core.options import Options
 from pagella.core.requests import Backend
+from pagella.core.task import PROMPTED
 from pagella.data.sources import data_location
 from pagella.data.text import check_file
 from pagella.models.local import tuning
@@ -107,7 +108,7 @@ def fetch(tasks: Names, model: Any = None, *, data: Any = None, **options: Any) 
 def seal(task: Name, out: Folder, *, data: Any = None, seed: int = 0, **options: Any) -> Path:
     """Write a benchmark's rows in a random order, to be published in place of the original."""
     file = benchmarks.find_one(task)
-    if file.kind == "constraints":
+    if file.kind not in PROMPTED:
         raise InputError(f"{file.name} has no test set to seal.")
     resolved = benchmarks.resolve(file, data_location(data), options | {"seed": seed}, "seal")
     path = Path(out).expanduser()
@@ -131,7 +132,7 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
 def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, Any]) -> Job:
     """Make a job in which a file of predictions stands in for the model."""
     file, *others = benchmarks.find([name])
-    if others or file.kind == "constraints":
+    if others or file.kind not in PROMPTED:
         raise InputError(f"Predictions are for one exam or classification task, and {name} is not.")
     check_file(path)
     task_options, reader_options = jobs.split_options(options)

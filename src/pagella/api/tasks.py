@@ -14,6 +14,7 @@ _PROTOCOLS = {
     "invalsi": "exams",
     "exam": "exams",
     "classify": "evalita",
+    "corpus": "corpus",
     "evalita_llm": "evalita-llm",
 }
 

@@ -17,10 +17,12 @@ from pagella.data.dataset import Dataset
 from pagella.scorers import named_scorer, scorer_for
 from pagella.scorers.task import Replies
 from pagella.scorers.user import UserFunction
+from pagella.task.corpus import plan_corpus, read_corpus
 from pagella.task.items import Item
 from pagella.task.plan import Plan, plan_requests, written_replies
 from pagella.task.read import read
 
+_READERS: dict[str, Any] = {"constraints": read_constraints, "corpus": read_corpus}
 _SHORT_GOLD = 6  # words
 
 
@@ -39,6 +41,8 @@ class LoadedTask:
         if self.task.kind == "constraints":
             plan = plan_constraints(self.task, self.dataset, options, capabilities)
             return self.finish(replace(plan, backends=judges))
+        if self.task.kind == "corpus":
+            return plan_corpus(self.task, self.dataset, options, capabilities)
         plan = plan_requests(self.task, self.dataset, options, capabilities)
         readers = {"model": capabilities, "reader": Capabilities(model.verbs)}
         return self.finish(with_follow_ups(plan, partial(written_replies, plan), judges, readers))
@@ -86,7 +90,7 @@ def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
     task, function = resolved.task, resolved.function
     if resolved.options.audit and (task.has_turns or task.scorer == JUDGE):
         raise InputError(f"{task.name} has conversations or a judge, so there is no audit of it.")
-    read_items = read_items or (read_constraints if task.kind == "constraints" else read)
+    read_items = read_items or _READERS.get(task.kind, read)
     columns = scorer.columns_for(task) if (scorer := named_scorer(task)) else ()
     task = task.changed(keep=tuple(dict.fromkeys([*task.keep, *columns])))
     dataset = read_items(task, resolved.data, resolved.options)

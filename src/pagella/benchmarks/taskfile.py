@@ -15,7 +15,7 @@ from pagella.core import limits
 from pagella.core.declared import flag, no_effect
 from pagella.core.errors import InputError, unknown
 from pagella.core.options import KIND_DEFAULTS, WRITTEN, Options
-from pagella.core.task import KindName, Task, TaskPrompt
+from pagella.core.task import PROMPTED, KindName, Task, TaskPrompt
 from pagella.data.tables.rows import to_cell
 from pagella.data.text import read_text
 from pagella.models.settings import ModelSettings
@@ -69,7 +69,7 @@ class TaskFile:
     def kind(self) -> KindName:
         kind = self.keys.get("kind")
         if kind not in get_args(KindName):
-            self.refuse("kind", 'it must be "choice", "label" or "text"')
+            self.refuse("kind", 'it must be "choice", "label", "text" or "corpus"')
         return kind  # type: ignore[return-value]
 
     def without(self, names: Collection[str]) -> "TaskFile":
@@ -98,7 +98,7 @@ class TaskFile:
             # The others are checked again, since they may have needed this one.
             task, options, left_out = self.resolve(_omit(typed, [name]), optional)
             return task, options, {name: reason, **left_out}
-        if self.kind == "constraints":
+        if self.kind not in PROMPTED:
             return task, options, {}
         if (scorer := named_scorer(task)) and scorer.needs_reply and not options.is_written:
             self.refuse("scorer", "it reads a written reply, so move it under [written]")

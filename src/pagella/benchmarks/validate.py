@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from pagella.core.errors import listing
-from pagella.core.task import EXAM_READERS, JUDGE, Task, TaskPrompt
+from pagella.core.task import EXAM_READERS, JUDGE, PROMPTED, Task, TaskPrompt
 from pagella.scorers import BY_NAME, available, load, named_scorer
 from pagella.scorers.base import Problem
 from pagella.task.labels import class_key, labels_of, repeated_word
@@ -14,13 +14,18 @@ _OTHER_REMEDY = {
     "label": "",
     "text": ", or name no metrics and pass --scorer FILE.py:NAME",
 }
+_CORPUS_KEYS = {"title", "groups", "area", "citation", "licence", "data", "columns", "kind"}
+_CORPUS_KEYS |= {"version", "name", "own_file"}
 _KINDS = {"gold_as": "choice", "gold_optional": "label", "positives": "label", "answer": "text"}
 _PROMPT_KINDS = {"labels": "label", "choices": "choice", "listing": "choice", "turns": "text"}
 
 
 def find_problems(task: Task, has_user_scorer: bool) -> Iterator[Problem]:
     """Yield each faulty key with its problem. Report only the first: later checks rely on it."""
-    if task.kind == "constraints":
+    if task.kind == "corpus":
+        unread = (key for key in Task.model_fields if key in task.model_fields_set - _CORPUS_KEYS)
+        yield from ((key, "a corpus has no such key, so remove it") for key in unread)
+    if task.kind not in PROMPTED:
         return
     if not task.prompts:
         yield "prompts", "it is missing, so add a [[prompts]] table with a text"

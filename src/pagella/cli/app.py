@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from pagella.cli import models, profile, results, running, tasks
+from pagella.cli import models, profile, results, running, tasks, tokens
 from pagella.cli.printing import echo
 from pagella.core.errors import InputError, PagellaError
 
@@ -56,6 +56,7 @@ for command in (
     results.export,
     running.audit,
     profile.profile,
+    tokens.tokens,
     models.tune,
 ):
     summary, _, examples = inspect.cleandoc(command.__doc__ or "").partition("\n\n")

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import pagella
 from pagella.api.options import SELECTION
@@ -42,6 +42,9 @@ def compare(
     items: bool = Option(
         False, "--items", help="Print the items on which they disagree as JSON Lines."
     ),
+    fail_if_worse: bool = Option(
+        False, "--fail-if-worse", help="Exit with 3 if a run is clearly worse, or lacks a task."
+    ),
     metric: Metric = None,
     as_json: Json = False,
     **selection: Any,
@@ -49,6 +52,7 @@ def compare(
     """Test whether each run is better or worse than the baseline, item by item.
 
     pagella compare runs/base runs/tuned
+    pagella compare runs/released runs/candidate --fail-if-worse
     """
     comparison = pagella.compare(baseline, *runs or (), metric=metric, **selection)
     if items:
@@ -57,6 +61,11 @@ def compare(
         warn(comparison.warnings)
     else:
         print_results(comparison, as_json)
+    if fail_if_worse and comparison.failures:
+        echo(*(f"Failed: {failure}" for failure in comparison.failures), stderr=True)
+        raise Exit(3)
+    if fail_if_worse:
+        echo("Passed: no task is clearly worse than in the baseline.", stderr=True)
 
 
 @with_options(SELECTION)

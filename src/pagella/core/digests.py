@@ -1,6 +1,7 @@
 """Checksums, and seeded draws that are the same on every machine and Python version."""
 
 import hashlib
+import heapq
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -37,9 +38,12 @@ def shuffled(values: Sequence[T], seed: int, *purpose: object) -> list[T]:
     return [values[position] for position in order]
 
 
-def sample(values: Sequence[T], limit: int | None, seed: int) -> list[T]:
-    """Sample `limit` values, and keep their order. A larger limit includes a smaller one."""
+def sample(values: Iterable[T], limit: int | None, seed: int) -> list[T]:
+    """Sample `limit` values, and keep their order. A larger limit includes a smaller one.
+
+    Only the sample is held in memory.
+    """
     if limit is None:
         return list(values)
-    chosen = shuffled(range(len(values)), seed, "limit")[:limit]
-    return [values[position] for position in sorted(chosen)]
+    chosen = heapq.nsmallest(limit, enumerate(values), lambda pair: digest(seed, "limit", pair[0]))
+    return [value for _, value in sorted(chosen, key=lambda pair: pair[0])]

@@ -7,6 +7,7 @@ from pagella.core.errors import InputError
 FILE_BYTES = 1_000_000_000  # also for a spreadsheet or Parquet file once unpacked
 TASK_FILE_BYTES = 1_000_000
 CELL_CHARACTERS = 1_000_000
+DOCUMENT_CHARACTERS = 5_000_000  # of a corpus, in text files
 SHEET_CELLS = 50_000_000
 NESTING = 20
 TURNS = 200  # or messages, in one conversation

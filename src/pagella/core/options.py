@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import field_validator
 
 from pagella.core.declared import Declared, Requirement, flag, no_effect, option
-from pagella.core.task import EXAM_READERS, JUDGE, GoldReading, KindName, Task, Wording
+from pagella.core.task import EXAM_READERS, JUDGE, PROMPTED, GoldReading, KindName, Task, Wording
 
 AuditName = Literal["order", "wording", "contamination", "pictures"]
 PROPERTY_NAMES = ("n_tokens", "NOUN", "VERB", "ADJ", "ADV", "subj", "obj", "subord")
@@ -21,13 +21,15 @@ _RUN = frozenset({"run"})
 _ASKING = _RUN | {"order", "wording", "pictures"}
 _SCORING = _ASKING | {"score"}
 _READING = _SCORING | {"contamination", "seal"}
-_PROMPTED = ("choice", "label", "text")
+_IN_TABLES = (*PROMPTED, "corpus")
+_ASKED = (*PROMPTED, "constraints")
 
 KIND_DEFAULTS: dict[KindName, dict[str, Any]] = {
     "choice": {"method": "likelihood"},
     "label": {},  # the kind of model decides the method
     "text": {"method": "written"},
     "constraints": {"shots": 5, "samples": 100},
+    "corpus": {},
 }
 _METHODS = {
     "choice": ("likelihood", "written", "first-token"),
@@ -133,17 +135,17 @@ _JUDGED_TASK = Requirement(
     lambda task, _: task.scorer == JUDGE, no_effect('on {task}, which has no scorer = "judge"')
 )
 
-_data = partial(option, "Data", commands=_READING, kinds=_PROMPTED, changes_prompts=False)
-_prompting = partial(option, "Prompting", commands=_ASKING, kinds=_PROMPTED)
-_writing = partial(option, "Writing", commands=_ASKING, requires=[WRITTEN])
+_data = partial(option, "Data", commands=_READING, kinds=PROMPTED, changes_prompts=False)
+_prompting = partial(option, "Prompting", commands=_ASKING, kinds=PROMPTED)
+_writing = partial(option, "Writing", commands=_ASKING, kinds=_ASKED, requires=[WRITTEN])
 _scoring = partial(
-    option, "Scoring", commands=("run", "score"), kinds=_PROMPTED, changes_prompts=False
+    option, "Scoring", commands=("run", "score"), kinds=PROMPTED, changes_prompts=False
 )
 _judging = partial(
     option,
     "Judging",
     commands=("run", "score"),
-    kinds=_PROMPTED,
+    kinds=PROMPTED,
     requires=[_WITH_JUDGE],
     changes_prompts=False,
 )
@@ -170,7 +172,11 @@ class Options(Declared):
     )
     seed: int = _data("N", "For samples, examples, ties and sampling. Default: 0.", 0, kinds=())
     column: tuple[str, ...] = _data(
-        "ROLE=NAME", "Say what a column holds, as in question=quesito.", (), repeatable=True
+        "ROLE=NAME",
+        "Say what a column holds, as in question=quesito.",
+        (),
+        repeatable=True,
+        kinds=_IN_TABLES,
     )
     gold_as: GoldReading | None = _data(
         "READING",
@@ -184,11 +190,13 @@ class Options(Declared):
         (),
         repeatable=True,
         commands=("run", "score", "contamination"),
+        kinds=_IN_TABLES,
     )
     group: str | None = _data(
         "COLUMN",
         "Items with the same value here are not independent.",
         commands=_READING - {"seal"},
+        kinds=_IN_TABLES,
     )
     skip_pictures: bool = _data(
         None,
@@ -225,18 +233,18 @@ class Options(Declared):
         requires=[_PROMPT],
     )
     chat: bool | None = _prompting(
-        None, "Use the chat template. Default: only for writing.", kinds=()
+        None, "Use the chat template. Default: only for writing.", kinds=_ASKED
     )
-    system: str = _prompting("TEXT", "A system message.", "", kinds=())
+    system: str = _prompting("TEXT", "A system message.", "", kinds=_ASKED)
     thinking: bool | None = _prompting(
-        None, "Let a reasoning model think before it writes.", kinds=(), requires=_THINKING
+        None, "Let a reasoning model think before it writes.", kinds=_ASKED, requires=_THINKING
     )
     shots: int = _prompting(
         "N",
         "Examples before each item. Default: 0; constraints, 5.",
         0,
         ge=0,
-        kinds=(),
+        kinds=_ASKED,
         requires=_SHOTS,
     )
     shots_from: str | None = _prompting(
@@ -261,7 +269,7 @@ class Options(Declared):
         "N", "A hard limit on a reply. Default: 768, and room to think.", ge=1
     )
     min_tokens: int | None = option(
-        "", "N", "The shortest reply.", ge=0, commands=_ASKING, kinds=_PROMPTED, requires=[WRITTEN]
+        "", "N", "The shortest reply.", ge=0, commands=_ASKING, kinds=PROMPTED, requires=[WRITTEN]
     )
     temperature: float | None = _writing(
         "T", "Default: 0, which is greedy; with --samples, 0.7; constraints, 0.8.", ge=0
@@ -302,12 +310,16 @@ class Options(Declared):
         "MODEL",
         "Judge replies with this model, or none for now. For constraints, measure fluency.",
         min_length=1,
-        kinds=(),
+        kinds=_ASKED,
         requires=_JUDGE,
     )
-    judge_endpoint: str | None = _judging("URL", "The judge's server.", kinds=())
+    judge_endpoint: str | None = _judging("URL", "The judge's server.", kinds=_ASKED)
     judge_option: tuple[str, ...] = _judging(
-        "NAME=VALUE", "A model's option for it, as dtype=bfloat16.", (), repeatable=True, kinds=()
+        "NAME=VALUE",
+        "A model's option for it, as dtype=bfloat16.",
+        (),
+        repeatable=True,
+        kinds=_ASKED,
     )
     judge_method: Literal["likelihood", "written"] | None = _judging(
         "METHOD", "likelihood or written. Default: likelihood, where the judge gives it."
@@ -350,6 +362,15 @@ class Options(Declared):
         "A folder of Stanza models, or none to parse later.",
         min_length=1,
         changes_prompts=False,
+    )
+
+    window: int | None = option(
+        "Corpus",
+        "N",
+        "Score documents N tokens at a time. Default: --max-length, or else up to 2,048.",
+        ge=2,
+        commands=_RUN,
+        kinds=["corpus"],
     )
 
     # A file. What it held is stored in its place, so that the audit is scored without it.

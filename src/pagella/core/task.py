@@ -14,7 +14,8 @@ from pydantic import (
 
 from pagella.core.digests import digest
 
-KindName = Literal["choice", "label", "text", "constraints"]
+KindName = Literal["choice", "label", "text", "constraints", "corpus"]
+PROMPTED = ("choice", "label", "text")  # the kinds whose items are put to a model in a prompt
 Area = Literal[
     "knowledge",
     "mathematics",
@@ -25,6 +26,7 @@ Area = Literal[
     "extraction",
     "writing",
     "linguistic control",
+    "language modelling",
     "other",
 ]
 GoldReading = Literal["letter", "text", "index0", "index1"]

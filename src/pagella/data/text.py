@@ -4,6 +4,9 @@ import gzip
 import re
 import unicodedata
 import zlib
+from collections.abc import Iterator
+from functools import partial
+from io import StringIO
 from math import inf
 from pathlib import Path
 
@@ -12,6 +15,13 @@ from pagella.core.errors import InputError
 
 # Italian in UTF-8, in the MS-DOS code page or in UTF-16 without a BOM, read as Windows-1252.
 _MOJIBAKE = re.compile(r"Ã[\xa0¨©¬²¹]|[a-z ]Š\W|ch‚|(?:\0[a-z]){3}")
+_BROKEN_GZIP = gzip.BadGzipFile, zlib.error, EOFError
+_LARGE_BYTES = 4_000_000
+
+
+def is_large(path: Path) -> bool:
+    """Whether a stream should take the file piece by piece. It must then be clean UTF-8."""
+    return path.stat().st_size > _LARGE_BYTES
 
 
 def check_file(path: Path) -> None:
@@ -45,6 +55,21 @@ def read_raw_text(path: Path) -> str:
     return _with_line_feeds(str(match))
 
 
+def stream_lines(path: Path, longest: int) -> Iterator[str]:
+    """Yield the lines of a file of any size. One over `longest` characters comes in pieces."""
+    if not is_large(path):
+        yield from StringIO(read_raw_text(path))
+        return
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield from iter(partial(file.readline, longest), "")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8, as so large a file must be: convert it.") from None
+    except _BROKEN_GZIP as error:
+        raise _cannot_unpack(path, error) from None
+
+
 def normalise(text: str) -> str:
     return unicodedata.normalize("NFC", _with_line_feeds(text))
 
@@ -56,10 +81,14 @@ def _read_bytes(path: Path) -> bytes:
     try:
         with gzip.open(path) as file:
             content = file.read(limits.FILE_BYTES + 1)
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{path} cannot be unpacked ({error}): copy it again.") from None
+    except _BROKEN_GZIP as error:
+        raise _cannot_unpack(path, error) from None
     limits.enforce(path, len(content), limits.FILE_BYTES, "bytes once unpacked")
     return content
+
+
+def _cannot_unpack(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} cannot be unpacked ({error}): copy it again.")
 
 
 def _with_line_feeds(text: str) -> str:

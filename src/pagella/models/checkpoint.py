@@ -17,6 +17,7 @@ from pagella.core.requests import Verb
 from pagella.data.hub import TIMEOUT, hub_error, hub_failures
 
 _CONFIGS = ("adapter_config.json", "config.json")
+TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _SMALL_FILES = (".json", ".txt", ".model", ".jinja", ".tiktoken", ".py", ".spm", ".codes")
 _TOKENIZER_FILES = re.compile(r"(tokenizer|vocab|tekken).*|.*\.(model|spm|tiktoken)")
 _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}

@@ -58,8 +58,9 @@ def extra_digits(metric: Metric, *values: float | None) -> int:
 
 
 def direction(metric: Metric) -> str:
-    """Say where lower is better. Pagella's own such metrics, like cut_off, say so by name."""
-    return "lower is better" if metric.lower_is_better and metric.is_users else ""
+    """Say where lower is better. Pagella's own shares, like cut_off, say so by name."""
+    is_unclear = metric.is_users or not metric.is_bounded
+    return "lower is better" if metric.lower_is_better and is_unclear else ""
 
 
 def qualified(name: str, detail: str) -> str:

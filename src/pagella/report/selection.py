@@ -50,7 +50,8 @@ def shared_headline(results: Sequence[Result], metric: str | None = None) -> Sco
     if metric:
         named = (r.find(metric, slice_) for r in scored for slice_ in (r.headline.slice, {}))
         return max(filter(None, named), key=lambda score: score.name == metric, default=None)
-    headlines = [result.headline for result in scored]
+    # Fertility heads a corpus that has no bits per byte, and names no better model.
+    headlines = [result.headline for result in scored if not result.headline.metric.on_request]
     headlines.sort(key=lambda s: (s.name != ACCURACY_REVIEWED.name, s.metric.variant != CORRECTED))
     others = (r.find(t.name, t.slice) for r in scored for t in r.tallies if not t.metric.on_request)
     candidates = filter(None, [*headlines, *others])

@@ -9,6 +9,7 @@ from typing import Any
 
 from pagella.benchmarks.overall import Overall, overalls
 from pagella.core.errors import InputError, listing
+from pagella.core.options import Options
 from pagella.report.formatting import qualified
 from pagella.report.names import model_names
 from pagella.report.ranking import Leaderboard, leaderboard, on_shared_items
@@ -112,7 +113,8 @@ class ScoreTable:
         elif not metric:
             # Ten tasks' twins would double a leaderboard's width, and --metric gives them.
             twins = ("cps", CALIBRATED) if first.definition.cps else ()
-            wanted += [s for r in results for s in r.main_scores if s.metric.variant not in twins]
+            main = (s for r in results for s in r.main_scores if not s.metric.on_request)
+            wanted += [score for score in main if score.metric.variant not in twins]
         group = next(iter(first.definition.groups), "")
         references = [ref for r in results if r.setup_id == first.setup_id for ref in r.references]
         for like in {(score.name, *score.slice.items()): score for score in wanted}.values():
@@ -186,10 +188,11 @@ def unusual_method(result: Result) -> str:
 
 def _details(column: Column, metric: Metric) -> list[str]:
     first = column.first
+    takes_shots = Options.applies("shots", kind=first.kind)
     details = [
         "official" if metric.name in {r.official_metric for r in column.results.values()} else "",
         "lower is better" if metric.lower_is_better else "",
-        f"{first.settings.get('shots', 0)}-shot" if first.has_prompts else "",
+        f"{first.settings.get('shots', 0)}-shot" if first.has_prompts and takes_shots else "",
         unusual_method(first),
         describe({k: v for k, v in column.differences.items() if k not in ("method", "shots")}),
     ]

@@ -19,7 +19,11 @@ from pagella.store.evaluation import Evaluation
 from pagella.store.runs import Run
 from pagella.task.items import Item
 
-_AREAS: dict[KindName, Area] = {"label": "classification", "constraints": "linguistic control"}
+_AREAS: dict[KindName, Area] = {
+    "label": "classification",
+    "constraints": "linguistic control",
+    "corpus": "language modelling",
+}
 _TWINS = (CALIBRATED, "cps", "estimated")  # variants that stand beside a main score
 _FLAGGED = {
     "cut off": "some replies were cut off",

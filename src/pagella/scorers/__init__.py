@@ -40,7 +40,11 @@ BY_NAME = {
     "mmlu-prox": "benchmarks.maths.mmlu_prox:MmluProxScorer",
     "polymath": "benchmarks.maths.polymath:PolyMathScorer",
 }
-_CONSTRAINTS = "benchmarks.constraints.scorer:ConstraintScorer"
+# Tasks without prompts have one scorer each.
+_BY_KIND = {
+    "constraints": "benchmarks.constraints.scorer:ConstraintScorer",
+    "corpus": "scorers.corpus:CorpusScorer",
+}
 _DEFAULT_METRICS = {
     "choice": ("accuracy", "accuracy_norm"),
     "label": ("macro_f1",),
@@ -50,8 +54,8 @@ _DEFAULT_METRICS = {
 
 def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -> TaskScorer:
     """Choose how a task is scored. Once it is `stored`, its judge and a user's marks are known."""
-    if task.kind == "constraints":
-        return cast(TaskScorer, load(_CONSTRAINTS)(task, options))
+    if task.kind in _BY_KIND:
+        return cast(TaskScorer, load(_BY_KIND[task.kind])(task, options))
     by_rules = task
     if task.scorer == JUDGE:  # whose one metric follows from the options
         others = tuple(name for name in task.metrics if name not in JudgeScorer.metric_names())

@@ -2,17 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from math import exp, inf
+from math import exp, inf, log
 from statistics import fmean
 from typing import Literal
 
 from pagella.core.digests import draw
-from pagella.core.requests import Generated
-from pagella.results.items import Answer, ItemScore
+from pagella.core.requests import Generated, Scored
+from pagella.results.items import Answer, ItemScore, Mark
 from pagella.results.tallies import slices_with_whole
 from pagella.scorers.answer import AnswerScorer
 from pagella.scorers.base import Sample
-from pagella.stats.metric import ACCURACY, ACCURACY_NORM, GOLD_PROBABILITY, Metric
+from pagella.stats.metric import (
+    ACCURACY,
+    ACCURACY_NORM,
+    GOLD_BITS_PER_BYTE,
+    GOLD_PROBABILITY,
+    Metric,
+)
 from pagella.stats.scores import Reference
 from pagella.task.items import Question
 
@@ -40,11 +46,17 @@ class ChoiceScorer(AnswerScorer):
         plain = answer(logprobs)
         per_character = answer({choice: value / len(choice) for choice, value in logprobs.items()})
         probability = 0.0 if plain.prediction is None else _probability(question.gold, logprobs)
-        marks = {
+        marks: dict[str, Mark] = {
             ACCURACY.name: float(bool(plain.correct)),
             ACCURACY_NORM.name: float(bool(per_character.correct)),
             GOLD_PROBABILITY.name: probability,
         }
+        if self.options.method == "likelihood":
+            continuations = zip(question.choices, question.continuations, strict=True)
+            golds = {
+                n: text for n, (name, text) in enumerate(continuations) if name == question.gold
+            }
+            marks |= gold_bits(output, golds)
         variants = {ACCURACY_NORM.variant: per_character}
         return ItemScore(
             marks, plain.correct, plain.prediction, variants=variants, logprobs=logprobs
@@ -77,6 +89,19 @@ def likeliest(
     if len(tied) == 1 or ties == "first":
         return tied[0]
     return sorted(tied)[draw(seed, "tie", key) % len(tied)]
+
+
+def gold_bits(output: Scored, golds: Mapping[int, str]) -> dict[str, Mark]:
+    """Count the bits and bytes of the right continuations, which go by their positions.
+
+    White space that ends the prompt was scored with them. Unknown tokens would flatter the model.
+    """
+    if output.unspelt or output.blocked or not golds:
+        return {}
+    space = output.prompt[len(output.prompt.rstrip()) :]
+    bits = -sum(output.logprobs[position] for position in golds) / log(2)
+    size = sum(len((space + text).encode()) for text in golds.values())
+    return {GOLD_BITS_PER_BYTE.name: (bits, size)}
 
 
 def _probability(gold: str, logprobs: Mapping[str, float]) -> float:

@@ -23,7 +23,7 @@ from pagella.results.samples import with_samples
 from pagella.results.tallies import ByItem, sliced_scores, tally_of, tally_of_mean
 from pagella.scorers.base import FollowUp, Sample, Scorer
 from pagella.scorers.user import UserScorer
-from pagella.stats.metric import ACCURACY_REVIEWED, GOLD_PROBABILITY
+from pagella.stats.metric import ACCURACY_REVIEWED, GOLD_BITS_PER_BYTE, GOLD_PROBABILITY
 from pagella.stats.scores import Score
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
@@ -100,9 +100,12 @@ class TaskScorer(Scorer):
         mean, by_prompt = self.results_by_prompt(evaluation)
         result = over_prompts(mean, by_prompt) if self.task.prompts[0].number else mean
         if self.options.method in ("likelihood", "mask") and result.scores:
-            tally = tally_of(GOLD_PROBABILITY, result.by_item)
-            scores = [*result.scores, Score(tally.metric, tally.estimate())]
-            result = replace(result, scores=scores, tallies=[*result.tallies, tally])
+            metrics = [GOLD_PROBABILITY]
+            if all(GOLD_BITS_PER_BYTE.name in item.marks for item in result.items):
+                metrics.append(GOLD_BITS_PER_BYTE)
+            tallies = [tally_of(metric, result.by_item) for metric in metrics]
+            scores = [*result.scores, *(Score(t.metric, t.estimate()) for t in tallies)]
+            result = replace(result, scores=scores, tallies=[*result.tallies, *tallies])
         result = with_published(result, self.options)
         for scorer in self.parts:
             result = scorer.complete(result)

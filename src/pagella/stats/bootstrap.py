@@ -1,7 +1,8 @@
 """Intervals for scores of summed counts, such as F1. docs/statistics.md gives the reasons."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from math import hypot, sqrt
+from dataclasses import replace
+from math import exp, hypot, inf, sqrt
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pagella.stats.metric import Floats, Metric
 from pagella.stats.scores import Estimate
 
 RESAMPLES = 1000
+_LARGEST_LOG = 700  # of a float
 _BLOCK_CELLS = 4_000_000  # resamples x items x classes held at once
 # The right items that a sample may have missed, and as many wrong ones: of each kind, and in all.
 _IMAGINED, _MOST_IMAGINED = 2, 30
@@ -43,6 +45,11 @@ def estimate(
     for how far a few such items would move the score.
     """
     value, n = float(resampled[0]), len(groups)
+    if metric.is_exponential and value > 0:
+        of_logs = replace(metric, low=-inf, is_exponential=False)
+        logs = estimate(of_logs, np.log(resampled), np.log(imagined), groups)
+        ends = (None if x is None else exp(min(x, _LARGEST_LOG)) for x in (logs.low, logs.high))
+        return Estimate(value, n, logs.stderr and logs.stderr * value, *ends)
     if np.isnan(value):
         return Estimate(None, n)
     defined = resampled[1:][~np.isnan(resampled[1:])]

@@ -29,6 +29,7 @@ class Metric:
     variant: str = ""  # such as "calibrated" or "corrected"
     variant_of: str = ""  # the plain metric, whose baselines hold for this one too
     is_users: bool = False  # a user's code or marks gave it, so its name says nothing to Pagella
+    is_exponential: bool = False  # as a perplexity is, so its interval comes from its logarithm
     checksum: str = ""  # of a user's code; marks that other code gave do not compare
 
     # From sums of shape (..., columns) to scores of shape (...).
@@ -66,8 +67,15 @@ class Metric:
         return Metric(name, 0, self.high - self.low, lower_is_better=True)
 
 
+def ratio(sums: Floats) -> Floats:
+    """Divide the first total by the second, for a metric's `from_counts`."""
+    return np.asarray(sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.nan))
+
+
 ACCURACY = Metric("accuracy", is_binary=True)
 ACCURACY_NORM = ACCURACY.with_variant("norm")
 ACCURACY_REVIEWED = ACCURACY.with_variant("reviewed")
 GOLD_PROBABILITY = Metric("gold_probability", on_request=True, variant_of="accuracy")
+BITS_PER_BYTE = Metric("bits_per_byte", 0, inf, lower_is_better=True, from_counts=ratio)
+GOLD_BITS_PER_BYTE = replace(BITS_PER_BYTE, name="gold_bits_per_byte", on_request=True)
 CALIBRATED, CORRECTED, JUDGED = "calibrated", "corrected", "judged"  # variants

@@ -160,7 +160,7 @@ def find_splits(task: Task, table: Table, expected: Sequence[str]) -> Splits | N
         values = {cell for cell in cells.values() if isinstance(cell, str)}
         if column in taken or not 1 < len(values) <= 20:
             continue
-        split_of = {value: _parse_split(column, value) for value in values if value}
+        split_of = {value: parse_split(column, value) for value in values if value}
         splits = set(split_of.values())
         if not _SPLIT_COLUMN.search(column) and (None in splits or "train" not in splits):
             continue
@@ -171,6 +171,14 @@ def find_splits(task: Task, table: Table, expected: Sequence[str]) -> Splits | N
         if rows["test"] or rows["dev"]:
             return _split_table(task, table, column, rows)
     return None
+
+
+def split_column(table: Table, expected: Collection[str]) -> str | None:
+    """Find a column whose name alone says that it holds each row's split."""
+    free = (name for name in table.columns if name not in map(column_name, expected))
+    return next(
+        (name for name in free if _SPLIT_COLUMN.search(name) or name in _FLAG_COLUMNS), None
+    )
 
 
 def _split_table(task: Task, table: Table, column: str, rows: RowsBySplit) -> Splits:
@@ -187,7 +195,7 @@ def _split_table(task: Task, table: Table, column: str, rows: RowsBySplit) -> Sp
     return Splits(column, test, replace(table, in_use=examples) if examples else None, warnings)
 
 
-def _parse_split(column: str, value: str) -> str | None:
+def parse_split(column: str, value: str) -> str | None:
     """Name the split that a cell means: `Test set`, `test_2` and `in-domain test` are `test`."""
     if column in _FLAG_COLUMNS:
         return None if (flag := flag_value(value)) is None else _FLAG_COLUMNS[column][flag]

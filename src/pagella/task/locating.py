@@ -58,19 +58,25 @@ def locate_examples(
     return _fetch(task, "examples", task.examples, folder) if task.examples else None
 
 
+def address_in_file(task: Task, key: str, address: str, folder: Path) -> str:
+    """Resolve an address in the task file. A path starts from that file's `folder`."""
+    if address.startswith("hf:"):
+        return address
+    if not (path := folder / Path(address).expanduser()).exists():
+        raise InputError(
+            f"In {task.where}, at {key}: {path} does not exist, so correct the path, "
+            "which starts from the task file's folder."
+        )
+    return str(path)
+
+
 def _fetch(task: Task, key: str, address: str | Download, folder: Path) -> Source:
-    """Get the files at an address in the task file. A path starts from that file's `folder`."""
+    """Get the files at an address in the task file."""
     if isinstance(address, Download):
         return download(address)
     if task.subsets and "{subset}" in address:
         return _by_subset(task, address, lambda part: _fetch(task, key, part, folder).files)
-    if not address.startswith("hf:"):
-        address = str(folder / Path(address).expanduser())
-        if not Path(address).exists():
-            raise InputError(
-                f"In {task.where}, at {key}: {address} does not exist, so correct the path, "
-                "which starts from the task file's folder."
-            )
+    address = address_in_file(task, key, address, folder)
     return locate(address, _file_patterns(task), "test" if key == "data" else "train")
 
 

@@ -62,7 +62,7 @@ def _read_source(
         table = splits.examples if for_examples and splits.examples else splits.test
         warnings += [] if for_examples else splits.warnings
 
-    left_out = _leave_out(_missing_columns(table, options), data)
+    left_out = leave_out(missing_columns(table, options), data.optional)
     options = options.without(left_out)
     reader, unused = layout.assign(table, options, splits.column if splits else "")
     items, skipped, doubts = reader.read_items()
@@ -72,11 +72,11 @@ def _read_source(
     if items[0].form and not options.is_written:
         dataset = _drop_open_questions(dataset)
     dataset = add_pictures(dataset, reader, data.is_shown)
-    left_out |= _leave_out(_without_effect(task, dataset.items, options), data)
+    left_out |= leave_out(_without_effect(task, dataset.items, options), data.optional)
     return replace(dataset, columns=reader.columns | extra, left_out=left_out), doubts, splits
 
 
-def _missing_columns(table: Table, options: Options) -> Iterator[tuple[str, str]]:
+def missing_columns(table: Table, options: Options) -> Iterator[tuple[str, str]]:
     for option, column in [*(("by", name) for name in options.by), ("group", options.group)]:
         if column and not table.find(column):
             yield option, table.lacks(column, f"check {flag(option)}")
@@ -94,10 +94,10 @@ def _without_effect(
         yield "thinking", no_effect("without --chat").format(flag="--thinking")
 
 
-def _leave_out(options: Iterable[tuple[str, str]], data: Data) -> dict[str, str]:
+def leave_out(options: Iterable[tuple[str, str]], optional: Collection[str]) -> dict[str, str]:
     """Refuse options that do not suit the data, unless they may be meant for another task."""
     reasons = dict(options)
-    for name in (name for name in reasons if name not in data.optional):
+    for name in (name for name in reasons if name not in optional):
         raise InputError(reasons[name])
     return reasons
 

@@ -66,7 +66,7 @@ class RowReader(ABC):
         hidden = [row.number for row in self.table.rows if row.hidden]
         doubts = self.find_doubts(items) | {"hidden in the sheet, perhaps by a filter": hidden}
         for column in map(column_name, self.options.by):
-            items = _merge_slices(items, column, self.max_slices)
+            items = merge_slices(items, column, self.max_slices)
         return items, skipped, doubts
 
     @cached_property
@@ -297,7 +297,7 @@ def subset_of(task: Task, row: Row) -> str:
     return str(row.cells.get(column_name(task.subsets.by), "")) if task.subsets else ""
 
 
-def _merge_slices(items: list[Item], column: str, max_slices: int | None) -> list[Item]:
+def merge_slices(items: list[Item], column: str, max_slices: int | None = None) -> list[Item]:
     """Give values that differ only in letter case or spaces their commonest spelling."""
     counts = Counter(item.slice[column] for item in items if column in item.slice)
     folded = {value: " ".join(str(value).casefold().split()) for value in counts}

@@ -4,7 +4,7 @@ from commands import pagella
 from standin import Fault, echoing, written
 
 from pagella import InputError, PagellaError
-from pagella.core.requests import Prompt, ScoreRequest
+from pagella.core.requests import Prompt, RollingRequest, ScoreRequest
 from pagella.models.local.causal import CausalModel
 
 
@@ -108,3 +108,9 @@ def test_likelihood_in_a_chat_template_is_refused(serve, ask):
     with pytest.raises(InputError, match="leave out --chat"):
         ask(server, ScoreRequest(Prompt("Ciao", chat=True), ("A",)))
     assert not server.bodies
+
+
+def test_a_server_that_takes_no_tokens_is_refused_documents(serve, ask, model):
+    server = serve(echoing(model, tiny.tokenizer()))
+    with pytest.raises(InputError, match="does not take tokens, so a document cannot be cut"):
+        ask(server, RollingRequest("Un documento."))

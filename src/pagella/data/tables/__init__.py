@@ -1,12 +1,18 @@
 """The one table reader: CSV, TSV, JSON, JSON Lines, spreadsheets, Parquet and Arrow."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pagella.core.errors import InputError
-from pagella.data.tables.grids import read_delimited, read_spreadsheet
-from pagella.data.tables.objects import read_arrow, read_json
+from pagella.data.tables.grids import read_delimited, read_spreadsheet, stream_delimited
+from pagella.data.tables.objects import (
+    has_json_lines,
+    read_arrow,
+    read_json,
+    stream_arrow,
+    stream_json,
+)
 from pagella.data.tables.rows import Cell as Cell
 from pagella.data.tables.rows import Embedded as Embedded
 from pagella.data.tables.rows import Row as Row
@@ -19,7 +25,7 @@ from pagella.data.tables.rows import class_index as class_index
 from pagella.data.tables.rows import column_name as column_name
 from pagella.data.tables.rows import unstyled as unstyled
 from pagella.data.tables.rows import usable_rows as usable_rows
-from pagella.data.text import check_file
+from pagella.data.text import check_file, is_large
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -51,9 +57,23 @@ def read_table(
     return Table(paths[0], columns, [replace(row, number=n) for n, row in enumerate(rows, 1)])
 
 
+def stream_rows(path: Path, expected: Collection[str]) -> Iterator[Row]:
+    """Yield a file's rows. A large one is not loaded, unless it is a sheet or one JSON document."""
+    names, suffix = {column_name(name) for name in expected}, _suffix(path)
+    if not is_large(path) or suffix in _SPREADSHEETS:
+        return iter(_read_file(path, names, ()).rows)
+    if suffix in _JSON:
+        return stream_json(path) if has_json_lines(path) else iter(read_json(path, names).rows)
+    return stream_arrow(path) if suffix in _ARROW else stream_delimited(path, names)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _read_file(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
     check_file(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     if suffix in _JSON:
         return read_json(path, expected)
     if suffix in _ARROW:

@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
 from pagella.data.tables.rows import Row, Table, Unreadable, column_name, to_cell, unstyled
-from pagella.data.text import read_raw_text
+from pagella.data.text import read_raw_text, stream_lines
 
 Line = Mapping[int, object]  # by column
 _SEPARATORS = "\t,;|"  # the first wins a tie, so the commas in a lone column of texts stay text
+_START = 4 * limits.CELL_CHARACTERS  # that show a file's separator
 _HEADER_WITHIN = 50  # rows that are not empty
 _CELL_OF_MANY_LINES = re.compile(r'^ *"(?:[^"\n]++|"")*+\n(?:[^"]++|"")*+"$', re.MULTILINE)
 
@@ -24,18 +25,26 @@ _CELL_OF_MANY_LINES = re.compile(r'^ *"(?:[^"\n]++|"")*+\n(?:[^"]++|"")*+"$', re
 def read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
     csv.field_size_limit(limits.FILE_BYTES)  # `to_cell` enforces the limit, with a clear message
     text = read_raw_text(path)
-    start = text[: 4 * limits.CELL_CHARACTERS]
-
-    def separator_score(separator: str) -> tuple[int, int, int]:
-        top = list(islice(_nonempty_lines(_csv_reader(start, separator)), _HEADER_WITHIN))
-        fitting = sum(len(line) == len(headerless) for line in top)
-        if separator == "\t":  # where a bare quote may have swallowed the rows that fit
-            lines = start.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
-            fitting = max(fitting, sum(line.count("\t") + 1 == len(headerless) for line in lines))
-        return _find_header(top, expected)[0], fitting, len(top[0]) if top else 0
-
-    grid = _read_grid(path, text, max(_SEPARATORS, key=separator_score))
+    grid = _read_grid(path, text, _separator(text[:_START], expected, headerless))
     return _table(path, grid, expected, headerless, is_sheet=False)
+
+
+def stream_delimited(path: Path, expected: set[str]) -> Iterator[Row]:
+    """Yield the rows below the header, with quotes read strictly by CSV's rules."""
+    csv.field_size_limit(limits.FILE_BYTES)
+    lines = stream_lines(path, limits.FILE_BYTES)
+    start = list(islice(lines, 20 * _HEADER_WITHIN))
+    separator = _separator("".join(start)[:_START], expected, ())
+    reader = _csv_reader(chain(start, lines), separator, strict=True)
+    grid = _nonempty_lines(reader)
+    try:
+        top = list(islice(grid, _HEADER_WITHIN))
+        position = _find_header(top, expected)[1]
+        body = chain(top[position + 1 :], grid)
+        while batch := list(islice(body, _HEADER_WITHIN)):
+            yield from _table(path, [top[position], *batch], set(), (), is_sheet=False).rows
+    except csv.Error:
+        raise _misplaced_quote(path, f"or before line {reader.line_num}") from None
 
 
 def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
@@ -74,8 +83,29 @@ def read_spreadsheet(path: Path, expected: set[str], headerless: Sequence[str]) 
     return replace(table, rows=rows)
 
 
-def _csv_reader(text: str, separator: str, *, strict: bool = False) -> "_csv.Reader":
-    lines = io.StringIO(text, newline="\n")
+def _separator(start: str, expected: set[str], headerless: Sequence[str]) -> str:
+    """Choose the separator under which a file's start looks most like a table."""
+
+    def score(separator: str) -> tuple[int, int, int]:
+        top = list(islice(_nonempty_lines(_csv_reader(start, separator)), _HEADER_WITHIN))
+        fitting = sum(len(line) == len(headerless) for line in top)
+        if separator == "\t":  # where a bare quote may have swallowed the rows that fit
+            lines = start.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+            fitting = max(fitting, sum(line.count("\t") + 1 == len(headerless) for line in lines))
+        return _find_header(top, expected)[0], fitting, len(top[0]) if top else 0
+
+    return max(_SEPARATORS, key=score)
+
+
+def _misplaced_quote(path: Path, where: str) -> InputError:
+    return InputError(
+        f"{path} has a misplaced quotation mark at {where}: "
+        'put that cell in quotes, and write each " inside it as "".'
+    )
+
+
+def _csv_reader(text: Iterable[str], separator: str, *, strict: bool = False) -> "_csv.Reader":
+    lines = io.StringIO(text, newline="\n") if isinstance(text, str) else text
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -107,10 +137,7 @@ def _read_grid(path: Path, text: str, separator: str) -> list[Line]:
         if unquoted and len(widths) <= 1 and (broken_line or len(unquoted) > len(grid)):
             return unquoted
     if broken_line:
-        raise InputError(
-            f"{path} has a misplaced quotation mark at or after line {broken_line}: "
-            'put that cell in quotes, and write each " inside it as "".'
-        )
+        raise _misplaced_quote(path, f"or after line {broken_line}")
     return grid
 
 

@@ -3,13 +3,15 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing
 from pagella.data.tables.rows import Cell, CellText, JsonText, Row, Table, column_name, to_row
-from pagella.data.text import read_raw_text
+from pagella.data.text import read_raw_text, stream_lines
 
 Objects = Sequence[Mapping[str, Cell]]
 # Numbers keep their spelling, and the bare NaN that pandas writes is an empty cell.
@@ -26,6 +28,8 @@ _PARTS_OF_A_ROW = {
     *("entities", "entità", "spans", "relations", "annotations", "tokens"),
 }
 _WRAPPERS = {"data", "rows", "items", "records", "examples"}
+_LONGEST_LINE = 20 * limits.CELL_CHARACTERS
+_STREAMED_ROWS = 256  # of Parquet, at a time
 
 
 def read_json(path: Path, expected: Set[str]) -> Table:
@@ -42,13 +46,36 @@ def read_json(path: Path, expected: Set[str]) -> Table:
     return _table(path, _rows(path, objects), expected)
 
 
+def has_json_lines(path: Path) -> bool:
+    """Whether its first two lines are objects. Web corpora call such files .json too."""
+    return [type(value) for value in islice(_decode_lines(path), 2)] == [dict, dict]
+
+
+def stream_json(path: Path) -> Iterator[Row]:
+    return _stream(path, _decode_lines(path))
+
+
+def stream_arrow(path: Path) -> Iterator[Row]:
+    import pyarrow.parquet
+
+    try:
+        if _form(path) == "Arrow":
+            batches = pyarrow.ipc.open_stream(pyarrow.OSFile(str(path)))
+        else:
+            file = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
+            batches = file.iter_batches(_STREAMED_ROWS)
+        for batch in batches:
+            yield from _stream(path, _with_features(batch))
+    except (pyarrow.ArrowException, OSError) as error:
+        raise _unreadable(path, error) from None
+
+
 def read_arrow(path: Path, expected: Set[str]) -> Table:
     """Read a Parquet or Arrow file, with the features that `datasets` has noted in it."""
     import pyarrow.parquet
 
-    form = "Arrow" if path.suffix.lower() == ".arrow" else "Parquet"
     try:
-        if form == "Arrow":
+        if _form(path) == "Arrow":
             table = pyarrow.ipc.open_stream(path.read_bytes()).read_all()
             limits.enforce(path, table.num_rows * table.num_columns, limits.SHEET_CELLS, "cells")
         else:
@@ -58,11 +85,22 @@ def read_arrow(path: Path, expected: Set[str]) -> Table:
             limits.enforce(path, shape.num_rows * shape.num_columns, limits.SHEET_CELLS, "cells")
             table = pyarrow.parquet.ParquetFile(path).read()
     except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable {form} file: {error}") from None
+        raise _unreadable(path, error) from None
+    return _table(path, _rows(path, _with_features(table)), expected)
+
+
+def _form(path: Path) -> str:
+    return "Arrow" if path.suffix.lower() == ".arrow" else "Parquet"
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is not a readable {_form(path)} file: {error}")
+
+
+def _with_features(table: Any) -> Iterator[object]:
     metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features")
-    rows = (_apply_feature(row, features) for row in table.to_pylist())
-    return _table(path, _rows(path, rows), expected)
+    return (_apply_feature(row, features) for row in table.to_pylist())
 
 
 def _apply_feature(value: object, feature: object) -> object:
@@ -86,6 +124,18 @@ def _decode(path: Path, text: str) -> object:
         return error
     except RecursionError:
         raise limits.exceeded(path, limits.NESTING, "levels of nesting") from None
+
+
+def _decode_lines(path: Path) -> Iterator[object]:
+    return (_decode(path, line) for line in stream_lines(path, _LONGEST_LINE) if line.strip())
+
+
+def _stream(path: Path, objects: Iterable[object]) -> Iterator[Row]:
+    for value in objects:
+        try:
+            yield from _rows(path, [value])
+        except InputError as error:  # one outsize row in millions should not end the reading
+            yield Row({}, str(error).removeprefix(f"{path} ").partition(":")[0])
 
 
 def _unwrap(path: Path, document: dict[str, object], expected: Set[str]) -> list[Row]:

@@ -27,7 +27,7 @@ from pagella.models.local.generation.continuous import decoding_fault
 from pagella.models.local.generation.reply import Reply, replies_to
 from pagella.models.local.loading import checked_window
 
-_PASSES_OF_DOCUMENTS = 32  # that are tokenised at a time, so that memory does not grow with a corpus
+_PASSES_OF_DOCUMENTS = 32  # tokenised at a time, so that memory does not grow with a corpus
 
 
 class CausalModel:

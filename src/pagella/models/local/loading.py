@@ -1,7 +1,6 @@
-"""Loading weights and tokenizers with transformers, and refusing what would score wrongly."""
+"""Loading weights and processors with transformers, and refusing what would score wrongly."""
 
 import logging
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,35 +10,17 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from transformers.models.auto import modeling_auto
 
 from pagella.core.errors import InputError, listing, require_extra
 from pagella.models.checkpoint import WINDOW_KEYS, Checkpoint, stated_window
+from pagella.models.failures import explain_failure
 from pagella.models.local import hardware
 from pagella.models.settings import ModelSettings
 
 TOO_LARGE = "does not fit in memory: try --dtype bfloat16 or --quantize 4bit."
 _RELATIVE = ("rope_parameters", "relative_attention_num_buckets")  # positions that have no end
 _UNLIMITED = 10**9
-
-
-def load_tokenizer(checkpoint: Checkpoint, settings: ModelSettings) -> Any:
-    def load(**options: Any) -> Any:
-        # With mistral-common installed, transformers would pick a class that takes few options.
-        with _explain_failure(f"The tokenizer of {checkpoint.name}"):
-            return transformers.AutoTokenizer.from_pretrained(
-                checkpoint.download(weights=False),
-                trust_remote_code=settings.trust_remote_code,
-                mistral_format=False,
-                **options,
-            )
-
-    tokenizer = load() if checkpoint.has_tokenizer else None
-    # Where it finds no files that it knows, transformers makes up a tokenizer with no words.
-    if tokenizer is None or len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
-        raise InputError(f"{checkpoint.name} has no tokenizer: name one with --tokenizer.")
-    return load(fix_mistral_regex=True) if has_wrong_split_pattern(tokenizer) else tokenizer
 
 
 def load_processor(checkpoint: Checkpoint, tokenizer: Any, settings: ModelSettings) -> Any:
@@ -91,17 +72,6 @@ def without_video(processor: Any) -> Any:
     if kept == processor.get_attributes():
         return processor
     return type(processor.__name__, (processor,), {"get_attributes": classmethod(lambda _: kept)})
-
-
-def has_wrong_split_pattern(tokenizer: Any) -> bool:
-    """Whether it is a tokenizer that Mistral published with another model's split pattern.
-
-    transformers suspects every large vocabulary of a Mistral architecture. Its fix would ruin
-    those that are not over bytes, as Mistral's are.
-    """
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    suspected = getattr(backend, "fix_mistral_regex", None) is False
-    return suspected and "ByteLevel" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
 
 
 def load_module(
@@ -230,23 +200,5 @@ def _quantization(settings: ModelSettings, dtype: str) -> dict[str, Any]:
 
 @contextmanager
 def _explain_failure(subject: str) -> Iterator[None]:
-    """Turn a failure to load into one sentence, and silence transformers' load report."""
-    verbosity = transformers.logging.get_verbosity()
-    had_bar = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.set_verbosity_error()
-    if not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()
-    try:
-        with hardware.if_memory_runs_out(f"{subject} {TOO_LARGE}"):
-            yield
-    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
-        if "trust_remote_code" in str(error):
-            raise InputError(
-                f"{subject} brings its own code: read it, then pass --trust-remote-code."
-            ) from error
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(f"{subject} cannot be loaded: {reason}") from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        if had_bar:
-            transformers.logging.enable_progress_bar()
+    with explain_failure(subject), hardware.if_memory_runs_out(f"{subject} {TOO_LARGE}"):
+        yield

@@ -11,12 +11,18 @@ from uuid import uuid4
 from pagella.core import cache
 from pagella.core.errors import InputError, require_extra, require_full_install
 from pagella.core.requests import GenerateRequest, Identity, ScoreRequest
-from pagella.models.checkpoint import VERBS, Checkpoint, find_checkpoint, kind_of, listed_endings
+from pagella.models.checkpoint import (
+    TOKENIZER_MARKERS,
+    VERBS,
+    Checkpoint,
+    find_checkpoint,
+    kind_of,
+    listed_endings,
+)
 from pagella.models.encoding import Encoder
 from pagella.models.local.backend import TransformersBackend
 from pagella.models.settings import ModelSettings
 
-_TOKENIZER_MARKERS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 # Folder names that mean nothing without their parent's.
 _GENERIC = re.compile(r"(checkpoint|step|epoch|final|best|last|adapter|model|merged)?[\d_-]*", re.I)
 
@@ -35,7 +41,7 @@ class LocalModel(TransformersBackend):
         self.verbs, self.vision, self._needs_vision = VERBS[self.kind], self.base.vision, False
         self.vocabulary = self.checkpoint if self.checkpoint.has_tokenizer else self.base
         if settings.tokenizer:
-            self.vocabulary = find_checkpoint(settings.tokenizer, markers=_TOKENIZER_MARKERS)
+            self.vocabulary = find_checkpoint(settings.tokenizer, markers=TOKENIZER_MARKERS)
         if not self.base.weights:
             raise InputError(
                 f"{self.base.name} has no safetensors or PyTorch weights"
@@ -91,9 +97,9 @@ class LocalModel(TransformersBackend):
 
     @cached_property
     def tokenizer(self) -> Any:
-        from pagella.models.local.loading import load_tokenizer
+        from pagella.models.tokenizer import load_tokenizer
 
-        return load_tokenizer(self.vocabulary, self.settings)
+        return load_tokenizer(self.vocabulary, self.settings.trust_remote_code)
 
     def missing_bytes(self) -> int:
         parts = {part.folder: part for part in (self.checkpoint, self.base)}.values()
@@ -155,8 +161,7 @@ class ModelInMemory(TransformersBackend):
     def __init__(self, module: Any, tokenizer: Any, settings: ModelSettings) -> None:
         if tokenizer is None or isinstance(tokenizer, str):
             raise InputError("A model in memory needs its tokenizer object: pass tokenizer=.")
-        loading_options = set(ModelSettings.model_fields) - {"max_length", "bos"}
-        settings.refuse(loading_options, "on a model in memory")
+        self.check_settings(settings)
         self.vision = hasattr(tokenizer, "image_processor")
         self.processor, tokenizer = tokenizer, tokenizer.tokenizer if self.vision else tokenizer
         self.module, self.tokenizer, self.settings = module, tokenizer, settings
@@ -174,6 +179,11 @@ class ModelInMemory(TransformersBackend):
             "max_length": settings.max_length,
             **self._treatment(dtype),
         }
+
+    @staticmethod
+    def check_settings(settings: ModelSettings) -> None:
+        loading_options = set(ModelSettings.model_fields) - {"max_length", "bos"}
+        settings.refuse(loading_options, "on a model in memory")
 
     def load(self) -> tuple[Any, Any]:
         return self.module, self.tokenizer

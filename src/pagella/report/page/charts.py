@@ -11,7 +11,7 @@ from pagella.report.page import drawing
 from pagella.report.page.drawing import COLOURS, Chart, Plot, Series
 from pagella.report.page.tasks import SliceKey, TaskResults, TaskRun, slice_label
 from pagella.report.page.terms import capitalised, term_name
-from pagella.stats.metric import CALIBRATED, GOLD_PROBABILITY, Metric
+from pagella.stats.metric import CALIBRATED, GOLD_BITS_PER_BYTE, GOLD_PROBABILITY, Metric
 from pagella.stats.scores import Estimate
 
 _MOST_CATEGORIES = 24  # more are left to the tables
@@ -104,7 +104,8 @@ def training_curves(tasks: Sequence[TaskResults]) -> Iterator[Chart]:
             if step := training_step(run.model, run.result.run.model, run.result.run.folder):
                 trainings[qualified(step[0], run.variant)][step[1]] = run
         headline = task.first.headline
-        for metric, slice_ in (headline.metric, (*headline.slice.items(),)), (GOLD_PROBABILITY, ()):
+        early = ((metric, ()) for metric in (GOLD_PROBABILITY, GOLD_BITS_PER_BYTE))
+        for metric, slice_ in (headline.metric, (*headline.slice.items(),)), *early:
             curves = {}
             for name, runs in trainings.items():
                 estimates = {n: _estimate(runs[n], metric.name, slice_) for n in sorted(runs)}

@@ -27,7 +27,8 @@ _MOST_COUNTS = 8  # that a reader can make anything of; BLEU has ten
 _NOT_LISTED = (
     *("span", "columns", "prompt_number", "pictures", "correct_calibrated", "accuracy"),
     *("accuracy_norm", "accuracy_asked_again", "accuracy_paper_matcher"),
-    "prediction_paper_matcher",
+    *("prediction_paper_matcher", "gold_bits_per_byte_counts", "bits_per_byte_counts"),
+    *("word_perplexity_counts", "fertility_counts"),
 )
 
 Column = Sequence[ScoredItem | None]  # one run's, with None for an item that it was not asked

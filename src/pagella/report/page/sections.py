@@ -36,6 +36,7 @@ def build_sections(tasks: Sequence[TaskResults]) -> list[Section]:
     labels, audits = of("label"), [task for task in tasks if task.first.audit]
     sections = [
         Section("curves", [], [*charts.training_curves(tasks)]),
+        Section("corpora", [*map(_questions, of("corpus"))]),
         Section("exams", [*map(_questions, of("choice"))]),
         Section("classification", [*map(_labels, labels)], [*charts.against_baselines(labels)]),
         Section("texts", [_questions(task) for task in of("text") if task.layout]),

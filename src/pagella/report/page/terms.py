@@ -25,6 +25,7 @@ _NAMES = {
     "f1_positive": "positive F1",
     "fleiss_kappa": "Fleiss' kappa",
     "gold_probability": "probability of the right answer",
+    "gold_bits_per_byte": "bits per byte of the right answer",
     "mcc": "MCC",
     "mean_cps": "mean CPS",
     "rouge1": "ROUGE-1",

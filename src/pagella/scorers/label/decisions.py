@@ -12,7 +12,7 @@ from pagella.core.options import Options
 from pagella.core.requests import Filled, Labelled, Scored
 from pagella.core.task import Task, TaskPrompt
 from pagella.results.items import Answer, ScoredItem, output_flags
-from pagella.scorers.choice import likeliest
+from pagella.scorers.choice import gold_bits, likeliest
 from pagella.scorers.task import ScoredPrompt
 from pagella.stats.classes import NO_CLASS, Decisions, Indices
 from pagella.stats.metric import CALIBRATED, GOLD_PROBABILITY, Floats
@@ -169,6 +169,8 @@ def _scored_items(classified: Classified, label: Label) -> Iterator[ScoredItem]:
         output = classified.outputs[n]
         if gold:
             fields["marks"] = {GOLD_PROBABILITY.name: float(probabilities[n, plain.gold[n]])}
+        if gold and isinstance(output, Scored) and classified.calibrated:  # so not by first tokens
+            fields["marks"] |= gold_bits(output, {columns[w]: w for w in label.words[gold]})
         if calibrated:
             answer = Answer(calibrated[n], calibrated[n] == gold if gold else None)
             fields |= {

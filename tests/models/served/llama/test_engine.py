@@ -13,7 +13,7 @@ from models.converting import write_gguf
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from pagella import InputError, PagellaError
-from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
+from pagella.core.requests import Decoding, GenerateRequest, Prompt, RollingRequest, ScoreRequest
 from pagella.models.local.causal import CausalModel
 from pagella.models.opening import open_model
 
@@ -49,6 +49,15 @@ def test_scores_equal_the_local_engines(server, ask, model):
         request("Che cos'è <|turn|> o </s>?", "A", "B", chat=True),
     ]
     assert_same_scores(ask(server, *requests), answer_locally(model, requests))
+
+
+def test_documents_get_the_local_engines_scores_unless_there_are_too_many(server, ask, model):
+    requests = [RollingRequest(PASSAGE + "Però </s> è 😀.", 16), RollingRequest("A", 100)]
+    for served, local in zip(ask(server, *requests), answer_locally(model, requests), strict=True):
+        assert (served.tokens, served.is_lossless) == (local.tokens, True)
+        assert served.logprob == pytest.approx(local.logprob, abs=1e-2)
+    with pytest.raises(InputError, match=r"a request for each token.* choose a --limit"):
+        ask(server, RollingRequest(PASSAGE * 10_000))
 
 
 def test_a_rare_part_of_a_character_is_found_in_the_whole_vocabulary(

@@ -15,7 +15,7 @@ from tokenizers.pre_tokenizers import Metaspace, Sequence
 from vllm_standin import BLOCK
 
 from pagella import InputError, PagellaError
-from pagella.core.requests import Decoding, GenerateRequest, Prompt, ScoreRequest
+from pagella.core.requests import Decoding, GenerateRequest, Prompt, RollingRequest, ScoreRequest
 from pagella.models.local.causal import CausalModel
 from pagella.models.opening import open_model
 
@@ -61,6 +61,14 @@ def assert_same_replies(outputs, expected):
 def computed(server):
     metrics = httpx2.get(server.url.removesuffix("v1") + "metrics", trust_env=False).text
     return float(re.search(r'source=\\?"local_compute\\?"} ([\d.]+)', metrics)[1])
+
+
+def test_documents_get_the_local_engines_scores(server, ask, model, tokenizer):
+    requests = [RollingRequest(PASSAGE * 5 + "Però [</s>] è 😀.", 16), RollingRequest("A", 100)]
+    expected = answer_locally(model, tokenizer, requests)
+    for served, local in zip(ask(server, *requests), expected, strict=True):
+        assert (served.tokens, served.is_lossless) == (local.tokens, True)
+        assert served.logprob == pytest.approx(local.logprob, abs=1e-2)
 
 
 @pytest.mark.parametrize("is_cached", [True, False], ids=["cached", "echo"])

@@ -102,6 +102,7 @@ def packed(weight: Tensor, bias: Tensor | None, rows: int) -> Callable[[Tensor],
 @contextmanager
 def replace_forwards(forwards: Forwards) -> Iterator[None]:
     """Replace the layers' forwards, only for a while: the model may be in training."""
+    wrapped = {layer: vars(layer)["forward"] for layer in forwards if "forward" in vars(layer)}
     for layer, forward in forwards.items():
         vars(layer)["forward"] = forward
     try:
@@ -109,6 +110,8 @@ def replace_forwards(forwards: Forwards) -> Iterator[None]:
     finally:
         for layer in forwards:
             del vars(layer)["forward"]
+        for layer, forward in wrapped.items():
+            vars(layer)["forward"] = forward
 
 
 @cache

@@ -1,0 +1,89 @@
+"""`compare --fail-if-worse`."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from commands import pagella
+from scripted import Scripted, evaluated
+from stored import exam, exam_file
+
+from pagella.core.requests import Scored
+from pagella.report.gate import clearly_worse
+from pagella.stats.paired import total_p
+
+
+@pytest.fixture
+def sit(tmp_path, monkeypatch):
+    """Run one of two exams of 60 questions. The baseline has 50 right on each."""
+    monkeypatch.chdir(tmp_path)
+    files = {
+        n: exam_file(tmp_path / f"{n}.csv", range(60), lambda k, n=n: f"{n} {k}") for n in "ab"
+    }
+
+    def run(name, task, right, **options):
+        return exam(tmp_path / name, files[task], range(right), **options)
+
+    for task in files:
+        run("base", task, 50)
+    return run
+
+
+def gate(*runs):
+    finished = pagella("compare", "base", *runs, "--fail-if-worse")
+    return finished.status, finished.err
+
+
+@pytest.mark.parametrize(("right", "status"), [(60, 0), (50, 0), (47, 0), (35, 3)])
+def test_only_a_clear_loss_fails(sit, right, status):
+    sit("new", "a", 60), sit("new", "b", right)
+    assert gate("new")[0] == status
+    assert ("new is clearly worse on exam" in gate("new")[1]) == bool(status)
+    assert pagella("compare", "base", "new").status == 0
+
+
+def test_a_missing_task_fails_and_so_does_a_small_trial_of_it(sit):
+    sit("new", "a", 50)
+    assert gate("new")[0] == 3 and "new was not tested on exam on b.csv" in gate("new")[1]
+    sit("new", "b", 50, limit=5)
+    assert gate("new")[0] == 3 and "only 5 of the baseline's 60 items" in gate("new")[1]
+    sit("new", "b", 50)
+    assert gate("new")[0] == 0
+
+
+def test_an_older_score_does_not_pass_for_an_unfinished_one(sit):
+    finished = sit("new", "a", 50)
+    sit("new", "b", 50)
+    manifest = sit("new", "a", 50, seed=1).folder / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"finished": False}))
+    status, message = gate("new")
+    assert status == 3 and f"{manifest.parent.name} is unfinished" in message
+    assert pagella("compare", "base", finished.folder).status == 0
+
+
+def test_a_score_of_older_weights_does_not_pass(sit, tmp_path):
+    class Versioned(Scripted):
+        identity = None
+
+    model = Versioned(lambda request: Scored(request.prompt.plain(), (-1.0, -2.0)))
+    for weights, task in ("old", "a"), ("old", "b"), ("new", "a"):
+        model.identity = {"name": "new", "revision": weights}
+        evaluated("exam", tmp_path / f"{task}.csv", model, tmp_path / "new")
+    status, message = gate("new")
+    assert status == 3 and "on exam on b.csv: its score is of older weights" in message
+
+
+@pytest.mark.parametrize("tasks", [1, 10, 100])
+def test_equal_models_fail_at_most_one_time_in_twenty(tasks):
+    """Each gate draws its tasks from 1,500 real tests of two equal models."""
+    ps, worse = equal_models()
+    draws = np.random.default_rng(tasks).integers(len(ps), size=(1000, tasks))
+    assert np.mean([any(clearly_worse(ps[d].tolist(), worse[d].tolist())) for d in draws]) <= 0.05
+
+
+@cache
+def equal_models():
+    right = np.random.default_rng(0).random((1500, 2, 80)) < 0.6
+    gaps = right[:, 1].astype(float) - right[:, 0]
+    return np.array([total_p(gap[gap != 0]) for gap in gaps]), gaps.sum(axis=1) < 0
