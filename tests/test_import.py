@@ -122,11 +122,11 @@ def test_a_bundled_task_pairs_with_pagellas_own_run(folder, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause", "detail"),
     [
-        ("Domanda: {q}", "Domanda:  {q}", "prompt", "character 10: a has 'Domanda: Che"),
-        ("[[prompts]]", "shots = 1\n[[prompts]]", "shots", "a has 0 and b 1"),
+        ("Domanda: {q}", "Domanda:  {q}", "prompt", "theirs has 'Domanda: Che"),
+        ("[[prompts]]", "shots = 1\n[[prompts]]", "shots", "theirs has 0 and "),
         ("[[prompts]]", "chat = true\n[[prompts]]", "chat template", "<|turn|>user"),
         ('"accuracy", "accuracy_norm"', '"accuracy_norm", "accuracy"', "metric", "by its length"),
-        ("[[prompts]]", "limit = 5\n[[prompts]]", "data", "Only a has 3 items"),
+        ("[[prompts]]", "limit = 5\n[[prompts]]", "data", "theirs has 3 items"),
     ],
 )
 def test_compare_names_a_planted_difference(folder, tmp_path, old, new, cause, detail):

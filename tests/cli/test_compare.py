@@ -4,6 +4,7 @@ import math
 
 import pytest
 from commands import pagella
+from sacrebleu import sentence_chrf
 from scipy import stats
 from scripted import Scripted, evaluated, read
 from sklearn.metrics import f1_score
@@ -56,11 +57,11 @@ def test_a_difference_in_every_form(a, b, data, monkeypatch):
     assert comparison.to_dict() == printed
     assert list(comparison.differences.metric) == ["accuracy", "accuracy_norm"]
     assert comparison.disagreements.correct_b.sum() == 12
-    assert "exam: b is better" in repr(comparison)
+    assert repr(comparison).startswith("exam: b is better than a\n")
 
     monkeypatch.setenv("COLUMNS", "80")
     out = pagella("compare", a, b).out
-    assert "exam: b is better" in out
+    assert "b scores 0.560 and a 0.500, by accuracy." in out
     assert any("0.500" in line and "+0.060 [" in line for line in out.splitlines())
 
 
@@ -70,7 +71,7 @@ def test_one_passage_cannot_make_a_difference_significant(a, b, tmp_path):
     exam(b, data, range(115))
     [test] = headlines(a, b)
     assert (test["p"], test["detectable"]) == (1, None)
-    assert "significance is impossible" in pagella("compare", a, b).out
+    assert "too few items differ to tell" in pagella("compare", a, b).out
 
 
 def test_groups_that_only_one_run_was_given_still_count(a, b, tmp_path):
@@ -213,7 +214,11 @@ def test_a_model_equals_itself_on_a_sample_with_unequal_properties(a, b):
     control(a, 1)
     control(b, 1, limit=25)
     [test] = headlines(a, b)
-    assert (test["n"], test["difference"], test["verdict"]) == (25, 0, "the same on every item")
+    assert (test["n"], test["difference"], test["verdict"]) == (
+        25,
+        0,
+        "the same score on every item",
+    )
 
 
 def test_samples_of_other_properties_are_not_mixed_up(a, b):
@@ -227,7 +232,40 @@ def test_a_run_without_a_parser_is_compared_on_consistency(a, b):
     control(b, 1)
     assert [row["metric"] for row in headlines(a, b)] == ["consistency_success"]
     listed = pagella("compare", a, b, "--items")
-    assert (listed.lines, "headline metrics differ" in listed.err) == ([], True)
+    assert "headline metrics differ" in listed.err
+    assert [(item["score_a"], item["score_b"]) for item in listed.lines] == [(0, 1)] * 20
+
+
+def test_the_verdict_comes_first_and_names_the_models(a, b, data):
+    for task, lead in ("exam", 12), ("invalsi-mate", 1):
+        exam(a, data, range(1, 101), name="org/alfa", task=task)
+        exam(b, data, range(1, 101 + lead), name="org/beta", task=task)
+    text = " ".join(repr(api.compare(a, b)).split())
+    assert text.startswith("Against alfa, beta is clearly better on 1 of 2 tasks (exam).")
+    assert "By one test each, beta is also better on accuracy_norm." in text
+    assert "They score differently on 12 of 200 items." in text
+    assert "12 of 200 answers changed, counting those that stayed wrong" in text
+    assert "correction" not in text and " b " not in text
+
+
+def test_equal_scores_are_not_called_equal_replies(a, b, data):
+    for out in a, b:
+        exam(out, data, (), method="written", reply=f"Per {out.name} la risposta è {{}}", limit=12)
+    text = " ".join(repr(api.compare(a, b)).split())
+    assert "Both score 0.000, by accuracy, though 12 of their 12 replies differ." in text
+
+
+def test_items_are_listed_with_their_scores_where_they_are_not_right_or_wrong(a, b, tmp_path):
+    (task := tmp_path / "t.toml").write_text(
+        'kind = "text"\ngold = "g"\nmetrics = ["chrf"]\n[[prompts]]\ntext = "{q}"'
+    )
+    data = write_table(tmp_path / "t.csv", ["q", "g"], [["dog", "il cane"], ["cat", "il gatto"]])
+    for out, reply in (a, "il micio"), (b, "il gatto"):
+        replies = write_table(tmp_path / "replies.csv", ["response"], [["il cane"], [reply]])
+        api.score(task, replies, data=data, out=out)
+    [item] = pagella("compare", a, b, "--items").lines
+    assert (item["row"], item["response_a"], item["score_b"]) == (2, "il micio", 100)
+    assert item["score_a"] == pytest.approx(sentence_chrf("il micio", ["il gatto"]).score)
 
 
 def test_a_models_name_stays_text(a, b, data):

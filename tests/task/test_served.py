@@ -80,7 +80,7 @@ def test_compare_gives_the_drift_of_likelihoods_and_warns_across_methods(tmp_pat
     expected = sum(entropy([0.8, 0.2], [p, 1 - p]) for p in (0.6, 0.4)) / 4
     [row] = comparison.to_dict()["drift"]
     assert (row["flipped"], row["divergence"]) == (0.25, pytest.approx(expected))
-    assert "Answers that flipped: 0.250" in repr(comparison)
+    assert "1 of 4 answers changed" in repr(comparison)
 
     comparison = compare(tmp_path / "a", run("c", 0.8, 0.8, 0.6, 0.4, method="first-token"))
     assert comparison.drift.empty and any(

@@ -1,5 +1,6 @@
 """Stored runs against each other: their paired differences, and their ranks."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from pagella.core.errors import InputError, listing
 from pagella.report import terminal, verdicts
 from pagella.report.comparison import RunComparison, compare_runs
 from pagella.report.gate import gate_failures
+from pagella.report.names import shortest_names
 from pagella.report.ranking import Leaderboard
 from pagella.report.selection import select
 from pagella.results.result import Result
@@ -38,7 +40,7 @@ class Comparison:
 
     @property
     def disagreements(self) -> "pandas.DataFrame":
-        """A row for each item (and label) that one run has right and the other wrong."""
+        """A row for each item (and label) that only one run has right, or that they score apart."""
         return data_frame(self.compared.disagreements())
 
     @property
@@ -100,7 +102,7 @@ def compare(
         sides[side] = loaded.results
         warnings += loaded.general_warnings
     columns, _ = select(_with_partners(evaluation, sides) if evaluation else sides)
-    compared = compare_runs(columns, names, metric)
+    compared = compare_runs(columns, names, metric, short_names=_short_names(names, sides))
     warnings += compared.warnings
     if not compared.differences:
         if any(result.audit for results in sides.values() for result in results):
@@ -116,6 +118,16 @@ def compare(
 def _stored_in(folder: Path) -> list[Evaluation]:
     """List a run's evaluations. One that is named by its own folder stands alone."""
     return open_run(folder).evaluations() if (folder / "run.json").is_file() else []
+
+
+def _short_names(
+    folders: Mapping[Path, str], sides: Mapping[Path, list[Result]]
+) -> dict[Path, str]:
+    """Call each side by its model, or by its folder where two have the same model."""
+    by_run = shortest_names([results[0] for results in sides.values()])
+    models = {side: by_run[results[0].run.folder] for side, results in sides.items()}
+    uses = Counter(models.values())
+    return {side: name if uses[name] == 1 else folders[side] for side, name in models.items()}
 
 
 def _with_partners(prefix: str, sides: Mapping[Path, list[Result]]) -> dict[Path, list[Result]]:

@@ -12,16 +12,16 @@ import numpy as np
 from pagella.core.errors import listing
 from pagella.core.task import LOGGED
 from pagella.report.causes import Cause, ItemPairs, find_causes
-from pagella.report.formatting import extra_digits, number
+from pagella.report.formatting import extra_digits, number, signed
 from pagella.report.selection import DIFFERENT_SCORERS, Column, shared_headline
 from pagella.results.conditions import differences
 from pagella.results.drift import Drift, drift
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
-from pagella.stats.metric import CALIBRATED, Metric
+from pagella.stats.metric import CALIBRATED, GOLD_PROBABILITY, Metric
 from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, Paired, holm, paired
-from pagella.stats.scores import Score, Slice
-from pagella.stats.tally import aligned, by_different_scorers, shared_positions
+from pagella.stats.scores import Slice
+from pagella.stats.tally import Tally, aligned, by_different_scorers, shared_positions
 
 _ROW_FIELDS = (
     *("a", "b", "difference", "low", "high", "p", "p_holm", "n", "differing_groups", "detectable"),
@@ -38,32 +38,12 @@ class Pair:
     a: Result
     b: Result
     is_main: bool  # the task's first pair
-
-    def disagreements(self) -> Iterator[dict[str, Any]]:
-        """Yield the items (and labels) that one run has right and the other wrong."""
-        metrics = self.listing_metrics
-        for a, b in self._item_pairs if metrics else ():
-            if a.answer_by(metrics[0]).correct != b.answer_by(metrics[1]).correct:
-                item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
-                item |= _answer_fields(a, metrics[0], "a") | {"row_b": b.row}
-                yield self.context | item | _answer_fields(b, metrics[1], "b")
-
-    @cached_property
-    def compared_scores(self) -> list[Score | None]:
-        """Each run's score that stands for the task."""
-        like = shared_headline([self.a, self.b])
-        return [like and result.find(like.name, like.slice) for result in (self.a, self.b)]
+    names: tuple[str, str]  # of a and b, in sentences
 
     @property
     def has_one_headline(self) -> bool:
-        return self.compared_scores == [self.a.headline, self.b.headline]
-
-    @property
-    def listing_metrics(self) -> list[Metric]:
-        """Each run's metric, if they tell right from wrong alike."""
-        metrics = [score.metric for score in self.compared_scores if score]
-        is_alike = len(metrics) == 2 and (self.has_one_headline or metrics[0].is_binary)
-        return metrics if is_alike else []
+        like = shared_headline([self.a, self.b])
+        return all(like and r.find(like.name, like.slice) == r.headline for r in (self.a, self.b))
 
     @property
     def has_logs(self) -> bool:
@@ -77,17 +57,22 @@ class Pair:
     @cached_property
     def drift(self) -> Drift | None:
         by_likelihood = {self.a.method, self.b.method} in ({"likelihood"}, {"mask"})
-        return drift(self._item_pairs) if by_likelihood and self._item_pairs else None
+        return drift(self.item_pairs) if by_likelihood and self.item_pairs else None
 
     @cached_property
     def causes(self) -> list[Cause]:
-        return find_causes(self.a, self.b, self._item_pairs)
+        return find_causes(self.a, self.b, self.item_pairs, self.names)
 
     @cached_property
-    def _item_pairs(self) -> ItemPairs:
+    def item_pairs(self) -> ItemPairs:
         a, b = self.a.items, self.b.items
         positions = shared_positions(map(item_identity, a), map(item_identity, b))
         return [(a[i], b[j]) for i, j in zip(*positions, strict=True)]
+
+    def tallies(self, metric: Metric, slice_: Slice) -> list[Tally]:
+        """Find each run's tally of a score, if it has one."""
+        sources = ((result, result.find(metric.name, slice_)) for result in (self.a, self.b))
+        return [tally for r, score in sources if score and (tally := r.tally_of(score))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,9 +100,9 @@ class Difference(Paired):
 
     @property
     def verdict(self) -> str:
-        """Of run b, against the baseline."""
+        """Of run b against the baseline, as `--json` gives it."""
         if not self.rows:
-            return "the same on every item"
+            return "the same score on every item"
         if self.differing_groups < FEWEST_GROUPS:
             return "too few disagreements: significance is impossible"
         if self.needs_grading:
@@ -127,11 +112,51 @@ class Difference(Paired):
             return direction + (", without correction" if self.p_holm is None else "")
         return "no clear difference" + (" after correction" if self.p < SIGNIFICANCE else "")
 
+    @property
+    def summary(self) -> str:
+        """The verdict for a reader: it names the run, and needs no word of statistics."""
+        if not self.rows or self.needs_grading:
+            return self.verdict
+        if self.differing_groups < FEWEST_GROUPS:
+            return "too few items differ to tell"
+        if self.significant:
+            claim = f"{self.pair.names[1]} is {'better' if self.favours_b else 'worse'}"
+            return claim + (", by this test alone" if self.p_holm is None else "")
+        among_many = ", given the number of tasks" if self.p < SIGNIFICANCE else ""
+        return f"no clear difference{among_many}"
+
+    def disagreements(self) -> Iterator[dict[str, Any]]:
+        """Yield the items (and labels) that only one run has right, or that score differently."""
+        pair, scores = self.pair, self._item_scores()
+        metrics = [tally.metric for tally in pair.tallies(self.metric, self.slice)]
+        for a, b in pair.item_pairs:
+            if scores is None:
+                differs = a.answer_by(metrics[0]).correct != b.answer_by(metrics[1]).correct
+            else:
+                differs = a.row in scores
+            if differs:
+                item = {"row": a.row, "slice": dict(a.slice), "gold": a.gold}
+                item |= _answer_fields(a, metrics[0], "a") | {"row_b": b.row}
+                item |= _answer_fields(b, metrics[1], "b") | (scores[a.row] if scores else {})
+                yield pair.context | item
+
+    def _item_scores(self) -> dict[int, dict[str, float]] | None:
+        """Score each differing item alone, by row. None for a metric of right and wrong answers."""
+        is_of_classes = self.pair.a.kind == "label" and not self.metric.is_users
+        if self.metric.is_binary or (is_of_classes and self.metric != GOLD_PROBABILITY):
+            return None
+        tallies = self.pair.tallies(self.metric, self.slice)
+        a, b = shared = aligned(tallies)
+        return {
+            row: {"score_a": _item_score(a, position), "score_b": _item_score(b, position)}
+            for position, row in _differing_rows(self.pair, tallies, shared).items()
+        }
+
     def texts(self) -> dict[str, str]:
         """Format a, b, detectable, the difference and its interval, all to the same decimals."""
         digits = 3 + extra_digits(self.metric, self.a, self.b)
         texts = {name: number(getattr(self, name), digits) for name in ("a", "b", "detectable")}
-        difference, low, high = (f"{x:+.{digits}f}" for x in (self.difference, self.low, self.high))
+        difference, low, high = (signed(x, digits) for x in (self.difference, self.low, self.high))
         return texts | {"difference": difference, "interval": f"[{low}, {high}]"}
 
     def as_row(self) -> dict[str, Any]:
@@ -146,11 +171,16 @@ class RunComparison:
     warnings: Sequence[str]
 
     @property
+    def headlines(self) -> list[Difference]:
+        """The first test of each pair, which gives its verdict."""
+        return [test for test in self.differences if test.p_holm is not None]
+
+    @property
     def pairs(self) -> list[Pair]:
-        return list(dict.fromkeys(difference.pair for difference in self.differences))
+        return [test.pair for test in self.headlines]
 
     def disagreements(self) -> Iterator[dict[str, Any]]:
-        return (row for pair in self.pairs for row in pair.disagreements())
+        return (row for test in self.headlines for row in test.disagreements())
 
 
 def compare_runs(
@@ -158,13 +188,17 @@ def compare_runs(
     names: Mapping[Path, str],
     metric: str | None = None,
     headlines_only: bool = False,
+    short_names: Mapping[Path, str] | None = None,
 ) -> RunComparison:
-    """Compare the named runs with the first. What cannot be compared gets a warning."""
+    """Compare the named runs with the first. What cannot be compared gets a warning.
+
+    Sentences call the runs by their `short_names`, if there are any.
+    """
     baseline, *others = names
     compared, warnings = [], list[str]()
     for run in others:
         by_pair = []
-        for pair in _pairs(columns, (baseline, run), names, warnings):
+        for pair in _pairs(columns, (baseline, run), names, short_names or names, warnings):
             tests = list(islice(_test(pair, metric), 1 if headlines_only or metric else None))
             warnings += _warnings(pair, tests, metric)
             if tests:
@@ -177,12 +211,30 @@ def compare_runs(
     return RunComparison(compared, list(dict.fromkeys(warnings)))
 
 
+def overall_verdict(headlines: Sequence[Difference]) -> str:
+    """Say on which of several tasks one run is clearly better than the baseline, and worse."""
+    a, b = headlines[0].pair.names
+    tests = [test for test in headlines if test.pair.is_main]
+    clear = [
+        f"{direction} on {len(tasks)} of {len(tests)} tasks ({listing(tasks, 4)})"
+        for direction, favours_b in (("better", True), ("worse", False))
+        if (tasks := [t.pair.a.task for t in tests if t.significant and t.favours_b == favours_b])
+    ]
+    if not clear:
+        return f"None of the {len(tests)} tasks shows a clear difference between {b} and {a}."
+    return f"Against {a}, {b} is clearly {', and '.join(clear)}."
+
+
 def item_identity(item: ScoredItem) -> tuple[object, ...]:
     return item.key, item.slice.get("label"), item.slice.get("prompt"), item.turn
 
 
 def _pairs(
-    columns: Sequence[Column], runs: Sequence[Path], names: Mapping[Path, str], warnings: list[str]
+    columns: Sequence[Column],
+    runs: Sequence[Path],
+    names: Mapping[Path, str],
+    short_names: Mapping[Path, str],
+    warnings: list[str],
 ) -> Iterator[Pair]:
     """Pair first the results with the same setup, unless they are trials, or else the main ones."""
     a, b = runs
@@ -200,7 +252,8 @@ def _pairs(
             fair = [pair for pair in alike if all(r.size >= size or not r.sample for r in pair)]
             distinct = {(id(x), id(y)): (x, y) for x, y in [*(fair or [main]), *alike]}
             for position, results in enumerate(distinct.values()):
-                yield Pair(names[a], names[b], *results, is_main=not position)
+                spoken = short_names[a], short_names[b]
+                yield Pair(names[a], names[b], *results, is_main=not position, names=spoken)
     for run, lacking in (a, unpaired[1]), (b, unpaired[0]):
         if lacking:
             warnings.append(f"Not compared, since {names[run]} has none: {listing(lacking)}.")
@@ -215,40 +268,53 @@ def _test(pair: Pair, metric: str | None) -> Iterator[Difference]:
     headline = shared_headline([pair.a, pair.b], metric)
     scores = filter(None, [headline, *(pair.a.find(t.name, t.slice) for t in others)])
     for like in {(score.name, *score.slice.items()): score for score in scores}.values():
-        sources = ((result, result.find(like.name, like.slice)) for result in (pair.a, pair.b))
-        tallies = [tally for r, score in sources if score and (tally := r.tally_of(score))]
+        tallies = pair.tallies(like.metric, like.slice)
         if len(tallies) == 2 and (shared := aligned(tallies)):
-            positions = shared_positions(tallies[0].keys, tallies[1].keys)[0]
-            unequal = np.flatnonzero((shared[0].counts != shared[1].counts).any(axis=1))
-            rows = sorted(pair.a.tallied_rows[positions[index]] for index in unequal.tolist())
-            test: dict[str, Any] = vars(paired(*shared)) | {"n": len(positions), "rows": rows}
+            rows = sorted(_differing_rows(pair, tallies, shared).values())
+            test: dict[str, Any] = vars(paired(*shared)) | {"n": len(shared[0].keys), "rows": rows}
             yield Difference(**test, pair=pair, metric=like.metric, slice=like.slice)
         elif like is headline and by_different_scorers(tally.metric for tally in tallies):
             return  # or another metric would pass for the headline
 
 
+def _differing_rows(
+    pair: Pair, tallies: Sequence[Tally], shared: Sequence[Tally]
+) -> dict[int, int]:
+    """Map the position of each shared item that counts differently to its row in a's data."""
+    positions = shared_positions(tallies[0].keys, tallies[1].keys)[0]
+    unequal = np.flatnonzero((shared[0].counts != shared[1].counts).any(axis=1))
+    return {index: pair.a.tallied_rows[positions[index]] for index in unequal.tolist()}
+
+
+def _item_score(tally: Tally, position: int) -> float:
+    return float(tally.on([position]).score(tally.counts[position]))
+
+
 def _warnings(pair: Pair, tests: Sequence[Difference], metric: str | None) -> Iterator[str]:
-    about = f"{pair.a.task} in {pair.run_a} (a) and {pair.run_b} (b)"
+    about = f"{pair.a.task} in {' and '.join(pair.names)}"
+
+    def by_run(*values: str) -> str:
+        return "; ".join(map("{}: {}".format, pair.names, values))
+
     if not tests:
         yield f"{about}: not compared, since {_why_not_compared(pair, metric)}."
         return
     a, b = differences([pair.a, pair.b])
     # Logs never have a task file's definition, so there only a cause shows that something differs.
     if a != b and (not pair.has_logs or pair.causes):
-        yield f"{about}: the conditions differ (a: {a or 'defaults'}; b: {b or 'defaults'})."
+        yield f"{pair.a.task}: the conditions differ ({by_run(a or 'defaults', b or 'defaults')})."
     if pair.a.method != pair.b.method:
         yield f"{about}: the methods differ, so the difference is theirs as much as the models'."
     sizes = [len(result.tallies[0].keys) for result in (pair.a, pair.b)]
     if tests[0].n < max(sizes):
         calibrated = any(test.metric.variant == CALIBRATED for test in tests)
         yield (
-            f"{about}: the items differ (a: {sizes[0]:,}; b: {sizes[1]:,}), so the scores are "
-            f"those on the {tests[0].n:,} that both runs have."
+            f"{pair.a.task}: the items differ ({by_run(*map('{:,}'.format, sizes))}), so the "
+            f"scores are those on the {tests[0].n:,} that both runs have."
             + (" Each run is still calibrated on all its own texts." if calibrated else "")
         )
     if not (metric or pair.has_one_headline):
-        ending = "" if pair.listing_metrics else ", and the items that differ are not listed"
-        yield f"{about}: the headline metrics differ, so {tests[0].metric.name} stands in{ending}."
+        yield f"{about}: the headline metrics differ, so {tests[0].metric.name} stands in."
 
 
 def _why_not_compared(pair: Pair, metric: str | None) -> str:

@@ -20,10 +20,22 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def shortened(text: str, length: int) -> str:
+    """Put a text on one line, and cut it after a word if it is longer than this."""
+    if len(line := one_line(text)) <= length:
+        return line
+    return f"{line[:length].rpartition(' ')[0] or line[: length - 1]}…"
+
+
 def number(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "-"
     return f"{value:z.{digits}f}" if abs(value) < 100 else f"{value:,.0f}"
+
+
+def signed(value: float, digits: int) -> str:
+    """Format a difference. One that rounds to zero has no sign."""
+    return f"{value:+.{digits}f}" if round(value, digits) else f"{0:.{digits}f}"
 
 
 def p_value(p: float | None) -> str:
