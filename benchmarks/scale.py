@@ -42,17 +42,23 @@ def pagella(*arguments):
 class Guesser(Backend):
     verbs = frozenset({"score"})
 
-    def __init__(self, name):
-        self.identity, self.random = {"name": name}, random.Random(name)
+    def __init__(self, name, known):
+        """`known` has the gold's position for each prompt that it does not guess."""
+        self.identity, self.random, self.known = {"name": name}, random.Random(name), known
 
     def answer(self, requests):
         for key, request in requests.items():
-            logprobs = tuple(-self.random.expovariate(0.5) for _ in request.continuations)
-            yield key, Scored(request.prompt.plain(), logprobs)
+            logprobs = [-self.random.expovariate(0.5) for _ in request.continuations]
+            if (text := request.prompt.plain()) in self.known:
+                logprobs[self.known[text]] = 0.0
+            yield key, Scored(text, tuple(logprobs))
 
 
-def guessed_runs(folder, models, questions):
-    """Runs on made-up questions of 35 words, ten to a passage of 200."""
+def guessed_runs(folder, models, questions, skill=0):
+    """Runs on made-up questions of 35 words, ten to a passage of 200, in twenty subjects.
+
+    Each model knows a share `skill` of the answers, of which one in twenty is not the gold.
+    """
     draw, path = random.Random(0), folder / "exam.csv"
 
     def words(count):
@@ -60,17 +66,23 @@ def guessed_runs(folder, models, questions):
 
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["testo", "domanda", "A", "B", "C", "D", "risposta", "grade"])
+        table.writerow(["testo", "domanda", "A", "B", "C", "D", "risposta", "grade", "materia"])
         for _ in range(questions // 10):
             passage, grade = words(200), draw.choice([2, 5, 8, 10, 13])
             for _ in range(10):
-                options = [words(5) for _ in range(4)]
-                table.writerow([passage, words(15), *options, draw.choice("ABCD"), grade])
+                options, subject = [words(5) for _ in range(4)], f"materia {draw.randrange(20)}"
+                table.writerow([passage, words(15), *options, draw.choice("ABCD"), grade, subject])
     [loaded], _ = load_tasks("exam", path, {})
     task = plan_requests(loaded.task, loaded.dataset, loaded.options, Capabilities(Guesser.verbs))
     runs = [folder / f"model-{number}" for number in range(models)]
+    asked = zip(task.stages[0].requests(None).values(), loaded.dataset.items, strict=True)
+    truths = {
+        request.prompt.plain(): "ABCD".index(item.gold[0]) - (draw.random() < 0.05)
+        for request, item in asked
+    }
     for run in runs:
-        Job([task], {"model": Guesser(run.name)}).run(run)
+        known = {prompt: truth for prompt, truth in truths.items() if draw.random() < skill}
+        Job([task], {"model": Guesser(run.name, known)}).run(run)
     return runs
 
 
@@ -141,6 +153,11 @@ def rank(folder):
     print(f"rank on 30 runs of 10,000 items: {seconds:.1f} s, {memory:.1f} GB")
 
 
+def diagnose(folder):
+    seconds, memory = pagella("diagnose", *guessed_runs(folder, 30, 10_000, skill=0.6))
+    print(f"diagnose on 30 runs of 10,000 items: {seconds:.1f} s, {memory:.1f} GB")
+
+
 def order(folder):
     options = ["exam", "-m", CAUSAL, "--data", passages_file(), "--out", folder]
     plain, audit = pagella("run", *options)[0], pagella("audit", "order", *options)[0]
@@ -184,7 +201,7 @@ def corpus(folder):
 
 MEASURES = {
     measure.__name__: measure
-    for measure in (startup, one_question, show, report, rank, order, growth, corpus)
+    for measure in (startup, one_question, show, report, rank, diagnose, order, growth, corpus)
 }
 
 if __name__ == "__main__":

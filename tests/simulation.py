@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import stats
+from scipy.special import expit, logit
 from sklearn.metrics import f1_score, matthews_corrcoef
 
 from pagella.benchmarks.evalita_llm.extraction import RelationScorer
@@ -18,8 +19,9 @@ from pagella.stats.bootstrap import estimate_from_counts
 from pagella.stats.classes import example_counts, macro_f1, mcc
 from pagella.stats.intervals import passage_group, proportion, wilson
 from pagella.stats.metric import ACCURACY, Metric
-from pagella.stats.paired import paired_means, paired_scores, total_p
+from pagella.stats.paired import holm, paired_means, paired_scores, total_p
 from pagella.stats.ranks import TaskScores, standings
+from pagella.stats.slices import below_expectation, below_the_rest
 from pagella.stats.tally import Tally
 
 ACCURACIES, CORRELATIONS = (0.3, 0.6, 0.9), (0, 0.1, 0.2)
@@ -65,6 +67,41 @@ def false_alarms(sizes, accuracy, correlation, trials):
     gains, losses = (b > a).sum(axis=1), (b < a).sum(axis=1)
     mcnemar = 2 * stats.binom.cdf(np.minimum(gains, losses), gains + losses, 0.5)
     return [np.mean(own < 0.05), np.mean(mcnemar < 0.05)]
+
+
+def weak_spot_rates(accuracy=0.75, planted=None, peers=(), hard=0, passage=1, trials=200):
+    """How often the first of ten slices of 30 items is called weak, and how often another is.
+
+    The model scores `planted` on it. `hard` spreads the slices' difficulty for all models alike, so
+    then only the test against the `peers` counts. With none planted, every slice is "another".
+    """
+    random, slices = np.random.default_rng(3), np.arange(300).reshape(10, 30)
+    groups, named = np.arange(300) // passage, np.zeros((trials, 10), bool)
+    for row in named:
+        shifts = np.repeat(random.normal(0, hard, 10), 30)
+        shifts += random.normal(0, passage > 1, 300)[groups]
+        chances = expit(logit(np.array([accuracy, *peers]))[:, None] + shifts)
+        chances[0, :30] = planted or chances[0, :30]
+        marks, *others = (random.random(chances.shape) < chances).astype(float)
+        ps = [np.ones(10) if hard else below_the_rest(marks, groups, slices)]
+        if peers:
+            ps.append(below_expectation(marks, np.mean(others, axis=0), groups, slices, (0.25, 1)))
+        row[:] = (np.reshape(holm(np.ravel(ps).tolist()), (-1, 10)) < 0.05).any(axis=0)
+    first = 1 if planted else 0
+    return named[:, :first].any(axis=1).mean(), named[:, first:].any(axis=1).mean()
+
+
+WEAK_SPOT_CASES = {
+    "0.35 against 0.75": {"planted": 0.35},
+    "The same, beside two other models": {"planted": 0.35, "peers": (0.7, 0.8)},
+    **{f"None, at {accuracy}": {"accuracy": accuracy} for accuracy in (0.1, 0.5, 0.75, 0.97)},
+    "None, beside two other models": {"peers": (0.7, 0.8)},
+    "None, with ten questions to a passage": {"passage": 10},
+    "None, with thirty questions to a passage": {"passage": 30, "peers": (0.7, 0.8)},
+    "Slices that are hard for all, among its equals": {"hard": 1, "peers": (0.75, 0.75)},
+    "The same, among weaker models": {"hard": 1, "accuracy": 0.9, "peers": (0.5, 0.6)},
+    "The same, among stronger models": {"hard": 1, "accuracy": 0.5, "peers": (0.8, 0.9)},
+}
 
 
 def compared(sizes, accuracy, correlation, difference, trials):

@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # type checkers take `x as x` for an export
     from pagella.api.comparing import Ranking as Ranking
     from pagella.api.comparing import compare as compare
     from pagella.api.comparing import rank as rank
+    from pagella.api.diagnosing import Diagnosis as Diagnosis
+    from pagella.api.diagnosing import diagnose as diagnose
     from pagella.api.importing import import_lm_eval as import_lm_eval
     from pagella.api.profiling import check_parser as check_parser
     from pagella.api.profiling import profile as profile
@@ -37,6 +39,7 @@ if TYPE_CHECKING:  # type checkers take `x as x` for an export
 _NAMES_BY_MODULE = {
     "api.checking": ["check"],
     "api.comparing": ["Comparison", "Ranking", "compare", "rank"],
+    "api.diagnosing": ["Diagnosis", "diagnose"],
     "api.importing": ["import_lm_eval"],
     "api.profiling": ["check_parser", "profile"],
     "api.reporting": ["export", "review", "write_report"],

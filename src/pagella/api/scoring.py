@@ -22,7 +22,8 @@ def score_evaluation(evaluation: Evaluation) -> Result:
         result: Result = AUDITS[manifest.audit].result(evaluation)
     else:
         result = scorer_for(evaluation.task, evaluation.options, evaluation).result(evaluation)
-    return replace(result, warnings=[*manifest.data.warnings, *result.warnings])
+    warnings = [*manifest.data.warnings, *result.warnings]
+    return replace(result, warnings=warnings, categories=evaluation.read_categories())
 
 
 def _task_of_format_1(evaluation: Evaluation) -> Task:

@@ -52,6 +52,7 @@ for command in (
     results.review,
     results.compare,
     results.rank,
+    results.diagnose,
     results.report,
     results.export,
     running.audit,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
-    from pagella import Comparison, Ranking, Results
+    from pagella import Comparison, Diagnosis, Ranking, Results
 
 
 def echo(*lines: object, stderr: bool = False) -> None:
@@ -35,7 +35,7 @@ def print_json(value: object) -> None:
     print(re.sub("[\x7f-\x9f\u2028-\u202e]", lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
-def print_results(results: "Results | Comparison | Ranking", as_json: bool) -> None:
+def print_results(results: "Results | Comparison | Ranking | Diagnosis", as_json: bool) -> None:
     if as_json:
         print_json(results.to_dict())
         warn(results.warnings)

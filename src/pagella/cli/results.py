@@ -1,4 +1,4 @@
-"""The commands that read stored runs: show, compare, rank, report, review and export."""
+"""The commands that read stored runs: show, compare, rank, diagnose, report, review and export."""
 
 import warnings
 from pathlib import Path
@@ -81,6 +81,26 @@ def rank(
     pagella rank runs/*
     """
     print_results(pagella.rank(*runs, raw=raw, metric=metric, **selection), as_json)
+
+
+@with_options(SELECTION)
+def diagnose(
+    runs: Runs,
+    out: Path | None = Option(
+        None, metavar="FILE", help="Write the items to check to a .xlsx or .csv file."
+    ),
+    as_json: Json = False,
+    **selection: Any,
+) -> None:
+    """Say what each model is bad at, and which test items may be wrong.
+
+    pagella diagnose runs/* --out to-check.xlsx
+    """
+    diagnosis = pagella.diagnose(*runs, out=out, **selection)
+    print_results(diagnosis, as_json)
+    if out:
+        count = len(diagnosis.to_dict()["suspects"])
+        echo(f"{out} lists {count:,} {'item' if count == 1 else 'items'} to check.", stderr=True)
 
 
 @with_options(SELECTION)

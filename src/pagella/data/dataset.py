@@ -9,6 +9,7 @@ from pagella.data.sources import Source
 from pagella.data.tables import Table
 
 T = TypeVar("T")
+Categories = Mapping[str, Mapping[int, str]]  # by column, then by row
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Dataset(Generic[T]):
     own_examples: Mapping[int, Sequence[T]] = field(default_factory=dict)  # by an item's row
     skipped_for_pictures: int = 0
     left_out: Mapping[str, str] = field(default_factory=dict)  # unsuited options, and why
+    categories: Categories = field(default_factory=dict)  # columns that could slice the items
 
     def examples_for(self, row: int) -> Sequence[T]:
         return self.own_examples.get(row, self.examples)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pagella.core.errors import rows_warning
 from pagella.core.requests import Output
-from pagella.stats.metric import ACCURACY_REVIEWED, Metric
+from pagella.stats.metric import ACCURACY_NORM, ACCURACY_REVIEWED, Metric
 from pagella.stats.scores import Slice
 from pagella.store.grades import Graded, Verdicts
 
@@ -66,6 +66,8 @@ class ScoredItem(ItemScore):
     turn: int = 0  # from 1, in a conversation
     graded: Graded | None = None  # what people's grades go by, wherever they can grade the reply
     verdicts: Verdicts | None = None
+    # In a classification, by variant, where "" is the plain one. A class may have several words.
+    class_scores: Mapping[str, Mapping[str, float]] | None = None
 
     @property
     def grade(self) -> bool | None:
@@ -100,6 +102,14 @@ class ScoredItem(ItemScore):
         if metric.is_binary and metric.name in self.marks:
             return Answer(answer.prediction, self.marks[metric.name] == 1)
         return answer
+
+    def scores_by(self, variant: str) -> Mapping[str, float] | None:
+        """Return the options' scores, on a logarithmic scale, that decided a variant's answer."""
+        if self.class_scores:
+            return self.class_scores.get(variant, self.class_scores[""])
+        if self.logprobs and variant == ACCURACY_NORM.variant:
+            return {choice: value / len(choice) for choice, value in self.logprobs.items()}
+        return self.logprobs
 
     def extra_fields(self) -> dict[str, Any]:
         """Return what a line of `show --items` has beyond the fields that every item has."""

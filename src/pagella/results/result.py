@@ -10,6 +10,7 @@ from pagella.core.digests import digest
 from pagella.core.options import AuditName
 from pagella.core.requests import Identity
 from pagella.core.task import JUDGE, Area, KindName, Task
+from pagella.data.dataset import Categories
 from pagella.results.items import ScoredItem
 from pagella.results.signature import signature
 from pagella.stats.metric import ACCURACY_REVIEWED, CALIBRATED, CORRECTED
@@ -47,6 +48,7 @@ class Result:
     metrics_version: int = 1  # raised where a corrected rule scores these records otherwise
     official_metric: str = ""  # the benchmark's own, where the headline is better evidence
     is_test_set: bool = True  # or the task has no official one
+    categories: Categories | None = None  # None where none were stored
 
     @property
     def run(self) -> Run:

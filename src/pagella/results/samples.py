@@ -63,12 +63,12 @@ def majority_mark(items: Sequence[ScoredItem]) -> float:
     votes = defaultdict(list)
     for item in items:
         if item.prediction is not None:
-            votes[_value(item.prediction)].append(item.correct_after_review)
+            votes[canonical_answer(item.prediction)].append(item.correct_after_review)
     most = max(map(len, votes.values()), default=0)
     return fmean([fmean(marks) for marks in votes.values() if len(marks) == most] or [0])
 
 
-def _value(answer: str) -> object:
+def canonical_answer(answer: str) -> object:
     """Spell an answer so that `1/2` and `0,5` are one vote, and so are `Roma` and `roma.`."""
     if number := italian.plain_number(answer):
         return find_numbers(number)[0].value

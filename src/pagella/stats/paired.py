@@ -125,6 +125,14 @@ def paired_scores(a: Floats, b: Floats, groups: Sequence[Hashable], metric: Metr
     return Paired(score_a, score_b, low, high, p, len(differing), detectable)
 
 
+def items_needed(a: Tally, b: Tally) -> float:
+    """Count the items like these on which the test would find this difference 80% of the time."""
+    gaps = np.bincount(group_numbers(a.groups), b.item_marks() - a.item_marks())
+    difference = b.score(b.counts.sum(axis=0)) - a.score(a.counts.sum(axis=0))
+    reach = NORMAL_QUANTILE + ndtri(POWER)
+    return float(reach**2 * (gaps @ gaps) / (len(a.keys) * difference**2))
+
+
 def holm(ps: Sequence[float]) -> list[float]:
     """Correct p-values so that the chance of any false alarm among them stays at their level."""
     corrected, highest = list(ps), 0.0

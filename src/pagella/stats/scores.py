@@ -33,6 +33,7 @@ class Score:
     estimate: Estimate
     slice: Slice = field(default_factory=dict)
     detail: bool = False  # kept out of the terminal's card
+    is_collapsed: bool = False  # it is of a classifier that gave nearly every text one class
 
     @property
     def name(self) -> str:

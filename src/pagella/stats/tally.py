@@ -43,6 +43,13 @@ class Tally:
             return np.asarray(np.nan_to_num(self.metric.from_counts(sums)))
         return sums[..., 0] / len(self.keys)
 
+    def item_marks(self) -> Floats:
+        """Return each item's mark. For a score of summed counts, that is its pseudo-value."""
+        if not self.metric.from_counts:
+            return self.counts[:, 0]
+        total, n = self.counts.sum(axis=0), len(self.keys)
+        return n * self.score(total) - (n - 1) * self.score(total - self.counts)
+
     def estimate(self, seed: int = 0) -> Estimate:
         if self.metric.from_counts:
             return estimate_from_counts(self.metric, self.counts, self.groups, seed)

@@ -1,6 +1,7 @@
 """One stored evaluation: a task, with its settings, data and models."""
 
 import json
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from pagella.core.digests import file_digest
 from pagella.core.errors import InputError, PagellaError
 from pagella.core.options import KIND_DEFAULTS, Options
 from pagella.core.task import Task
+from pagella.data.dataset import Categories
 from pagella.store import format1
 from pagella.store.journal import Journal
 from pagella.store.manifest import Manifest, damaged
@@ -85,6 +87,18 @@ class Evaluation:
                 return
         marks.write(self.folder / "marks.json")
         self.marks = marks
+
+    def read_categories(self) -> Categories | None:
+        """Read the columns that could slice the items. A missing or damaged file gives None."""
+        with suppress(FileNotFoundError, ValidationError):
+            stored = (self.folder / "categories.json").read_bytes()
+            return TypeAdapter(dict[str, dict[int, str]]).validate_json(stored)
+        return None
+
+    def save_categories(self, categories: Categories) -> None:
+        """Write them only if they changed, since a finished run may be read-only."""
+        if self.read_categories() != categories and os.access(self.folder, os.W_OK):
+            write_whole(self.folder / "categories.json", [json.dumps(categories).encode(), b"\n"])
 
     def items(self, item_type: type[T]) -> list[T]:
         if item_type not in self._items:

@@ -61,8 +61,11 @@ class Run:
         items = folder / "items.jsonl"
         if not items.exists() or file_digest(items) != new.data.items_checksum:
             write_whole(items, (to_json(non_default_fields(i)) + b"\n" for i in dataset.items))
+        # They lie beside the items, so that they change neither an id nor a signature.
+        evaluation = Evaluation(folder, new, self.model)
+        evaluation.save_categories(dataset.categories)
         if not (folder / "manifest.json").exists():
-            return Evaluation(folder, new, self.model)
+            return evaluation
         stored = Evaluation(folder, Manifest.read(folder / "manifest.json"), self.model)
         _refresh(stored, new, siblings)
         return stored

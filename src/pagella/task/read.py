@@ -12,6 +12,7 @@ from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.sources import Source
 from pagella.data.tables import Table
+from pagella.task.categories import find_categories
 from pagella.task.columns import Splits, find_splits
 from pagella.task.items import Item
 from pagella.task.labels import labels_of
@@ -157,4 +158,5 @@ def _take_sample(
             "if one is part of the item, pass --column ROLE=NAME."
         )
     examples = {row: shots for row, shots in dataset.own_examples.items() if row in sampled}
+    dataset = replace(dataset, categories=find_categories(task, dataset, options, items))
     return replace(dataset, items=items, size=len(dataset.items), own_examples=examples)

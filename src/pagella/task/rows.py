@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from string import ascii_uppercase
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing
@@ -24,6 +24,7 @@ from pagella.task.items import Item, option_texts, render_question
 from pagella.task.labels import Label, class_key, labels_of
 from pagella.task.templates import cells_in_prompts, placeholders, role_of
 
+Value = TypeVar("Value")
 Doubts = dict[str, list[int]]  # rows that are scored but may be faulty, by what is odd in them
 _TOO_FEW_OR_MANY = "it has fewer than two different choices, or more than there are letters"
 
@@ -293,19 +294,25 @@ class TextReader(_PlaceholderReader):
 ROW_READERS = {"choice": ChoiceReader, "label": LabelReader, "text": TextReader}
 
 
+def commonest_spellings(values: Iterable[Value]) -> dict[Value, Value]:
+    """Map each value to the commonest of those that differ from it only in case or spaces."""
+    counts = Counter(values)
+    folded = {value: " ".join(str(value).casefold().split()) for value in counts}
+    commonest = {folded[value]: value for value, _ in reversed(counts.most_common())}
+    return {value: commonest[folded[value]] for value in counts}
+
+
 def subset_of(task: Task, row: Row) -> str:
     return str(row.cells.get(column_name(task.subsets.by), "")) if task.subsets else ""
 
 
 def merge_slices(items: list[Item], column: str, max_slices: int | None = None) -> list[Item]:
     """Give values that differ only in letter case or spaces their commonest spelling."""
-    counts = Counter(item.slice[column] for item in items if column in item.slice)
-    folded = {value: " ".join(str(value).casefold().split()) for value in counts}
-    commonest = {folded[value]: value for value, _ in reversed(counts.most_common())}
-    if max_slices and len(commonest) > max_slices:
+    spellings = commonest_spellings(item.slice[column] for item in items if column in item.slice)
+    if max_slices and len({*spellings.values()}) > max_slices:
         raise InputError(f"--by {column} has over {max_slices} values: choose another column.")
     return [
-        replace(item, slice=item.slice | {column: commonest[folded[item.slice[column]]]})
+        replace(item, slice=item.slice | {column: spellings[item.slice[column]]})
         if column in item.slice
         else item
         for item in items

@@ -146,6 +146,8 @@ def _scored_items(classified: Classified, label: Label) -> Iterator[ScoredItem]:
     is_behind = [label.positive not in (None, prediction) for prediction in predictions]
     margins = np.where(is_behind, -plain.leads, plain.leads).tolist()
     probabilities = softmax(plain.scores, axis=1) * (plain.predicted != NO_CLASS)[:, None]
+    by_variant = {"": plain, CALIBRATED: classified.calibrated.get(label.name)}
+    scores = {variant: d.scores.tolist() for variant, d in by_variant.items() if d}
     for n, item in enumerate(classified.items):
         gold = golds[n] if golds else None
         details = {"id": item.id} | ({"columns": dict(item.columns)} if item.columns else {})
@@ -178,6 +180,10 @@ def _scored_items(classified: Classified, label: Label) -> Iterator[ScoredItem]:
                 "details": details | {"margin": margins[n]},
             }
         logprobs = {word: _word_scores(output)[column] for word, column in columns.items()}
+        fields["class_scores"] = {
+            variant: dict(zip(label.words, rows[n], strict=True))
+            for variant, rows in scores.items()
+        }
         yield ScoredItem(
             prompt=output.prompt, logprobs=logprobs, flags=output_flags(output), **fields
         )

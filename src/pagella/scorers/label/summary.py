@@ -13,7 +13,7 @@ from pagella.results.items import flag_warnings
 from pagella.results.result import Result
 from pagella.results.tallies import positions_by_slice
 from pagella.scorers.label.decisions import Classified, scored_items
-from pagella.scorers.label.warnings import notes, warnings
+from pagella.scorers.label.warnings import collapsed_class, notes, warnings
 from pagella.stats import bootstrap, classes
 from pagella.stats.classes import Decisions, text_counts
 from pagella.stats.intervals import proportion
@@ -75,15 +75,18 @@ class _Resampled:
 
     def score(self, metric: Metric, labels: Sequence[str], slice_: Slice) -> Score:
         """Average a metric over these labels and all prompts."""
+        decided = [decisions for name in labels for decisions in self.decisions[name]]
+        collapsed = any(collapsed_class(decisions) is not None for decisions in decided)
         if metric == ACCURACY and not self.is_calibrated:
-            hits = _hits([decisions for name in labels for decisions in self.decisions[name]])
-            return Score(metric, proportion(hits, self.groups), slice_)
+            estimate = proportion(_hits(decided), self.groups)
+            return Score(metric, estimate, slice_, is_collapsed=collapsed)
         parts = [
             (_from_counts(metric, self.labels[name]), counts)
             for name in labels
             for counts in self.counts[name]
         ]
-        return Score(_variant(metric, self.is_calibrated), self._estimate(metric, parts), slice_)
+        estimate = self._estimate(metric, parts)
+        return Score(_variant(metric, self.is_calibrated), estimate, slice_, is_collapsed=collapsed)
 
     def class_scores(self, label: str, slice_: Slice) -> Iterator[Score]:
         [decisions], [counts] = self.decisions[label], self.counts[label]

@@ -39,17 +39,24 @@ def notes(classified: Classified, whole_word: bool) -> Iterator[str]:
         yield f"Only the first sub-token is scored in {listing(split)}: --whole-word scores all."
 
 
-def _collapse(classified: Classified, label: Label) -> Iterator[str]:
-    decisions = classified.plain[label.name]
+def collapsed_class(decisions: Decisions) -> int | None:
+    """Find the class that nearly every text was given, if there is one."""
     n, votes = len(decisions.predicted), np.bincount(decisions.predicted + 1, minlength=2)[1:]
     top = int(votes.argmax())
     if n < _COLLAPSE_TEXTS or votes[top] < _COLLAPSE_SHARE * n:
-        return
+        return None
     # Where the other classes are truly that rare, predicting them rarely is no collapse.
-    if len(decisions.gold) and 2 * (n - votes[top]) >= np.sum(decisions.gold != top):
+    is_rare = len(decisions.gold) and 2 * (n - votes[top]) >= np.sum(decisions.gold != top)
+    return None if is_rare else top
+
+
+def _collapse(classified: Classified, label: Label) -> Iterator[str]:
+    decisions = classified.plain[label.name]
+    if (top := collapsed_class(decisions)) is None:
         return
+    n, votes = len(decisions.predicted), np.count_nonzero(decisions.predicted == top)
     name, words = label.classes[top], listing(label.words[label.classes[top]])
-    warning = f"The predictions for {label.name} collapsed: {votes[top]:,} of {n:,} are {name}"
+    warning = f"The predictions for {label.name} collapsed: {votes:,} of {n:,} are {name}"
     if classified.calibrated:
         warning += "" if words == name else f" ({words})"
         warning += ". Read the calibrated result beside them"

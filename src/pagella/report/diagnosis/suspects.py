@@ -1,0 +1,168 @@
+"""List the items that a test's author should check: likely wrong golds, and duplicates."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from pagella.core.errors import listing
+from pagella.report.diagnosis.answers import AnswerSheet, label_of
+from pagella.report.diagnosis.votes import Dissent, Voter, better_models, find_dissents
+from pagella.report.formatting import shortened
+from pagella.report.names import training_step
+from pagella.report.questions import ItemText, item_texts
+from pagella.results.items import ScoredItem
+
+REASONS = DIFFERENT_GOLDS, MODELS_AGREE, DUPLICATE = "different golds", "models agree", "duplicate"
+SHEET_COLUMNS = (
+    *("task", "row", "id", "label", "reason", "question", "options", "gold", "preferred"),
+    *("evidence", "models", "same_as", "passage"),
+)
+_LONGEST_ANSWER = 100  # characters, in a sentence
+_MOST_COPIES = 10  # that an item names
+
+
+@dataclass(frozen=True)
+class Suspect:
+    item: ScoredItem
+    label: str  # where the task has several
+    text: ItemText
+    dissent: Dissent | None
+    copies: Sequence[tuple[ScoredItem, ItemText]]  # the other items that ask the same
+
+    @property
+    def reason(self) -> str:
+        if self._conflicts:
+            return DIFFERENT_GOLDS
+        return MODELS_AGREE if self.dissent else DUPLICATE
+
+    @property
+    def evidence(self) -> str:
+        sentences = [self._dissent_sentence(self.dissent)] if self.dissent else []
+        for item, text in self._conflicts[:1]:
+            gold = shortened(text.name(item.gold or ""), _LONGEST_ANSWER)
+            sentences.append(f"Row {item.row} asks the same, and its gold is {gold}.")
+        if self.copies and not self._conflicts:
+            noun = "Row {} asks" if len(self.copies) == 1 else "Rows {} ask"
+            sentences.append(
+                f"{noun.format(listing(item.row for item, _ in self.copies))} the same."
+            )
+        return " ".join(sentences)
+
+    @property
+    def sentence(self) -> str:
+        """The gold, and then the evidence against it."""
+        gold = shortened(self.text.name(self.item.gold), _LONGEST_ANSWER) if self.item.gold else ""
+        of_label = f" of {self.label}" if self.label else ""
+        return f"The gold{of_label} is {gold}. {self.evidence}" if gold else self.evidence
+
+    def as_row(self) -> dict[str, Any]:
+        dissent, text = self.dissent, self.text
+        return {
+            "row": self.item.row,
+            "id": text.id or None,
+            "label": self.label or None,
+            "reason": self.reason,
+            "question": text.question,
+            "options": text.listed_options,
+            "gold": self.item.gold,
+            "preferred": dissent and dissent.answer,
+            "evidence": self.evidence,
+            "models": list(dissent.models) if dissent else [],
+            "probability": dissent and dissent.probability,
+            "same_as": [item.row for item, _ in self.copies],
+            "passage": text.passage or None,
+        }
+
+    @property
+    def _conflicts(self) -> list[tuple[ScoredItem, ItemText]]:
+        golds = self.text.golds
+        return [copy for copy in self.copies if golds and golds.isdisjoint(copy[1].golds)]
+
+    def _dissent_sentence(self, dissent: Dissent) -> str:
+        answer, count = shortened(self.text.name(dissent.answer), _LONGEST_ANSWER), dissent.voters
+        who = f"{len(dissent.models)} of the {count} better models"
+        if len(dissent.models) == count:
+            who = "Both better models" if count == 2 else f"All {count} better models"
+        sure = (
+            f", with a mean probability of {dissent.probability:.2f}" if dissent.probability else ""
+        )
+        rest = len(dissent.models) < count
+        for_gold = f" The gold has {dissent.for_gold or 'none'}." if rest else ""
+        return f"{who} answer {answer}{sure}.{for_gold}"
+
+
+@dataclass(frozen=True)
+class Suspects:
+    items: Sequence[Suspect]  # the most suspect first
+    voters: Sequence[str]  # the runs whose answers counted
+    notes: Sequence[str]  # who they are, or why no gold could be checked
+
+
+def find_suspects(sheet: AnswerSheet) -> Suspects:
+    reference, result = sheet.reference, sheet.reference.result
+    by_row = item_texts(result)
+    items = {
+        p: item for p, (item, *_) in zip(reference.positions.tolist(), reference.items, strict=True)
+    }
+    texts = {p: by_row[item.row, label_of(item, result)] for p, item in items.items()}
+    keys = {
+        p: (i.gold, tuple(texts[p].options)) for p, i in items.items() if i.gold and texts[p].golds
+    }
+    has_key = bool(keys) and reference.metric.is_binary
+    voters = better_models(sheet, keys) if has_key and len(sheet.runs) > 1 else []
+    dissents, copies = dict(find_dissents(voters, keys)), _copies(texts)
+
+    labels = list(dict.fromkeys(label_of(item, result) for item in items.values()))
+    suspects = []
+    for position in sorted(dissents.keys() | copies.keys(), key=lambda p: (items[p].row, p)):
+        item, label = items[position], label_of(items[position], result)
+        others = [(items[p], texts[p]) for p in copies.get(position, ()) if p != position]
+        shown = label if len(labels) > 1 else ""
+        suspect = Suspect(item, shown, texts[position], dissents.get(position), others)
+        # Of plain duplicates the first may stay, and a text is one whatever its labels.
+        if suspect.reason != DUPLICATE or (others[0][0].row < item.row and label == labels[0]):
+            suspects.append(suspect)
+    suspects.sort(
+        key=lambda s: (REASONS.index(s.reason), -s.dissent.evidence if s.dissent else inf)
+    )
+    notes = list(_notes(sheet, voters)) if has_key else []
+    return Suspects(suspects, [voter.run.name for voter in voters], notes)
+
+
+def _copies(texts: Mapping[int, ItemText]) -> dict[int, list[int]]:
+    """Map each repeated item's position to those of its copies: the first few of each gold."""
+    alike = defaultdict(list)
+    for position, text in texts.items():
+        alike[text.content].append(position)
+    copies: dict[int, list[int]] = {}
+    for positions in (positions for positions in alike.values() if len(positions) > 1):
+        first_of_gold = {texts[position].golds: position for position in reversed(positions)}
+        named = sorted({*positions[:_MOST_COPIES], *[*first_of_gold.values()][-_MOST_COPIES:]})
+        copies |= dict.fromkeys(positions, named)
+    return copies
+
+
+def _notes(sheet: AnswerSheet, voters: Sequence[Voter]) -> Iterator[str]:
+    if len(sheet.runs) < 2:
+        yield "One run cannot tell a wrong gold from its own mistake: add runs of other models."
+    elif not voters:
+        yield (
+            "These runs are too few or too weak to tell which golds are wrong. With four options, "
+            "that takes two models that score 0.75, three that score 0.6 or four that score 0.5."
+        )
+    else:
+        yield f"The golds were checked against {listing((v.run.name for v in voters), 5)}."
+        paths = (voter.run.result.model_path for voter in voters)
+        if len({(training_step(path) or [path])[0] for path in paths}) == 1:
+            yield "These are versions of one model, so what they agree on may be its own mistake."
+    current = sheet.reference
+    lacking = (run for run in sheet.runs if not np.isin(run.positions, current.positions).all())
+    if older := [run.name for run in lacking if "data" in current.result.newer(run.result)]:
+        yield (
+            f"{listing(older, 5)} {'were' if older[1:] else 'was'} scored on older data than "
+            f"{current.name}: give the same command again, which asks only what is new."
+        )

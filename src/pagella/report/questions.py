@@ -1,0 +1,88 @@
+"""Each item in its author's words: question, passage and options, without the prompt around."""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from pagella.core.task import Task
+from pagella.results.result import Result
+from pagella.task.items import Item, Question, render_question
+from pagella.task.labels import labels_of
+from pagella.task.templates import cells_in_prompts
+
+_FIRST_LETTER = re.compile(r"\(?[Aa][.):]?[ \t]*(?:- )?\Z")
+
+
+@dataclass(frozen=True)
+class ItemText:
+    question: str
+    content: Hashable  # equal for items that ask the same, whatever their gold or order of options
+    passage: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)  # the words that each answer means
+    golds: frozenset[str] = frozenset()  # in those words
+    id: str = ""  # in the data
+
+    def name(self, answer: str) -> str:
+        """Give a letter or a class its words, as in `B (Bari)`."""
+        words = self.options.get(answer, answer)
+        return answer if words == answer else f"{answer} ({words})"
+
+    @property
+    def listed_options(self) -> list[str]:
+        return [words if words == a else f"{a}. {words}" for a, words in self.options.items()]
+
+
+def item_texts(result: Result) -> dict[tuple[int, str], ItemText]:
+    """Describe the items by row and label. A task without questions gives its prompts."""
+    task = result.definition
+    if task.kind not in ("choice", "label", "text"):
+        return {(item.row, ""): ItemText(item.prompt, item.key) for item in reversed(result.items)}
+    of_answer = {name for name, key in cells_in_prompts(task).items() if key == "answer"}
+    return {
+        (item.row, label): text
+        for item in result.evaluation.items(Item)
+        for label, text in _describe(task, item, result.is_written, of_answer)
+    }
+
+
+def _describe(
+    task: Task, item: Item, written: bool, of_answer: set[str]
+) -> Iterator[tuple[str, ItemText]]:
+    question = render_question(task, task.prompts[0], item, written)
+    choices = (
+        () if task.kind == "label" else question.shown_choices if written else question.choices
+    )
+    options = {choice: question.options.get(choice) or choice for choice in choices}
+    # A category that the prompt names does not make it another question.
+    apart = {*item.slice, *of_answer}
+    cells = {n: t for n, t in item.cells.items() if n not in apart and t not in options.values()}
+    if item.option_spans:
+        before, after = item.option_spans[0][0], item.option_spans[-1][1]
+        text = item.cells["question"]
+        cells["question"] = (_FIRST_LETTER.sub("", text[:before]) + text[after:]).strip()
+    content = (
+        *map(_spaced, cells.values()),
+        *sorted(map(_spaced, options.values())),
+        item.pictures,
+    )
+    passage = cells.pop(task.passage, "")
+    asked = _in_order(cells, question) or passage or question.text
+    passage, id_ = "" if asked == passage else passage, item.id if item.id != str(item.row) else ""
+    if task.kind != "label":
+        golds = frozenset(_spaced(options.get(gold, gold)) for gold in question.accepted if gold)
+        yield "", ItemText(asked, content, passage, options, golds, id_)
+        return
+    for position, label in enumerate(labels_of(task, task.prompts[0])):
+        classes = {name: words[0] for name, words in label.words.items()}
+        golds = frozenset(item.gold[position : position + 1])
+        yield label.name, ItemText(asked, (content, label.name), passage, classes, golds, id_)
+
+
+def _in_order(cells: Mapping[str, str], question: Question) -> str:
+    """Join the cells that the prompt shows, as it orders them."""
+    whole = question.text + question.reply
+    return "\n".join(sorted((t for t in cells.values() if t and t in whole), key=whole.find))
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())

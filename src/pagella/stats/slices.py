@@ -1,0 +1,75 @@
+"""Test whether some items' marks are lower than the others'. docs/statistics.md has the reasons."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaincc
+
+from pagella.stats.metric import Floats
+
+Indices = NDArray[np.intp]
+
+_SMALLEST_SHORTFALL = 0.1  # in standard deviations of the marks: about 5 points of accuracy
+_LEAST_SKEW = 0.01  # at which the gamma distribution is all but normal
+_STEEPEST = 4.0
+_ROUNDING = 1e-12
+
+
+def below_the_rest(marks: Floats, groups: Indices, slices: Sequence[Indices]) -> Floats:
+    """Return the one-sided p-value of each slice's mean against that of the other items.
+
+    `groups` numbers the items that are not independent. A negligible shortfall gets p = 1.
+    """
+    return _shortfall_ps(marks, groups, slices, float(marks.std()), equal_variances=True)
+
+
+def below_expectation(
+    marks: Floats, peers: Floats, groups: Indices, slices: Sequence[Indices], ends: Sequence[float]
+) -> Floats:
+    """Return the p-value of each slice's shortfall from what other models' marks would predict.
+
+    A model near an end of the scale, such as chance or 1, moves less from slice to slice than one
+    in the middle. So a slice must fall short whether the model keeps its distance from the others,
+    or the ratio of their distances from either end.
+    """
+    ratios = [(marks.mean() - end) / (peers.mean() - end) for end in ends if peers.mean() != end]
+    slopes = np.unique(np.clip([1.0, *ratios], 0, _STEEPEST))
+    spread = float(marks.std())
+    ps = [_shortfall_ps(marks - slope * peers, groups, slices, spread, False) for slope in slopes]
+    return np.asarray(np.max(ps, axis=0))
+
+
+def _shortfall_ps(
+    marks: Floats, groups: Indices, slices: Sequence[Indices], spread: float, equal_variances: bool
+) -> Floats:
+    """Set each slice's total loss against a gamma distribution with the moments of a random one.
+
+    A normal distribution would call two misses by a model that rarely misses a weak spot.
+    """
+    losses, n = marks.mean() - marks, len(marks)
+    variance, sizes = float(losses.var()), np.bincount(groups)
+    if variance < _ROUNDING or np.count_nonzero(sizes) < 2:
+        return np.ones(len(slices))
+    # The covariance of two items in one group.
+    products = (np.bincount(groups, losses) ** 2).sum() - n * variance
+    covariance = np.clip(products / max(sizes @ (sizes - 1), 1), 0, variance)
+    skew = (losses**3).mean() / variance**1.5
+    continuity = np.diff(np.unique(marks)).min() / 2
+
+    ps = np.ones(len(slices))
+    for position, inside in enumerate(slices):
+        share, total = len(inside) / n, losses[inside].sum()
+        weight = n * share * (1 - share)
+        if total <= _SMALLEST_SHORTFALL * spread * weight:
+            continue
+        imbalance = np.bincount(groups[inside], minlength=len(sizes)) - share * sizes
+        expected = (variance - covariance) * weight + covariance * imbalance @ imbalance
+        expected /= 1 - sizes @ sizes / n**2
+        if not equal_variances:
+            expected *= max(1, losses[inside].var(ddof=1) / variance)
+        design_effect = max(1, expected / (variance * weight))
+        shape = 4 / max(skew * (1 - 2 * share) * (design_effect / weight) ** 0.5, _LEAST_SKEW) ** 2
+        z = (total - continuity) / max(expected, _ROUNDING) ** 0.5
+        ps[position] = gammaincc(shape, max(shape + z * shape**0.5, 0))
+    return ps

@@ -1,0 +1,40 @@
+"""The test of a slice against the rest, and against other models."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from simulation import WEAK_SPOT_CASES, weak_spot_rates
+
+from pagella.stats.slices import below_the_rest
+
+
+@pytest.mark.parametrize(
+    ("size", "wrong_inside", "wrong_outside"),
+    [(30, 19, 68), (30, 13, 68), (30, 6, 8), (10, 2, 7), (5, 3, 30), (150, 50, 30)],
+)
+def test_on_separate_items_it_is_close_to_fishers_exact_test(size, wrong_inside, wrong_outside):
+    marks = np.ones(300)
+    marks[:wrong_inside] = marks[size : size + wrong_outside] = 0
+    table = [[wrong_inside, size - wrong_inside], [wrong_outside, 300 - size - wrong_outside]]
+    exact = stats.fisher_exact(table, alternative="greater").pvalue
+    [p] = below_the_rest(marks, np.arange(300), [np.arange(size)])
+    assert 0.9 * exact <= p <= max(2 * exact, 0.001)
+
+
+def test_one_misread_passage_or_one_outlier_is_no_weak_spot():
+    marks, first = np.repeat([0.0, *[1.0] * 9], 30), [np.arange(30)]
+    assert below_the_rest(marks, np.arange(300), first) < 1e-6
+    assert below_the_rest(marks, np.arange(300) // 30, first) > 0.005
+    marks = np.r_[-100, np.random.default_rng(0).normal(size=299)]
+    assert below_the_rest(marks, np.arange(300), first) > 0.005
+
+
+def test_a_clear_but_negligible_shortfall_is_not_named():
+    marks = np.r_[np.arange(50_000) % 100 < 73, np.arange(50_000) % 100 < 75].astype(float)
+    assert below_the_rest(marks, np.arange(100_000), [np.arange(50_000)]) == 1
+
+
+@pytest.mark.parametrize("case", WEAK_SPOT_CASES.values(), ids=WEAK_SPOT_CASES)
+def test_a_weak_slice_is_named_and_few_others_are(case):
+    named, false = weak_spot_rates(**case)
+    assert false <= 0.05 and (named >= 0.8 or "planted" not in case)
