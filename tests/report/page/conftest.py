@@ -89,6 +89,11 @@ def desk(tmp_path):
 
 
 @pytest.fixture(scope="module")
+def module_desk(tmp_path_factory):
+    return Desk(tmp_path_factory.mktemp("desk"))
+
+
+@pytest.fixture(scope="module")
 def two_models(tmp_path_factory):
     """The first always answers A; the second, whose name is hostile, B, and it also writes."""
 

@@ -44,9 +44,9 @@ def test_every_pair_is_compared_whatever_the_order(desk, three, visit, cells):
     pages = [visit(desk.report(*runs)) for runs in list(permutations(three))[::2]]
     assert len({page.inner_text("#comparison") for page in pages}) == 1
     assert pages[0].locator(".differences").count() == 3
-    row = cells(pages[0].locator(".differences", has_text="beta (b) against alfa (a)"))[1]
+    row = cells(pages[0].locator(".differences", has_text="beta against alfa"))[1]
     tested = compare(*three[1:]).differences.iloc[0]
-    assert row[:2] == ["exam accuracy", "better"] and row[-1] == "16 of 30"
+    assert row[:2] == ["exam accuracy", "beta is better"] and row[5] == "16 of 30"
     assert row[2] == f"+0.533 [{tested.low:+.3f}, {tested.high:+.3f}]"
 
 
@@ -72,9 +72,9 @@ def test_of_many_pairs_the_chosen_one_is_shown(desk, visit):
     assert page.locator(".differences:visible, #cards .card[open]").count() == 0
     page.get_by_title("m2 against m26").click()
     assert page.get_by_title("m2 against m26").inner_text() == "0–1"
-    expect(page.locator(".differences:visible h4")).to_have_text("m26 (b) against m2 (a)")
+    expect(page.locator(".differences:visible h4")).to_have_text("m26 against m2")
     page.reload()
-    expect(page.locator(".differences:visible .verdict")).to_have_text("better")
+    expect(page.locator(".differences:visible .verdict")).to_have_text("m26 is better")
     page.locator("#ranking").get_by_role("link", name="m10").click()
     expect(page.locator("#cards .card[open] h3")).to_have_text("m10")
     page.reload()

@@ -78,7 +78,7 @@ def test_runs_on_other_items_keep_their_own_baselines(desk, visit, cells):
     page = visit(desk.report(whole, part))
     rows = [row[:2] for row in cells(table(page, "Accuracy by grade"))]
     assert ["majority for alfa", "0.600"] in rows and ["majority for beta", "0.900"] in rows
-    assert "the items differ (a: 20; b: 30)" in page.locator("#comparison").inner_text()
+    assert "the items differ (beta: 20; alfa: 30)" in page.locator("#comparison").inner_text()
 
 
 def test_an_audit_is_never_a_score(desk, visit, cells):

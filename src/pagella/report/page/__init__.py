@@ -12,7 +12,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pagella.core.errors import listing
 from pagella.report import formatting
-from pagella.report.page import links, tables, terms
+from pagella.report.diagnosis import diagnose_tasks
+from pagella.report.names import in_step_order
+from pagella.report.page import diagnosis, links, tables, terms
 from pagella.report.page.cards import build_cards
 from pagella.report.page.drawing import Chart, house_style
 from pagella.report.page.items import pack, pack_items
@@ -50,16 +52,24 @@ def build_page(
 ) -> Page:
     scores = ScoreTable(results)
     board = scores.ranking()
-    scores.models = {ranked.run: ranked.name for ranked in board.runs} | scores.models
-    tasks, glossary = group_by_task(scores, items), terms.Glossary()
+    best_first = {ranked.run: ranked.name for ranked in board.runs} | scores.models
+    # The page lists the models by rank, but a training's checkpoints by step.
+    by_run = {result.run.folder: result for result in results}
+    listed = in_step_order([by_run[run] for run in best_first])
+    scores.models = {result.run.folder: best_first[result.run.folder] for result in listed}
+    tasks, glossary = group_by_task(scores, best_first.values(), items), terms.Glossary()
+    diagnoses = diagnose_tasks(scores)
     browsable = [task for task in tasks if task.runs[0].has_items]
     withheld = [task.label for task in tasks if items is None and not task.runs[0].has_items]
     style, script = _read(_STYLES), _read(["page.js", *(_ITEM_SCRIPTS if browsable else ())])
     in_depth = len({r.run.folder for r in scores.results if not r.audit}) <= _RUNS_IN_DEPTH
-    sections, pairs = build_sections(tasks), compare_all(scores, tasks, in_depth)
-    charts = list(difference_charts(list(pairs.values()), list(scores.models.values())))
+    sections, pairs = build_sections(tasks), compare_all(scores, best_first, tasks, in_depth)
+    charts = list(difference_charts(list(pairs.values()), list(best_first.values())))
     environment = _environment()
     environment.globals |= {"glossary": glossary, "links": links, "has_items": bool(browsable)}
+    metrics = (metric for task in tasks for metric in task.metrics.values())
+    environment.globals["with_metrics"] = terms.metric_finder(metrics)
+    filters = diagnosis.by_task(diagnoses, tasks)
     html = environment.get_template("page.html").render(
         version=version("pagella"),
         style=style,
@@ -68,6 +78,7 @@ def build_page(
         tasks=tasks,
         ranking=board if len(scores.models) > 1 else None,
         cards=build_cards(tasks, scores.models),
+        diagnoses=diagnosis.diagnosis_parts(diagnoses, tasks),
         pairs=pairs,
         in_depth=in_depth,
         difference_charts=charts,
@@ -76,7 +87,7 @@ def build_page(
         sections=sections,
         warnings=warnings,
         pictures=pictures,
-        items=pack_items(browsable, glossary) if browsable else None,
+        items=pack_items(browsable, filters, glossary) if browsable else None,
         withheld=withheld,
     )
     for section in sections:
@@ -101,6 +112,7 @@ def _environment() -> Environment:
     )
     filters = [formatting.as_published, formatting.number, formatting.p_value, listing, pack]
     filters += [formatting.score_text, terms.capitalised, terms.term_name, tables.common_size]
+    filters.append(formatting.shortened)
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["percent"] = lambda share: f"{round(100 * min(max(share, 0), 1), 1):g}%"
     environment.filters |= {"thousands": "{:,}".format, "sha256": _sha256}

@@ -82,7 +82,7 @@ def against_baselines(tasks: Sequence[TaskResults]) -> Iterator[Chart]:
         twins = metric, metric.with_variant(CALIBRATED)
         references, left_out, notes = [], [], []
         for row, (task, slice_) in enumerate(rows.values()):
-            for run, twin in product(task.runs[:_MOST_RUNS], twins):
+            for run, twin in product(_drawn(task), twins):
                 lane = lanes.setdefault((run.series, run.name, twin != metric), [None] * len(rows))
                 lane[row] = _estimate(run, twin.name, slice_)
             references.append(task.references[metric.name, slice_])
@@ -125,9 +125,15 @@ def _estimate(run: TaskRun, metric: str, slice_: SliceKey) -> Estimate | None:
 
 
 def _plot(task: TaskResults, metric: str, slices: Sequence[SliceKey]) -> Plot:
-    runs, labels = task.runs[:_MOST_RUNS], [slice_label(slice_[-1:]) for slice_ in slices]
+    runs, labels = _drawn(task), [slice_label(slice_[-1:]) for slice_ in slices]
     series = [Series(r.series, r.name, [_estimate(r, metric, s) for s in slices]) for r in runs]
     return Plot(labels, series, [task.references[metric, s] for s in slices], task.metrics[metric])
+
+
+def _drawn(task: TaskResults) -> list[TaskRun]:
+    """Keep the best ranked runs, in the order of the tables."""
+    best = sorted(run.series for run in task.runs)[:_MOST_RUNS]
+    return [run for run in task.runs if run.series in best]
 
 
 def _left_out(task: TaskResults) -> list[str]:

@@ -2,21 +2,16 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from urllib.parse import urlencode
 
 from pagella.core.errors import listing
+from pagella.report.comparison import Difference
+from pagella.report.formatting import metric_label
 from pagella.report.page.tasks import TaskRun
-from pagella.stats.metric import ACCURACY, Metric
+from pagella.stats.metric import Metric
 from pagella.stats.scores import Score, Slice
 
-# The other ways of deciding an answer, by the variant of their metrics.
-READINGS = {
-    "calibrated": "calibrated",
-    "norm": "per character",
-    "reviewed": "reviewed",
-    "asked_again": "asked again",
-    "paper_matcher": "paper's matcher",
-}
 _FLAGS = {"unreadable": "unreadable", "cut_off": "cut off", "copied_share": "copied"}
 _FLAGS |= {"wrong_language": "wrong language", "judge_unreadable": "no verdict"}
 _CITED_ROWS = re.compile(r"\(rows? (\d+(?:, \d+)*(?: and [\d,]+ more)?)\)\.$")
@@ -31,26 +26,30 @@ def to_score(run: TaskRun, score: Score) -> str:
 
 
 def to_slice(run: TaskRun, metric: Metric, slice_: Slice, **more: object) -> str:
-    filters: dict[str, object] = {"reading": READINGS.get(metric.variant, "")}
+    filters: dict[str, object] = {"reading": run.reading_of(metric)}
     filters["flag"] = "" if metric.is_users else _FLAGS.get(metric.name, "")
     for key, value in slice_.items():
         if key == "class" and run.result.kind == "label":
             name = run.class_name(str(value), slice_.get("label"))
             filters["answer" if metric.base == "precision" else "gold"] = name
-        elif key in run.slice_columns:
+        elif key in run.slice_columns or key in (run.result.categories or ()):
             filters[f"by.{key}"] = value
-    return _to_run(run, **filters, **more)
+    return _to_run(run, **filters | more)
 
 
-def to_differing(run: TaskRun, other: TaskRun, metric: Metric) -> str:
-    """Link to the items on which two runs differ, where the browser can tell which those are."""
-    # A task in writing is listed apart from the same by likelihood. A user's number is no answer.
-    if run.task != other.task or (metric.is_users and not metric.is_binary):
-        return to_slice(run, metric, {})
-    # To accuracy all wrong answers are alike, and to the other metrics they are not.
-    disagree = "" if metric.base == ACCURACY.name or metric.is_users else 1
-    reading = READINGS.get(metric.variant, "")
-    return _to_run(run, versus=other.name, disagree=disagree, reading=reading)
+def to_members(run: TaskRun, metric: Metric, slice_: Slice, rows: Iterable[int]) -> str:
+    """Link to a slice, or to its rows if only another run knows of its column."""
+    known = {"class", *run.slice_columns, *(run.result.categories or ())}
+    return to_slice(run, metric, slice_) if slice_.keys() <= known else to_rows(run, rows)
+
+
+def to_differing(run: TaskRun, baseline: TaskRun, test: Difference) -> str:
+    """Link to the items that count differently in a paired test."""
+    if run.task != baseline.task:  # a task in writing is listed apart from the same by likelihood
+        return to_rows(baseline, test.rows)
+    metric = metric_label(test.metric, test.slice)
+    address = _to_run(run, versus=baseline.name, metric=metric, reading=run.reading_of(test.metric))
+    return address if test.rows else ""
 
 
 def to_warned(run: TaskRun, warning: str) -> str:
@@ -66,8 +65,12 @@ def to_warned(run: TaskRun, warning: str) -> str:
         if listing(flagged[flag, prompt]) == cited[1]:
             return _to_run(run, **{"flag": flag, "by.prompt": prompt})
     named = {*map(int, cited[1].partition(" and ")[0].split(", "))}
-    rows = sorted(named & {item.row for item in run.result.items})
-    return _to_run(run, rows=",".join(map(str, rows))) if rows else ""
+    return to_rows(run, named & {item.row for item in run.result.items})
+
+
+def to_rows(run: TaskRun, rows: Iterable[int]) -> str:
+    listed = ",".join(map(str, sorted(rows)))
+    return _to_run(run, rows=listed) if listed else ""
 
 
 def _to_run(run: TaskRun, **filters: object) -> str:

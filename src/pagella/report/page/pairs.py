@@ -1,11 +1,12 @@
 """Run the paired tests of every two runs, and chart how far the next few are from the first."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
-from pagella.report.comparison import Difference, compare_runs
+from pagella.report.comparison import Difference, compare_runs, overall_verdict
 from pagella.report.formatting import qualified
 from pagella.report.page import links
 from pagella.report.page.drawing import COLOURS, Chart, Plot, Series, dots
@@ -25,6 +26,12 @@ class PairTests:
     lines: Sequence[tuple[str, Difference, str]]  # with its title, and the address of its items
     warnings: Sequence[str]
 
+    @property
+    def verdict(self) -> str:
+        """Of all the tasks together, where there are several."""
+        tests = [test for _, test, _ in self.lines if test.p_holm is not None and test.pair.is_main]
+        return overall_verdict(tests) if len(tests) > 1 else ""
+
     def wins_and_losses(self, run: str) -> tuple[int, int]:
         """Count the tasks on which that run is clearly better, and clearly worse."""
         clear = [test for _, test, _ in self.lines if test.p_holm is not None and test.significant]
@@ -33,14 +40,14 @@ class PairTests:
 
 
 def compare_all(
-    scores: ScoreTable, tasks: Sequence[TaskResults], in_depth: bool
+    scores: ScoreTable, best_first: Iterable[Path], tasks: Sequence[TaskResults], in_depth: bool
 ) -> dict[tuple[str, str], PairTests]:
     """Test every two runs that share a task, by the names of b and a. Audits take no part."""
     task_names = {
         folder: {r.task for r in scores.results if r.run.folder == folder and not r.audit}
         for folder in scores.models
     }
-    folders, pairs = [folder for folder in scores.models if task_names[folder]], {}
+    folders, pairs = [folder for folder in best_first if task_names[folder]], {}
     runs = {id(run.result): run for task in tasks for run in task.runs}
     for (m, b), (n, a) in combinations(enumerate(folders, 1), 2):
         if not task_names[a] & task_names[b]:
@@ -51,7 +58,7 @@ def compare_all(
             ours, theirs = runs[id(test.pair.b)], runs[id(test.pair.a)]
             against = [] if ours.task == theirs.task else ["against", theirs.task]
             words = [qualified(ours.task, ours.variant), *against, *map(str, test.slice.values())]
-            lines.append((" ".join(words), test, links.to_differing(ours, theirs, test.metric)))
+            lines.append((" ".join(words), test, links.to_differing(ours, theirs, test)))
         key = names[b], names[a]
         pairs[key] = PairTests(f"pair-{m}-{n}", *key, lines, compared.warnings)
     return pairs

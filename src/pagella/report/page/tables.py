@@ -69,7 +69,7 @@ def by_slice(task: TaskResults, metric: str, slicing: Slicing) -> Iterator[Table
     slices = task.slices(metric, *slicing)
     is_long = len(slices) > _MOST_COLUMNS
     sliced = {r.name for slice_ in slices for r in task.references[metric, slice_]}
-    slices = [*task.slices(metric), *(task.best_first(metric, slices) if is_long else slices)]
+    slices = [*task.slices(metric), *task.best_first(metric, slices)]
     columns = [(metric, slice_) for slice_ in slices]
     references = [reference for column in columns for reference in task.references[column]]
     # A model that was published only for the whole task would add a row of blanks.
@@ -94,7 +94,8 @@ def by_metric(task: TaskResults, metrics: Sequence[str], slicing: Slicing) -> It
     for start in range(0, len(metrics), _METRICS_A_TABLE):
         batch = [task.metrics[name] for name in metrics[start : start + _METRICS_A_TABLE]]
         groups, cited = [], []
-        for slice_ in dict.fromkeys(s for m in batch for s in task.slices(m.name, *slicing)):
+        slices = dict.fromkeys(s for metric in batch for s in task.slices(metric.name, *slicing))
+        for slice_ in task.best_first(batch[0].name, list(slices)):
             columns = [(metric.name, slice_) for metric in batch]
             references = [reference for column in columns for reference in task.references[column]]
             rows = [*_model_rows(task, columns), *_reference_rows(references, columns)]

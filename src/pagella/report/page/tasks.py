@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -11,16 +11,26 @@ from statistics import fmean
 
 from pagella.core.errors import listing
 from pagella.report.formatting import qualified
+from pagella.report.page.terms import term_name
 from pagella.report.table import ScoreTable, unusual_method
 from pagella.results.conditions import conditions_note, describe
 from pagella.results.result import Result
-from pagella.stats.metric import Metric
+from pagella.stats.metric import ACCURACY, ACCURACY_REVIEWED, Metric
 from pagella.stats.scores import Reference, Score
 from pagella.task.labels import labels_of
 
 SliceKey = tuple[tuple[str, str | int], ...]  # a slice's items, such as (("grade", 5),)
 Slicing = tuple[str, ...]  # what it slices by, such as ("grade",)
 _IN_LABEL = ("method", "against")  # settings that make a task of their own on the page
+_IN_TASKS_ORDER = {"class", "label", "subtask"}  # slices that are not sorted by score
+# The other ways of deciding an answer, by the variant of their metrics.
+READINGS = {
+    "calibrated": "calibrated",
+    "norm": "per character",
+    "reviewed": "reviewed",
+    "asked_again": "asked again",
+    "paper_matcher": "paper's matcher",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,7 @@ class TaskRun:
     variant: str  # its settings, where its run holds the task more than once
     caveats: Sequence[str]
     has_items: bool  # on the page
-    series: int  # which colour and marker it has, in every figure
+    series: int  # its place in the ranking, which gives it a colour and a marker in every figure
 
     @property
     def name(self) -> str:
@@ -46,6 +56,24 @@ class TaskRun:
     @cached_property
     def slice_columns(self) -> dict[str, None]:
         return dict.fromkeys(column for item in self.result.items for column in item.slice)
+
+    @cached_property
+    def readings(self) -> dict[str, Metric]:
+        """The other ways of deciding its answers, by their names in the item browser."""
+        items = self.result.items
+        variants = {variant for item in items for variant in item.variants}
+        if any(item.grade is not None for item in items):
+            variants.add(ACCURACY_REVIEWED.variant)
+        readings = {name: ACCURACY.with_variant(v) for v, name in READINGS.items() if v in variants}
+        # Such as a benchmark's own script, where the items' marks are by a corrected one.
+        for metric in (t.metric for t in self.result.tallies if t.metric.variant not in READINGS):
+            if metric.is_binary and any(i.answer_by(metric).correct != i.correct for i in items):
+                readings[term_name(metric)] = metric
+        return readings
+
+    def reading_of(self, metric: Metric) -> str:
+        name = READINGS.get(metric.variant) or term_name(metric)
+        return name if name in self.readings else ""
 
     def class_name(self, name: str, label: object = None) -> str:
         """Name a class. One that is only a digit or a letter gets its first word: `ironica (1)`."""
@@ -114,7 +142,13 @@ class TaskResults:
         return sorted(slices) if is_numbered else slices
 
     def best_first(self, metric: str, slices: list[SliceKey]) -> list[SliceKey]:
-        """Sort categories by the models' mean score. Grades and prompts keep their order."""
+        """Sort categories by the models' mean score: by the headline, so that all tables agree.
+
+        Grades, prompts and classes keep their order.
+        """
+        headline = self.first.headline.name
+        if slices and any((headline, slices[0]) in run.scores for run in self.runs):
+            metric = headline
         sign = -1 if self.metrics[metric].lower_is_better else 1
 
         def mean(slice_: SliceKey) -> float:
@@ -122,8 +156,9 @@ class TaskResults:
             values = [score.estimate.value for score in scores if score.estimate.value is not None]
             return sign * fmean(values) if values else -inf
 
-        is_ordered = any(isinstance(value, int) for slice_ in slices for _, value in slice_)
-        return slices if is_ordered else sorted(slices, key=mean, reverse=True)
+        parts = [part for slice_ in slices for part in slice_]
+        is_ordered = any(isinstance(value, int) or key in _IN_TASKS_ORDER for key, value in parts)
+        return slices if is_ordered or self.first.audit else sorted(slices, key=mean, reverse=True)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -143,7 +178,9 @@ class TaskResults:
         return by_score
 
 
-def group_by_task(scores: ScoreTable, items: bool | None) -> list[TaskResults]:
+def group_by_task(
+    scores: ScoreTable, best_first: Iterable[str], items: bool | None
+) -> list[TaskResults]:
     """Group the table's results. Unless `items` says, a task shows items if none is restricted."""
     by_label: defaultdict[str, dict[Path, tuple[Result, str]]] = defaultdict(dict)
     for column in scores.columns:
@@ -154,7 +191,7 @@ def group_by_task(scores: ScoreTable, items: bool | None) -> list[TaskResults]:
             against = f"against {name}" if (name := result.settings.get("against")) else ""
             label = ", ".join(filter(None, [column.task, unusual_method(result), kind, against]))
             by_label[label][result.evaluation.folder] = result, variant or "defaults"
-    series = {name: number for number, name in enumerate(scores.models.values())}
+    series = {name: number for number, name in enumerate(best_first)}
     tasks = []
     for label, by_folder in by_label.items():
         runs = []

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,6 +81,22 @@ def term_name(term: Term) -> str:
     for word, spelling in _WORDS.items():
         name = name.replace(word, spelling)
     return name
+
+
+def metric_finder(metrics: Iterable[Metric]) -> Callable[[str], list[Term]]:
+    """Make a function that splits a sentence into its words and the metrics that it names.
+
+    Only names that the tables spell otherwise are looked for, and none within quotes or an option.
+    """
+    by_name = {metric.name: metric for metric in metrics if term_name(metric) != metric.name}
+    names = "|".join(map(re.escape, sorted(by_name, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![\w'“/.-])(?<!--metric )({names})(?![\w'”/+-]|\.\w)")
+
+    def split(sentence: str) -> list[Term]:
+        pieces = pattern.split(sentence) if by_name else [sentence]
+        return [by_name[piece] if n % 2 else piece for n, piece in enumerate(pieces)]
+
+    return split
 
 
 def capitalised(text: str) -> str:

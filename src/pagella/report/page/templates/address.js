@@ -6,10 +6,15 @@ function addressedView() {
   return query === null ? null : new URLSearchParams(query);
 }
 
+// The menu leads back to the items as they were left.
+function linkToView(view) {
+  return (byId("to-items").hash = `#items${view.size ? "?" : ""}${view}`);
+}
+
 // In place, so that Back leads to the score that was clicked, and not through every keystroke.
 function rememberView(view) {
   try {
-    history.replaceState(null, "", `#items${view.size ? "?" : ""}${view}`);
+    history.replaceState(null, "", linkToView(view));
   } catch {
     // Browsers limit how often this may be done, and the next change will do it.
   }

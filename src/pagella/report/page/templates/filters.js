@@ -1,13 +1,22 @@
 // Which items a view holds, and what it could be narrowed by.
 
-const ALIKE = ["aàá", "eèé", "iìí", "oòó", "uùú", "'’", " _"];
 const MOST_CHOICES = 200; // free text has as many answers as items, and is left to the search
+const ACCENTS = /[\u0300-\u036f]/g;
+const withoutAccents = (string) => string.normalize("NFD").replace(ACCENTS, "").normalize().toLowerCase();
 
-// A pattern for the query as it is, but for case and accents.
+// The characters that a plain one stands for in a search.
+const ALIKE = new Map(["'’‘", '"“”«»', "-–—−", "dđ", "lł", "oø"].map((group) => [group[0], group]));
+for (let code = 0xc0; code < 0x2000; code++) {
+  const character = String.fromCharCode(code), plain = withoutAccents(character);
+  if (/^\p{L}$/u.test(plain) && plain !== character.toLowerCase()) ALIKE.set(plain, (ALIKE.get(plain) ?? plain) + character);
+}
+
+// A pattern for the query as it is, but for case, accents and the spaces between its words.
 function patternOf(query) {
-  return [...query.normalize().toLowerCase()].map((character) => {
-    const alike = ALIKE.find((group) => group.includes(character));
-    return alike ? `[${alike}]` : character.replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
+  return [...withoutAccents(query).replace(/[\s_]+/g, " ")].map((character) => {
+    if (character === " ") return "[\\s_]+";
+    const alike = ALIKE.get(character) ?? [...ALIKE.values()].find((group) => group.includes(character));
+    return alike ? `[${alike}]${ACCENTS.source}*` : character.replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
   }).join("");
 }
 
@@ -22,14 +31,16 @@ const equalTo = (wanted) => (wanted === null ? () => true : onTexts((number) => 
 // Words are looked for within texts, but a slice must be named whole: history is not art_history.
 function searcher(query) {
   const within = new RegExp(patternOf(query), "i"), whole = new RegExp(`^${patternOf(query)}$`, "i");
-  const lines = data.lines.map((line) => within.test(line));
-  const holds = onTexts((number) => data.texts[number].some((line) => lines[line]));
+  const [first, ...others] = query.split(/\s+/), start = new RegExp(patternOf(first), "i");
+  const lines = data.lines.map((line) => start.test(line));
+  // Several words may run over a line's end.
+  const holds = onTexts((number) => data.texts[number].some((line) => lines[line]) && (!others.length || within.test(text(number))));
   const names = onTexts((number) => whole.test(text(number)));
   const row = Number(query.replace(/^row\s*/i, ""));
   return {
-    isRow: (model, item) => model.row[item] === row,
-    inItem: (task, slices, item) => holds(task.gold[item]) || slices.some((column) => names(column[item])),
-    inAnswer: (model, read, item) => holds(model.prompt[item]) || holds(model.reply[item]) || holds(read.answer[item]),
+    isRow: (model, part) => model.row[part] === row,
+    inItem: (task, slices, part) => holds(task.gold[part]) || slices.some((column) => names(column[part])),
+    inAnswer: (model, read, part) => holds(model.prompt[part]) || holds(model.reply[part]) || holds(read.answer[part]),
   };
 }
 
@@ -44,40 +55,61 @@ const peersIn = (task, view) => task.models.filter((model) =>
   !view.has("versus") || ["model", "versus"].some((name) => isCalled(model, view.get(name))));
 
 // Two right answers agree, however each is written.
-function disagree(readings, models, item) {
-  const answered = readings.filter((_, n) => models[n].row[item] !== null);
-  return answered.some(({ answer }) => answer[item] !== answered[0].answer[item])
-    && !answered.every(({ correct }) => correct[item]);
+function disagree(readings, models, part) {
+  const answered = readings.filter((_, n) => models[n].row[part] !== null);
+  return answered.some(({ answer }) => answer[part] !== answered[0].answer[part])
+    && !answered.every(({ correct }) => correct[part]);
 }
 
-// As { task, item }, with a row that the search names before the rest.
+const listing = (wanted) => (wanted === null ? () => true : onTexts((number) => text(number).split(", ").includes(wanted)));
+
+// Tests whether a model differs from the one that it is held against: by a metric, or in being right.
+function differsFromRival(task, view) {
+  const rival = task.models.find((model) => isCalled(model, view.get("versus"))), metric = view.get("metric");
+  if (!view.has("versus") || (view.has("disagree") && !metric)) return () => true;
+  const valuesOf = (model) => (metric ? model.counts.get(metric) : readingOf(model, view).correct) ?? [];
+  const theirs = rival ? valuesOf(rival) : [], ours = new Map(task.models.map((model) => [model, valuesOf(model)]));
+  return (model, part) => {
+    const [a, b] = [ours.get(model)[part] ?? null, theirs[part] ?? null];
+    return a !== null && b !== null && a !== b;
+  };
+}
+
+// As { task, parts }, with the parts that fit. A row that the search names comes before the rest.
 function itemsIn(view) {
   const query = view.get("search")?.trim(), search = query && searcher(query);
   const [isGold, isAnswer] = [equalTo(view.get("gold")), equalTo(view.get("answer"))];
-  const [wrong, disagreeing, versus, flag] = ["wrong", "disagree", "versus", "flag"].map((name) => view.get(name));
-  const isFlagged = flag === null ? () => true : onTexts((number) => text(number).split(", ").includes(flag));
+  const [isFlagged, isOnly] = [listing(view.get("flag")), listing(view.get("only"))];
+  const [wrong, disagreeing] = [view.get("wrong"), view.get("disagree")];
   const rows = view.has("rows") && new Set(view.get("rows").split(",").map(Number));
   const bySlice = [...view].filter(([name]) => name.startsWith("by.")).map(([name, value]) => [name.slice(3), equalTo(value)]);
-  const named = [], others = [];
+  let named = [], others = [];
   for (const task of tasksIn(view)) {
     const models = modelsIn(task, view), readings = models.map((model) => readingOf(model, view));
     const peers = peersIn(task, view), theirs = peers.map((model) => readingOf(model, view));
-    const rival = theirs[peers.findIndex((model) => isCalled(model, versus))], slices = [...task.slices.values()];
-    for (let item = 0; item < task.gold.length; item++) {
-      if (!isGold(task.gold[item]) || !bySlice.every(([key, is]) => is(task.slices.get(key)?.[item] ?? null))) continue;
-      if (disagreeing && !disagree(theirs, peers, item)) continue;
-      const isRow = search && models.some((model) => search.isRow(model, item));
-      const isFound = !search || isRow || search.inItem(task, slices, item);
+    const differs = differsFromRival(task, view), slices = [...task.slices.values()], items = [];
+    for (let part = 0; part < task.gold.length; part++) {
+      if (!isGold(task.gold[part]) || !isOnly(task.only[part])) continue;
+      if (!bySlice.every(([key, is]) => is(task.slices.get(key)?.[part] ?? null))) continue;
+      if (disagreeing && !disagree(theirs, peers, part)) continue;
+      const isRow = search && models.some((model) => search.isRow(model, part));
+      const isFound = !search || isRow || search.inItem(task, slices, part);
       const fits = (model, n) =>
-        model.row[item] !== null
-        && (!wrong || readings[n].correct[item] === 0)
-        && (!rows || rows.has(model.row[item]))
-        && (versus === null || disagreeing || rival?.correct[item] === 1 - readings[n].correct[item])
-        && isFlagged(model.flags[item])
-        && isAnswer(readings[n].answer[item])
-        && (isFound || search.inAnswer(model, readings[n], item));
-      if (models.some(fits)) (isRow ? named : others).push({ task, item });
+        model.row[part] !== null
+        && (!wrong || readings[n].correct[part] === 0)
+        && (!rows || rows.has(model.row[part]))
+        && differs(model, part)
+        && isFlagged(model.flags[part])
+        && isAnswer(readings[n].answer[part])
+        && (isFound || search.inAnswer(model, readings[n], part));
+      if (!models.some(fits)) continue;
+      if (task.item[items.at(-1)?.parts[0]] === task.item[part]) items.at(-1).parts.push(part);
+      else items.push({ task, parts: [part], isRow });
     }
+    const suspicion = ({ parts }) => Math.min(...parts.map((part) => task.suspicion[part]));
+    if (view.get("only") === "suspect") items.sort((a, b) => suspicion(a) - suspicion(b));
+    named = named.concat(items.filter(({ isRow }) => isRow));
+    others = others.concat(items.filter(({ isRow }) => !isRow));
   }
   return named.concat(others);
 }
@@ -102,13 +134,16 @@ function choicesIn(view) {
     ["answer", "Answer", valuesIn(models.map((model) => readingOf(model, view).answer))],
   ] : [];
   const several = (choice) => (choice[2].length > 1 ? choice : [choice[0], choice[1], []]);
+  const listed = (columns) => distinct(valuesIn(columns).flatMap((words) => words.split(", "))).sort();
   return [
+    ["only", "Only", listed(tasks.map(({ only }) => only))],
     ["task", "Task", data.tasks.map(({ name }) => name)],
     ["model", "Model", names],
     ["versus", "Where it differs from", view.has("model") ? names.filter((name) => name !== view.get("model")) : []],
+    ["metric", "By the metric", []],
     ["reading", "Decided", distinct(models.flatMap(({ readings }) => [...readings.keys()]))],
     ...taskFilters.map(several),
-    ["flag", "Flag", distinct(valuesIn(models.map(({ flags }) => flags)).flatMap((flags) => flags.split(", ")))],
+    ["flag", "Flag", listed(models.map(({ flags }) => flags))],
     ["rows", "Rows", []],
   ];
 }

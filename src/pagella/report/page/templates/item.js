@@ -2,6 +2,9 @@
 
 const PREVIEW_LENGTH = 280;
 const MOST_CHIPS = 6;
+const MOST_PARTS = 6;
+// A chat template's marks, with the role that follows one.
+const MARKS = /(?:<[|｜][^<>\n]{1,40}>|\[\/?INST\]|<\/?(?:s|bos|think)>|<(?:start|end)_of_turn>)(?:(?:system|user|assistant|model)(?=\n|<|$))?/g;
 
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -23,25 +26,45 @@ function termButton(name) {
   return button;
 }
 
-function itemView({ task, item }, view) {
-  // A disagreement takes two, so that filter keeps the other models in sight.
+function itemView({ task, parts }, view) {
+  // A disagreement takes two, so those filters keep the other models in sight.
   const chosen = view.has("disagree") || view.has("versus") ? peersIn(task, view) : modelsIn(task, view);
-  const models = chosen.filter((model) => model.row[item] !== null);
-  const query = view.get("search")?.trim(), gold = task.gold[item];
-  const slices = [...task.slices].filter(([, column]) => column[item] !== null);
-  const facts = [task.name, `row ${models[0].row[item]}`, ...slices.map(([key, column]) => `${key} ${text(column[item])}`)];
-  const texts = models.flatMap(({ prompt, reply }) => [prompt[item], reply[item]]).filter((number) => number !== null);
+  const modelsOf = (part) => chosen.filter((model) => model.row[part] !== null);
+  const differs = (part) => new Set(modelsOf(part).map((model) => readingOf(model, view).answer[part])).size > 1;
+  if (view.has("versus") && parts.some(differs)) parts = parts.filter(differs);
+
+  // The slices in which an item's parts differ name the parts, and the others describe the item.
+  const [first] = parts, query = view.get("search")?.trim(), slices = [...task.slices];
+  const varies = ([, column]) => parts.some((part) => column[part] !== column[first]);
+  const describe = (some, part) => some.filter(([, column]) => column[part] !== null).map(([key, column]) => `${key} ${text(column[part])}`);
+  const partName = (part) => describe(slices.filter(varies), part).join(" · ");
+  const facts = [task.name, `row ${modelsOf(first)[0].row[first]}`, ...describe(slices.filter((slice) => !varies(slice)), first)];
+  const chips = (part) => element("span", "chips",
+    partName(part) && element("small", "", partName(part)),
+    task.gold[part] !== null && element("span", "chip", "gold ", element("b", "", marked(text(task.gold[part]), query))),
+    verdicts(modelsOf(part), part, view));
+  const texts = parts.flatMap((part) => modelsOf(part).flatMap(({ prompt, reply }) => [prompt[part], reply[part]]));
+  const evidence = new Set(parts.map((part) => task.evidence[part]).filter((number) => number !== null));
   const node = element("details", "item", element("summary", "",
     element("small", "", marked(facts.join(" · "), query)),
-    task.pictures[item] !== null && element("span", "pictures", text(task.pictures[item]).split(" ").map(pictureView)),
-    element("span", "preview", marked(preview([...new Set(texts)].map(text), query), query)),
-    element("span", "chips",
-      gold !== null && element("span", "chip", "gold ", element("b", "", marked(text(gold), query))),
-      verdicts(models, item, view))));
+    task.pictures[first] !== null && element("span", "pictures", text(task.pictures[first]).split(" ").map(pictureView)),
+    element("span", "preview", marked(preview(task, first, [...new Set(texts)].filter((number) => number !== null), query), query)),
+    parts.slice(0, MOST_PARTS).map(chips),
+    parts.length > MOST_PARTS && element("small", "", `and ${parts.length - MOST_PARTS} more`),
+    [...evidence].map((number) => element("span", "evidence", text(number)))));
   node.addEventListener("toggle", async () => {
-    node.append(...opened(task, item, models, await unpackDetails(task, item), view));
+    const answers = parts.flatMap((part) => modelsOf(part).map((model) => ({ part, model, name: partName(part) })));
+    node.append(...opened(task, answers, await unpackDetails(task, parts), view));
+    for (const box of node.querySelectorAll("pre")) scrollToWhatMatters(box);
+    if (node.contains(document.activeElement)) node.scrollIntoView({ block: "nearest" });
   }, { once: true });
   return node;
+}
+
+// A long text is scrolled to what was searched for, or else to its question's end or to its answer.
+function scrollToWhatMatters(box) {
+  const place = box.querySelector(".match") ?? box.querySelector(".read, .asked");
+  if (place) box.scrollTop = place.offsetTop - box.clientHeight / 2;
 }
 
 function pictureView(name) {
@@ -49,74 +72,93 @@ function pictureView(name) {
   return src ? Object.assign(element("img"), { src, alt: "The question's picture" }) : element("small", "", "(The run has lost this picture.)");
 }
 
-// Around the first match, or else the prompt's end, where the question follows its passage.
-function preview(texts, query) {
-  const flat = texts.map((line) => line.replace(/\s+/g, " ").trim());
-  const pattern = query && new RegExp(patternOf(query), "i"), holder = pattern && flat.find((line) => pattern.test(line));
-  const whole = holder || flat[0], last = Math.max(whole.length - PREVIEW_LENGTH, 0);
-  const start = holder ? Math.min(Math.max(whole.search(pattern) - PREVIEW_LENGTH / 2, 0), last) : last;
-  return (start ? "…" : "") + whole.slice(start, start + PREVIEW_LENGTH).toWellFormed() + (start < last ? "…" : "");
+// The question with its options, or else the words around what was searched for.
+function preview(task, part, texts, query) {
+  const flat = (number) => (number === null ? "" : text(number).replace(MARKS, " ").replace(/\s+/g, " ").trim());
+  const question = flat(task.question[part] ?? texts[0]), options = flat(task.options[part]);
+  const usual = `${excerpt(question, Infinity)} ${excerpt(options, 0)}`.trim();
+  const pattern = query && new RegExp(patternOf(query), "i");
+  const holder = pattern && !pattern.test(usual) && texts.map(flat).find((whole) => pattern.test(whole));
+  return holder ? excerpt(holder, holder.search(pattern) - PREVIEW_LENGTH / 2) : usual;
+}
+
+// Whole words, from about this place. A question follows its passage, so its end matters most.
+function excerpt(whole, place) {
+  const last = Math.max(whole.length - PREVIEW_LENGTH, 0), start = Math.min(Math.max(place, 0), last);
+  let piece = whole.slice(Math.max(start - 1, 0), start + PREVIEW_LENGTH + 1).toWellFormed();
+  if (start > 0) piece = `… ${piece.replace(/^\S{0,40} /, "")}`;
+  return start < last ? `${piece.replace(/ \S{0,40}$/, "")} …` : piece;
 }
 
 // A chip for each model or, where they are many, for each answer.
-function verdicts(models, item, view) {
-  if (models.length <= MOST_CHIPS) return models.map((model) => verdict([model], item, view));
-  const answerKey = (model) => [readingOf(model, view).answer[item], readingOf(model, view).correct[item], model.flags[item]].join();
+function verdicts(models, part, view) {
+  if (models.length <= MOST_CHIPS) return models.map((model) => verdict([model], part, view));
+  const answerKey = (model) => [readingOf(model, view).answer[part], readingOf(model, view).correct[part], model.flags[part]].join();
   const alike = [...Map.groupBy(models, answerKey).values()].sort((a, b) => b.length - a.length);
   const more = alike.length - MOST_CHIPS;
-  return [...alike.slice(0, MOST_CHIPS).map((group) => verdict(group, item, view)), more > 0 && element("small", "", `and ${more} more`)];
+  return [...alike.slice(0, MOST_CHIPS).map((group) => verdict(group, part, view)), more > 0 && element("small", "", `and ${more} more`)];
 }
 
-function verdict(models, item, view) {
-  const [model] = models, { answer, correct } = readingOf(model, view), flags = model.flags[item];
-  const [kind, sign] = [["wrong", "✗ "], ["right", "✓ "]][correct[item]] ?? ["", ""];
-  const missing = correct[item] === null ? "" : "no answer"; // an audit's shard asks for none
+function verdict(models, part, view) {
+  const [model] = models, { answer, correct } = readingOf(model, view), flags = model.flags[part];
+  const [kind, sign] = [["wrong", "✗ "], ["right", "✓ "]][correct[part]] ?? ["", ""];
+  const missing = correct[part] === null ? "" : "no answer"; // an audit's shard asks for none
   const chip = element("span", `chip ${kind}`, `${sign}${models[1] ? `${models.length} models` : model.name} `,
-    element("b", "", answer[item] === null ? missing : marked(text(answer[item]), view.get("search")?.trim())),
+    element("b", "", answer[part] === null ? missing : marked(excerpt(text(answer[part]), 0), view.get("search")?.trim())),
     flags !== null && ` (${text(flags)})`);
   chip.title = models.map(({ name }) => name).join(", ");
   return chip;
 }
 
 // Each distinct prompt, followed by the answers to it.
-function opened(task, item, models, byModel, view) {
+function opened(task, answers, detailsByPart, view) {
   const query = view.get("search")?.trim();
-  const answerView = (model) => {
-    const [options, values, span, details] = byModel[task.models.indexOf(model)];
-    const listed = Object.entries(details).flatMap(([name, value]) => [element("dt", "", termButton(name)), element("dd", "", value)]);
+  const answerView = ({ part, model, name }) => {
+    const [options, scores, span, details] = detailsByPart.get(part)[task.models.indexOf(model)];
+    const listed = Object.entries(details).flatMap(([term, value]) => [element("dt", "", termButton(term)), element("dd", "", value)]);
     return element("div", "answer",
-      verdict([model], item, view),
-      options.length && optionsView(options, values),
-      model.reply[item] !== null && replyView(text(model.reply[item]), span, query),
+      name && element("small", "", `${name} `),
+      verdict([model], part, view),
+      options.length && optionsView(options, scores, model.readings.has(view.get("reading")) && view.get("reading")),
+      model.reply[part] !== null && replyView(text(model.reply[part]), span, query),
       listed.length && element("dl", "", listed));
   };
-  return [...Map.groupBy(models, ({ prompt }) => prompt[item])].flatMap(([prompt, group]) => [
+  return [...Map.groupBy(answers, ({ part, model }) => model.prompt[part])].flatMap(([prompt, group]) => [
     element("h5", "", "Prompt"),
-    element("pre", "prompt", marked(text(prompt), query)),
+    promptView(text(prompt), task.question[group[0].part], query),
     element("div", "answers", group.map(answerView)),
   ]);
 }
 
-// Probabilities among the options alone, beside the log-probability or logit that was stored.
-function optionsView(options, stored) {
-  const values = stored.map((value) => value ?? -Infinity);
+function promptView(prompt, question, query) {
+  const ending = question === null ? "" : text(question).split("\n").at(-1);
+  const at = prompt.lastIndexOf(ending), end = at < 0 ? prompt.length : prompt.indexOf("\n", at + ending.length);
+  if (query || end < 0) return element("pre", "prompt", marked(prompt, query), element("span", "asked"));
+  return element("pre", "prompt", prompt.slice(0, end), element("span", "asked"), prompt.slice(end));
+}
+
+// The probabilities that decided the answer, beside their logarithms or logits.
+function optionsView(options, [plain, calibrated], reading) {
+  const isPerCharacter = reading === "per character", isCalibrated = reading === "calibrated" && calibrated;
+  const values = (isCalibrated || plain).map((value, i) => (value ?? -Infinity) / (isPerCharacter ? [...options[i]].length : 1));
   const weights = values.map((value) => Math.exp(value - Math.max(...values)));
   const total = weights.reduce((sum, weight) => sum + weight);
-  return element("table", "options", element("caption", "", termButton("options")), options.map((option, i) => {
+  const caption = element("caption", "", termButton("options"), (isPerCharacter || isCalibrated) && `, ${reading}`);
+  return element("table", "options", caption, options.map((option, i) => {
     const bar = element("progress");
     bar.value = weights[i] / total || 0;
     return element("tr", "",
       element("th", "", option),
       element("td", "", bar),
       element("td", "", `${(100 * bar.value).toFixed(1)}%`),
-      element("td", "", element("small", "", values[i].toFixed(2))));
+      element("td", "", element("small", "", values[i].toFixed(2).replace(/^-(?=0\.00$)/, ""))));
   }));
 }
 
 function replyView(reply, span, query) {
   if (!span) return element("pre", "reply", marked(reply || "(an empty reply)", query));
   const characters = [...reply]; // Python counts code points, and JavaScript UTF-16 units
-  const part = (start, end) => marked(characters.slice(start, end).join(""), query);
-  const read = Object.assign(element("mark", "read", part(...span)), { title: "The answer was read here" });
-  return element("pre", "reply", part(0, span[0]), read, part(span[1]));
+  const piece = (start, end) => marked(characters.slice(start, end).join(""), query);
+  const read = Object.assign(element("mark", "read", piece(...span)), { title: "The answer was read here" });
+  return element("pre", "reply", piece(0, span[0]), read, piece(span[1]));
 }

@@ -6,7 +6,7 @@ let view = new URLSearchParams(), matches = [];
 
 const lastPage = () => Math.max(Math.ceil(matches.length / PAGE_SIZE), 1);
 const currentPage = () => Math.min(Math.max(Math.floor(view.get("page")) || 1, 1), lastPage());
-const nameOf = ({ task, item }) => `${task.name}:${item + 1}`;
+const nameOf = ({ task, parts }) => `${task.name}:${task.item[parts[0]] + 1}`;
 
 // A filter that the address names always has its control, so that none is at work unseen.
 function drawControls() {
@@ -17,7 +17,7 @@ function drawControls() {
     .filter(([name, , values]) => values.length || view.has(name))
     .map(([name, label, values]) => {
       const offered = new Set([...values, ...view.getAll(name)]);
-      const none = new Option({ reading: "plain", versus: "–" }[name] ?? "all", "");
+      const none = new Option({ reading: "plain", versus: "–", only: "–", metric: "–" }[name] ?? "all", "");
       const select = element("select", "", none, [...offered].map((value) => new Option(value, value)));
       return element("label", "", element("small", "", label), Object.assign(select, { name, id: name, value: view.get(name) ?? "" }));
     }));
@@ -51,7 +51,7 @@ function drawPage() {
 
 function change({ target }) {
   const value = target.type === "checkbox" ? (target.checked ? "1" : "") : target.value;
-  const outdated = { task: /^(by\.|gold$|answer$|rows$)/, model: /^versus$/ }[target.name];
+  const outdated = { task: /^(by\.|gold$|answer$|rows$|metric$)/, model: /^(versus|metric)$/, versus: /^metric$/ }[target.name];
   for (const name of [...view.keys()]) {
     if (name === "page" || name === "open" || name === target.name || outdated?.test(name)) view.delete(name);
   }
@@ -70,9 +70,9 @@ function turn({ target }) {
   if (!target.id) byId("items").scrollIntoView();
 }
 
-function followAddress() {
+function followAddress(event) {
   const addressed = addressedView();
-  if (!addressed && !byId("filters").disabled) return;
+  if (event && !addressed) return;
   view = addressed ?? view;
   matches = itemsIn(view);
   // The item that a link names is shown, whichever page it is on.
@@ -80,7 +80,11 @@ function followAddress() {
   if (named >= 0) view.set("page", Math.floor(named / PAGE_SIZE) + 1);
   drawControls();
   drawPage();
-  if (addressed) (document.querySelector(".item[open]") ?? byId("items")).scrollIntoView();
+  linkToView(view);
+  if (!addressed || returned(event)) return;
+  const open = document.querySelector(".item[open]");
+  (open ?? byId("items")).scrollIntoView();
+  (open?.firstChild ?? byId("filters")).focus({ preventScroll: true }); // so that Tab goes on from here
 }
 
 unpackIndex().then(() => {
@@ -88,6 +92,6 @@ unpackIndex().then(() => {
   byId("filters").addEventListener("input", change);
   for (const button of document.querySelectorAll("[data-turn]")) button.addEventListener("click", turn);
   addEventListener("hashchange", followAddress);
-  followAddress();
   byId("filters").disabled = false;
+  followAddress();
 });
