@@ -2,6 +2,7 @@
 
 import os
 from contextlib import chdir, contextmanager
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -44,11 +45,12 @@ def _scorer():
 
 
 @cache
-def _manager():
+def manager(folders=_FOLDERS):
+    """Index these of lm-eval's folders, or any others by their whole paths."""
     import lm_eval.tasks
 
     tasks = Path(lm_eval.tasks.__file__).parent
-    folders = [str(tasks / name) for name in _FOLDERS.split()]
+    folders = [str(tasks / name) for name in folders.split()]
     return lm_eval.tasks.TaskManager(include_path=folders, include_defaults=False)
 
 
@@ -64,7 +66,7 @@ def _offline(folder):
         patch.object(datasets.config, "HF_HUB_OFFLINE", True),
         patch("lm_eval.evaluator.add_env_info"),  # it asks pip for every package's version
     ):
-        yield {"task_manager": _manager(), "bootstrap_iters": 0}
+        yield {"task_manager": manager(), "bootstrap_iters": 0}
 
 
 def evaluate(names, model, folder, shots, **options):
@@ -76,15 +78,18 @@ def evaluate(names, model, folder, shots, **options):
 
 
 def log(tasks, model, folder, out, **options):
-    """Write what --output_path and --log_samples do."""
+    """Write what --output_path and --log_samples do. `model` is a folder, or a model of lm-eval."""
     import lm_eval
     from lm_eval.loggers import EvaluationTracker
 
     tracker = EvaluationTracker(output_path=str(folder / out))
-    options |= {"model_args": f"pretrained={model}", "device": "cpu", "evaluation_tracker": tracker}
+    backend, name = ("hf", model) if isinstance(model, Path) else (model, "scripted")
+    options |= {"model_args": f"pretrained={name}", "device": "cpu", "evaluation_tracker": tracker}
     with _offline(folder) as usual, patch("lm_eval.models.huggingface.HFLM.get_model_info", dict):
-        results = lm_eval.simple_evaluate("hf", tasks=tasks, **usual, **options)
+        results = lm_eval.simple_evaluate(backend, tasks=tasks, **usual | options)
     samples = results.pop("samples")
+    whole = results | {"samples": deepcopy(samples)}  # which saving turns into text
     tracker.save_results_aggregated(results=results, samples=samples)
     for name in results["configs"]:
         tracker.save_results_samples(task_name=name, samples=samples[name])
+    return whole

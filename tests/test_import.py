@@ -1,6 +1,7 @@
 """Logs that lm-eval really wrote, as runs; and why a score is not theirs."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 import pagella
 from pagella import InputError
-from pagella.benchmarks.logs import Sample
+from pagella.benchmarks.lm_eval.logs import Sample
 
 ROWS = Path(__file__).with_name("benchmarks") / "rows"
 THINGS = ["gatto", "cane", "prato", "divano", "palla", "frase", "passo", "testo"]
@@ -38,14 +39,39 @@ choices = "options"
 """
 
 
+def metrics(*names):
+    return [{"metric": name, "aggregation": "mean", "higher_is_better": True} for name in names]
+
+
+def is_second(row):
+    return row["gold"] == 1
+
+
+def gold_and_last(row):
+    return [row["gold"], 2]
+
+
+# Each task's keys, and the golds of its first two rows.
+ODD_GOLDS = {
+    "booleans": ({"doc_to_choice": ["no", "sì"], "doc_to_target": is_second}, ["no", "sì"]),
+    "lists": ({"doc_to_target": gold_and_last}, ["un animale che dorme", "no"]),
+    "spaces": (
+        {"doc_to_choice": [" A", " B", " C"], "doc_to_target": " {{'ABC'[gold]}}"}
+        | {"target_delimiter": ""},
+        ["A", "B"],
+    ),
+    "digits": (
+        {"doc_to_choice": ["1", "2", "3"], "doc_to_target": lambda row: str(row["gold"] + 1)},
+        ["1", "2"],
+    ),
+    "mutual": ({"metric_list": metrics("acc", "acc_mutual_info")}, ["un animale che dorme", "no"]),
+}
+
+
 def config(folder, name, **keys):
     files = {"test": str(folder / "quiz.jsonl")}
     data = {"dataset_path": "json", "dataset_kwargs": {"data_files": files}, "test_split": "test"}
     return {"task": name, **data, "doc_to_text": "Domanda: {{q}}\nRisposta:", **keys}
-
-
-def metrics(*names):
-    return [{"metric": name, "aggregation": "mean", "higher_is_better": True} for name in names]
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +103,11 @@ def folder(tmp_path_factory):
         metric_list=metrics("exact_match"),
     )
     oracle.log([quiz], folder / "tiny", folder, "logs-quiz")
-    tasks = [writing, "evalita-mp_wic", "evalita-mp_ls"]
+    odd = [
+        config(folder, name, **choosing | {"metric_list": metrics("acc")} | keys)
+        for name, (keys, _) in ODD_GOLDS.items()
+    ]
+    tasks = [writing, *odd, "evalita-mp_wic", "evalita-mp_ls"]
     oracle.log(tasks, folder / "tiny", folder, "logs-more", gen_kwargs={"max_gen_toks": 4})
     return folder
 
@@ -109,6 +139,84 @@ def test_likelihood_and_written_logs_import_with_their_own_scores(folder, tmp_pa
     assert (
         "my_writing" in pagella.write_report(tmp_path / "run", out=tmp_path / "r.html").read_text()
     )
+
+
+@pytest.fixture(scope="module")
+def more(folder):
+    return pagella.import_lm_eval(folder / "logs-more", out=folder / "run-more")
+
+
+@pytest.mark.parametrize("task", ODD_GOLDS)
+def test_any_form_of_gold_keeps_lm_evals_scores(folder, more, task):
+    ours, theirs = whole(more.to_dict()), logged(folder / "logs-more")[task]
+    assert ours[task, "accuracy"] == theirs["acc,none"]
+    assert ours.get((task, "acc_mutual_info")) == theirs.get("acc_mutual_info,none")
+    assert list(more.items[more.items.task == task].gold[:2]) == ODD_GOLDS[task][1]
+
+
+def edited_copy(logs, to, edit):
+    shutil.copytree(logs, to, dirs_exist_ok=True)
+    [file] = to.rglob("results_*.json")
+    summary = json.loads(file.read_text("utf-8"))
+    edit(summary)
+    file.write_text(json.dumps(summary))
+
+
+@pytest.mark.parametrize(
+    ("configs", "versions"),
+    [
+        (
+            [{"model_args": "pretrained=m,revision=step1"}, {"model_args": {"revision": "step2"}}],
+            ["step1", "step2"],
+        ),
+        ([{"model_sha": "a" * 40}, {"model_sha": "b" * 40}], ["a" * 8, "b" * 8]),
+    ],
+)
+def test_two_revisions_of_a_model_are_two_models(folder, tmp_path, configs, versions):
+    for n, keys in enumerate(configs):
+        edited_copy(
+            folder / "logs-quiz", tmp_path / f"logs/{n}", lambda s, k=keys: s["config"].update(k)
+        )
+    runs = pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "runs").runs
+    assert list(pagella.rank(*runs).ranks["name"]) == [f"tiny@{version}" for version in versions]
+
+
+def test_writing_is_signed_as_lm_eval_did_it(folder, tmp_path):
+    writing = {"max_new_tokens": 4, "do_sample": False, "temperature": 0.7, "until": ["\n"]}
+
+    def edit(summary):
+        for name in [name for name in summary["configs"] if not re.search("writing|_ls_", name)]:
+            del summary["configs"][name]
+        for keys in summary["configs"].values():
+            keys["generation_kwargs"] = writing
+
+    edited_copy(folder / "logs-more", tmp_path / "logs", edit)
+    [file] = (tmp_path / "logs").rglob("samples_my_writing*")
+    samples = [json.loads(line) for line in file.read_text("utf-8").split("\n") if line]
+    for sample in samples:
+        sample["arguments"]["gen_args_0"]["arg_1"] = writing
+    file.write_text("\n".join(map(json.dumps, samples)))
+    scores = pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run").scores
+    assert set(scores.task) == {"my_writing", "evalita-llm-ls"} and "cut_off" not in set(
+        scores.metric
+    )
+    assert all("|max_tokens:4|" in text and "temperature" not in text for text in scores.signature)
+
+
+def test_a_results_file_without_samples_does_not_stop_the_others(folder, tmp_path):
+    [file] = Path(shutil.copytree(folder / "logs-quiz", tmp_path / "logs")).rglob("results_*")
+    shutil.copy(file, file.with_name("results_2020-01-01T00-00-00.json"))
+    results = pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run")
+    assert results.scores.value[0] == logged(folder / "logs-quiz")["my_quiz"]["acc,none"]
+    assert "results_2020-01-01T00-00-00.json" in results.warnings[0]
+
+
+def test_a_task_that_pagella_has_can_stay_lm_evals(folder, tmp_path):
+    results = pagella.import_lm_eval(
+        folder / "logs-more", out=tmp_path, task="lm-eval:evalita-mp_wic"
+    )
+    theirs = logged(folder / "logs-more")["evalita-mp_wic"]["f1,none"]
+    assert whole(results.to_dict())["evalita-mp_wic", "f1"] == pytest.approx(theirs)
 
 
 def test_a_bundled_task_pairs_with_pagellas_own_run(folder, tmp_path):
@@ -240,7 +348,7 @@ def test_the_layout_of_0_4_2(tmp_path):
 
 def test_the_order_of_a_samples_keys_does_not_matter():
     pairs = {f"gen_args_{n}": {"arg_1": f" {n}", "arg_0": "Q:"} for n in range(12)}
-    rest = {"doc_id": 0, "doc": {}, "target": 0, "resps": [0], "filtered_resps": [0]}
+    rest = {"doc_id": 0, "doc": {}, "target": 0, "resps": [[0]], "filtered_resps": [0]}
     sample = Sample(arguments=dict(sorted(pairs.items())), **rest)
     assert sample.arguments == [("Q:", f" {n}") for n in range(12)]
 

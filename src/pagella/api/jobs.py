@@ -12,6 +12,8 @@ from pagella.api.results import Folder, Results
 from pagella.api.scoring import score_evaluation
 from pagella.audits import AUDITS
 from pagella.benchmarks import Name, Resolved
+from pagella.benchmarks.lm_eval import library
+from pagella.benchmarks.lm_eval.running import load_suites
 from pagella.benchmarks.loading import LoadedTask, load_task
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.declared import flag
@@ -127,8 +129,52 @@ def load_tasks(
     The `optional` options are left out where they do not apply. With several tasks, all options
     are optional by default. Those that other tasks have `taken` do not reach `constraints`.
     """
-    names = _as_list(tasks)
-    files, path = benchmarks.find(names), data_location(data)
+    names, options = _as_list(tasks), dict(options)
+    folders = library.include_folders(options.pop("include_path", None))
+    specs = [spec for spec in map(library.spec_of, names) if spec is not None]
+    names = [name for name in names if library.spec_of(name) is None]
+    files = benchmarks.find(names, folders) if names or not specs else []
+    if optional is None and folders and not specs:
+        raise InputError("--include-path is for tasks named as lm-eval:NAME: leave it out.")
+    if optional is None and data is not None and not files:
+        raise InputError("--data does not apply to lm-eval's tasks, whose files name their data.")
+    if "name" in options and len(files) + len(specs) > 1:
+        raise InputError("--name names one task: run the others with a command of their own.")
+    loaded, warnings = list[LoadedTask](), list[str]()
+    if files:
+        may_leave_out = options.keys() if specs and optional is None else optional
+        loaded, warnings = _load_files(files, names, data, options, may_leave_out, taken)
+    if specs and data is not None:
+        warnings.append("--data does not apply to lm-eval's tasks, and was left out there.")
+    return [*loaded, *_load_suites(specs, folders, options, optional)], warnings
+
+
+def _load_suites(
+    specs: Sequence[str],
+    folders: Sequence[Path],
+    options: RawOptions,
+    optional: Collection[str] | None,
+) -> list[LoadedTask]:
+    """Load lm-eval's tasks, once each however many groups hold them."""
+    suites: dict[tuple[str, str], LoadedTask] = {}
+    for spec in specs:
+        for suite in load_suites(spec, folders, options):
+            suites.setdefault((suite.task.name, suite.task.checksum), suite)
+    for name in options.keys() - (options if optional is None else optional):
+        if suites and all(name in suite.left_out for suite in suites.values()):
+            raise InputError(next(iter(suites.values())).left_out[name])
+    return list(suites.values())
+
+
+def _load_files(
+    files: Sequence[TaskFile],
+    names: Sequence[str],
+    data: Any,
+    options: RawOptions,
+    optional: Collection[str] | None,
+    taken: Collection[str],
+) -> tuple[list[LoadedTask], list[str]]:
+    path = data_location(data)
     if len(files) > 1:
         is_one_file = path and (path.startswith("hf:") or unpack(path).is_file())
         if is_one_file and not all(file.typed_path for file in files):
@@ -136,8 +182,6 @@ def load_tasks(
                 f"{path} is one task's data: name one task, or pass a folder. "
                 "In a study file, each task can have its own."
             )
-        if "name" in options:
-            raise InputError("--name names one task: run the others with a command of their own.")
     if "scorer" in options:
         options = {**options, "scorer": load_function(options["scorer"])}  # its file runs once
     may_leave_out = options.keys() if optional is None and len(files) > 1 else optional or ()
@@ -162,8 +206,13 @@ def taken_from_constraints(tasks: Names, options: RawOptions) -> set[str]:
     """Find the options that a written task takes, and that would mean otherwise in constraints."""
     if not (shared := options.keys() & {"samples", "judge"}):
         return set()
-    options = {name: value for name, value in options.items() if name != "data"}
-    files = (file for file in benchmarks.find(_as_list(tasks)) if file.kind != "constraints")
+    options = {
+        name: value for name, value in options.items() if name not in ("data", "include_path")
+    }
+    names = [name for name in _as_list(tasks) if library.spec_of(name) is None]
+    files = (
+        file for name in names for file in benchmarks.find([name]) if file.kind != "constraints"
+    )
     left_out = (
         benchmarks.resolve(file, None, options, optional=options).left_out for file in files
     )

@@ -23,7 +23,7 @@ def without_paths(
     results: Sequence[Result], warnings: Sequence[str], folders: Sequence[Path]
 ) -> tuple[list[Result], list[str]]:
     """Shorten every path. `folders` are all the runs, as a warning may name one with no result."""
-    runs = _run_names(folders)
+    runs = _run_names([*folders, *(result.run.folder for result in results)])
     short = {str(folder): name for folder, name in runs.items()}
     sources = [result.evaluation.manifest.data.source for result in results]
     short |= {source: _shorten_source(source) for source in sources}

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from math import inf
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from pagella.api.options import RUN, documenting
 from pagella.api.privacy import without_paths
 from pagella.api.reporting import write_page
 from pagella.api.results import Folder, Results
+from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.loading import LoadedTask
-from pagella.benchmarks.studyfile import Entry, Study, Table, read_study
+from pagella.benchmarks.studyfile import Entry, Study, Table, check_code_is_allowed, read_study
 from pagella.core.cache import write_whole
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError
@@ -48,6 +50,7 @@ def study(file: Folder, *, models: Any = None, out: Folder | None = None, **opti
     Returns `Results` or, with `dry_run=True`, what `--dry-run --json` prints.
     """
     spec, items = read_study(fspath(file)), options.pop("items", None)
+    check_code_is_allowed(spec, options.get("include_path"))
     if models:
         names = models if isinstance(models, list | tuple) else [models]
         spec = replace(spec, models=[Entry(name, {}) for name in names])
@@ -148,7 +151,9 @@ def _is_trial(spec: Study, limit: int | None) -> bool:
         return False
     runs = (open_run(path.parent) for path in spec.out.glob("*/run.json"))
     manifests = (evaluation.manifest for run in runs for evaluation in run.evaluations())
-    return any(manifest.finished and manifest.data.items > limit for manifest in manifests)
+    # lm-eval's groups are limited subtask by subtask, and so have more items than the limit.
+    sizes = (min(m.data.items, m.settings.get("limit") or inf) for m in manifests if m.finished)
+    return any(size > limit for size in sizes)
 
 
 def _publish(spec: Study, scored: StudyResults, items: bool | None) -> None:
@@ -172,12 +177,13 @@ def _publish(spec: Study, scored: StudyResults, items: bool | None) -> None:
 
 
 def _write_table(table: Table, results: Sequence[Result], folder: Path) -> None:
+    names = {library.spec_of(name) or name for name in table.tasks}
     results = [
         result
         for result in results
         if result.scores
         and table.method in (None, result.method)
-        and (not table.tasks or {result.task, *result.definition.groups} & {*table.tasks})
+        and (not table.tasks or {result.task, *result.definition.groups} & names)
     ]
     scores = ScoreTable(without_paths(results, (), [result.run.folder for result in results])[0])
     cells = grid(scores, Layout(table.metric, table.mean, table.by, table.published, table.names))

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike, fspath
@@ -12,6 +12,7 @@ from typing import Any, get_args
 from pagella.benchmarks.conversations.mt_bench import read_mt_bench
 from pagella.benchmarks.evalita.readers import EVALITA_READERS
 from pagella.benchmarks.invalsi.questions import EXAM_READERS
+from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.maths.mmlu_prox import read_mmlu_prox
 from pagella.benchmarks.maths.polymath import read_polymath
 from pagella.benchmarks.preparing import PREPARING_READERS
@@ -79,7 +80,7 @@ def groups() -> dict[str, list[str]]:
     return members
 
 
-def find(names: Iterable[Name]) -> list[TaskFile]:
+def find(names: Iterable[Name], include_path: Sequence[Path] = ()) -> list[TaskFile]:
     """Return the task files that these tasks, groups and paths stand for, once each."""
     files: list[TaskFile] = []
     for name in (fspath(name) for name in names):
@@ -87,7 +88,9 @@ def find(names: Iterable[Name]) -> list[TaskFile]:
             files.append(TaskFile.read(Path(name).expanduser(), typed_path=name))
         elif name.lower() in bundled() or name.lower() in groups():
             files += [bundled()[task] for task in groups().get(name.lower(), [name.lower()])]
-        elif Path(name).is_file():
+        elif library.spec_of(name) is not None:
+            raise InputError(f"{name} is marked by lm-eval, so only run, study and fetch take it.")
+        elif Path(name).is_file() and not library.is_file(name):
             raise InputError(f"{name} is no task file: if it is data, pass it with --data.")
         elif (Path(name) / "config.json").is_file():
             raise InputError(f"{name} is a model, not a task: give each model a -m of its own.")
@@ -95,6 +98,12 @@ def find(names: Iterable[Name]) -> list[TaskFile]:
             raise InputError(
                 f"{name} is lm-eval's name. To ask the same as its defaults do, "
                 f"use: pagella run {command}"
+            )
+        elif command := library.command_for(name, include_path):
+            ours = f"{name.lower()}-it"
+            hint = f", and {ours} is Pagella's" if ours in bundled() else ""
+            raise InputError(
+                f"{name} is lm-eval's{hint}. For lm-eval's, use: pagella run {command}"
             )
         else:
             raise unknown("task", name, [*bundled(), *groups()])
@@ -137,7 +146,7 @@ def resolve(
     if file.typed_path:
         task = task.changed(published=_drop_inherited_figures(file, task))
     if given.get("name") is not None:
-        task = task.changed(name=_check_name(given["name"], file))
+        task = task.changed(name=check_name(given["name"], file.name))
     original = bundled().get(task.name)
     if original is None or _scoring_keys(original) != _scoring_keys(file):
         task = task.changed(checksum=task.fingerprint[:8])
@@ -179,9 +188,9 @@ def _drop_inherited_figures(file: TaskFile, task: Task) -> tuple[Any, ...]:
     )
 
 
-def _check_name(name: object, file: TaskFile) -> str:
+def check_name(name: object, present: str = "") -> str:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,59}", name):
         raise InputError("--name takes up to 60 letters, digits, dots and hyphens, as verifica-3b.")
-    if name.lower() in {*bundled(), *groups()} - {file.name}:
+    if name.lower() in {*bundled(), *groups()} - {present}:
         raise InputError(f"{name} is a bundled task or group: choose another --name.")
     return name

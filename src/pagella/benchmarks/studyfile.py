@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from pydantic import Field, ValidationError
 
+from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.taskfile import read_toml
 from pagella.core.errors import InputError, unknown
 from pagella.core.options import Options
@@ -71,6 +72,20 @@ def read_study(name: str) -> Study:
     return Study(models, tasks, reader.options(keys, ""), reader.folder / _expand_home(out), tables)
 
 
+def check_code_is_allowed(study: Study, include_path: Any) -> None:
+    """A YAML task can run code, so one that a study names must lie where the user has allowed."""
+    folders = [folder.resolve() for folder in library.include_folders(include_path)]
+    for spec in (library.spec_of(task.name) or "" for task in study.tasks):
+        if not library.is_file(spec):
+            continue
+        path = Path(spec.replace("\0", "")).expanduser().resolve()
+        if not any(map(path.is_relative_to, folders)):
+            raise InputError(
+                f"The study names {spec}, and lm-eval's task files can run code: "
+                f"if you trust it, pass --include-path {path.parent}."
+            )
+
+
 @dataclass(frozen=True)
 class _Reader:
     name: str
@@ -102,6 +117,8 @@ class _Reader:
                 self.refuse(prefix + name, "a file cannot allow that, so pass --trust-remote-code")
             if name == "judge_option" and re.search("trust.remote.code", str(keys[name])):
                 self.refuse(prefix + name, "a file cannot allow that, so pass --judge-option")
+            if name == "include_path":
+                self.refuse(prefix + name, "lm-eval's task files run code, so pass --include-path")
             if name == "scorer":
                 self.refuse(prefix + name, "a study file runs no code, so pass --scorer")
             if name not in _OPTIONS:
@@ -140,6 +157,8 @@ class _Reader:
             return value
         if key not in (*_PATHS, *_NAMES_OR_PATHS):
             return value
+        if key == "task" and (spec := library.spec_of(value)) and library.is_file(spec):
+            return f"{library.PREFIX}{self.folder / _expand_home(spec)}"
         path = self.folder / _expand_home(value)
         if key == "task":
             return str(path) if value.lower().endswith(".toml") else value

@@ -128,6 +128,7 @@ class TaskFile:
         """Return the options that the file sets, less those of writing where nothing is written."""
         options = _omit(keys, Task.model_fields)
         valid = [name for name in Options.declarations if Options.applies(name, "run", self.kind)]
+        valid.remove("include_path")
         for name, value in options.items():
             if name not in valid or name in (*_MODEL_OPTIONS, *_KEY_FOR_OPTION):
                 self._refuse_key(name, [*Task.model_fields, *valid, *_OVERLAYS])

@@ -18,7 +18,9 @@ Command = Callable[..., None]
 
 Tasks = Annotated[
     list[str],
-    typer.Argument(metavar="TASK", help="A task, a group or a task file: see pagella tasks."),
+    typer.Argument(
+        metavar="TASK", help="A task or group from pagella tasks, a task file, or lm-eval:NAME."
+    ),
 ]
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN", help="Folders that run wrote.")]
 Out = Annotated[Path | None, typer.Option(metavar="RUN", help="By default, runs/<model>.")]

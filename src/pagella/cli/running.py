@@ -27,6 +27,7 @@ def run(
 
     pagella run invalsi ironita -m HuggingFaceTB/SmolLM2-360M-Instruct --limit 100
     pagella run exam -m MODEL --data verifica.xlsx --method written
+    pagella run lm-eval:hellaswag lm-eval:gsm8k -m MODEL --shots 5
     pagella run entailment.toml -m model.gguf --dry-run
     """
     model = models if len(models) > 1 else models[0]
@@ -112,14 +113,14 @@ def import_logs(
     path: Path = Argument(help="lm-eval's --output_path, or one results file."),
     out: Out = None,
     task: str | None = Option(
-        None, metavar="TASK", help="Your task file, or exam, whose runs these should pair with."
+        None, metavar="TASK", help="A task file, exam or lm-eval:NAME, whose runs these pair with."
     ),
     column: list[str] | None = Option(
         None, metavar="ROLE=NAME", help="With --task: as you gave it to run. Repeatable."
     ),
     as_json: Json = False,
 ) -> None:
-    """Make a run of what lm-eval wrote with --log_samples.
+    """Make a run for each model of what lm-eval wrote with --log_samples.
 
     pagella import lm-eval-output --out runs/from-lm-eval
     """

@@ -14,7 +14,7 @@ AuditName = Literal["order", "wording", "contamination", "pictures"]
 PROPERTY_NAMES = ("n_tokens", "NOUN", "VERB", "ADJ", "ADV", "subj", "obj", "subord")
 NO_PARSER = NO_JUDGE = "none"
 _LARGEST_COUNT = 100
-_NOT_STORED = {"data", "name", "judge_endpoint", "judge_option"}
+_NOT_STORED = {"data", "name", "include_path", "judge_endpoint", "judge_option"}
 
 # Sets of commands. An audit counts as one, under its name.
 _RUN = frozenset({"run"})
@@ -163,6 +163,14 @@ class Options(Declared):
         kinds=(),
     )
     name: str | None = _data("NAME", "What to call the task in scores and reports.", kinds=())
+    include_path: tuple[str, ...] = _data(
+        "DIR",
+        "A folder of lm-eval's task files, for lm-eval:NAME.",
+        (),
+        repeatable=True,
+        commands=_RUN,
+        kinds=(),
+    )
     limit: int | None = _data(
         "N",
         "A seeded sample of N items, the same for every model.",

@@ -30,6 +30,7 @@ class Prompt:
     passage: tuple[int, int] = (0, 0)  # the span of text + reply_start that may lose its start
     lm_eval: bool = False  # it is laid out, parted into tokens and cut as lm-eval would
     pictures: tuple[str, ...] = ()  # those that are `marked` in its turns, in order
+    verbatim: bool = False  # lm-eval built it: a final space stays, and special tokens count
 
     def plain(self) -> str:
         """Render the conversation as plain text, up to where the reply goes on."""
@@ -104,6 +105,7 @@ class Scored:
     undecided: bool = False  # no continuation was among the first tokens that a server listed
     blocked: bool = False  # by a server's content filter
     prompt_tokens: int = 0  # where a server counts them
+    greedy: tuple[bool, ...] = ()  # each of its tokens was the likeliest; only if `verbatim`
 
 
 @dataclass(frozen=True)

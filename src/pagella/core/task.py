@@ -35,7 +35,8 @@ Slice = dict[str, str | int]
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 ]
-LOGGED = "logged"  # the scorer of imported items, which hold the marks that lm-eval gave
+LM_EVAL = "lm-eval"  # the scorer of its tasks, which reads the marks that it gave
+LOGGED = "logged"  # that of earlier imports, whose items hold those marks
 JUDGE = "judge"  # the scorer that asks another model
 EXAM_READERS = ("exam", "invalsi", "olimpiadi")  # they find a row's choices by themselves
 Words = dict[str, Texts]  # for each class

@@ -126,15 +126,12 @@ def _choose(
 @contextmanager
 def _library(name: str) -> Iterator[Any]:
     """Import `datasets`, and turn its complaints about a data set into errors with a remedy."""
-    import datasets
     from datasets import data_files, exceptions
     from yaml import YAMLError
 
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or it calls S3, even for local files
-    had_progress_bars = not datasets.are_progress_bars_disabled()
-    datasets.disable_progress_bars()
     try:
-        yield datasets
+        with quiet_datasets() as datasets:
+            yield datasets
     except exceptions.DatasetNotFoundError:
         raise  # the Hub's refusal, which `hub_error` explains
     except (exceptions.DataFilesNotFoundError, data_files.EmptyDatasetError):
@@ -149,6 +146,18 @@ def _library(name: str) -> Iterator[Any]:
         raise InputError(
             f"{name} cannot be read by datasets ({reason}): check the revision, or pass a file."
         ) from error
+
+
+@contextmanager
+def quiet_datasets() -> Iterator[Any]:
+    """Import `datasets`, and keep it from drawing bars and from reporting what it reads."""
+    import datasets
+
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or it calls S3, even for local files
+    had_progress_bars = not datasets.are_progress_bars_disabled()
+    datasets.disable_progress_bars()
+    try:
+        yield datasets
     finally:
         if had_progress_bars:
             datasets.enable_progress_bars()

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pagella.core import cache
 from pagella.core.errors import InputError, MissingDataError, PagellaError
@@ -43,6 +44,19 @@ def is_gated(address: object) -> bool | None:
     return gated
 
 
+def note_gating(repository: str) -> None:
+    """Ask the Hub, if it can be reached, about a data set that another library has fetched."""
+    from huggingface_hub import HfApi
+
+    if is_gated(f"hf:{repository}") is None:
+        with suppress(*hub_failures()):
+            _keep_gating(repository, HfApi().dataset_info(repository, timeout=TIMEOUT))
+
+
+def _keep_gating(repository: str, info: Any) -> None:
+    cache.put(f"is {repository} gated", bool(info.gated or info.private))
+
+
 def find_local_copy(address: str, folder: Path) -> tuple[Path, ...]:
     """Find an address's files in a folder of data sets, or in the data set's own folder."""
     parts = _parse(address)
@@ -76,7 +90,7 @@ def _download(parts: re.Match[str]) -> tuple[Path, ...]:
 
     address, root = parts.string, cache.cache_folder(CACHE).resolve()
     info = HfApi().dataset_info(parts["repository"], revision=parts["revision"], timeout=TIMEOUT)
-    cache.put(f"is {parts['repository']} gated", bool(info.gated or info.private))
+    _keep_gating(parts["repository"], info)
     # The Hub redirects an old name to the present one.
     repository, commit = info.id, str(info.sha)
 

@@ -102,7 +102,8 @@ class Encoder:
         def encode(prompt: Prompt) -> Encoded:
             context = self._context(prompt)
             # A space belongs to the word after it, which the model is to choose.
-            return self._encode_prompt(replace(context, rest=context.rest.rstrip(" ")))
+            rest = context.rest if prompt.verbatim else context.rest.rstrip(" ")
+            return self._encode_prompt(replace(context, rest=rest))
 
         return self._fit(prompt, encode, self._prompt_budget(max_tokens))
 
@@ -166,11 +167,11 @@ class Encoder:
 
     def _encode(self, context: Context, texts: list[str]) -> list[list[int]]:
         """Tokenise texts that all start with the first, which starts with the context's header."""
-        if not context.header:
+        if not (context.header or context.prompt.verbatim):
             return [self.opening + tokens for tokens in self._extensions(texts)]
         turns = [turn["content"] for turn in context.prompt.messages()]
         endings = [text[len(context.header) :] for text in texts]
-        if any(map(self._added_token.search, turns + endings)):
+        if not context.prompt.verbatim and any(map(self._added_token.search, turns + endings)):
             header = self._sanitized_header(context)
             encoded = [header + tokens for tokens in self._extensions(endings)]
         else:

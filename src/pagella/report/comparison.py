@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pagella.core.errors import listing
-from pagella.core.task import LOGGED
+from pagella.core.task import LM_EVAL, LOGGED
 from pagella.report.causes import Cause, ItemPairs, find_causes
 from pagella.report.formatting import extra_digits, number, signed
 from pagella.report.selection import DIFFERENT_SCORERS, Column, shared_headline
@@ -47,7 +47,7 @@ class Pair:
 
     @property
     def has_logs(self) -> bool:
-        return LOGGED in (self.a.definition.scorer, self.b.definition.scorer)
+        return _keeps_logged_marks(self.a) or _keeps_logged_marks(self.b)
 
     @property
     def context(self) -> dict[str, Any]:
@@ -229,6 +229,10 @@ def item_identity(item: ScoredItem) -> tuple[object, ...]:
     return item.key, item.slice.get("label"), item.slice.get("prompt"), item.turn
 
 
+def _keeps_logged_marks(result: Result) -> bool:
+    return result.evaluation.manifest.is_of_logs and result.definition.scorer in (LOGGED, LM_EVAL)
+
+
 def _pairs(
     columns: Sequence[Column],
     runs: Sequence[Path],
@@ -257,7 +261,7 @@ def _pairs(
     for run, lacking in (a, unpaired[1]), (b, unpaired[0]):
         if lacking:
             warnings.append(f"Not compared, since {names[run]} has none: {listing(lacking)}.")
-    if all(unpaired) and any(r.definition.scorer == LOGGED for u in unpaired for r in u.values()):
+    if all(unpaired) and any(_keeps_logged_marks(r) for u in unpaired for r in u.values()):
         warnings.append("To pair lm-eval's logs with a task of yours, import them with --task.")
 
 
@@ -319,6 +323,8 @@ def _warnings(pair: Pair, tests: Sequence[Difference], metric: str | None) -> It
 
 def _why_not_compared(pair: Pair, metric: str | None) -> str:
     a, b = pair.a.tallies, pair.b.tallies
+    if pair.a.scores and pair.b.scores and not (a and b):
+        return "its figures cannot be tested item by item"
     if not a or not b:
         return f"there is {(pair.b if a else pair.a).why_no_score}, and so no score"
     if set(a[0].keys).isdisjoint(b[0].keys):

@@ -8,7 +8,7 @@ from math import exp
 from pagella.core.options import Options
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Generated
-from pagella.core.task import LOGGED, Task
+from pagella.core.task import LM_EVAL, LOGGED, Task
 from pagella.results.grades import with_grades
 from pagella.results.items import ScoredItem, flag_warnings
 from pagella.results.result import Result
@@ -95,8 +95,9 @@ def with_reading(
                 f"{least.name} and {most.name} are the accuracy if every doubtful or "
                 "unreadable reply were wrong, or right."
             )
-    scores.append(mean_score(_CUT_OFF, by_item, lambda item: "cut off" in item.flags))
-    if result.definition.scorer != LOGGED:
+    if not result.evaluation.manifest.is_of_logs:  # which do not say
+        scores.append(mean_score(_CUT_OFF, by_item, lambda item: "cut off" in item.flags))
+    if result.definition.scorer not in (LOGGED, LM_EVAL):
         scores.append(mean_score(WRONG_LANGUAGE, by_item, lambda i: "wrong language" in i.flags))
     if any(map(_hides_its_choices, questions)):
         notes.append("The prompt does not list the answers that a reply is read for.")

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 from pagella.core.options import NO_JUDGE, Options
-from pagella.core.task import JUDGE, LOGGED, Task
+from pagella.core.task import JUDGE, LM_EVAL, LOGGED, Task
 from pagella.scorers.answer import AnswerScorer
 from pagella.scorers.base import Scorer
 from pagella.scorers.choice import ChoiceScorer
@@ -45,6 +45,7 @@ _BY_KIND = {
     "constraints": "benchmarks.constraints.scorer:ConstraintScorer",
     "corpus": "scorers.corpus:CorpusScorer",
 }
+_LM_EVAL = "scorers.lm_eval:LmEvalScorer"
 _DEFAULT_METRICS = {
     "choice": ("accuracy", "accuracy_norm"),
     "label": ("macro_f1",),
@@ -54,6 +55,8 @@ _DEFAULT_METRICS = {
 
 def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -> TaskScorer:
     """Choose how a task is scored. Once it is `stored`, its judge and a user's marks are known."""
+    if task.scorer == LM_EVAL:
+        return cast(TaskScorer, load(_LM_EVAL)(task, options))
     if task.kind in _BY_KIND:
         return cast(TaskScorer, load(_BY_KIND[task.kind])(task, options))
     by_rules = task

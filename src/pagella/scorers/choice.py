@@ -45,7 +45,7 @@ class ChoiceScorer(AnswerScorer):
 
         plain = answer(logprobs)
         per_character = answer({choice: value / len(choice) for choice, value in logprobs.items()})
-        probability = 0.0 if plain.prediction is None else _probability(question.gold, logprobs)
+        probability = 0.0 if plain.prediction is None else gold_probability(question.gold, logprobs)
         marks: dict[str, Mark] = {
             ACCURACY.name: float(bool(plain.correct)),
             ACCURACY_NORM.name: float(bool(per_character.correct)),
@@ -104,7 +104,7 @@ def gold_bits(output: Scored, golds: Mapping[int, str]) -> dict[str, Mark]:
     return {GOLD_BITS_PER_BYTE.name: (bits, size)}
 
 
-def _probability(gold: str, logprobs: Mapping[str, float]) -> float:
+def gold_probability(gold: str, logprobs: Mapping[str, float]) -> float:
     """Return the gold's share of the probability of all the choices."""
     top = max(logprobs.values())
     return exp(logprobs.get(gold, -inf) - top) / sum(exp(x - top) for x in logprobs.values())

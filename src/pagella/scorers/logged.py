@@ -1,4 +1,4 @@
-"""The marks that lm-eval gave, which an imported item keeps among its columns."""
+"""Opening the logs that earlier releases imported, whose items hold lm-eval's marks as columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -4,7 +4,8 @@ sacreBLEU counts each segment's n-grams. The scores of their sums are worked out
 thousands of resamples at once, and a test holds them to sacreBLEU's.
 """
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 from unicodedata import normalize
 
@@ -44,9 +45,16 @@ def bleu(sums: Floats) -> Floats:
 def _sacrebleu() -> dict[str, Any]:
     from sacrebleu.metrics.bleu import BLEU
     from sacrebleu.metrics.chrf import CHRF
+    from sacrebleu.metrics.ter import TER
 
     # Without `force`, BLEU logs a warning where many replies end in " .".
-    return {"chrf": CHRF(), "chrf++": CHRF(word_order=2), "bleu": BLEU(force=True)}
+    return {"chrf": CHRF(), "chrf++": CHRF(word_order=2), "bleu": BLEU(force=True), "ter": TER()}
+
+
+def segment_counts(name: str, reply: str, references: Sequence[str]) -> list[float]:
+    # This is the call on which sacreBLEU's own significance tests are built.
+    streams = [[reference] for reference in references]
+    return list(_sacrebleu()[name]._extract_corpus_statistics([reply], streams)[0])
 
 
 class TranslationScorer(Scorer):
@@ -63,12 +71,8 @@ class TranslationScorer(Scorer):
     def score(self, sample: Sample) -> ItemScore:
         # An accent that is stored apart from its letter, as macOS may, is the same character.
         reply = normalize("NFC", self.translation(sample))
-        references = [[normalize("NFC", gold)] for gold in sample.golds]
-
-        def count(name: str) -> list[float]:
-            # This is the call on which sacreBLEU's own significance tests are built.
-            return list(_sacrebleu()[name]._extract_corpus_statistics([reply], references)[0])
-
+        references = [normalize("NFC", gold) for gold in sample.golds]
+        count = partial(segment_counts, reply=reply, references=references)
         marks = {name: count(name) for name in self.task.metrics if name in ("chrf++", "bleu")}
         # Of several references, the two forms of chrF may each take another as the nearest.
         is_counted = "chrf++" in marks and len(references) == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from math import exp, hypot, inf, sqrt
+from math import exp, hypot, inf, log, sqrt
 
 import numpy as np
 
@@ -46,7 +46,9 @@ def estimate(
     """
     value, n = float(resampled[0]), len(groups)
     if metric.is_exponential and value > 0:
-        of_logs = replace(metric, low=-inf, is_exponential=False)
+        of_logs = replace(
+            metric, low=log(metric.low) if metric.low > 0 else -inf, is_exponential=False
+        )
         logs = estimate(of_logs, np.log(resampled), np.log(imagined), groups)
         ends = (None if x is None else exp(min(x, _LARGEST_LOG)) for x in (logs.low, logs.high))
         return Estimate(value, n, logs.stderr and logs.stderr * value, *ends)

@@ -19,11 +19,12 @@ from pagella.core.task import Task
 from pagella.data.dataset import Categories
 from pagella.store import format1
 from pagella.store.journal import Journal
-from pagella.store.manifest import Manifest, damaged
+from pagella.store.manifest import Manifest, Versioned, damaged
 from pagella.store.marks import Marks
 from pagella.store.records import Index, Record, read_records
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Versioned)
 _AGAIN = "run the command that made it again, which redoes only what is missing."
 
 
@@ -74,19 +75,27 @@ class Evaluation:
         """The marks that a user's scorer gave, if there was one."""
         if not self.options.scorer:
             return None
-        with suppress(FileNotFoundError, InputError):
-            marks = Marks.read(self.folder / "marks.json")
-            if len(marks.marks) >= self.manifest.stages[self.stages[0]].records:
-                return marks
-        raise PagellaError(f"{self.folder / 'marks.json'} is missing or damaged: {_AGAIN}")
+        marks = self.read_marks(Marks)
+        if len(marks.marks) < self.manifest.stages[self.stages[0]].records:
+            raise self.marks_error()
+        return marks
 
-    def save_marks(self, marks: Marks) -> None:
+    def read_marks(self, kind: type[M]) -> M:
+        try:
+            return kind.read(self.folder / "marks.json")
+        except (FileNotFoundError, InputError):
+            raise self.marks_error() from None
+
+    def marks_error(self) -> PagellaError:
+        return PagellaError(f"{self.folder / 'marks.json'} is missing or damaged: {_AGAIN}")
+
+    def save_marks(self, marks: Versioned) -> None:
         """Write the marks only if they changed, since a finished run may be read-only."""
         with suppress(PagellaError):
-            if self.marks == marks:
+            if self.read_marks(type(marks)) == marks:
                 return
         marks.write(self.folder / "marks.json")
-        self.marks = marks
+        vars(self).pop("marks", None)
 
     def read_categories(self) -> Categories | None:
         """Read the columns that could slice the items. A missing or damaged file gives None."""

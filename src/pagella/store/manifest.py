@@ -119,6 +119,11 @@ class Manifest(Versioned, serialize_by_alias=True):
         return self.backends["model"].get("origin") == ""
 
     @property
+    def is_of_logs(self) -> bool:
+        """Whether the outputs came from lm-eval's logs."""
+        return "lm-eval" in self.backends["model"]
+
+    @property
     def is_local(self) -> bool:
         """Whether the model ran in Pagella's own engine, which alone knows its dtype."""
         return "dtype" in self.backends["model"]

@@ -1,4 +1,4 @@
-"""The marks of a user's scorer. They are stored, so that the run opens without its code."""
+"""The marks of a user's scorer or of lm-eval, stored so that the run opens without that code."""
 
 from math import inf
 from typing import Self
@@ -29,3 +29,42 @@ class Marks(Versioned):
         if not self.metrics or any(len(row) != len(self.metrics) for row in self.marks.values()):
             raise ValueError("a mark is missing")
         return self
+
+
+class Figure(BaseModel):
+    """One of lm-eval's metrics, under one filter, on one task."""
+
+    value: float  # as lm-eval gave it
+    aggregation: str  # its name in `AGGREGATIONS`, or empty if it cannot be resampled
+    lower_is_better: bool
+    marks: list[list[float]]  # for each item, what that aggregation adds up
+
+
+class SubtaskMarks(BaseModel):
+    name: str
+    items: int  # how many of the evaluation's, which come subtask by subtask
+    figures: dict[str, Figure]
+    answers: list[str] = []  # each written reply, as the first filter left it
+
+    @model_validator(mode="after")
+    def _check_complete(self) -> Self:
+        lengths = {len(self.answers), *(len(figure.marks) for figure in self.figures.values())}
+        if lengths - {0, self.items}:
+            raise ValueError("a mark is missing")
+        return self
+
+
+class GroupMarks(BaseModel):
+    name: str
+    level: str  # the name of its slice; empty for the whole task
+    subtasks: list[str]
+    figures: dict[str, float]  # as lm-eval gave them
+    unweighted: list[str]  # the metrics in which a subtask's size does not count
+
+
+class LmEvalMarks(Versioned):
+    version: str  # of lm-eval, if known
+    subtasks: list[SubtaskMarks]
+    groups: list[GroupMarks]
+    notes: list[str]
+    warnings: list[str]

@@ -14,7 +14,7 @@ from pagella.core.stages import Records, Stage
 from pagella.core.task import JUDGE, Task, TaskPrompt
 from pagella.data.dataset import Dataset
 from pagella.store.evaluation import Evaluation
-from pagella.store.marks import Marks
+from pagella.store.manifest import Versioned
 from pagella.task.items import Item, Question, count_turns, render_question, render_turn
 from pagella.task.labels import labels_of
 from pagella.task.prompts import (
@@ -39,7 +39,7 @@ class Plan:
     dataset: Dataset[Any]
     stages: Sequence[Stage]
     gives_room: bool = False  # to think, past a limit on tokens that the user did not type
-    mark: Callable[[Evaluation], Marks] | None = None  # by a user's scorer, once replies are stored
+    mark: Callable[[Evaluation], Versioned] | None = None  # by a user's scorer or by lm-eval
     backends: Mapping[str, Backend] = field(default_factory=dict)  # this task's judge, by role
 
     def may_ask_again(self, stage: Stage) -> bool:

@@ -21,7 +21,7 @@ from pagella.models.encoding import Context, Encoded, EncodedDocument, Encoder
 from pagella.models.local.engine.network import Network
 from pagella.models.local.engine.prefixes import pack
 from pagella.models.local.engine.routes import WORTH_FUSING, Route, choose_route, fuse_if_worthwhile
-from pagella.models.local.engine.scoring import Target, score_pass, tokens_in
+from pagella.models.local.engine.scoring import Likelihood, Target, score_pass, tokens_in
 from pagella.models.local.generation import write
 from pagella.models.local.generation.continuous import decoding_fault
 from pagella.models.local.generation.reply import Reply, replies_to
@@ -58,14 +58,17 @@ class CausalModel:
             encodings[key] = replace(encoded, tokens=[])  # the targets hold them, packed
 
         network = self.network_for(tokens_in(targets))
-        logprobs_by_key: defaultdict[str, dict[int, float]] = defaultdict(dict)
+        by_key: defaultdict[str, dict[int, Likelihood]] = defaultdict(dict)
         for index, likelihood, path in self.route.score(network, targets):
             key = keys[index]
-            logprobs_by_key[key][index] = likelihood.logprob
-            if len(logprobs_by_key[key]) == len(encodings[key].continuations):
-                logprobs = [logprob for _, logprob in sorted(logprobs_by_key.pop(key).items())]
-                explained = self.route.explained(path)
-                yield key, self.encoder.scored(encodings.pop(key), logprobs, explained)
+            by_key[key][index] = likelihood
+            if len(by_key[key]) == len(encodings[key].continuations):
+                parts = [part for _, part in sorted(by_key.pop(key).items())]
+                logprobs, explained = [part.logprob for part in parts], self.route.explained(path)
+                scored = self.encoder.scored(encodings.pop(key), logprobs, explained)
+                if requests[key].prompt.verbatim:
+                    scored = replace(scored, greedy=tuple(part.greedy for part in parts))
+                yield key, scored
 
     def roll(self, requests: Mapping[str, RollingRequest]) -> Iterator[tuple[str, RollingScore]]:
         documents, tokens = {}, 0

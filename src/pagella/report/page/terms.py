@@ -118,4 +118,5 @@ def _describe_user_metric(metric: Metric) -> str:
     scale = f", from {metric.low:g} to {metric.high:g}" if metric.is_bounded else ""
     better = "Lower" if metric.lower_is_better else "Higher"
     variant = _MEANINGS["endings"].get(f"_{metric.variant}", "")
-    return f"A mark from the user's own scorer{scale}. {better} ranks first. {variant}".rstrip()
+    source = "A mark from the user's own scorer or from lm-eval"
+    return f"{source}{scale}. {better} ranks first. {variant}".rstrip()

@@ -161,7 +161,8 @@ def probe_request(request: GenerateRequest) -> GenerateRequest:
 def prompt_as_sent(prompt: Prompt) -> str:
     """Show the prompt as it is sent. The server's chat template around it is not known."""
     if prompt.chat is False:
-        return prompt.plain().rstrip(" ")  # a space belongs to the word after it
+        # A space belongs to the word after it.
+        return prompt.plain() if prompt.verbatim else prompt.plain().rstrip(" ")
     turns = _as_chat(prompt).messages()
     return "\n\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in turns)
 

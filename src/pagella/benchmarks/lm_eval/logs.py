@@ -1,12 +1,13 @@
 """Reading what lm-eval writes with --log_samples."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from glob import escape
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError, field_validator
 
@@ -14,13 +15,15 @@ from pagella.core import limits
 from pagella.core.errors import InputError, listing
 from pagella.data.text import read_raw_text
 
+_VERSIONS = ("revision", "subfolder", "gguf_file")  # arguments that pick other weights
+
 
 class Sample(BaseModel, extra="allow"):
     doc_id: int = Field(ge=0)
     doc: dict[str, Any]
     target: Any
     arguments: list[tuple[Any, ...]] = Field(min_length=1)
-    resps: list[Any] = Field(min_length=1)
+    resps: list[Annotated[list[Any], Field(min_length=1)]] = Field(min_length=1)
     filtered_resps: list[Any] = Field(min_length=1)
     filter: str = "none"
 
@@ -32,14 +35,16 @@ class Sample(BaseModel, extra="allow"):
             return arguments
         return [_in_order(v) if isinstance(v, dict) else v for v in _in_order(arguments)]
 
-    def marks(self) -> dict[str, float]:
-        """Return its metrics from 0 to 1. The others feed a metric of the whole set."""
-        extra = (self.model_extra or {}).items()
-        return {name: float(v) for name, v in extra if isinstance(v, int | float) and 0 <= v <= 1}
+    @property
+    def accuracy(self) -> Any:
+        mark = (self.model_extra or {}).get("acc")
+        return mark if isinstance(mark, int | float) else None
 
-    def logprobs(self) -> list[float]:
-        scores = [response[0] for response in self.filtered_resps]
-        return list(_adapter(list[FiniteFloat]).validate_python(scores))
+    def logprob(self, position: int) -> float:
+        """Read a request's log-probability, which may stand beside whether it was greedy."""
+        response = self.resps[position][0]
+        number = response[0] if isinstance(response, list) else response
+        return float(_adapter(FiniteFloat).validate_python(number))
 
 
 def _in_order(numbered: Mapping[str, Any]) -> list[Any]:
@@ -47,7 +52,7 @@ def _in_order(numbered: Mapping[str, Any]) -> list[Any]:
     return [numbered[key] for key in sorted(numbered, key=lambda key: (len(key), key))]
 
 
-class Config(BaseModel):
+class Config(BaseModel, extra="allow"):
     output_type: str = "generate_until"
     dataset_name: str | None = None
     num_fewshot: int | None = Field(None, ge=0)
@@ -59,7 +64,10 @@ class Summary(BaseModel):
     results: dict[str, dict[str, Any]]
     configs: dict[str, Config]
     sizes: dict[str, dict[str, int]] = Field({}, alias="n-samples")
+    group_subtasks: dict[str, list[str]] = {}
+    higher_is_better: dict[str, dict[str, Any]] = {}
     config: dict[str, Any] = {}
+    lm_eval_version: str | None = None
     model_name: str | None = None
     chat_template: str | None = None
     system_instruction: str | None = None
@@ -89,55 +97,74 @@ class LoggedTask:
 class Log:
     path: Path
     summary: Summary
-    tasks: Sequence[LoggedTask]
+    tasks: Mapping[str, LoggedTask]
     warnings: Sequence[str]
-
-    @property
-    def model(self) -> str:
-        arguments = self.summary.config.get("model_args") or self.summary.config.get("model")
-        return self.summary.model_name or str(arguments or self.path.parent.name)
+    model: str
 
 
 def read_logs(root: Path) -> list[Log]:
     """Read a results file, or all those in a folder."""
     if not root.exists():
         raise InputError(f"{root} does not exist: check the path.")
+    if root.suffix.lower() in (".yaml", ".yml"):
+        raise InputError(f"{root} is a task, not its logs: use pagella run lm-eval:{root}.")
     paths = sorted(root.rglob("*.json")) if root.is_dir() else [root]
     named = [path for path in paths if path.name.startswith("results")]
     logs = [_read_log(path) for path in named or paths]
     if not logs:
         raise InputError(f"{root} has no results file of lm-eval: pass its --output_path.")
-    if len(models := dict.fromkeys(log.model for log in logs)) > 1:
-        raise InputError(
-            f"{root} holds several models ({listing(models)}): import each one's folder."
-        )
-    return logs
+    if not any(log.tasks for log in logs):
+        raise InputError(f"{logs[0].path} has no samples: run lm-eval with --log_samples.")
+    return [_with_commit(log, logs) for log in logs]
 
 
 def _read_log(path: Path) -> Log:
     summary = _parse(Summary, read_raw_text(path), path, "a results file")
-    tasks, warnings = [], []
+    tasks, absent = {}, []
     for name, config in summary.configs.items():
-        if config.output_type not in ("multiple_choice", "generate_until"):
-            warnings.append(f"{name} was left out, since Pagella has no {config.output_type} task.")
-        elif file := _samples_file(path, name):
-            by_filter: dict[str, list[Sample]] = {}
-            for sample in sorted(_samples(file), key=lambda sample: sample.doc_id):
-                by_filter.setdefault(sample.filter, []).append(sample)
-            counts = summary.sizes.get(name, {})
-            lengths = {len(samples) for samples in by_filter.values()}
-            if len(lengths) != 1 or lengths != {counts.get("effective", max(lengths))}:
-                raise InputError(
-                    f"{file} lacks some of the samples that {path.name} counts: copy it again."
-                )
-            scores = summary.results.get(name, {})
-            size = counts.get("original", max(lengths))
-            tasks.append(LoggedTask(name, file, config, by_filter, scores, size))
-        else:
-            warnings.append(f"{name} was left out, since its samples are not beside {path.name}.")
-    if not tasks:
-        raise InputError(f"{path} has no samples to import: run lm-eval with --log_samples.")
-    return Log(path, summary, tasks, warnings)
+        if not (file := _samples_file(path, name)):
+            absent.append(name)
+            continue
+        by_filter: dict[str, list[Sample]] = {}
+        for sample in sorted(_samples(file), key=lambda sample: sample.doc_id):
+            by_filter.setdefault(sample.filter, []).append(sample)
+        counts = summary.sizes.get(name, {})
+        numbers = {tuple(sample.doc_id for sample in samples) for samples in by_filter.values()}
+        if len(numbers) != 1 or len({*min(numbers)}) < max(
+            len(min(numbers)), counts.get("effective", 0)
+        ):
+            raise InputError(
+                f"{file} lacks some of the samples that {path.name} counts: copy it again."
+            )
+        scores, size = summary.results.get(name, {}), counts.get("original", 0)
+        tasks[name] = LoggedTask(name, file, config, by_filter, scores, size)
+    warning = f"Left out, since their samples are not beside {path.name}: {listing(absent)}."
+    return Log(path, summary, tasks, [warning] if absent else [], _model_of(summary, path))
+
+
+def _model_of(summary: Summary, path: Path) -> str:
+    """Name the model, with whichever of its versions was asked for."""
+    arguments = summary.config.get("model_args") or summary.config.get("model")
+    if not summary.model_name:
+        return str(arguments or path.parent.name)
+    if not isinstance(arguments, dict):
+        arguments = dict(re.findall(r"(\w+)=([^,]*)", str(arguments)))
+    versions = (str(arguments.get(name) or "main") for name in _VERSIONS)
+    return "@".join([summary.model_name, *(version for version in versions if version != "main")])
+
+
+def _with_commit(log: Log, logs: Sequence[Log]) -> Log:
+    """Add the commit to the name of a model whose repository changed between two runs."""
+
+    def commit(log: Log) -> str:
+        return str(log.summary.config.get("model_sha") or "")[:8]
+
+    commits = {commit(other) for other in logs if other.model == log.model and other.tasks} - {""}
+    return (
+        replace(log, model=f"{log.model}@{commit(log)}")
+        if commit(log) and commits - {commit(log)}
+        else log
+    )
 
 
 def _samples_file(results: Path, task: str) -> Path | None:

@@ -1,0 +1,145 @@
+"""The ways in which lm-eval's tasks make one figure of their rows' values, as functions of sums."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import inf, isclose, isfinite, isnan, log
+from typing import Any
+
+import numpy as np
+
+from pagella.scorers import translation
+from pagella.stats import classes
+from pagella.stats.metric import Floats, ratio
+
+MEAN, JACKKNIFE = "mean", "jackknife"
+_MOST_CLASSES = 100
+_LARGEST_EXPONENT = 300  # whose square, in a variance, is still finite
+
+
+@dataclass(frozen=True)
+class Aggregation:
+    count: Callable[[Any], Sequence[float]] | None  # of a row's value. None for a pair of classes
+    from_counts: Callable[[Floats], Floats] | None = None  # None for the mean
+    range: tuple[float, float] | None = None  # None where it is that of the values
+    hint: str = ""  # a pattern that the name or the source of such a function may hold
+    needs_hint: bool = False  # or it is never guessed
+
+    def marks(self, values: Sequence[Any], choices: int) -> list[list[float]]:
+        """Count each row's value. Returns nothing if they are not of the form that it takes."""
+        try:
+            marks = list(map(self.count, values)) if self.count else _class_counts(values, choices)
+            rows = [[_number(count) for count in row] for row in marks]
+        except (TypeError, ValueError, IndexError, AttributeError, OverflowError):
+            return []
+        return rows if all(isfinite(count) for row in rows for count in row) else []
+
+    @property
+    def is_of_classes(self) -> bool:
+        return self.count is None
+
+    def score(self, sums: Floats, size: Any) -> Floats:
+        """Score sums of shape (..., columns), each over `size` rows."""
+        return self.from_counts(sums) if self.from_counts else sums[..., 0] / np.maximum(size, 1)
+
+    def value(self, marks: Sequence[Sequence[float]]) -> float:
+        return float(self.score(np.array(marks, float).sum(axis=0), len(marks)))
+
+    def is_hinted(self, hints: str) -> bool:
+        return bool(self.hint and re.search(self.hint, hints))
+
+    def may_be(self, hints: str) -> bool:
+        return self.is_hinted(hints) or not self.needs_hint
+
+
+def agrees(ours: float, theirs: float) -> bool:
+    return isclose(ours, theirs, rel_tol=1e-6, abs_tol=1e-7)  # a task may add in float32
+
+
+def is_class_pair(value: Any) -> bool:
+    """Whether it is the position of the gold and that of the prediction."""
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return is_pair and all(isinstance(n, int) and 0 <= n < _MOST_CLASSES for n in value)
+
+
+def _number(value: Any) -> float:
+    if not isinstance(value, int | float):
+        raise TypeError(value)
+    return float(value)
+
+
+def _pooled(value: Any) -> list[float]:
+    """Sum and count a row's numbers, of which it may have none or several."""
+    numbers = [_number(n) for n in (value if isinstance(value, list) else [value]) if n is not None]
+    numbers = [number for number in numbers if not isnan(number)]
+    return [sum(numbers), len(numbers)]
+
+
+def _pair(value: Any) -> list[float]:
+    amount, weight = value
+    return [amount, weight]
+
+
+def _brier(value: Any) -> list[float]:
+    gold, probabilities = value
+    return [float(((np.eye(len(probabilities))[gold] - probabilities) ** 2).sum())]
+
+
+def _perplexity(sums: Floats) -> Floats:
+    return np.asarray(np.exp(np.minimum(-ratio(sums), _LARGEST_EXPONENT)))
+
+
+def _class_counts(values: Sequence[Any], choices: int) -> list[list[float]]:
+    if not all(map(is_class_pair, values)):
+        raise TypeError(values)
+    count = max(2, choices, 1 + max(map(max, values)))
+    return [classes.flat_counts([(gold, predicted)], count) for gold, predicted in values]
+
+
+def _of_classes(score: Callable[[Floats], Floats], hint: str, low: float = 0) -> Aggregation:
+    def from_counts(sums: Floats) -> Floats:
+        return np.asarray(np.nan_to_num(score(sums.reshape(*sums.shape[:-1], 3, -1))))
+
+    return Aggregation(None, from_counts, (low, 1), hint)
+
+
+def _weighted_f1(counts: Floats) -> Floats:
+    golds = counts[..., classes.GOLD, :]
+    weighted = np.nansum(classes.f1(counts) * golds, axis=-1)
+    return np.asarray(weighted / np.maximum(golds.sum(axis=-1), 1))
+
+
+def _segment_counts(name: str, value: Any) -> list[float]:
+    references, reply = value
+    references = [references] if isinstance(references, str) else references
+    [reply] = [reply] if isinstance(reply, str) else reply
+    if not all(isinstance(text, str) for text in (reply, *references)):
+        raise TypeError(value)
+    return translation.segment_counts(name, reply, references)
+
+
+def _of_segments(name: str, score: Callable[[Floats], Floats], high: float = 100) -> Aggregation:
+    hint = rf"(?<![a-z]){name.removesuffix('++')}(?![a-z])"
+    return Aggregation(partial(_segment_counts, name), score, (0, high), hint, needs_hint=True)
+
+
+# By lm-eval's names, where it has them. Of several that fit the same values, the first is taken.
+AGGREGATIONS = {
+    MEAN: Aggregation(lambda value: [value]),
+    "macro_f1": _of_classes(classes.macro_f1, "macro"),
+    "weighted_f1": _of_classes(_weighted_f1, "weighted"),
+    "micro_f1": _of_classes(classes.accuracy, "micro"),
+    "f1": _of_classes(lambda counts: classes.f1(counts)[..., 1], "binary"),
+    "matthews_corrcoef": _of_classes(classes.mcc, "matthews|mcc", low=-1),
+    "nanmean": Aggregation(_pooled, ratio),
+    "perplexity": Aggregation(lambda value: [value, 1], _perplexity, (1, inf), "perpl|ppl", True),
+    "weighted_perplexity": Aggregation(_pair, _perplexity, (1, inf), "perpl|ppl", True),
+    "bits_per_byte": Aggregation(_pair, lambda s: -ratio(s) / log(2), (0, inf), "bits|bpb", True),
+    "brier_score": Aggregation(_brier, None, (0, 2), "brier", True),
+    "bleu": _of_segments("bleu", translation.bleu),
+    "chrf": _of_segments("chrf", translation.chrf),
+    "chrf++": _of_segments("chrf++", translation.chrf),
+    "ter": _of_segments("ter", lambda sums: 100 * ratio(sums), inf),
+    JACKKNIFE: Aggregation(_pair, ratio, needs_hint=True),  # of pseudo-values, with weights
+}
