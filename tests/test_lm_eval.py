@@ -182,7 +182,9 @@ def test_a_run_opens_and_compares_without_lm_eval(both, work, monkeypatch):
     for module in [name for name in sys.modules if name.split(".")[0] == "lm_eval"]:
         monkeypatch.setitem(sys.modules, module, None)
     comparison = pagella.compare("ours/tiny", "imported")
-    assert comparison.disagreements.empty and len(set(comparison.differences.task)) == 17
+    differences = comparison.differences
+    assert list(differences.a) == pytest.approx(list(differences.b), rel=1e-3)
+    assert len(set(differences.task)) == 17
     assert list(comparison.causes.cause) == ["truncation"]  # of which logs say nothing
     assert any(re.match("prova_astrattezza.*cannot be tested", w) for w in comparison.warnings)
     with pytest.raises(InputError, match=r"needs lm_eval.*\[lm-eval\]"):
