@@ -79,7 +79,7 @@ def show(scores: ScoreTable, warnings: Sequence[str], to: Console | None = None)
                 out.print(part)
             older = [text for text in scores.caveats(result) if text not in result.limitations]
             warn([*result.warnings, *(f"This score is {caveat}." for caveat in older)], to)
-            out.print(plain(result.signature, "dim"), soft_wrap=True, end="\n\n")
+            out.print(plain("\n".join(_provenance(result)), "dim"), soft_wrap=True, end="\n\n")
         for overall in scores.overalls:
             out.print(plain(f"{overall.name} overall: {overall.members[0].model}", "bold"))
             out.print(plain(f"{overall.group.title}; {overall.conditions}", "dim"))
@@ -148,22 +148,13 @@ def _side_by_side(models: Mapping[Path, str], lines: Sequence[Line]) -> Iterator
 
 
 def _card(result: Result) -> Iterator[RenderableType]:
+    """Lay out the scores, and then the notes on how to read them."""
     method = f" ({result.method})" if result.method else ""
     yield Text.assemble((printable(f"{result.label}: {result.model}"), "bold"), method)
-    paths, data = result.evaluation.manifest.paths, result.evaluation.manifest.data
-    folder = str(result.evaluation.folder) + (f" ({' and '.join(paths)} path)" if paths else "")
-    facts = [result.definition.title, data.source, result.predictions, folder]
-    yield plain("\n".join(filter(None, facts)), "dim")
-    if data.columns:
-        yield plain(formatting.columns_line(data.columns, data.unused), "dim")
-    if result.skipped:
-        yield plain(f"{result.skipped}.")
-    if tokens := result.tokens:
-        yield plain(f"Tokens: {tokens[0]:,} read, {tokens[1]:,} written.", "dim")
     if not result.scores:
         yield plain(f"\nThere is {result.why_no_score}, so no score: {_SEE_THE_ITEMS}.")
 
-    shown = [score for score in result.scores if not score.detail]
+    shown = [score for score in result.scores if not (score.detail or result.says_nothing(score))]
     slicings = dict.fromkeys(tuple(score.slice) for score in shown)
     baselines = [r for r in result.references if r.kind != "published"]
     for keys in slicings:
@@ -179,6 +170,26 @@ def _card(result: Result) -> Iterator[RenderableType]:
     published = [r for r in published if r.slice.keys() == result.headline.slice.keys()]
     main = [r for r in published if r.metric in {score.name for score in result.main_scores}]
     yield from map(plain, [*_citations(main or published), *result.caveats, *result.notes])
+    if result.skipped:
+        yield plain(f"{result.skipped}.")
+
+
+def _provenance(result: Result) -> Iterator[str]:
+    """Yield the lines that end a card: what was scored, where it is stored, and the signature."""
+    paths, data = result.evaluation.manifest.paths, result.evaluation.manifest.data
+    if result.definition.title:
+        yield f"Task: {result.definition.title}"
+    if data.source:
+        yield f"Data: {data.source}"
+    if data.columns:
+        yield formatting.columns_line(data.columns, data.unused)
+    if result.predictions:
+        yield f"Predictions: {result.predictions}"
+    if tokens := result.tokens:
+        yield f"Tokens: {tokens[0]:,} read, {tokens[1]:,} written."
+    route = f"{' and '.join(paths)} path" if paths else ""
+    yield f"Stored in: {qualified(str(result.evaluation.folder), route)}"
+    yield result.signature
 
 
 def _task_table(scores: Sequence[Score], references: Sequence[Reference]) -> Table:

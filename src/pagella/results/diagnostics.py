@@ -14,7 +14,7 @@ from pagella.results.items import ScoredItem, flag_warnings
 from pagella.results.result import Result
 from pagella.results.signature import READING_VERSION
 from pagella.results.tallies import ByItem, mean_score
-from pagella.stats.metric import ACCURACY, CORRECTED, Metric
+from pagella.stats.metric import ACCURACY, AT_LEAST, AT_MOST, CORRECTED, Metric
 from pagella.task.items import Question
 
 FLAGS = {
@@ -29,14 +29,14 @@ FLAGS = {
     "no verdict": "on which the judge gave no readable verdict, even when asked again, counted as "
     "the lowest mark, as a tie between two replies, or as the task's rules had marked them",
     "judge truncated": "too long for the judge, which read only part of its prompt",
-    "doubtful": "with a verdict that a person might turn; pagella review shows them",
+    "doubtful": "with a doubtful mark, which you can check in pagella review",
     "disputed": "on which the graders disagree, where the majority counts, or in a tie the "
     "automatic mark, until someone settles it in pagella review",
 }
 _CUT_AND_SCORED = {"cut off": "cut off by --max-tokens, and scored as they stand"}
-_UNREADABLE = Metric("unreadable", lower_is_better=True)
-_CUT_OFF = Metric("cut_off", lower_is_better=True)
-WRONG_LANGUAGE = Metric("wrong_language", lower_is_better=True)
+_UNREADABLE = Metric("unreadable", lower_is_better=True, counts_faults=True)
+_CUT_OFF = replace(_UNREADABLE, name="cut_off")
+WRONG_LANGUAGE = replace(_UNREADABLE, name="wrong_language")
 _FEWEST_QUESTIONS = 10  # that can show a bias
 _ONE_ANSWER = 0.9  # the share of them with one and the same answer
 _NEGLIGIBLE = 0.001  # as the probability of all of a question's letters together
@@ -87,14 +87,14 @@ def with_reading(
     if reads_answers:
         corrected = ACCURACY.with_variant(CORRECTED)
         accuracy = corrected if corrected.name in result.definition.metrics else ACCURACY
-        least = mean_score(accuracy.with_variant("at_least"), by_item, _is_surely_right)
-        most = mean_score(accuracy.with_variant("at_most"), by_item, _may_be_right)
+        least = mean_score(accuracy.with_variant(AT_LEAST), by_item, _is_surely_right)
+        most = mean_score(accuracy.with_variant(AT_MOST), by_item, _may_be_right)
         scores += [least, most, mean_score(_UNREADABLE, by_item, lambda i: "unreadable" in i.flags)]
-        if least.estimate.value != most.estimate.value:
-            notes.append(
-                f"{least.name} and {most.name} are the accuracy if every doubtful or "
-                "unreadable reply were wrong, or right."
-            )
+        notes += [
+            f"{bound.name} is the accuracy if every doubtful or unreadable reply were {outcome}."
+            for bound, outcome in [(least, "wrong"), (most, "right")]
+            if not result.says_nothing(bound)
+        ]
     if not result.evaluation.manifest.is_of_logs:  # which do not say
         scores.append(mean_score(_CUT_OFF, by_item, lambda item: "cut off" in item.flags))
     if result.definition.scorer not in (LOGGED, LM_EVAL):

@@ -13,10 +13,10 @@ from pagella.results.result import Result
 from pagella.results.tallies import tally_of_mean
 from pagella.stats import prediction_powered
 from pagella.stats.intervals import mean_of_marks
-from pagella.stats.metric import JUDGED, Metric
+from pagella.stats.metric import AT_LEAST, AT_MOST, JUDGED, Metric
 from pagella.stats.scores import Score, Slice
 
-_UNREADABLE = Metric("judge_unreadable", lower_is_better=True)
+_UNREADABLE = Metric("judge_unreadable", lower_is_better=True, counts_faults=True)
 _CONSISTENCY, _POSITION = Metric("judge_consistency"), Metric("judge_position_bias")
 _LONGER_WINS, _AGREEMENT = Metric("longer_wins"), Metric("judge_agreement")
 
@@ -73,7 +73,7 @@ def _bounds(result: Result, metric: Metric, unreadable_mark: float) -> Iterator[
     """Yield the score if every unreadable verdict had been the worst, or the best."""
     if not any(None in _marks(item) for item in result.items):
         return
-    for variant, bound in ("at_least", metric.low), ("at_most", metric.high):
+    for variant, bound in (AT_LEAST, metric.low), (AT_MOST, metric.high):
 
         def mark(item: ScoredItem, bound: float = bound) -> float:
             marks = [bound if mark is None else mark for mark in _marks(item)]

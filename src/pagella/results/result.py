@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from math import isclose
 from typing import Any
 
 from pagella.core.digests import digest
@@ -13,7 +14,7 @@ from pagella.core.task import JUDGE, Area, KindName, Task
 from pagella.data.dataset import Categories
 from pagella.results.items import ScoredItem
 from pagella.results.signature import signature
-from pagella.stats.metric import ACCURACY_REVIEWED, CALIBRATED, CORRECTED
+from pagella.stats.metric import ACCURACY_REVIEWED, AT_LEAST, AT_MOST, CALIBRATED, CORRECTED
 from pagella.stats.scores import Reference, Score, Slice
 from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
@@ -246,6 +247,14 @@ class Result:
         names.append(f"{official}_{metric}")  # cps, whichever metric it combines
         scores = (self._scores_by_name.get((name, *sorted(slice_.items()))) for name in names)
         return next(filter(None, scores), None)
+
+    def says_nothing(self, score: Score) -> bool:
+        """Tell whether a diagnostic is idle: a count of faults of 0, or a bound at its score."""
+        if score.metric.variant not in (AT_LEAST, AT_MOST):
+            return score.metric.counts_faults and score.estimate.value == 0
+        bounded = self.find(score.name.removesuffix(f"_{score.metric.variant}"), score.slice)
+        value, bound = bounded.estimate.value if bounded else None, score.estimate.value
+        return value is not None and bound is not None and isclose(value, bound)
 
     def tally_of(self, score: Score) -> Tally | None:
         """Return the tally behind a score, cut down to the items of the score's slice."""

@@ -30,6 +30,7 @@ class Metric:
     variant_of: str = ""  # the plain metric, whose baselines hold for this one too
     is_users: bool = False  # a user's code or marks gave it, so its name says nothing to Pagella
     is_exponential: bool = False  # as a perplexity is, so its interval comes from its logarithm
+    counts_faults: bool = False  # as cut_off does, so a card leaves it out where it is 0
     checksum: str = ""  # of a user's code; marks that other code gave do not compare
 
     # From sums of shape (..., columns) to scores of shape (...).
@@ -79,3 +80,4 @@ GOLD_PROBABILITY = Metric("gold_probability", on_request=True, variant_of="accur
 BITS_PER_BYTE = Metric("bits_per_byte", 0, inf, lower_is_better=True, from_counts=ratio)
 GOLD_BITS_PER_BYTE = replace(BITS_PER_BYTE, name="gold_bits_per_byte", on_request=True)
 CALIBRATED, CORRECTED, JUDGED = "calibrated", "corrected", "judged"  # variants
+AT_LEAST, AT_MOST = "at_least", "at_most"  # the variants if every doubt went one way
