@@ -23,7 +23,9 @@ def test_the_demo_runs_every_protocol_even_without_a_parser(tmp_path, monkeypatc
     assert "the sentences were not parsed" in finished.err
     assert finished.out.splitlines()[-1] == f"Report: {out / 'report.html'}"
     assert "Linguistic control" in (out / "report.html").read_text()
-    assert set(api.load(out / "causal").scores.task) == {"exam", "classify", "constraints"}
+    tasks = {"exam", "classify", "instructions", "constraints"}
+    assert set(api.load(out / "causal").scores.task) == tasks
+    assert "prompt_strict" in finished.out and "a fault in" not in finished.err
     assert set(api.load(out / "masked").scores.task) == {"classify"}
     assert set(api.load(out / "vision").scores.task) == {"figures"}
-    assert len(finished.out.splitlines()) + finished.err.count("\n") <= 55  # make has five more
+    assert len(finished.out.splitlines()) + finished.err.count("\n") < 55  # make has five more

@@ -5,7 +5,7 @@ from typing import Any
 
 from pagella.api.results import Results
 from pagella.api.running import run
-from pagella.benchmarks import SAMPLES
+from pagella.benchmarks import SAMPLES, Name
 from pagella.benchmarks.own.figures import draw_exam
 from pagella.core.cache import write_whole
 from pagella.core.errors import PagellaError
@@ -24,12 +24,23 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "max_tokens": 32,
     },
 }
+_WRITTEN_TASK = b"""title = "Following instructions"
+kind = "text"
+area = "writing"
+data = "instructions.jsonl"
+scorer = "instructions"
+max_tokens = 48
+
+[[prompts]]
+text = "{prompt}"
+"""
 
 
 def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path) -> Results:
     warnings, samples = [], folder / "samples"
     for path in SAMPLES.values():  # where the tutorial, and anyone who is curious, can find them
         write_whole(samples / path.name, [path.read_bytes()])
+    write_whole(samples / "instructions.toml", [_WRITTEN_TASK])
     if parser is None:
         try:
             Parser().prepare()
@@ -40,19 +51,21 @@ def demo(model: str, masked: str, vision: str, parser: str | None, folder: Path)
                 "parsed. If you have the models, pass --parser FOLDER."
             )
 
-    def evaluate(model_name: str, task: str, data: Path, **options: Any) -> list[Result]:
+    def evaluate(model_name: str, task: Name, **options: Any) -> list[Result]:
         out = folder / Path(model_name).name.lower()
-        return list(run(task, model_name, data=data, out=out, **options).results)
+        return list(run(task, model_name, out=out, **options).results)
 
     def sample(model_name: str, task: str, **options: Any) -> list[Result]:
-        return evaluate(model_name, task, samples / SAMPLES[task].name, **OPTIONS[task], **options)
+        data = samples / SAMPLES[task].name
+        return evaluate(model_name, task, data=data, **OPTIONS[task], **options)
 
     results = sample(model, "exam") + sample(model, "classify")
+    results += evaluate(model, samples / "instructions.toml")
     results += sample(model, "constraints", parser=parser) + sample(masked, "classify")
     if vision.lower() != "none":
         figures = draw_exam(samples, pictures=3)
         try:
-            results += evaluate(vision, "exam", figures, name="figures")
+            results += evaluate(vision, "exam", data=figures, name="figures")
         except PagellaError as error:
             warnings.append(f"The questions with pictures were not asked. {error}")
     return Results(results, warnings)

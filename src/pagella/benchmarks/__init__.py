@@ -30,6 +30,7 @@ FOLDER = Path(__file__).parent
 SAMPLES = {
     "exam": FOLDER / "own/exam.csv",
     "classify": FOLDER / "own/classify.csv",
+    "instructions": FOLDER / "own/instructions.jsonl",
     "constraints": FOLDER / "constraints/sample.conllu",
 }
 # What a task file can name as its `prepare`.
