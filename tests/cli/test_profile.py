@@ -114,7 +114,7 @@ def test_a_data_frame_has_numbers_in_every_feature(treebank):
         (["tema.docx"], "save its text"),
         (["broken.conllu"], "broken.conllu, line 5"),
         (["blank.txt", "--check", "two.conllu"], "leave out FILE"),
-        (["--check", "two.conllu", "--parser", "none"], "takes a parser"),
+        (["--check", "two.conllu", "--parser", "none"], "needs a parser"),
         (["two.conllu", "--csv", "--json"], "choose one"),
         (["two.conllu", "--parser", "."], "parsed already"),
     ],

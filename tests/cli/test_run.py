@@ -143,7 +143,7 @@ def test_a_model_in_memory_scores_as_its_folder_does_and_never_resumes(model):
             ["run", "exam", "-m", "x", "--data", SAMPLE, "--method", "best"],
             "'written', 'first-token'",
         ),
-        (["score", "constraints", "--predictions", SAMPLE], "one exam or classification task"),
+        (["score", "constraints", "--predictions", SAMPLE], "one task that has prompts"),
         (["show", "nowhere"], "nowhere is not a run"),
     ],
 )

@@ -142,7 +142,7 @@ def test_a_bad_row_is_named_and_shifts_no_other(tmp_path, name, content):
         ("t.csv", "domanda\nChi è?\n".encode() + "Perché?".encode("cp1252"), "not UTF-8"),
         ("t.csv", "domanda\nChi è stato?".encode("cp850"), "not UTF-8"),
         ("t.csv", "domanda\nChi è?".encode("utf-16-le"), "not UTF-8"),
-        ("t.csv.gz", gzip.compress(b"domanda\nChi?", mtime=0)[:-9], "cannot be unpacked"),
+        ("t.csv.gz", gzip.compress(b"domanda\nChi?", mtime=0)[:-9], "is cut short"),
         ("t.arrow", "domanda", "not a readable Arrow"),
         ("t.json", '[\n{"domanda": "a"},\n{"domanda" "b"}\n]', "line 3"),
         ("t.json", "[" * 100_000, "20 levels"),

@@ -101,7 +101,7 @@ def test_a_users_scorer_and_a_classification_take_samples():
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        ("t.toml", {"temperature": 0}, "all the samples would be one reply"),
+        ("t.toml", {"temperature": 0}, "all the samples would be the same"),
         ("t.toml", {"beams": 2}, "Beam search does not sample"),
         ("xcopa-it", {}, "--samples has no effect without --method written"),
     ],

@@ -113,7 +113,7 @@ def _list_files(path: str | Path, suffixes: Sequence[str]) -> dict[str, Path]:
 
 def _parse(texts: Sequence[str], folder: str | Path | None, splits: bool) -> list[list[Tree]]:
     if str(folder).lower() == NO_PARSER and folder is not None:
-        raise InputError("This takes a parser: give --parser a folder, or leave it out.")
+        raise InputError("A profile needs a parser: give --parser a folder, or leave it out.")
     parser = Parser(None if folder is None else str(folder), splits)
     parser.prepare()
     requests = {str(number): ParseRequest(text) for number, text in enumerate(texts)}

@@ -122,7 +122,9 @@ def load(*runs: Folder, task: str | None = None, evaluation: str | None = None) 
             if not e.manifest.finished
         ]
         if not selected:
-            warnings.append(f"{run} holds no such evaluation.")
+            warnings.append(
+                f"{run} holds no such evaluation: pagella show lists those that it has."
+            )
         if len({e.manifest.weights for e in finished}) > 1:
             warnings.append(f"{run} holds several versions of the weights: see the signatures.")
     if not to_score:

@@ -123,7 +123,7 @@ def tune(model: Folder, data: Folder, out: Folder, **options: Any) -> Path:
     the adapter's folder, which `run` takes as a model; its tuning.json has the held-out loss.
     """
     if not isinstance(model, str | PathLike):
-        raise InputError("An adapter has to name its base: save the model, and pass its folder.")
+        raise InputError("A model in memory cannot be tuned: save it, and pass its folder.")
     folder = Path(out).expanduser()
     tuning.tune(fspath(model), fspath(data), folder, options, warn)
     return folder
@@ -133,7 +133,10 @@ def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, A
     """Make a job in which a file of predictions stands in for the model."""
     file, *others = benchmarks.find([name])
     if others or file.kind not in PROMPTED:
-        raise InputError(f"Predictions are for one exam or classification task, and {name} is not.")
+        raise InputError(
+            f"pagella score takes one task that has prompts, and {name} is a group or has none: "
+            "name one that pagella tasks lists as choice, label or text."
+        )
     check_file(path)
     task_options, reader_options = jobs.split_options(options)
     refused = [] if "reader_model" in task_options else [*reader_options]

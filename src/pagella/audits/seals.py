@@ -48,7 +48,7 @@ def published_lines(table: Table) -> list[str]:
 def _check_writable(table: Table, row: Row, suffix: str) -> None:
     where = f"Row {row.number} of {table.path}"
     if row.problem:
-        raise InputError(f"{where} would be lost ({row.problem}): mend it before sealing.")
+        raise InputError(f"{where} would be lost ({row.problem}): correct it before sealing.")
     for column, cell in row.cells.items():
         if isinstance(cell, list | dict):
             if suffix == ".csv":

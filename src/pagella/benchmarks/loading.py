@@ -89,7 +89,9 @@ def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
     """Read a task's items. An audit has a function of its own for that."""
     task, function = resolved.task, resolved.function
     if resolved.options.audit and (task.has_turns or task.scorer == JUDGE):
-        raise InputError(f"{task.name} has conversations or a judge, so there is no audit of it.")
+        raise InputError(
+            f"{task.name} has conversations or a judge, which no audit takes: use pagella run."
+        )
     read_items = read_items or _READERS.get(task.kind, read)
     columns = scorer.columns_for(task) if (scorer := named_scorer(task)) else ()
     task = task.changed(keep=tuple(dict.fromkeys([*task.keep, *columns])))

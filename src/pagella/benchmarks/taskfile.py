@@ -45,7 +45,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
     except RecursionError:
         raise limits.exceeded(path, limits.NESTING, "levels of nesting") from None
     to_cell(keys, path)  # which enforces the limit on nesting

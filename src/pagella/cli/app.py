@@ -121,7 +121,7 @@ def main() -> None:
 
 def _explain(error: OSError) -> str:
     where = f" ({os.fsdecode(error.filename)})" if error.filename else ""
-    remedy = _REMEDIES.get(error.errno or 0, "mend that")
+    remedy = _REMEDIES.get(error.errno or 0, "correct that")
     return f"{error.strerror or error}{where}: {remedy}, then resume with the same command."
 
 

@@ -56,7 +56,7 @@ WRITTEN = Requirement(
     lambda task, o: o.is_written or task.kind == "constraints",
     no_effect("without --method written"),
 )
-_ANSWERS = Requirement(_reads_answers, no_effect("on {task}, which has no accuracy to mend"))
+_ANSWERS = Requirement(_reads_answers, no_effect("on {task}, which is not scored by accuracy"))
 _LIKELIHOODS = Requirement(lambda _, o: not o.is_replied, no_effect("with --method {method}"))
 _METHOD = (
     Requirement(

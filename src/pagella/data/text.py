@@ -26,7 +26,9 @@ def is_large(path: Path) -> bool:
 
 def check_file(path: Path) -> None:
     if not path.is_file():
-        problem = "is a folder: name a file in it" if path.is_dir() else "does not exist"
+        problem = (
+            "is a folder: name a file in it" if path.is_dir() else "does not exist: check the path"
+        )
         raise InputError(f"{path} {problem}.")
     limits.enforce(path, path.stat().st_size, limits.FILE_BYTES, "bytes")
 
@@ -65,7 +67,10 @@ def stream_lines(path: Path, longest: int) -> Iterator[str]:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             yield from iter(partial(file.readline, longest), "")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8, as so large a file must be: convert it.") from None
+        raise InputError(
+            f"{path} is not UTF-8, which a file of over {_LARGE_BYTES // 10**6} MB must be: "
+            "save it as UTF-8."
+        ) from None
     except _BROKEN_GZIP as error:
         raise _cannot_unpack(path, error) from None
 
@@ -88,7 +93,10 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _cannot_unpack(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path} cannot be unpacked ({error}): copy it again.")
+    return InputError(
+        f"{path} is cut short, or is no gzip file ({error}): download it again or, if it is not "
+        "compressed, take .gz off its name."
+    )
 
 
 def _with_line_feeds(text: str) -> str:

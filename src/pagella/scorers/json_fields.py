@@ -36,7 +36,7 @@ class JsonFieldScorer(Scorer):
                 "none: correct the data, or choose another metric."
             )
         items = [item for item in dataset.items if all(map(_fields, item.gold))]
-        warnings = [rows_warning("skipped: its gold is no JSON object", rows)] if rows else []
+        warnings = [rows_warning("skipped: its gold is not a JSON object", rows)] if rows else []
         return replace(dataset, items=items, warnings=[*dataset.warnings, *warnings])
 
     def language_of(self, sample: Sample) -> None:

@@ -212,4 +212,6 @@ class _Outputs(dict[str, Any]):
 
 def _check_count(path: Path, count: int, expected: int) -> None:
     if count != expected:
-        raise PagellaError(f"{path} gives {count:,} sound lines of {expected:,}: {_AGAIN}")
+        raise PagellaError(
+            f"{path} is damaged, with {count:,} readable lines of {expected:,}: {_AGAIN}"
+        )

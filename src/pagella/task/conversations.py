@@ -39,7 +39,7 @@ def read_conversation(text: str, column: str) -> Conversation:
     if entries and all(isinstance(entry, dict) for entry in entries):
         return _read_messages(entries, column)
     if not entries or not all(isinstance(entry, str) and entry.strip() for entry in entries):
-        raise RowError(f"{column} is empty, or has a turn that is empty or no text")
+        raise RowError(f"{column} is empty, or has a turn that is empty or is not text")
     return Conversation(tuple(entries))
 
 

@@ -92,7 +92,7 @@ def add_pictures(dataset: Dataset[Item], reader: RowReader, is_shown: bool) -> D
     if faults and is_shown and not options.skip_bad_pictures:
         details = listing((f"in row {listing(faults[fault], 3)}, {fault}" for fault in faults), 5)
         raise InputError(
-            f"{reader.table.path} has pictures that cannot be used: {details}. Mend them, or "
+            f"{reader.table.path} has pictures that cannot be used: {details}. Correct them, or "
             "leave those questions out with --skip-bad-pictures."
         )
     outcome = "left out" if is_shown else "without its pictures"

@@ -161,7 +161,10 @@ def options_for_model(
         options = _with_label_method(task, dataset, options, model)
     if not options.is_written:
         if any(prompt.reply for prompt in task.prompts):
-            raise InputError(f"A reply in {task.where} starts a written one: use --method written.")
+            raise InputError(
+                f"A prompt in {task.where} has the key reply, which gives the first words of a "
+                "written reply: pass --method written, or remove that key."
+            )
         return options
     options = with_thinking(options, model)
     default = Decoding(_TEXT_TOKENS if task.kind == "text" else _REPLY_TOKENS)
@@ -172,7 +175,7 @@ def options_for_model(
     if options.samples:
         if options.temperature == 0:
             raise InputError(
-                "At --temperature 0 all the samples would be one reply: leave out one of the two."
+                "At --temperature 0 all the samples would be the same: raise it, or drop --samples."
             )
         default = replace(default, temperature=_SAMPLING_TEMPERATURE)
     chosen, plain = asdict(decoding(options, default)), asdict(Decoding(max_tokens=0))

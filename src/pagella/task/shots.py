@@ -37,7 +37,9 @@ def with_shots(
     items = [item for item in test.items if not _fingerprints(task, item) & shown]
     if not items:
         raise InputError("The examples leave no question to score: pass --shots-from FILE.")
-    test = test.warn_of_rows("left out: an example, or on an example's passage", leaked)
+    test = test.warn_of_rows(
+        "left out: used as a few-shot example, or on the passage of one", leaked
+    )
     return replace(test, items=items, examples=examples)
 
 

@@ -38,7 +38,10 @@ def read_json(path: Path, expected: Set[str]) -> Table:
     if isinstance(document, json.JSONDecodeError):
         lines = [_decode(path, line) for line in text.split("\n") if line.strip()]
         if lines and sum(isinstance(line, dict) for line in lines) * 2 < len(lines):
-            raise InputError(f"{path} is not valid JSON at line {document.lineno}: {document.msg}.")
+            raise InputError(
+                f"{path} is not valid JSON at line {document.lineno} ({document.msg}): correct "
+                "that line or, if the file has another format, give its name the right ending."
+            )
         return _table(path, _rows(path, lines), expected)
     if isinstance(document, dict) and path.name.lower().endswith((".json", ".json.gz")):
         return _table(path, _unwrap(path, document, expected), expected)
@@ -94,7 +97,10 @@ def _form(path: Path) -> str:
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path} is not a readable {_form(path)} file: {error}")
+    return InputError(
+        f"{path} is not a readable {_form(path)} file ({error}): save or download it again or, "
+        "if it has another format, give its name the right ending."
+    )
 
 
 def _with_features(table: Any) -> Iterator[object]:

@@ -82,7 +82,7 @@ def parse_address(text: str, is_typed: bool = True) -> Address:
     if not is_valid or "@" in parts.fragment + parts.query or re.search(r"[^/]@|\s", parts.path):
         # The URL is not repeated, since it may hold a password.
         raise InputError(
-            "--endpoint is not a URL such as http://127.0.0.1:8000/v1: mend it, "
+            "--endpoint is not a URL such as http://127.0.0.1:8000/v1: correct it, "
             "and percent-encode any password in it."
         )
     login, _, host_and_port = parts.netloc.rpartition("@")

@@ -67,11 +67,11 @@ def read_instructions(item: Item) -> list[Instruction]:
     try:
         ids = _IDS.validate_json(item.columns.get(ID_COLUMN, ""))
     except ValidationError:
-        raise RowError(f"{ID_COLUMN} is no list of names") from None
+        raise RowError(f"{ID_COLUMN} is not a list of names") from None
     try:
         arguments = _ARGUMENTS.validate_json(item.columns.get(ARGUMENT_COLUMN, ""))
     except ValidationError:
-        raise RowError(f"{ARGUMENT_COLUMN} is no list of objects") from None
+        raise RowError(f"{ARGUMENT_COLUMN} is not a list of objects") from None
     if not ids:
         raise RowError(f"{ID_COLUMN} is empty")
     if len(ids) != len(arguments):

@@ -65,7 +65,7 @@ class InstructionScorer(Scorer):
         if not items:
             raise InputError(
                 f"{dataset.source.name} has no row whose instructions can be checked: correct "
-                f"them as docs/instructions.md describes. {' '.join(warnings[:3])}"
+                f"its columns {rows.ID_COLUMN} and {rows.ARGUMENT_COLUMN}. {' '.join(warnings[:3])}"
             )
         size = dataset.size - (len(dataset.items) - len(items))
         return replace(dataset, items=items, size=size, warnings=[*dataset.warnings, *warnings])
