@@ -52,6 +52,15 @@ def test_a_missing_task_fails_and_so_does_a_small_trial_of_it(sit):
     assert gate("new")[0] == 0
 
 
+@pytest.mark.parametrize(("right", "status"), [(0, 3), (60, 0)])
+def test_a_loss_on_too_few_passages_to_test_does_not_pass(tmp_path, monkeypatch, right, status):
+    monkeypatch.chdir(tmp_path)
+    data = exam_file(tmp_path / "a.csv", range(60), lambda number: f"Brano {number % 3}")
+    exam(tmp_path / "base", data, range(50)), exam(tmp_path / "new", data, range(right))
+    assert gate("new")[0] == status
+    assert ("no loss can be clear on 3 documents" in gate("new")[1]) == bool(status)
+
+
 def test_an_older_score_does_not_pass_for_an_unfinished_one(sit):
     finished = sit("new", "a", 50)
     sit("new", "b", 50)

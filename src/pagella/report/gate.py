@@ -7,7 +7,7 @@ from pathlib import Path
 from pagella.report.comparison import Difference, RunComparison
 from pagella.report.selection import ENOUGH_ITEMS, Column
 from pagella.results.result import Result
-from pagella.stats.paired import SIGNIFICANCE, holm
+from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, holm
 from pagella.store.evaluation import Evaluation
 
 _NO_SCORE = "it has no finished score that compares with the baseline's"
@@ -61,6 +61,12 @@ def _gaps(test: Difference, baseline: Result, stored: Sequence[Evaluation]) -> I
     """Yield the reasons why a test says nothing of the run's present model."""
     if test.n < ENOUGH_ITEMS and 2 * test.n <= baseline.size:
         yield f"it has only {test.n:,} of the baseline's {baseline.size:,} items"
+    groups = len({item.group for item in test.pair.a.items if item.key in test.pair.b.keys})
+    if groups < FEWEST_GROUPS and test.difference and not test.favours_b:
+        yield (
+            f"its score is worse, and no loss can be clear on {groups} documents, passages or "
+            f"items, so give it at least {FEWEST_GROUPS}"
+        )
     tested = test.pair.b.evaluation.manifest
     for evaluation in stored:
         other = evaluation.manifest
