@@ -104,6 +104,16 @@ def test_a_resumed_training_goes_on_with_its_curve(corpus):
     assert [*pagella.load("out/pagella").table.name] == [f"step-{n}" for n in (0, 2, 4, 5)]
 
 
+@pytest.mark.parametrize("event", ["on_log", "on_epoch_end"])
+def test_the_last_step_of_an_early_stop_is_evaluated(corpus, event):
+    def stop(self, args, state, control, **_):
+        control.should_training_stop |= state.global_step >= 3
+
+    stopper = type("Stopper", (TrainerCallback,), {event: stop})()
+    watched = train("out", stopper, PagellaCallback("corpus", data=corpus), max_steps=20)
+    assert [*watched.series(BITS)] == [0, max(watched.series("loss"))]
+
+
 def test_a_failed_evaluation_ends_neither_the_training_nor_the_other_tasks(corpus, caplog):
     tasks = {"exam": {"data": SAMPLES["exam"], "limit": 2}, "corpus": {"data": corpus}}
     with pytest.MonkeyPatch.context() as patch:

@@ -65,10 +65,12 @@ class PagellaCallback(TrainerCallback):
             raise InputError("Two tasks would log under one name: give one of them name=.")
         self._processes: Any = None
         self._warned: set[str] = set()
+        self._evaluated_step = 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if distributed.is_available() and distributed.is_initialized() and not self._processes:
             self._processes = distributed.new_group(backend="gloo", timeout=_LONGEST_WAIT)
+        self._evaluated_step = state.global_step
         if state.global_step == 0:  # or it resumes, from weights that have their scores
             self._evaluate_and_log()
 
@@ -76,8 +78,19 @@ class PagellaCallback(TrainerCallback):
         if state.global_step % self.every == 0 or control.should_training_stop:
             self._evaluate_and_log()
 
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Catch an early stop, which is decided after the step has ended.
+
+        `on_train_end` comes too late: the trackers are closed, and the best weights may be back.
+        """
+        if control.should_training_stop and state.global_step != self._evaluated_step:
+            self._evaluate_and_log()
+
+    on_epoch_end = on_save
+
     def _evaluate_and_log(self) -> None:
         trainer = _calling_trainer()
+        self._evaluated_step = trainer.state.global_step
         scores = [self._evaluate(trainer) if trainer.is_world_process_zero() else {}]
         if self._processes:
             distributed.broadcast_object_list(scores, src=0, group=self._processes)
