@@ -58,6 +58,14 @@ def test_parallel_text_in_any_form_and_order(tokenizer, data):
     assert (row["fertility"], row["parity"]) == (italian / 14, italian / english)
 
 
+def test_parity_with_another_language_than_english_is_named(tokenizer, tmp_path):
+    french = "Le chat dort sur le canapé dans la cuisine.\nPersonne ne sait pourquoi il pleut."
+    (tmp_path / "c.txt").write_text(french, "utf-8")
+    for first, is_named in ("c.txt", True), ("a.txt", False):
+        warnings = pagella("tokens", "-m", "vocabulary", "--data", f"{first},b.txt").err
+        assert ("taken for English seems to be in another language" in warnings) == is_named
+
+
 def test_a_corpus_has_no_parity(tokenizer):
     finished = pagella("tokens", "-m", "vocabulary", "--data", "b.txt")
     fertility = len(tokenizer("\n".join(italian for _, italian in PAIRS)).input_ids) / 14

@@ -125,6 +125,22 @@ def test_unusable_rows_are_named_and_only_the_test_split_is_scored(tmp_path):
     assert texts(path, by="split") == ["Zero.", "Uno.", "Tre."]
 
 
+def test_a_broken_row_is_named_beside_splits_too(tmp_path):
+    rows = [{"text": split, "split": split} for split in ("train", "test")]
+    dataset = read("corpus", write(tmp_path / "a.jsonl", json_lines(rows) + '{"text": "Tr'))
+    assert dataset.warnings[0] == "1 row skipped: not a valid JSON object (row 3)."
+
+
+def test_a_folders_training_text_and_licence_are_not_scored(tmp_path):
+    for split in "train", "test":
+        write(tmp_path / f"text/wiki.{split}.txt", split)
+        write(tmp_path / f"tables/{split}.jsonl", json_lines([{"text": split}]))
+    write(tmp_path / "tables/LICENSE.txt", "CC BY 4.0")
+    assert texts(tmp_path / "tables") == ["test"]
+    with pytest.raises(InputError, match=r"training text too.*pass only .*wiki\.test\.txt"):
+        read("corpus", tmp_path / "text")
+
+
 def test_a_sample_of_a_file_past_the_limit_is_read_in_little_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", 1_000_000)
     monkeypatch.setattr(text_files, "_LARGE_BYTES", 0)

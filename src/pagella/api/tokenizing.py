@@ -164,4 +164,10 @@ def _read_pairs(
             f"{italian} and {english} are both Italian, so they are no parallel text: "
             "pass one of them, or put both in a folder."
         )
+    for side, language, name in (first, "it", "Italian"), (second, "en", "English"):
+        if is_wrong_language(" ".join(side[:200]), language):
+            warnings.append(
+                f"The text that was taken for {name} seems to be in another language, so the "
+                "parity is not of Italian to English: check --data and --column."
+            )
     return _Texts(first, second, warnings)

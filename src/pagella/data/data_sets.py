@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,6 +32,13 @@ def folder_files(folder: Path, config: str | None, split: str | None) -> tuple[P
         if isinstance(dataset, datasets.DatasetDict):
             dataset = dataset[_choose(str(folder), "splits", list(dataset), split, str(folder))]
         return _arrow_files(dataset)
+
+
+def preferred_files(folder: Path, split: str | None) -> tuple[Path, ...]:
+    """Find the files of this split in a folder, or else of its only one."""
+    with suppress(InputError):
+        return folder_files(folder, None, split)
+    return folder_files(folder, None, None)
 
 
 def split_files(

@@ -8,13 +8,14 @@ from pathlib import Path
 from pagella.core import limits
 from pagella.core.digests import digest_each, file_digest
 from pagella.core.errors import InputError, MissingDataError
-from pagella.data.data_sets import folder_files, is_data_set
+from pagella.data.data_sets import is_data_set, preferred_files
 from pagella.data.sources import ANY_TABLE, Source, find_files, locate, unpack
 from pagella.data.tables import Row, Table, is_table, stream_rows
 from pagella.data.text import normalise, stream_lines
 
 TEXT = "text"  # the column that a text file's documents are in
 _TEXT_SUFFIXES = (".txt", ".txt.gz", ".text", ".md")
+_ABOUT_THE_DATA = ("readme", "leggimi", "license", "licence", "licenza")
 _ROWS_TO_SHOW_THE_COLUMNS = 100
 
 
@@ -33,14 +34,14 @@ class TextFolder(Source):
 def locate_corpus(data: str) -> Source:
     if data.startswith("hf:") or not (folder := unpack(data)).is_dir() or is_data_set(folder):
         return locate(data, [ANY_TABLE], "test")
-    files = [file for file in find_files(folder, "*") if file.stem.lower() != "readme"]
+    files = [file for file in find_files(folder, "*") if file.stem.lower() not in _ABOUT_THE_DATA]
     if texts := tuple(file for file in files if file.name.lower().endswith(_TEXT_SUFFIXES)):
         return TextFolder(data, texts, root=folder, others=sorted({*files} - {*texts}))
     if not any(map(is_table, files)):
         raise MissingDataError(
             f"{data} has no .txt or .md file, and no table: pass the file itself."
         )
-    return Source(data, folder_files(folder, None, None))
+    return Source(data, preferred_files(folder, "test"))
 
 
 def stream_documents(source: Source, expected: Sequence[str]) -> tuple[Table, Iterator[Row]]:

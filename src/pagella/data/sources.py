@@ -5,7 +5,6 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path, PurePath
@@ -15,7 +14,7 @@ from pagella.core import limits
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError, MissingDataError, listing
-from pagella.data.data_sets import folder_files, is_data_set, save_dataset
+from pagella.data.data_sets import is_data_set, preferred_files, save_dataset
 from pagella.data.hub import dataset_files
 from pagella.data.tables import is_table
 
@@ -79,9 +78,7 @@ def locate(data: str, names: Sequence[str], split: str | None = None) -> Source:
     if path.is_file():
         return Source(data, (path,))
     if Path(names[0]).stem in (ANY_TABLE, path.stem) and is_data_set(path):
-        with suppress(InputError):
-            return Source(data, folder_files(path, None, split))
-        return Source(data, folder_files(path, None, None))
+        return Source(data, preferred_files(path, split))
     for name in names:
         files = find_files(path, name)
         if name == ANY_TABLE:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pagella.core import limits
 from pagella.core.digests import digest, sample
@@ -74,6 +75,8 @@ def read_documents(
     """Read the documents. With --limit, only the sample is ever in memory."""
     if not options.limit and sum(file.stat().st_size for file in source.files) > limits.FILE_BYTES:
         raise _too_large(source)
+    if isinstance(source, TextFolder) and not options.by:
+        _refuse_splits(source)
     named = column_roles(options.column, [TEXT])
     expected = [*text_columns, *named.values(), *options.by, *filter(None, [options.group])]
     table, rows = stream_documents(source, expected)
@@ -85,7 +88,7 @@ def read_documents(
     numbered: Iterator[tuple[int, Row]] = enumerate(rows, 1)
     splits = split_column(table, expected)
     if splits and (scored := _split_to_score(stream_documents(source, expected)[1], splits)):
-        numbered = ((n, row) for n, row in numbered if _split_of(row, splits) == scored)
+        numbered = ((n, r) for n, r in numbered if r.problem or _split_of(r, splits) == scored)
     reader = _DocumentReader(column, options)
     chosen = sample(reader.items(source, numbered), options.limit, options.seed)
     items = [replace(item, key=digest(item.cells[TEXT])[:16]) for item in chosen]
@@ -133,9 +136,20 @@ def _locate(task: Task, data: Data) -> Source:
     return locate_corpus(address_in_file(task, "data", task.data, data.folder))
 
 
+def _refuse_splits(source: TextFolder) -> None:
+    """Refuse a folder such as WikiText's, whose training text would be scored with the rest."""
+    tops = {file.relative_to(source.root).parts[0] for file in source.files}
+    by_split = {parse_split("", Path(name).stem): name for name in tops}
+    if "train" in by_split and (held_out := by_split.get("test") or by_split.get("dev")):
+        raise InputError(
+            f"{source.name} holds training text too, in {by_split['train']}: pass only "
+            f"{source.root / held_out}, or --by folder to score it all."
+        )
+
+
 def _split_to_score(rows: Iterable[Row], column: str) -> str | None:
     """Choose the test rows, or else the validation rows, where there are others too."""
-    splits = {_split_of(row, column) for row in rows}
+    splits = {_split_of(row, column) for row in rows if not row.problem}
     return next((name for name in ("test", "dev") if {name} < splits), None)
 
 
