@@ -39,6 +39,7 @@ class Evaluation:
     _records: dict[tuple[str, type], dict[str, Record[Any]]] = field(
         default_factory=dict, repr=False
     )
+    _outputs: dict[tuple[str, type], "_Outputs"] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
@@ -124,9 +125,11 @@ class Evaluation:
 
     def outputs(self, stage: str, kind: type[T]) -> dict[str, T]:
         """Return a stage's outputs by the names of their requests."""
-        outputs = _Outputs({name: r.output for name, r in self.records(stage, kind).items()})
-        outputs.path = self.journal(stage).path
-        return outputs
+        if (stage, kind) not in self._outputs:  # each of a reply's samples asks for them
+            outputs = _Outputs({name: r.output for name, r in self.records(stage, kind).items()})
+            outputs.path = self.journal(stage).path
+            self._outputs[stage, kind] = outputs
+        return self._outputs[stage, kind]
 
     def records(self, stage: str, output_type: type[T]) -> dict[str, Record[T]]:
         """Return a stage's records by the names of their requests."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from pydantic_core import to_json
 from pagella.core.errors import PagellaError
 
 T = TypeVar("T")
+_adapter: Any = cache(TypeAdapter)  # making one takes longer than reading a short file
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Journal:
 
     def read(self, line_type: type[T], keep: Callable[[bytes], object] = bool) -> Iterator[T]:
         """Parse the lines that pass `keep`, and skip any that is torn or damaged."""
-        parse = TypeAdapter(line_type).validate_json
+        parse = _adapter(line_type).validate_json
         for line in filter(keep, self.lines()):
             with suppress(ValidationError):
                 yield parse(line)

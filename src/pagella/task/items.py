@@ -204,11 +204,12 @@ def render_turn(task: Task, prompt: TaskPrompt, item: Item, replies: Sequence[st
     """Render the turn of a conversation that follows the model's `replies` so far."""
     conversation = from_cell(item.cells[prompt.turns])
     single = prompt.model_copy(update={"turns": ""})
-    *earlier, question = (
-        render_question(task, single, replace(item, cells=item.cells | {prompt.turns: turn}))
-        for turn in conversation.turns[: len(replies) + 1]
+    *earlier, cells = (
+        item.cells | {prompt.turns: turn} for turn in conversation.turns[: len(replies) + 1]
     )
-    answered = zip((turn.text for turn in earlier), replies, strict=True)
+    question = render_question(task, single, replace(item, cells=cells))
+    filled = (fill_template(task, single, item, cells) for cells in earlier)
+    answered = zip((turn.text[: turn.turn_end] for turn in filled), replies, strict=True)
     return replace(
         question,
         item=item,
