@@ -63,3 +63,7 @@ def test_it_is_the_default_for_a_gold_that_is_an_object(scored):
 def test_a_gold_that_is_no_object_is_refused(scored):
     with pytest.raises(pagella.InputError, match="needs golds that are JSON objects"):
         scored(RIGHT, "Anna")
+
+
+def test_half_an_emoji_in_a_key_can_be_printed(scored):
+    assert scored('{"a": 1}', '{"b\\ud83d": 1}').items.wrong_fields[0] == "b?"

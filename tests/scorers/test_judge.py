@@ -281,6 +281,7 @@ def test_a_dry_run_shows_the_judges_prompt_and_its_tokens(serve):
     [
         ("scale = [1, 5]\n", {"judge": None}, "pass --judge MODEL"),
         ("scale = [5, 1]\n", {}, "at scale"),
+        ("scale = [1000, 1005]\n", {}, "give ratings from -999 to 999"),
         ('rubric = "È giusto?"\n', {}, "would not see the reply"),
         ('rubric = "{reply} {gold}"\n', {}, "name that column"),
         ('rubric = "{reply} {fonte}"\n', {}, "no column 'fonte'"),

@@ -9,6 +9,7 @@ import pytest
 from scripted import Scripted, job
 
 import pagella
+from pagella.core import limits
 from pagella.core.requests import Generated
 
 TASK = 'kind = "text"\ngold = "gold"\ndata = "rows.jsonl"\n[[prompts]]\ntext = "{q}"\n'
@@ -109,3 +110,27 @@ def test_a_users_scorer_and_a_classification_take_samples():
 def test_what_cannot_be_sampled_is_refused(task, options, message):
     with pytest.raises(pagella.InputError, match=message):
         job(task, None, model(), samples=4, **options)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        ("t.toml", {"samples": 10_001}, "less than or equal to 10000"),
+        ("t.toml", {"samples": 251}, "1,004 replies, past the limit of 1,000: lower --samples"),
+        ("constraints", {"samples": 26, "shots": 0}, "1,040 replies"),
+    ],
+)
+def test_too_many_replies_are_refused(task, options, message, monkeypatch):
+    monkeypatch.setattr(limits, "REPLIES", 1000)
+    with pytest.raises(pagella.InputError, match=message):
+        job(task, None, model(), **options)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [("tema = { a = 0.5 }", "no column 'tema'.*correct temperatures"), ("q.a = inf", "finite")],
+)
+def test_temperatures_that_cannot_apply_are_refused(tmp_path, table, message):
+    (tmp_path / "t.toml").write_text(f"{TASK}[temperatures]\n{table}")
+    with pytest.raises(pagella.InputError, match=message):
+        job("t.toml", None, model())

@@ -101,3 +101,8 @@ def test_replies_in_another_language_are_counted(scored, keys, share):
         "It is Rome.",
     ]
     assert scored(["Roma"] * 4, replies, keys)["wrong_language"] == share
+
+
+def test_a_language_that_the_detector_lacks_gets_no_share_of_zero(scored):
+    reply = "The capital of Italy is Rome, which lies on the river Tiber."
+    assert "wrong_language" not in scored(["Roma"], [reply], 'language = "zz"')

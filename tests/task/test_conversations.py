@@ -142,3 +142,29 @@ def test_mt_bench_has_its_temperatures_and_shows_references_where_it_should(refe
     assert (results.scores.value[0], results.scores.n[0], len(results.items)) == (1.5, 80, 160)
     theirs = folder / "answers_europa_90pct_sft.jsonl"
     assert len(pagella.score("mt-bench-it", theirs, data=folder, judge="none").items) == 160
+
+
+@pytest.mark.parametrize("note", ['["\\ud83d", "b"]', "[" * 5000], ids=["half an emoji", "deep"])
+def test_a_list_that_a_cell_spells_badly_ends_no_run(note):
+    halved = '["Ciao \\ud83d", "E poi?"]'
+    data = pandas.DataFrame({"chat": [halved], "note": [note], "response": [halved]})
+    judge = Scripted(lambda request: Generated("", "[[3]]"))
+    assert job(task(), data, counting(), {"judge": judge}, judge="x").run("a").scores.value[0] == 3
+    assert "Ciao ? | " in judge.asked[0].prompt.text
+    replies = pagella.score(task(), data, data=data, judge="none", out="b").items.response
+    assert [*replies] == ["Ciao ?", "E poi?"]
+
+
+def test_an_empty_case_of_a_rubric_is_the_default_rubric():
+    keys = 'scorer = "judge"\nscale = [1, 10]\nrubric = { by = "a", cases = { "2|3" = "" } }\n'
+    judge = by_turn()
+    job(task(keys), rows(), counting(), {"judge": judge}, judge="x").run("run")
+    assert "how correct, helpful and well written" in judge.asked[0].prompt.text
+
+
+def test_a_conversation_past_the_limit_is_skipped_and_named():
+    data = pandas.DataFrame({"chat": [["Sì."] * 201, ["No."] * 2], "note": "n"})
+    [plan] = job(task(), data, counting(), judge="none").plans
+    assert plan.dataset.warnings == [
+        "1 row skipped: chat goes past the limit of 200 turns or messages (row 1)."
+    ]

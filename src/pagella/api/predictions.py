@@ -19,6 +19,7 @@ from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.tables import Row, RowError, Table, class_index, is_table, read_table, unstyled
 from pagella.data.tables.lines import read_lines
+from pagella.data.text import storable
 from pagella.scorers.user import SCORE, marks_to_store
 from pagella.task.columns import (
     ID,
@@ -195,7 +196,7 @@ def _read_replies(
         texts = [unstyled(row.text(column))]
     if len(texts) != turns or not all(isinstance(text, str) for text in texts):
         raise RowError(f"row {row.number} needs a list of {turns} replies, one for each turn")
-    for turn, text in enumerate(texts):
+    for turn, text in enumerate(map(storable, texts)):
         # The prompt that the other system saw is not known, so the question stands for it.
         if item.form:
             shown = "\n\n".join(filter(None, [item.cells["passage"], item.cells["question"]]))

@@ -11,6 +11,7 @@ DOCUMENT_CHARACTERS = 5_000_000  # of a corpus, in text files
 SHEET_CELLS = 50_000_000
 NESTING = 20
 TURNS = 200  # or messages, in one conversation
+REPLIES = 1_000_000  # of one task with --samples: items x prompts x turns x samples
 PICTURE_BYTES = 30_000_000
 PICTURE_PIXELS = 50_000_000
 PICTURES_AN_ITEM = 32
@@ -21,6 +22,14 @@ ARCHIVE_FILES = 20_000
 def enforce(path: Path | str, amount: int, limit: int, unit: str) -> None:
     if amount > limit:
         raise exceeded(path, limit, unit)
+
+
+def enforce_replies(task: str, replies: int) -> None:
+    if replies > REPLIES:
+        raise InputError(
+            f"{task} would take {replies:,} replies, past the limit of {REPLIES:,}: "
+            "lower --samples, or ask for fewer items."
+        )
 
 
 def exceeded(path: Path | str, limit: int, unit: str) -> InputError:

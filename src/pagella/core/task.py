@@ -3,14 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pagella.core.digests import digest
 
@@ -35,6 +28,7 @@ Slice = dict[str, str | int]
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 ]
+Temperature = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 LM_EVAL = "lm-eval"  # the scorer of its tasks, which reads the marks that it gave
 LOGGED = "logged"  # that of earlier imports, whose items hold those marks
 JUDGE = "judge"  # the scorer that asks another model
@@ -164,7 +158,7 @@ class Task(Keys):
     scorer: str = ""
     rubric: str | Part = ""  # what a judge is asked about each reply
     scale: tuple[int, int] | None = None  # of its ratings. Without one, it says yes or no
-    temperatures: dict[str, dict[str, NonNegativeFloat]] = {}  # by a column and then its value
+    temperatures: dict[str, dict[str, Temperature]] = {}  # by a column and then its value
     metrics: Texts = ()
     language: str = Field(default="it", pattern=r"^[a-z]{2}$")  # of the replies, by ISO 639-1
     cps: bool = False  # also give Evalita-LLM's combined score of the prompts

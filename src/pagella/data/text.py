@@ -79,6 +79,11 @@ def normalise(text: str) -> str:
     return unicodedata.normalize("NFC", _with_line_feeds(text))
 
 
+def storable(text: str) -> str:
+    """Replace half an emoji, which JSON can spell, and which cannot be tokenised or stored."""
+    return text.encode(errors="replace").decode()
+
+
 def _read_bytes(path: Path) -> bytes:
     check_file(path)
     if path.suffix.lower() != ".gz":

@@ -43,7 +43,7 @@ def is_wrong_language(text: str, language: str, min_letters: int = MIN_LETTERS) 
 
 
 def is_known_language(language: str) -> bool:
-    return language in _detector().nb_classes
+    return language in ("it", "en") or language in _detector().nb_classes
 
 
 def _prose(text: str) -> str:

@@ -9,6 +9,7 @@ from pagella.core.options import Options
 from pagella.core.replies import thinking_notes
 from pagella.core.requests import Generated
 from pagella.core.task import LM_EVAL, LOGGED, Task
+from pagella.linguistics.language import is_known_language
 from pagella.results.grades import with_grades
 from pagella.results.items import ScoredItem, flag_warnings
 from pagella.results.result import Result
@@ -97,7 +98,8 @@ def with_reading(
         ]
     if not result.evaluation.manifest.is_of_logs:  # which do not say
         scores.append(mean_score(_CUT_OFF, by_item, lambda item: "cut off" in item.flags))
-    if result.definition.scorer not in (LOGGED, LM_EVAL):
+    task = result.definition
+    if task.scorer not in (LOGGED, LM_EVAL) and is_known_language(task.language):
         scores.append(mean_score(WRONG_LANGUAGE, by_item, lambda i: "wrong language" in i.flags))
     if any(map(_hides_its_choices, questions)):
         notes.append("The prompt does not list the answers that a reply is read for.")

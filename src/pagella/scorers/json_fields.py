@@ -9,7 +9,7 @@ from typing import Any
 
 from pagella.core.errors import InputError, rows_warning
 from pagella.data.dataset import Dataset
-from pagella.data.text import normalise
+from pagella.data.text import normalise, storable
 from pagella.results.items import ItemScore
 from pagella.scorers.base import Sample, Scorer
 from pagella.stats.metric import Metric
@@ -86,4 +86,4 @@ def _comparable(value: Any) -> Hashable:
 
 
 def _folded(text: str) -> str:
-    return " ".join(normalise(text).casefold().split())
+    return " ".join(normalise(storable(text)).casefold().split())

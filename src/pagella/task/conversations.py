@@ -10,6 +10,7 @@ from typing import Any
 
 from pagella.core import limits
 from pagella.data.tables import RowError
+from pagella.data.text import storable
 
 History = tuple[tuple[str, str], ...]  # each of the user's turns, with its reply
 _LIST_START = re.compile(r"""\[\s*[]{"']""")
@@ -22,7 +23,7 @@ class Conversation:
     system: str = ""
 
     def as_cell(self) -> str:
-        return json.dumps(astuple(self), ensure_ascii=False)
+        return storable(json.dumps(astuple(self), ensure_ascii=False))
 
 
 @lru_cache(maxsize=1024)

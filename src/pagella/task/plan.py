@@ -1,11 +1,13 @@
 """A plan: a task's items, its options as they suit one model, and its stages of requests."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any
 
+from pagella.core import limits
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.replies import spoken
@@ -52,6 +54,9 @@ def plan_requests(
     task: Task, dataset: Dataset[Item], options: Options, model: Capabilities
 ) -> Plan:
     options = options_for_model(task, dataset, options, model)
+    if options.samples:
+        turns = sum(count_turns(prompt, item) for prompt in task.prompts for item in dataset.items)
+        limits.enforce_replies(task.name, turns * options.samples)
     whole_word = options.method == "mask" and _scores_whole_words(task, options, model)
 
     def requests_for(items: Sequence[Item]) -> dict[str, Request]:
@@ -105,9 +110,10 @@ def turn_stages(task: Task, items: Sequence[Item]) -> list[str]:
 
 def replies_of(records: Records, stages: Sequence[str]) -> Mapping[str, Generated]:
     first, *later = (records.outputs(stage, Generated) for stage in stages)
-    for replies in later:
-        first.update(replies)
-    return first
+    replies = copy(first) if later else first  # which keeps its error for a missing reply
+    for turn in later:
+        replies.update(turn)
+    return replies
 
 
 def scored_turns(task: Task, item: Item) -> range:

@@ -63,6 +63,8 @@ def _read_source(
         table = splits.examples if for_examples and splits.examples else splits.test
         warnings += [] if for_examples else splits.warnings
 
+    for column in task.temperatures if data.is_shown and not for_examples else ():
+        table.require(column, remedy=f"correct temperatures in {task.where}")
     left_out = leave_out(missing_columns(table, options), data.optional)
     options = options.without(left_out)
     reader, unused = layout.assign(table, options, splits.column if splits else "")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, product, zip_longest
 
 from pagella.benchmarks.constraints.sentences import find_sentence
+from pagella.core import limits
 from pagella.core.digests import digest, sample, shuffled
 from pagella.core.errors import InputError, MissingDataError, listing
 from pagella.core.options import Options
@@ -80,6 +81,7 @@ def read_constraints(task: Task, data: Data, options: Options) -> Dataset[Item]:
     elif data.path is not None:
         raise InputError("--data has no effect with --shots 0 and no --judge: leave it out.")
 
+    limits.enforce_replies(task.name, sum(map(len, values.values())) * (options.samples or 0))
     items: list[Item] = []
     baselines, warnings = [], []
     for name, requested in values.items():

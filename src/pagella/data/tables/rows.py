@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 
 from pagella.core import limits
 from pagella.core.errors import InputError, listing, rows_warning
-from pagella.data.text import normalise
+from pagella.data.text import normalise, storable
 
 T = TypeVar("T")
 Moment = date | time | timedelta
@@ -233,8 +233,7 @@ def to_cell(value: object, path: Path, depth: int = 0) -> Cell:
             limits.enforce(path, len(value), limits.CELL_CHARACTERS, "characters in a cell")
             if isinstance(value, CellText | JsonText):
                 return value
-            # Half an emoji, which JSON can spell, cannot be tokenised or stored.
-            original = value.encode(errors="replace").decode()
+            original = storable(value)
             is_tidy = normalise(original).strip() == original
             return original if is_tidy else CellText(original, original=original)
         case bytes():

@@ -9,6 +9,7 @@ from pagella.core.digests import digest
 from pagella.core.requests import Prompt
 from pagella.core.task import Task
 from pagella.data.tables import column_name
+from pagella.data.text import storable
 from pagella.scorers.judge.verdicts import VerdictForm
 from pagella.task.conversations import History, from_cell
 from pagella.task.items import Question, part_template
@@ -48,7 +49,7 @@ def rubric_of(task: Task, question: Question) -> str:
     if isinstance(task.rubric, str):
         return task.rubric or default
     cells = {task.rubric.by: _cell(task, question, task.rubric.by)}
-    return part_template("rubric", task.rubric, cells)
+    return part_template("rubric", task.rubric, cells) or default
 
 
 def rubric_placeholders(task: Task) -> list[str]:
@@ -108,7 +109,7 @@ def _cell(task: Task, question: Question, name: str) -> str:
     text = item.cells[name] if name in item.cells else item.columns.get(column_name(name), "")
     if question.turn and text.startswith("["):
         column = next(prompt.turns for prompt in task.prompts if prompt.turns)
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if len(entries := json.loads(text)) == len(from_cell(item.cells[column]).turns):
-                return str(entries[question.turn - 1] or "")
+                return storable(str(entries[question.turn - 1] or ""))
     return text

@@ -46,7 +46,7 @@ AGAINST = "against"  # the stage that copies the other run's replies
 _ORDERS = ("judge", "judge-swapped")  # the stages, with this model's reply first and second
 _EXPLANATION_TOKENS, _VERDICT_TOKENS = 2048, 32
 _VERDICT_START = "Verdict: [["
-_WIDEST_SCALE = 100
+_WIDEST_SCALE, _LARGEST_RATING = 100, 999  # a verdict is read to three digits
 # What tells one judge from another. A server's address or its answers to probes may vary.
 _JUDGE_FIELDS = ("name", "revision", "digest", "file", "quantize")
 
@@ -95,6 +95,8 @@ class JudgeScorer(Scorer):
     def problems(cls, task: Task) -> Iterator[Problem]:
         if task.scale and not 0 < task.scale[1] - task.scale[0] <= _WIDEST_SCALE:
             yield "scale", f"give the lowest and the highest rating, at most {_WIDEST_SCALE} apart"
+        if task.scale and max(map(abs, task.scale)) > _LARGEST_RATING:
+            yield "scale", f"give ratings from -{_LARGEST_RATING} to {_LARGEST_RATING}"
         if not (task.rubric or task.gold or task.scale):
             yield "rubric", "it is missing, so say what to judge, or add a gold or a scale"
         rubrics = part_templates(task.rubric)[0 if isinstance(task.rubric, str) else 1 :]
