@@ -124,8 +124,8 @@ class Evaluation:
         return cast(T, self.pool[key])
 
     def outputs(self, stage: str, kind: type[T]) -> dict[str, T]:
-        """Return a stage's outputs by the names of their requests."""
-        if (stage, kind) not in self._outputs:  # each of a reply's samples asks for them
+        """Return a stage's outputs by the names of their requests. All callers share the dict."""
+        if (stage, kind) not in self._outputs:  # or many samples would take quadratic time
             outputs = _Outputs({name: r.output for name, r in self.records(stage, kind).items()})
             outputs.path = self.journal(stage).path
             self._outputs[stage, kind] = outputs
