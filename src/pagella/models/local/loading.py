@@ -127,7 +127,7 @@ def checked_window(module: Any, tokenizer: Any, max_length: int | None) -> int:
         window -= padding + 1
     relative = any(getattr(config, name, None) for name in _RELATIVE)
     if max_length and max_length > window and not relative:
-        raise InputError(f"--max-length cannot exceed the model's {window:,} tokens: lower it.")
+        raise InputError(f"--max-length cannot exceed this model's {window:,} positions: lower it.")
     return max_length or int(window)
 
 

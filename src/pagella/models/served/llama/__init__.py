@@ -49,7 +49,9 @@ class GgufModel(Backend):
     def window(self) -> int:
         limit, requested = self.file.header.window, self.settings.max_length
         if requested and requested > limit:
-            raise InputError(f"--max-length cannot exceed the model's {limit:,} tokens: lower it.")
+            raise InputError(
+                f"--max-length cannot exceed this model's {limit:,} positions: lower it."
+            )
         return requested or min(limit, _DEFAULT_WINDOW)
 
     @cached_property

@@ -92,7 +92,9 @@ class VllmModel(LocalModel):
     def _window(self) -> int:
         limit, requested = stated_window(self.text_config), self.settings.max_length
         if limit and requested and requested > limit:
-            raise InputError(f"--max-length cannot exceed the model's {limit:,} tokens: lower it.")
+            raise InputError(
+                f"--max-length cannot exceed this model's {limit:,} positions: lower it."
+            )
         return min(requested or _DEFAULT_WINDOW, (limit or sys.maxsize) - VllmApi.reserved)
 
     @cached_property
