@@ -12,8 +12,8 @@ _RAISED = str.maketrans("abcdefghijklmnoprstuvwxyz", "ᵃᵇᶜᵈᵉᶠᵍʰⁱ
 def as_markdown(grid: Grid) -> str:
     parts = []
     for block in grid.blocks:
-        groups = ", ".join(dict.fromkeys(column.group for column in block if column.group))
-        if groups and len(grid.blocks) > 1:
+        groups = ", ".join(dict.fromkeys(column.group or "other tasks" for column in block))
+        if any(column.group for column in block) and len(grid.blocks) > 1:
             parts.append(f"**{_escape(groups)}**")
         parts.append(_table(grid, block))
     return "\n\n".join([*parts, " ".join(map(_escape, grid.notes))]) + "\n"
