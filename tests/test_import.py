@@ -26,6 +26,7 @@ QUIZ = [
     }
     for n, thing in enumerate(THINGS)
 ]
+CHOOSING = {"output_type": "multiple_choice", "doc_to_choice": "options", "doc_to_target": "gold"}
 FILE = """kind = "choice"
 data = "quiz.jsonl"
 examples = "shots.jsonl"
@@ -81,12 +82,7 @@ def folder(tmp_path_factory):
     (folder / "quiz.jsonl").write_text("\n".join(map(json.dumps, QUIZ)))
     (folder / "shots.jsonl").write_text(json.dumps(QUIZ[0] | {"q": "Un esempio?"}))
     (folder / "quiz.toml").write_text(FILE)
-    choosing = {
-        "output_type": "multiple_choice",
-        "doc_to_choice": "options",
-        "doc_to_target": "gold",
-    }
-    quiz = config(folder, "my_quiz", **choosing, metric_list=metrics("acc", "acc_norm"))
+    quiz = config(folder, "my_quiz", **CHOOSING, metric_list=metrics("acc", "acc_norm"))
     # Whatever the tiny model writes, the first filter finds nothing in it, and falls back on "no".
     finding = {"function": "regex", "regex_pattern": "(impossibile)", "fallback": "no"}
     first = {"function": "take_first"}
@@ -103,11 +99,7 @@ def folder(tmp_path_factory):
         metric_list=metrics("exact_match"),
     )
     oracle.log([quiz], folder / "tiny", folder, "logs-quiz")
-    odd = [
-        config(folder, name, **choosing | {"metric_list": metrics("acc")} | keys)
-        for name, (keys, _) in ODD_GOLDS.items()
-    ]
-    tasks = [writing, *odd, "evalita-mp_wic", "evalita-mp_ls"]
+    tasks = [writing, "evalita-mp_wic", "evalita-mp_ls"]
     oracle.log(tasks, folder / "tiny", folder, "logs-more", gen_kwargs={"max_gen_toks": 4})
     return folder
 
@@ -142,16 +134,20 @@ def test_likelihood_and_written_logs_import_with_their_own_scores(folder, tmp_pa
 
 
 @pytest.fixture(scope="module")
-def more(folder):
-    return pagella.import_lm_eval(folder / "logs-more", out=folder / "run-more")
+def odd(folder, tmp_path_factory):
+    usual, logs = CHOOSING | {"metric_list": metrics("acc")}, tmp_path_factory.mktemp("odd")
+    tasks = [config(folder, name, **usual | keys) for name, (keys, _) in ODD_GOLDS.items()]
+    figures = oracle.log(tasks, folder / "tiny", folder, logs)["results"]
+    return pagella.import_lm_eval(logs, out=logs / "run"), figures
 
 
 @pytest.mark.parametrize("task", ODD_GOLDS)
-def test_any_form_of_gold_keeps_lm_evals_scores(folder, more, task):
-    ours, theirs = whole(more.to_dict()), logged(folder / "logs-more")[task]
+def test_any_form_of_gold_keeps_lm_evals_scores(odd, task):
+    results, figures = odd
+    ours, theirs = whole(results.to_dict()), figures[task]
     assert ours[task, "accuracy"] == theirs["acc,none"]
     assert ours.get((task, "acc_mutual_info")) == theirs.get("acc_mutual_info,none")
-    assert list(more.items[more.items.task == task].gold[:2]) == ODD_GOLDS[task][1]
+    assert list(results.items[results.items.task == task].gold[:2]) == ODD_GOLDS[task][1]
 
 
 def edited_copy(logs, to, edit):
@@ -396,8 +392,7 @@ def test_any_results_file_is_imported_or_refused_in_a_sentence(
 
 
 def test_an_imported_trial_does_not_count_again(folder, tmp_path):
-    keys = {"output_type": "multiple_choice", "doc_to_choice": "options", "doc_to_target": "gold"}
-    quiz = config(folder, "my_quiz", **keys, metric_list=metrics("acc", "acc_norm"))
+    quiz = config(folder, "my_quiz", **CHOOSING, metric_list=metrics("acc", "acc_norm"))
     oracle.log([quiz], folder / "tiny", folder, trial := tmp_path / "trial", limit=2)
     whole = pagella.import_lm_eval(folder / "logs-quiz", out=tmp_path / "run").scores
     assert set(pagella.import_lm_eval(trial, out=tmp_path / "run").scores.n) == {2}

@@ -166,8 +166,12 @@ def test_every_prompt_and_log_probability_is_lm_evals(both):
     assert list(first.logprobs) == ["Sarah had two.", "Mariah had two."]
 
 
-def test_logs_import_as_the_same_results(both, work):
-    imported = pagella.import_lm_eval("logs", out="theirs")
+@pytest.fixture(scope="module")
+def imported(both):
+    return pagella.import_lm_eval("logs", out="theirs")
+
+
+def test_logs_import_as_the_same_results(both, imported):
     ours, theirs = scores_of(both.ours), scores_of(imported)
     assert {key for key in ours if key[1] != "cut_off"} == theirs.keys()
     for key, score in theirs.items():
@@ -177,11 +181,10 @@ def test_logs_import_as_the_same_results(both, work):
         ), key
 
 
-def test_a_run_opens_and_compares_without_lm_eval(both, work, monkeypatch):
-    pagella.import_lm_eval("logs/tiny", out="imported")
+def test_a_run_opens_and_compares_without_lm_eval(imported, monkeypatch):
     for module in [name for name in sys.modules if name.split(".")[0] == "lm_eval"]:
         monkeypatch.setitem(sys.modules, module, None)
-    comparison = pagella.compare("ours/tiny", "imported")
+    comparison = pagella.compare("ours/tiny", "theirs/tiny-lm-eval")
     differences = comparison.differences
     assert list(differences.a) == pytest.approx(list(differences.b), rel=1e-3)
     assert len(set(differences.task)) == 17
@@ -251,6 +254,16 @@ def test_repeats_are_sampled_apart_and_filtered_together(work, tmp_path):
     assert len({request.seed for request in asked}) == 21 and asked[0].decoding.temperature == 0.5
     assert list(results.scores.value[:2]) == [1, 0] and "top_k" in results.warnings[0]
     assert results.scores.metric[1] == "exact_match_first"
+
+
+def test_a_figure_that_is_not_a_number_is_undefined_and_stops_nothing(work, tmp_path):
+    (tmp_path / "marks.py").write_text("def never(_):\n    return float('nan')\n")
+    (tmp_path / "odd.yaml").write_text(
+        f"include: {TASK_FILES}/calamita/patente.yaml\n"
+        "metric_list: [{metric: f1, aggregation: !function marks.never}]"
+    )
+    results, _ = run_scripted(f"lm-eval:{tmp_path}/odd.yaml", writing, out=tmp_path / "run")
+    assert results.to_dict()["scores"][0]["value"] is None and "undefined" in repr(results)
 
 
 def test_a_server_is_asked_to_write_where_a_mark_needs_the_greedy_text(work, tmp_path):

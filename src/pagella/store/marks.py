@@ -34,7 +34,7 @@ class Marks(Versioned):
 class Figure(BaseModel):
     """One of lm-eval's metrics, under one filter, on one task."""
 
-    value: float  # as lm-eval gave it
+    value: float | None  # as lm-eval gave it, unless that was NaN or infinite
     aggregation: str  # its name in `AGGREGATIONS`, or empty if it cannot be resampled
     lower_is_better: bool
     marks: list[list[float]]  # for each item, what that aggregation adds up

@@ -32,6 +32,7 @@ _DEFAULTS |= {"mcc": "matthews_corrcoef"}
 _LOWER_IS_BETTER = re.compile(r"perplexity|bits_per|brier|^ter$")  # where a task does not say
 _JACKKNIFE_SECONDS = 60
 _MISSING = object()
+_NUMBERS: Any = (int, float, np.number)
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,13 @@ def marks_of(
     for (subtask, part), listed in zip(pairs, keys, strict=True):
         figures = {}
         for key in listed:
-            if _is_number(part.figures[",".join(key)]) and key[0] != "bypass":
-                figures[names[key]] = _figure(subtask, part, key)
-            else:
+            value = part.figures[",".join(key)]
+            if not isinstance(value, _NUMBERS) or key[0] == "bypass":
                 lacking[key[0]] = f"{key[0]} is left out, since lm-eval gives no number for it."
+                continue
+            figures[names[key]] = _figure(subtask, part, key)
+            if not isfinite(value):
+                lacking[key[0]] = f"{key[0]} is undefined, since lm-eval gives {value} for it."
         answers = (
             [_as_text(answer) for answer in part.answers] if subtask.writing is not None else []
         )
@@ -112,6 +116,10 @@ def _keys(subtask: Subtask, marked: Marked) -> Iterator[Key]:
 def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
     metric, filter = key
     value, function = float(marked.figures[",".join(key)]), marked.functions.get(metric)
+    higher = marked.higher_is_better.get(metric)
+    lower = not higher if isinstance(higher, bool) else bool(_LOWER_IS_BETTER.search(metric))
+    if not isfinite(value):  # as the correlation of a model that always gives one answer
+        return Figure(value=None, aggregation="", lower_is_better=lower, marks=[])
     raw = [row.get(metric, _MISSING) for row in marked.values[filter]]
     values = json.loads(as_json([None if part is _MISSING else part for part in raw]))
     entries = subtask.config.get("metric_list") or ()
@@ -124,8 +132,6 @@ def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
     if function and aggregation != (stated or _DEFAULTS.get(metric, metric)):
         # Some write a file for a later task, which must not be left with that of a trial.
         function([part for part in raw if part is not _MISSING])
-    higher = marked.higher_is_better.get(metric)
-    lower = not higher if isinstance(higher, bool) else bool(_LOWER_IS_BETTER.search(metric))
     return Figure(value=value, aggregation=aggregation, lower_is_better=lower, marks=marks)
 
 
@@ -211,7 +217,7 @@ def _group(
         name, figure = names[key], float(given.figures[",".join(key)])
         if not (having := [member for member in members if name in member.figures]):
             continue
-        values, sizes = [m.figures[name].value for m in having], [m.items for m in having]
+        values, sizes = [m.figures[name].value or 0 for m in having], [m.items for m in having]
         by_size = agrees(fmean(values, sizes), figure) or not agrees(fmean(values), figure)
         figures[name] = figure
         if key[0] in given.unweighted or not by_size:
@@ -235,7 +241,7 @@ def _notes(suite: Suite, names: Mapping[Key, str]) -> Iterator[str]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and isfinite(value)
+    return isinstance(value, _NUMBERS) and isfinite(value)
 
 
 def _as_text(answer: Any) -> str:

@@ -129,7 +129,7 @@ def _range(name: str, figure: Figure) -> tuple[float, float]:
     """A metric of unknown range is a share if all its values are, and else has no bounds."""
     if figure.marks and (known := AGGREGATIONS[figure.aggregation].range):
         return known
-    values = [figure.value]
+    values = [figure.value or 0.0]
     if figure.aggregation != JACKKNIFE:
         values += [total / sum(count or [1]) for total, *count in figure.marks if count != [0]]
     low = -1 if _CORRELATION.search(name.lower()) else 0
@@ -236,8 +236,8 @@ def _disagreement(score: Score, theirs: float | None) -> Iterator[str]:
 
 def _notes(marks: LmEvalMarks, parts: Mapping[str, Mapping[str, _Part]]) -> Iterator[str]:
     def aggregated_by(kind: str) -> str:
-        kinds = {name: {p.figure.aggregation for p in parts[name].values()} for name in parts}
-        return listing(name for name in kinds if kind in kinds[name])
+        figures = ((name, part.figure) for name in parts for part in parts[name].values())
+        return listing({n: 0 for n, f in figures if f.aggregation == kind and f.value is not None})
 
     yield from marks.notes
     if marks.groups and (names := listing(marks.groups[0].unweighted)):
