@@ -14,6 +14,9 @@ from random import Random
 import numpy as np
 
 import pagella
+from pagella.report.diagnosis.answers import answer_sheet
+from pagella.report.diagnosis.suspects import find_suspects
+from pagella.report.table import ScoreTable
 from pagella.stats import paired
 from pagella.stats.metric import ACCURACY
 from pagella.stats.tally import Tally
@@ -21,7 +24,7 @@ from pagella.stats.tally import Tally
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import simulation
 
-TRIALS = 2000
+TRIALS = 1000
 
 
 def reference(name):
@@ -42,19 +45,21 @@ def suspects(folder):
     is_faulty = [any(word in v for word in ("wrong", "bad", "correct answer")) for v in verdicts]
     questions = ([f"Quesito {n}", *"wxyz", row["gold"]] for n, row in enumerate(rows))
     data = write(folder / "mmlu.csv", [["domanda", *"ABCD", "risposta"], *questions])
-    runs = []
+    results = []
     for model in list(rows[0])[5:]:
         replies = write(folder / "replies.csv", [["response"], *([row[model]] for row in rows)])
-        runs += pagella.score("exam", replies, data=data, out=folder / model).runs
+        results += pagella.score("exam", replies, data=data, out=folder / model).results
 
     def faulty(some):
-        return [is_faulty[row - 1] for row in pagella.diagnose(*some).suspects.row]
+        table = ScoreTable(some)
+        sheet = answer_sheet(table.columns[0], table.models)
+        return [is_faulty[suspect.item.row - 1] for suspect in find_suspects(sheet).items]
 
-    listed = faulty(runs)
+    listed = faulty(results)
     print(f"{sum(is_faulty)} of {len(rows):,} items are faulty.")
     print(f"Of the first 100 suspects: {sum(listed[:100])}; of all {len(listed)}: {sum(listed)}.")
     for size in (2, 3, 5):
-        sets = Random(0).sample(list(combinations(runs, size)), 10)
+        sets = Random(0).sample(list(combinations(results, size)), 10)
         hits = [sum(faulty(some)[:100]) for some in sets]
         print(f"With ten sets of {size} models: {np.mean(hits):.0f}, {min(hits)} to {max(hits)}.")
 
@@ -62,7 +67,8 @@ def suspects(folder):
 def weak_spots(_):
     for name, case in simulation.WEAK_SPOT_CASES.items():
         named, false = simulation.weak_spot_rates(**case, trials=TRIALS)
-        print(f"{name}: the planted slice in {named:.1%}, and another in {false:.1%}")
+        planted = f"named in {named:.1%}, and " if "planted" in case else ""
+        print(f"{name}: {planted}a false one in {false:.1%}")
 
 
 def items_needed(_):

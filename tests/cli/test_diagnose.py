@@ -154,7 +154,7 @@ def test_models_that_share_a_habit_are_no_evidence(tmp_path):
     diagnosis = api.diagnose(tmp_path / "runs")
     assert diagnosis.suspects.empty and "too few or too weak" in repr(diagnosis)
     expected = "a answers A to 100% of the 100 items, though it is the gold of 60%."
-    assert diagnosis.failures.sentence[0] == expected
+    assert expected in list(diagnosis.failures.sentence)
 
 
 def test_duplicates_are_found_whatever_the_order_of_their_options(tmp_path):

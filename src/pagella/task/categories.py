@@ -9,7 +9,7 @@ from pagella.data.tables import Row, RowError, column_name
 from pagella.task.items import Item
 from pagella.task.layout import PREDICTION_ROLES
 from pagella.task.rows import commonest_spellings
-from pagella.task.templates import role_of
+from pagella.task.templates import role_of, roles_in_prompts
 
 _MOST_VALUES = 100
 _LONGEST_VALUE = 80  # characters
@@ -22,12 +22,7 @@ def find_categories(
     """Return the sample's values by row, of each column that has a few short ones in all."""
     if not dataset.table:
         return {}
-    sliced = {name for item in dataset.items for name in item.slice}
-    named = {**dataset.columns, **dict(option.partition("=")[::2] for option in options.column)}
-    # Gold and outputs would explain a score by itself, and what is sliced needs no copy.
-    roles = [*task.gold, *PREDICTION_ROLES, *sliced]
-    taken = {role_of(column_name(name)) for role in roles for name in (role, named.get(role, role))}
-    in_use = {item.row for item in dataset.items}
+    taken, in_use = _not_categories(task, dataset, options), {item.row for item in dataset.items}
     rows = [row for row in dataset.table.rows if row.number in in_use]
     columns = {name: _values(rows, name) for name in dataset.table.columns if name not in taken}
     return {
@@ -35,6 +30,16 @@ def find_categories(
         for name, values in columns.items()
         if values
     }
+
+
+def _not_categories(task: Task, dataset: Dataset[Item], options: Options) -> set[str]:
+    """Name the columns that are sliced already, or that play a role other than a prompt's text."""
+    named = {**dataset.columns, **dict(option.partition("=")[::2] for option in options.column)}
+    in_text = {role for role, key in roles_in_prompts(task).items() if "choices" not in key}
+    sliced = {name for item in dataset.items for name in item.slice}
+    roles = {*named} - in_text | {*task.gold, *PREDICTION_ROLES, *sliced}
+    names = (name for role in roles for name in named.get(role, role).split(", "))
+    return {role_of(column_name(name)) for name in names} | sliced
 
 
 def _values(rows: Sequence[Row], column: str) -> Mapping[int, str]:

@@ -37,6 +37,10 @@ class TaskDiagnosis:
         return qualified(self.sheet.column.task, describe(self.sheet.column.differences))
 
     @property
+    def notes(self) -> list[str]:
+        return [*self.slice_notes, *(self.suspects.notes if self.suspects else ())]
+
+    @property
     def slice_notes(self) -> list[str]:
         """Say which runs have no weak spot, and what could not be looked at."""
         runs, notes = self.sheet.runs, []
@@ -82,8 +86,8 @@ class TaskDiagnosis:
         row = {"task": self.title, "runs": [run.name for run in self.sheet.runs]}
         for part in self.unanimity, self.separation:
             row |= part.as_row() if part else {}
-        voters, notes = (self.suspects.voters, self.suspects.notes) if self.suspects else ((), ())
-        return row | {"checked_against": [*voters], "notes": [*self.slice_notes, *notes]}
+        voters = list(self.suspects.voters) if self.suspects else []
+        return row | {"checked_against": voters, "notes": self.notes}
 
     def _context(self, run: RunAnswers) -> dict[str, Any]:
         return {"task": self.title, "run": str(run.result.run.folder), "name": run.name}
@@ -99,7 +103,7 @@ def diagnose_tasks(scores: ScoreTable) -> list[TaskDiagnosis]:
             sheet,
             [spot for run in sheet.runs for spot in weak_spots if spot.run is run],
             max(sum(spot.run is run for spot in spots) for run in sheet.runs),
-            [failure for run in sheet.runs for failure in find_failures(run)],
+            find_failures(sheet.runs),
             find_suspects(sheet) if sheet.column.is_main else None,
             find_unanimity(sheet),
             find_separation(sheet),

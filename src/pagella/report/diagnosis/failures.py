@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from pagella.core.errors import listing
 from pagella.report.diagnosis.answers import RunAnswers, label_of
 from pagella.report.formatting import number, shortened
 from pagella.results.items import ScoredItem
 from pagella.stats.metric import Metric
 
+GUESSING, ONE_ANSWER = "guessing", "one answer"
 # What happened to the answers with each flag, and any remedy.
 _FLAGS = {
     "cut off": ("cut off", "raise --max-tokens"),
@@ -32,18 +34,22 @@ _CLEAR = 3.0  # standard errors, since the commonest answer was picked from seve
 @dataclass(frozen=True)
 class Failure:
     run: RunAnswers
-    kind: str  # "guessing", "one answer", or a flag
+    kind: str  # GUESSING, ONE_ANSWER or a flag
     share: float | None  # of the answers that the sentence speaks of
     sentence: str
-    answer: str = ""  # the favourite one
-    discreet: str = ""  # the sentence without that answer, where that is a text of the task's
+    discreet: str = (
+        ""  # the sentence without a favourite answer that is an item's or a reply's text
+    )
 
     def as_row(self) -> dict[str, Any]:
         return {"kind": self.kind, "share": self.share, "sentence": self.sentence}
 
 
-def find_failures(run: RunAnswers) -> list[Failure]:
-    return [*_guessing(run), *_favourites(run), *_flagged(run)]
+def find_failures(runs: Sequence[RunAnswers]) -> list[Failure]:
+    """List each run's failures. The runs that may be guessing share one sentence."""
+    guessers = [run for run in runs if _may_be_guessing(run)]
+    failures = [Failure(run, GUESSING, None, _guessing_sentence(guessers)) for run in guessers]
+    return failures + [failure for run in runs for failure in (*_favourites(run), *_flagged(run))]
 
 
 def chosen_answer(item: ScoredItem, metric: Metric) -> str | None:
@@ -52,12 +58,19 @@ def chosen_answer(item: ScoredItem, metric: Metric) -> str | None:
     return item.gold if correct and item.gold else prediction or None
 
 
-def _guessing(run: RunAnswers) -> Iterator[Failure]:
-    estimate, chance = run.headline.estimate, run.result.chance(run.headline)
-    if chance and estimate.low is not None and estimate.low <= chance < run.headline.metric.best:
-        scores = f"{number(estimate.value, 2)}, where chance is {number(chance, 2)}"
-        sentence = f"{run.name} is not clearly better than guessing: its {run.headline.name} is"
-        yield Failure(run, "guessing", None, f"{sentence} {scores}.")
+def _may_be_guessing(run: RunAnswers) -> bool:
+    low, chance = run.headline.estimate.low, run.result.chance(run.headline)
+    return bool(chance and low is not None and low <= chance < run.headline.metric.best)
+
+
+def _guessing_sentence(runs: Sequence[RunAnswers]) -> str:
+    first, names = runs[0], listing((run.name for run in runs), 5)
+    scores = listing((number(run.headline.estimate.value, 2) for run in runs), 5)
+    return (
+        f"{names} {'are' if runs[1:] else 'is'} not clearly better than guessing: "
+        f"{first.headline.name} {scores}, where chance is "
+        f"{number(first.result.chance(first.headline), 2)}."
+    )
 
 
 def _favourites(run: RunAnswers) -> Iterator[Failure]:
@@ -78,7 +91,7 @@ def _favourites(run: RunAnswers) -> Iterator[Failure]:
         is_public = bool(label) or (is_lettered and len(answer) == 1)
         sentence = f"{start} answers {answer if is_public else f'“{shortened(answer, 60)}”'} {end}"
         discreet = "" if is_public else f"{start} gives one and the same answer {end}"
-        yield Failure(run, "one answer", given, sentence, answer, discreet)
+        yield Failure(run, ONE_ANSWER, given, sentence, discreet)
 
 
 def _favourite(

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from math import ceil, floor, log10
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pagella.report.diagnosis.answers import AnswerSheet
 from pagella.report.formatting import extra_digits, number
@@ -41,6 +41,7 @@ class Separation:
     """The two best runs, on the items that the ranked runs share."""
 
     names: tuple[str, str]
+    metric: str
     scores: tuple[str, str]
     n: int
     is_clear: bool
@@ -50,8 +51,9 @@ class Separation:
     def sentence(self) -> str:
         first, second = self.names
         if self.items_needed is None:
-            return f"{first} and {second} tie at {self.scores[0]}, so no number of items is enough."
-        lead = f"{first} leads {second}, by {self.scores[0]} against {self.scores[1]}"
+            tie = f"{first} and {second} tie at {self.metric} {self.scores[0]}"
+            return f"{tie}, which gives no hint of how many items would part them."
+        lead = f"{first} leads {second}, with {self.metric} {' against '.join(self.scores)}"
         if self.is_clear:
             return f"{lead}, and these {self.n:,} items are enough to show it."
         if self.items_needed <= self.n:
@@ -77,7 +79,7 @@ def find_unanimity(sheet: AnswerSheet) -> Unanimity | None:
     marks = sheet.marks_of(runs)[:, reference.positions]
     rows = np.array([items[0].row for items in reference.items])
 
-    def rows_where(holds: Any) -> frozenset[int]:
+    def rows_where(holds: NDArray[np.bool_]) -> frozenset[int]:
         return frozenset(np.setdiff1d(rows, rows[~holds.all(axis=0)]).tolist())
 
     shared = len(rows_where(~np.isnan(marks)))
@@ -90,20 +92,21 @@ def find_unanimity(sheet: AnswerSheet) -> Unanimity | None:
 
 def find_separation(sheet: AnswerSheet) -> Separation | None:
     """Rank the runs as `pagella rank` does on this task, and size the first one's lead."""
-    runs: dict[Path, Any] = {run.result.run.folder: run for run in sheet.runs}
+    runs = {run.result.run.folder: run for run in sheet.runs}
     column = replace(sheet.column, is_main=True)
     board = leaderboard([column], {folder: run.name for folder, run in runs.items()}, None, False)
     if len(board.runs) < 2:
         return None
     ranked = [runs[entry.run] for entry in board.runs]
-    tallies = [run.result.tally_of(run.headline) for run in ranked]
-    if not (all(tallies) and (shared := aligned(tallies))):
+    tallies = [tally for run in ranked if (tally := run.result.tally_of(run.headline))]
+    if not (len(tallies) == len(ranked) and (shared := aligned(tallies))):
         return None
     first, second = (entry.standing.mean.value for entry in board.runs[:2])
     digits = 3 + extra_digits(shared[0].metric, first, second)
     needed = items_needed(shared[0], shared[1]) if board.runs[1].standing.rank > 1 else None
     return Separation(
         (ranked[0].name, ranked[1].name),
+        ranked[0].headline.name,
         (number(first, digits), number(second, digits)),
         len(shared[0].keys),
         board.winner is not None,

@@ -129,7 +129,7 @@ def find_suspects(sheet: AnswerSheet) -> Suspects:
     suspects.sort(
         key=lambda s: (REASONS.index(s.reason), -s.dissent.evidence if s.dissent else inf)
     )
-    notes = list(_notes(sheet, voters)) if has_key else []
+    notes = list(_notes(sheet, voters, bool(dissents))) if has_key else []
     return Suspects(suspects, [voter.run.name for voter in voters], notes)
 
 
@@ -146,18 +146,20 @@ def _copies(texts: Mapping[int, ItemText]) -> dict[int, list[int]]:
     return copies
 
 
-def _notes(sheet: AnswerSheet, voters: Sequence[Voter]) -> Iterator[str]:
+def _notes(sheet: AnswerSheet, voters: Sequence[Voter], has_dissent: bool) -> Iterator[str]:
     if len(sheet.runs) < 2:
         yield "One run cannot tell a wrong gold from its own mistake: add runs of other models."
     elif not voters:
         yield (
             "These runs are too few or too weak to tell which golds are wrong. With four options, "
-            "that takes two models that score 0.75, three that score 0.6 or four that score 0.5."
+            "that takes two models that score 0.75, or three that score 0.6."
         )
     else:
-        yield f"The golds were checked against {listing((v.run.name for v in voters), 5)}."
+        names = listing((voter.run.name for voter in voters), 5)
+        ending = "." if has_dissent else ": none is in doubt."
+        yield f"The golds were checked against {names}{ending}"
         paths = (voter.run.result.model_path for voter in voters)
-        if len({(training_step(path) or [path])[0] for path in paths}) == 1:
+        if len({(training_step(path) or [path])[0] for path in paths}) == 1 and has_dissent:
             yield "These are versions of one model, so what they agree on may be its own mistake."
     current = sheet.reference
     lacking = (run for run in sheet.runs if not np.isin(run.positions, current.positions).all())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pagella.report.diagnosis import TaskDiagnosis
-from pagella.report.diagnosis.failures import Failure
+from pagella.report.diagnosis.failures import GUESSING, ONE_ANSWER, Failure
 from pagella.report.diagnosis.suspects import DUPLICATE, Suspect
 from pagella.report.diagnosis.weak_spots import WeakSpot
 from pagella.report.page import links
@@ -60,7 +60,7 @@ def _part(diagnosis: TaskDiagnosis, runs: Mapping[int, TaskRun], filters: bool) 
     def failure(failure: Failure) -> Line:
         run, metric = runs[id(failure.run.result)], failure.run.metric
         sentence = failure.sentence if has_items else failure.discreet or failure.sentence
-        if failure.kind in ("guessing", "one answer"):
+        if failure.kind in (GUESSING, ONE_ANSWER):
             return sentence, ""
         wrong = 1 if metric.is_binary else ""
         return sentence, links.to_slice(run, metric, {}, flag=failure.kind, wrong=wrong)
@@ -81,7 +81,7 @@ def _part(diagnosis: TaskDiagnosis, runs: Mapping[int, TaskRun], filters: bool) 
     return DiagnosisPart(
         diagnosis,
         list(map(weak_spot, diagnosis.weak_spots)),
-        list(map(failure, diagnosis.failures)),
+        list(dict.fromkeys(map(failure, diagnosis.failures))),
         list(unanimous()),
         [(suspect, to_only(SUSPECT, rows=suspect.item.row)) for suspect in listed],
         len({suspect.item.row for suspect in suspects}),
