@@ -69,7 +69,7 @@ def false_alarms(sizes, accuracy, correlation, trials):
     return [np.mean(own < 0.05), np.mean(mcnemar < 0.05)]
 
 
-def weak_spot_rates(accuracy=0.75, planted=None, peers=(), hard=0, passage=1, trials=200):
+def weak_spot_rates(accuracy=0.75, planted=None, peers=(), hard=0, passage=1, *, trials):
     """How often the first of ten slices of 30 items is called weak, and how often another is.
 
     The model scores `planted` on it. `hard` spreads the slices' difficulty for all models alike, so

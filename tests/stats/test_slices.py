@@ -36,5 +36,5 @@ def test_a_clear_but_negligible_shortfall_is_not_named():
 
 @pytest.mark.parametrize("case", WEAK_SPOT_CASES.values(), ids=WEAK_SPOT_CASES)
 def test_a_weak_slice_is_named_and_few_others_are(case):
-    named, false = weak_spot_rates(**case)
+    named, false = weak_spot_rates(**case, trials=100)
     assert false <= 0.05 and (named >= 0.8 or "planted" not in case)

@@ -74,7 +74,7 @@ def test_of_many_pairs_the_chosen_one_is_shown(desk, visit):
     assert page.get_by_title("m2 against m26").inner_text() == "0–1"
     expect(page.locator(".differences:visible h4")).to_have_text("m26 against m2")
     page.reload()
-    expect(page.locator(".differences:visible .verdict")).to_have_text("m26 is better")
+    expect(page.locator(".differences:visible td.verdict")).to_have_text("m26 is better")
     page.locator("#ranking").get_by_role("link", name="m10").click()
     expect(page.locator("#cards .card[open] h3")).to_have_text("m10")
     page.reload()
@@ -83,7 +83,7 @@ def test_of_many_pairs_the_chosen_one_is_shown(desk, visit):
 
 def test_on_a_phone_the_verdict_is_visible_and_scrolling_has_a_cue(desk, three, visit):
     pair = visit(desk.report(*three), **PHONE).locator(".differences").first
-    for cell in pair.locator(".headline td").all()[:3]:
+    for cell in pair.locator(".headline td").all()[:4]:
         box = cell.bounding_box()
         assert box["x"] + box["width"] < 390
     expect(pair.locator(".wide")).to_have_count(1)

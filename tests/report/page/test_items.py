@@ -165,12 +165,6 @@ def test_every_score_links_to_as_many_items_as_it_is_of(page):
             assert counted == int(heading.rpartition("=")[2]), address
 
 
-def test_a_pair_leads_to_the_items_that_differ(desk, visit):
-    page = visit(desk.report(desk.knowing("alfa", 25), desk.knowing("beta", 18)))
-    assert follow(page.get_by_role("link", name="7 of 30").first) == 7
-    assert page.locator(".item").first.locator(".chip.right, .chip.wrong").count() == 2
-
-
 def test_classes_have_names_and_the_calibrated_answer_can_be_chosen(desk, visit, cells):
     def answer(request):
         """It always prefers the first word, but less so where there is irony."""

@@ -136,7 +136,9 @@ def test_a_link_opens_as_many_items_as_it_counts(page):
     differing, whole = link.inner_text().split(" of ")
     link.click()
     expect_count(page, differing)
-    assert whole == "24"
+    assert (
+        whole == "24" and page.locator(".item .chips").first.locator(".right, .wrong").count() == 2
+    )
     links = page.locator(".differences a, #diagnosis a[href*='only=all']").evaluate_all(
         """links => links.map((link) =>
             [parseInt(link.text), itemsIn(new URLSearchParams(link.hash.slice(6))).length])"""

@@ -26,6 +26,11 @@ class DiagnosisPart(NamedTuple):
     doubted_golds: int
     to_suspects: str
 
+    @property
+    def has_findings(self) -> bool:
+        of_test = self.diagnosis.unanimity or self.diagnosis.separation
+        return bool(self.weak_spots or self.failures or self.suspect_count or of_test)
+
 
 def by_task(
     diagnoses: Sequence[TaskDiagnosis], tasks: Sequence[TaskResults]

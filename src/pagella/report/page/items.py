@@ -264,6 +264,8 @@ def _rounded(score: float) -> float | None:
 def _field_text(term: Term, value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {'right' if ok else 'wrong'}" for name, ok in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(_field_text(term, member) for member in value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):

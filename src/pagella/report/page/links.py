@@ -22,7 +22,10 @@ def to_items(**filters: object) -> str:
 
 
 def to_score(run: TaskRun, score: Score) -> str:
-    return to_slice(run, score.metric, score.slice)
+    """Link to a score's items, unless no filter chooses them, as for a family of instructions."""
+    is_of_all = score.estimate.n == len(run.result.by_item)
+    is_listable = is_of_all or _can_filter(run, score.slice)
+    return to_slice(run, score.metric, score.slice) if is_listable else ""
 
 
 def to_slice(run: TaskRun, metric: Metric, slice_: Slice, **more: object) -> str:
@@ -39,8 +42,7 @@ def to_slice(run: TaskRun, metric: Metric, slice_: Slice, **more: object) -> str
 
 def to_members(run: TaskRun, metric: Metric, slice_: Slice, rows: Iterable[int]) -> str:
     """Link to a slice, or to its rows if only another run knows of its column."""
-    known = {"class", *run.slice_columns, *(run.result.categories or ())}
-    return to_slice(run, metric, slice_) if slice_.keys() <= known else to_rows(run, rows)
+    return to_slice(run, metric, slice_) if _can_filter(run, slice_) else to_rows(run, rows)
 
 
 def to_differing(run: TaskRun, baseline: TaskRun, test: Difference) -> str:
@@ -71,6 +73,12 @@ def to_warned(run: TaskRun, warning: str) -> str:
 def to_rows(run: TaskRun, rows: Iterable[int]) -> str:
     listed = ",".join(map(str, sorted(rows)))
     return _to_run(run, rows=listed) if listed else ""
+
+
+def _can_filter(run: TaskRun, slice_: Slice) -> bool:
+    """A subtask has all the items, and so needs no filter."""
+    known = {"class", "subtask", *run.slice_columns, *(run.result.categories or ())}
+    return slice_.keys() <= known
 
 
 def _to_run(run: TaskRun, **filters: object) -> str:

@@ -1,6 +1,7 @@
 // One item, closed and open. Text only ever enters the page as text nodes.
 
 const PREVIEW_LENGTH = 280;
+const CHIP_LENGTH = 100;
 const MOST_CHIPS = 6;
 const MOST_PARTS = 6;
 // A chat template's marks, with the role that follows one.
@@ -83,9 +84,9 @@ function preview(task, part, texts, query) {
 }
 
 // Whole words, from about this place. A question follows its passage, so its end matters most.
-function excerpt(whole, place) {
-  const last = Math.max(whole.length - PREVIEW_LENGTH, 0), start = Math.min(Math.max(place, 0), last);
-  let piece = whole.slice(Math.max(start - 1, 0), start + PREVIEW_LENGTH + 1).toWellFormed();
+function excerpt(whole, place, length = PREVIEW_LENGTH) {
+  const last = Math.max(whole.length - length, 0), start = Math.min(Math.max(place, 0), last);
+  let piece = whole.slice(Math.max(start - 1, 0), start + length + 1).toWellFormed();
   if (start > 0) piece = `… ${piece.replace(/^\S{0,40} /, "")}`;
   return start < last ? `${piece.replace(/ \S{0,40}$/, "")} …` : piece;
 }
@@ -99,12 +100,14 @@ function verdicts(models, part, view) {
   return [...alike.slice(0, MOST_CHIPS).map((group) => verdict(group, part, view)), more > 0 && element("small", "", `and ${more} more`)];
 }
 
-function verdict(models, part, view) {
+function verdict(models, part, view, besideReply = false) {
   const [model] = models, { answer, correct } = readingOf(model, view), flags = model.flags[part];
   const [kind, sign] = [["wrong", "✗ "], ["right", "✓ "]][correct[part]] ?? ["", ""];
   const missing = correct[part] === null ? "" : "no answer"; // an audit's shard asks for none
+  const given = answer[part] === null ? missing : text(answer[part]);
+  const isRepeated = besideReply && given.length > CHIP_LENGTH / 2 && model.reply[part] !== null && text(model.reply[part]).trim() === given;
   const chip = element("span", `chip ${kind}`, `${sign}${models[1] ? `${models.length} models` : model.name} `,
-    element("b", "", answer[part] === null ? missing : marked(excerpt(text(answer[part]), 0), view.get("search")?.trim())),
+    element("b", "", !isRepeated && marked(excerpt(given, 0, CHIP_LENGTH), view.get("search")?.trim())),
     flags !== null && ` (${text(flags)})`);
   chip.title = models.map(({ name }) => name).join(", ");
   return chip;
@@ -118,7 +121,7 @@ function opened(task, answers, detailsByPart, view) {
     const listed = Object.entries(details).flatMap(([term, value]) => [element("dt", "", termButton(term)), element("dd", "", value)]);
     return element("div", "answer",
       name && element("small", "", `${name} `),
-      verdict([model], part, view),
+      verdict([model], part, view, true),
       options.length && optionsView(options, scores, model.readings.has(view.get("reading")) && view.get("reading")),
       model.reply[part] !== null && replyView(text(model.reply[part]), span, query),
       listed.length && element("dl", "", listed));
