@@ -85,7 +85,7 @@ def weak_spot_rates(accuracy=0.75, planted=None, peers=(), hard=0, passage=1, *,
         marks, *others = (random.random(chances.shape) < chances).astype(float)
         ps = [np.ones(10) if hard else below_the_rest(marks, groups, slices)]
         if peers:
-            ps.append(below_expectation(marks, np.mean(others, axis=0), groups, slices, (0.25, 1)))
+            ps.append(below_expectation(marks, np.array(others), groups, slices, (0.25, 1)))
         row[:] = (np.reshape(holm(np.ravel(ps).tolist()), (-1, 10)) < 0.05).any(axis=0)
     first = 1 if planted else 0
     return named[:, :first].any(axis=1).mean(), named[:, first:].any(axis=1).mean()

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from simulation import WEAK_SPOT_CASES, weak_spot_rates
 
-from pagella.stats.slices import below_the_rest
+from pagella.stats.slices import below_expectation, below_the_rest
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,15 @@ def test_one_misread_passage_or_one_outlier_is_no_weak_spot():
 def test_a_clear_but_negligible_shortfall_is_not_named():
     marks = np.r_[np.arange(50_000) % 100 < 73, np.arange(50_000) % 100 < 75].astype(float)
     assert below_the_rest(marks, np.arange(100_000), [np.arange(50_000)]) == 1
+
+
+@pytest.mark.parametrize(("peers", "is_weak"), [((0.8, 0.2), False), ((0.4, 0.4), True)])
+def test_a_slice_is_easy_only_if_most_other_models_find_it_so(peers, is_weak):
+    """All score 0.8 on the first half. On the second, the model does too, and its peers vary."""
+    chances = np.repeat([[0.8, 0.8], *([0.8, second] for second in peers)], 300, axis=1)
+    marks, *others = (np.random.default_rng(0).random(chances.shape) < chances).astype(float)
+    [p] = below_expectation(marks, np.array(others), np.arange(600), [np.arange(300)], (0.25, 1))
+    assert (p < 0.001) == is_weak
 
 
 @pytest.mark.parametrize("case", WEAK_SPOT_CASES.values(), ids=WEAK_SPOT_CASES)

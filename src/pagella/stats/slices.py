@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaincc
 
 from pagella.stats.metric import Floats
+from pagella.stats.paired import SIGNIFICANCE
 
 Indices = NDArray[np.intp]
 
@@ -29,15 +30,31 @@ def below_expectation(
 ) -> Floats:
     """Return the p-value of each slice's shortfall from what other models' marks would predict.
 
-    A model near an end of the scale, such as chance or 1, moves less from slice to slice than one
-    in the middle. So a slice must fall short whether the model keeps its distance from the others,
-    or the ratio of their distances from either end.
+    `peers` has a row for each of them, with NaN for an item that it lacks. Every item has some.
     """
-    ratios = [(marks.mean() - end) / (peers.mean() - end) for end in ends if peers.mean() != end]
-    slopes = np.unique(np.clip([1.0, *ratios], 0, _STEEPEST))
-    spread = float(marks.std())
-    ps = [_shortfall_ps(marks - slope * peers, groups, slices, spread, False) for slope in slopes]
-    return np.asarray(np.max(ps, axis=0))
+    mean, spread = np.nanmean(peers, axis=0), float(marks.std())
+    filled = np.where(np.isnan(peers), mean, peers)
+    ps = _shortfall_ps(marks - mean, groups, slices, spread, equal_variances=False)
+    for position in np.flatnonzero(ps < SIGNIFICANCE):
+        inside = slices[position]
+        # One peer's weak spot would make all other slices look easy. So the shortfall must also
+        # hold against the half of the peers that gain least on the slice.
+        gains = filled[:, inside].mean(axis=1) - filled.mean(axis=1)
+        half = filled[gains.argsort()[: (len(peers) + 1) // 2]].mean(axis=0)
+        for slope in _slopes(np.delete(marks, inside).mean(), np.delete(half, inside).mean(), ends):
+            [p] = _shortfall_ps(marks - slope * half, groups, [inside], spread, False)
+            ps[position] = max(ps[position], p)
+    return ps
+
+
+def _slopes(score: float, peers: float, ends: Sequence[float]) -> Floats:
+    """List how far a model may move from slice to slice, for each point that its peers do.
+
+    One near an end of the scale, such as chance or 1, moves less than one in the middle. It may
+    keep its distance from its peers, or the ratio of their distances from either end.
+    """
+    ratios = [(score - end) / (peers - end) for end in ends if peers != end]
+    return np.unique(np.clip([1.0, *ratios], 0, _STEEPEST))
 
 
 def _shortfall_ps(

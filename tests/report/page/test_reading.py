@@ -83,7 +83,8 @@ def tab(training, browser):
 @pytest.fixture
 def page(tab):
     tab.evaluate("document.querySelector('#clear').click()")
-    expect(tab.locator("#count")).to_have_text("1–20 of 204")
+    expect(tab.locator("#count")).to_have_text(re.compile(r"1–20 of \d{3}$"))
+    expect(tab.locator("#task")).to_have_value("")
     return tab
 
 

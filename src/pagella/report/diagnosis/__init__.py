@@ -34,7 +34,8 @@ class TaskDiagnosis:
 
     @property
     def title(self) -> str:
-        return qualified(self.sheet.column.task, describe(self.sheet.column.differences))
+        column = self.sheet.column
+        return qualified(column.task, "" if column.is_main else describe(column.differences))
 
     @property
     def notes(self) -> list[str]:

@@ -142,7 +142,7 @@ def _against_others(
     metric, sign = run.metric, -1 if run.metric.lower_is_better else 1
     floor = run.result.chance(Score(metric, run.headline.estimate)) or metric.worst
     ends = [sign * end for end in (floor, metric.best) if isfinite(end)]
-    marks, peers = run.marks[is_shared], np.nanmean(theirs[:, is_shared], axis=0)
+    marks, peers = run.marks[is_shared], theirs[:, is_shared]
     ps = below_expectation(
         sign * marks, sign * peers, groups[is_shared], [*testable.values()], ends
     )

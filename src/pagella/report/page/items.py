@@ -28,7 +28,7 @@ _BATCH = 200  # parts of items
 _MOST_COUNTS = 8  # that a reader can make anything of; BLEU has ten
 # Of an item's extra fields. The page shows these in other ways.
 _NOT_LISTED = (
-    *("span", "columns", "prompt_number", "pictures", "correct_calibrated", "accuracy"),
+    *("span", "turn", "columns", "prompt_number", "pictures", "correct_calibrated", "accuracy"),
     *("accuracy_norm", "accuracy_asked_again", "accuracy_paper_matcher"),
     *("prediction_paper_matcher", "gold_bits_per_byte_counts", "bits_per_byte_counts"),
     *("word_perplexity_counts", "fertility_counts"),
