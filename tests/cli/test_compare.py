@@ -12,6 +12,7 @@ from stored import CLASSES, classification, control, exam, exam_file, texts_file
 
 import pagella as api
 from pagella.core.requests import Scored
+from pagella.report.formatting import signed
 
 
 @pytest.fixture
@@ -284,3 +285,7 @@ def test_audits_are_not_compared(a, b, data):
     exam(a, data, {1})
     exam(b, data, {2})
     assert [row["n"] for row in headlines(a, b)] == [200]
+
+
+def test_an_end_that_rounds_to_zero_has_no_sign():
+    assert [signed(end, 3) for end in (-0.15, -0.0004, 0.0006)] == ["-0.150", "0.000", "+0.001"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from pagella.api.results import JSON_FORMAT, Folder, data_frame, load
+from pagella.api.results import JSON_FORMAT, Folder, data_frame, load, without_collection
 from pagella.core.errors import InputError, listing
 from pagella.report import spreadsheet
 from pagella.report.diagnosis import TaskDiagnosis, diagnose_tasks
@@ -74,8 +74,10 @@ def diagnose(
     """
     if out is not None:
         spreadsheet.check_replaceable(Path(out), SHEET_COLUMNS)
-    loaded = load(*runs, task=task, evaluation=evaluation)
-    if not (tasks := diagnose_tasks(loaded.score_table)):
+    with without_collection():
+        loaded = load(*runs, task=task, evaluation=evaluation)
+        tasks = diagnose_tasks(loaded.score_table)
+    if not tasks:
         problem = "These runs have no scores to diagnose: audits and tasks without gold have none."
         raise InputError(" ".join([problem, *loaded.general_warnings]))
     warnings = [*loaded.general_warnings, *loaded.score_table.notes]

@@ -1,7 +1,8 @@
 """Scores and items, of a run that has just ended or of stored ones."""
 
 import gc
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -162,12 +163,21 @@ def _task_names(name: str, stored: Sequence[Evaluation]) -> set[str]:
 def _score_all(evaluations: Sequence[Evaluation]) -> list[Result]:
     """Score evaluations together, so that the items they share are read and rendered once."""
     pool: dict[tuple[str, str], Any] = {}
-    was_collecting = gc.isenabled()
-    gc.disable()  # results hold no cycles, and looking for some takes a third of the time
     try:
-        return [score_evaluation(replace(evaluation, pool=pool)) for evaluation in evaluations]
+        with without_collection():
+            return [score_evaluation(replace(evaluation, pool=pool)) for evaluation in evaluations]
     finally:
         pool.clear()
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause the garbage collector. Results hold no cycles, and it takes a third of the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
         if was_collecting:
             gc.enable()
 

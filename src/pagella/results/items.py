@@ -98,10 +98,10 @@ class ScoredItem(ItemScore):
         """Return the answer that a metric counts, and whether it counts it as right."""
         if metric.name == ACCURACY_REVIEWED.name:
             return Answer(self.prediction, self.correct_after_review)
-        answer = self.variants.get(metric.variant, Answer(self.prediction, self.correct))
+        prediction, correct = self.variants.get(metric.variant) or (self.prediction, self.correct)
         if metric.is_binary and metric.name in self.marks:
-            return Answer(answer.prediction, self.marks[metric.name] == 1)
-        return answer
+            correct = self.marks[metric.name] == 1
+        return Answer(prediction, correct)
 
     def scores_by(self, variant: str) -> Mapping[str, float] | None:
         """Return the options' scores, on a logarithmic scale, that decided a variant's answer."""

@@ -37,6 +37,12 @@ class RunAnswers:
     def marks(self) -> Floats:
         return self.tally.item_marks()
 
+    @cached_property
+    def answers(self) -> list[list[str | None]]:
+        """Each item's answers. One that counts as right is the gold, however it is written."""
+        metric = self.metric
+        return [[_chosen_answer(item, metric) for item in items] for items in self.items]
+
     def score_on(self, inside: Indices) -> tuple[float, float]:
         """Score these items, and all the others."""
         counts = self.tally.counts
@@ -126,12 +132,23 @@ def label_of(item: ScoredItem, result: Result) -> str:
     return str(item.slice["label"]) if result.kind == "label" else ""
 
 
+def _chosen_answer(item: ScoredItem, metric: Metric) -> str | None:
+    prediction, correct = item.answer_by(metric)
+    if correct and item.gold:
+        return item.gold
+    # A person or a benchmark's rule may have marked the gold's own words wrong.
+    return None if correct is False and prediction == item.gold else prediction or None
+
+
 def _marked_items(result: Result, score: Score) -> tuple[ByItem, Tally] | None:
     """Mark the items by the headline or, where that is no mean of marks, as right and wrong."""
     tally, metric = result.tally_of(score), score.metric
-    if not (metric.is_binary or _has_only_verdicts(result, metric)):
+    is_tallied = metric.is_binary and tally and result.kind != "label"
+    if is_tallied or not (metric.is_binary or _has_only_verdicts(result, metric)):
         by_row = {items[0].row: items for items in result.by_item}
-        return ([by_row[row] for row in result.tallied_rows], tally) if tally else None
+        is_in_order = tally and list(tally.keys) == [items[0].key for items in result.by_item]
+        rows = by_row if is_in_order else result.tallied_rows
+        return ([by_row[row] for row in rows], tally) if tally else None
     if not metric.is_binary:
         metric = ACCURACY.with_variant(CALIBRATED) if metric.variant == CALIBRATED else ACCURACY
     items = result.by_item

@@ -12,7 +12,6 @@ from pagella.core.errors import listing
 from pagella.report.diagnosis.answers import RunAnswers, label_of
 from pagella.report.formatting import number, shortened
 from pagella.results.items import ScoredItem
-from pagella.stats.metric import Metric
 
 GUESSING, ONE_ANSWER = "guessing", "one answer"
 # What happened to the answers with each flag, and any remedy.
@@ -52,12 +51,6 @@ def find_failures(runs: Sequence[RunAnswers]) -> list[Failure]:
     return failures + [failure for run in runs for failure in (*_favourites(run), *_flagged(run))]
 
 
-def chosen_answer(item: ScoredItem, metric: Metric) -> str | None:
-    """Return the item's answer. One that counts as right is the gold, however it is written."""
-    prediction, correct = item.answer_by(metric)
-    return item.gold if correct and item.gold else prediction or None
-
-
 def _may_be_guessing(run: RunAnswers) -> bool:
     low, chance = run.headline.estimate.low, run.result.chance(run.headline)
     return bool(chance and low is not None and low <= chance < run.headline.metric.best)
@@ -76,12 +69,14 @@ def _guessing_sentence(runs: Sequence[RunAnswers]) -> str:
 def _favourites(run: RunAnswers) -> Iterator[Failure]:
     """Look among the lettered questions, and among the others of each label."""
     alike = defaultdict(list)
-    for items in run.items:
-        gold = items[0].gold or ""
-        alike[label_of(items[0], run.result), len(gold) == 1 and gold.isupper()].append(items)
+    has_classes = run.result.kind == "label"
+    for items, answers in zip(run.items, run.answers, strict=True):
+        gold, label = items[0].gold or "", label_of(items[0], run.result) if has_classes else ""
+        alike[label, len(gold) == 1 and gold.isupper()].append((items, answers))
     has_labels = len({label for label, _ in alike}) > 1
-    for (label, is_lettered), by_item in alike.items():
-        if not (favourite := _favourite(by_item, run.metric)):
+    for (label, is_lettered), pairs in alike.items():
+        by_item, by_answer = zip(*pairs, strict=True)
+        if not (favourite := _favourite(by_item, by_answer)):
             continue
         answer, given, as_gold = favourite
         lettered = "lettered " if is_lettered and len(alike) > 1 and not label else ""
@@ -95,12 +90,11 @@ def _favourites(run: RunAnswers) -> Iterator[Failure]:
 
 
 def _favourite(
-    by_item: Sequence[Sequence[ScoredItem]], metric: Metric
+    by_item: Sequence[Sequence[ScoredItem]], answers: Sequence[Sequence[str | None]]
 ) -> tuple[str, float, float] | None:
     """Find an answer that is given far more often than it is the gold, with those two shares."""
-    answers = [[chosen_answer(item, metric) for item in items] for items in by_item]
     surplus = Counter(answer for of_item in answers for answer in of_item if answer)
-    surplus.subtract(item.gold for items in by_item for item in items if item.gold)
+    surplus.subtract(Counter(item.gold for items in by_item for item in items if item.gold))
     [(answer, count)] = surplus.most_common(1) or [("", 0)]
     if len(by_item) < _FEWEST_ITEMS or count < _EXCESS * sum(map(len, answers)):
         return None

@@ -13,8 +13,6 @@ from math import exp, log
 from statistics import fmean
 
 from pagella.report.diagnosis.answers import AnswerSheet, RunAnswers
-from pagella.report.diagnosis.failures import chosen_answer
-from pagella.results.items import ScoredItem
 from pagella.results.samples import canonical_answer
 from pagella.stats.intervals import NORMAL_QUANTILE, wilson
 
@@ -44,13 +42,12 @@ class Voter:
 
     def __init__(self, run: RunAnswers, keys: Keys) -> None:
         self.run, self.keys = run, keys
-        # Under another prompt, the same answer may go by another word.
-        self.items = {
-            position: alike
-            for position, items in zip(run.positions.tolist(), run.items, strict=True)
-            if position in keys and (alike := [i for i in items if i.gold == keys[position][0]])
+        self.places = {
+            position: place
+            for place, position in enumerate(run.positions.tolist())
+            if position in keys
         }
-        self.votes = {position: self._shares(position) for position in self.items}
+        self.votes = {position: self._shares(position) for position in self.places}
         self.sizes = Counter(keys[position][1] for position in self.votes)
         self.habits: defaultdict[tuple[Options, str], float] = defaultdict(float)
         for position, shares in self.votes.items():
@@ -63,7 +60,8 @@ class Voter:
 
     def probabilities(self, position: int) -> Mapping[str, float] | None:
         """Average the options' probabilities over the item's prompts, if the run has them."""
-        scores = [item.scores_by(self.run.metric.variant) for item in self.items[position]]
+        items, gold = self.run.items[self.places[position]], self.keys[position][0]
+        scores = [item.scores_by(self.run.metric.variant) for item in items if item.gold == gold]
         totals: defaultdict[str, float] = defaultdict(float)
         for values in filter(None, scores):
             top = max(values.values())
@@ -72,18 +70,22 @@ class Voter:
                 totals[answer] += exp(value - top) / whole / len(scores)
         return totals if all(scores) else None
 
+    def spelling(self, position: int, vote: str) -> str:
+        """Give an answer as the run wrote it."""
+        answers = filter(None, self.run.answers[self.places[position]])
+        return next(answer for answer in answers if vote in (answer, _canonical(answer)))
+
     def _shares(self, position: int) -> dict[str, float]:
         """Split the run's vote among its prompts and samples. One without an answer abstains."""
-        items, shares = self.items[position], dict[str, float]()
-        for answer in filter(None, (self.answer(item, position) for item in items)):
-            shares[answer] = shares.get(answer, 0) + 1 / len(items)
+        (gold, options), place = self.keys[position], self.places[position]
+        # Under another prompt, the same answer may go by another word.
+        pairs = zip(self.run.items[place], self.run.answers[place], strict=True)
+        answers = [answer for item, answer in pairs if item.gold == gold]
+        shares: dict[str, float] = {}
+        for answer in filter(None, answers):
+            vote = answer if options or answer == gold else _canonical(answer)
+            shares[vote] = shares.get(vote, 0) + 1 / len(answers)
         return shares
-
-    def answer(self, item: ScoredItem, position: int) -> str | None:
-        answer, (gold, options) = chosen_answer(item, self.run.metric), self.keys[position]
-        if answer == gold and not item.answer_by(self.run.metric).correct:
-            return None  # a person or a benchmark's rule has marked it wrong
-        return answer if not answer or answer == gold or options else _canonical(answer)
 
     def _guess(self, position: int, answer: str) -> float:
         """Estimate how often the run gives this answer, from other items with the same options."""
@@ -98,7 +100,7 @@ class Voter:
         if not golds:
             return 0.0
         n, right = len(golds), sum(self.votes[p].get(gold, 0) for p, gold in golds.items())
-        chance = fmean(self._guess(position, gold) for position, gold in golds.items())
+        chance = fmean([self._guess(position, gold) for position, gold in golds.items()])
         skill = ((right + 1) / (n + 2) - chance) / (1 - chance)
         is_clear = wilson(min(right / n, 1), n, NORMAL_QUANTILE)[0] > chance
         return skill if is_clear and skill >= _LEAST_SKILL else 0.0
@@ -139,9 +141,8 @@ def _dissent(voters: Sequence[Voter], position: int, gold: str) -> Dissent | Non
         shares = shares or voter.votes[position]
         evidence += shares.get(answer, 0) * voter.weight(position, answer)
         evidence -= shares.get(gold, 0) * voter.weight(position, gold)
-    written = (i for i in backers[0].items[position] if backers[0].answer(i, position) == answer)
     return Dissent(
-        chosen_answer(next(written), backers[0].run.metric) or answer,
+        backers[0].spelling(position, answer),
         [voter.run.name for voter in backers],
         sum(voter.votes[position].get(gold, 0) > 0.5 for voter in voters),
         len(voters),
