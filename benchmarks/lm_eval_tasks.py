@@ -1,7 +1,8 @@
 """Fifteen of lm-eval's own tasks by `lm_eval` and by `pagella run`: their figures, and their times.
 
 The rows are the few model-written ones of the tests, so the figures only show that the two agree.
-Each time is that of the whole command.
+Each time is that of a whole process. lm-eval is spared its bootstrap, which for MCC and F1 takes
+minutes even on these rows.
 """
 
 import argparse
@@ -21,13 +22,16 @@ import lm_eval_rows
 NAMES = {"acc": "accuracy", "acc_norm": "accuracy_norm"}
 FEW_SHOT = ["arc_easy", "hellaswag", "winogrande"]
 MOST_TOKENS = 48
+LM_EVAL = """import json, sys, lm_eval
+results = lm_eval.simple_evaluate("hf", device="cpu", bootstrap_iters=0, **json.loads(sys.argv[1]))
+print(json.dumps(results["results"], default=float))"""
 # Each job's tasks, and the options of lm-eval and of Pagella.
 JOBS = {
-    "by likelihood, 5 shots": (FEW_SHOT, ["--num_fewshot", "5"], ["--shots", "5"]),
-    "by likelihood": ([n for n in lm_eval_rows.BY_LIKELIHOOD if n not in FEW_SHOT], [], []),
+    "by likelihood, 5 shots": (FEW_SHOT, {"num_fewshot": 5}, ["--shots", "5"]),
+    "by likelihood": ([n for n in lm_eval_rows.BY_LIKELIHOOD if n not in FEW_SHOT], {}, []),
     "written": (
         lm_eval_rows.WRITTEN,
-        ["--gen_kwargs", f"max_gen_toks={MOST_TOKENS}"],
+        {"gen_kwargs": {"max_gen_toks": MOST_TOKENS}},
         ["--max-tokens", str(MOST_TOKENS)],
     ),
 }
@@ -38,7 +42,7 @@ def timed(folder: Path, *arguments: str) -> tuple[str, float]:
     cache = {"HF_DATASETS_CACHE": tempfile.mkdtemp(dir=folder)}  # neither tool finds it filled
     start = time.perf_counter()
     finished = subprocess.run(
-        [sys.executable, "-m", *arguments],
+        [sys.executable, *arguments],
         cwd=folder,
         env=os.environ | offline | cache,
         capture_output=True,
@@ -53,7 +57,7 @@ def compare(theirs: dict, ours: dict) -> bool:
     """Print each of lm-eval's figures beside Pagella's, and say whether all agree."""
     scores = {(s["slice"].get("subtask", s["task"]), s["metric"]): s for s in ours["scores"]}
     all_agree = True
-    for task, figures in theirs["results"].items():
+    for task, figures in theirs.items():
         for key in (key for key in figures if "," in key and "_stderr" not in key):
             metric, filter = key.split(",")
             ending = "_flexible_extract" if filter == "flexible-extract" else ""
@@ -67,21 +71,22 @@ def compare(theirs: dict, ours: dict) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="cached")
-    parser.add_argument("--batch-size", default="8", help="of lm-eval")
+    parser.add_argument("--batch-size", type=int, default=8, help="of lm-eval")
     options = parser.parse_args()
     all_agree = True
     for job, (tasks, for_lm_eval, for_pagella) in JOBS.items():
         with tempfile.TemporaryDirectory() as name:
             folder = lm_eval_rows.write(Path(name))
-            model = ["--model_args", f"pretrained={options.model},dtype=float32", "--device", "cpu"]
-            rest = ["--batch_size", options.batch_size, "--output_path", "logs", *for_lm_eval]
-            _, slow = timed(folder, "lm_eval", "--tasks", ",".join(tasks), *model, *rest)
+            keys = {"model_args": f"pretrained={options.model},dtype=float32", "tasks": tasks}
+            keys |= {"batch_size": options.batch_size, **for_lm_eval}
+            theirs, slow = timed(folder, "-c", LM_EVAL, json.dumps(keys))
             model = ["-m", options.model, "--dtype", "float32", "--device", "cpu"]
             named = [f"lm-eval:{task}" for task in tasks]
-            ours, fast = timed(folder, "pagella", "run", *named, *model, *for_pagella, "--json")
-            [results] = folder.glob("logs/*/results_*.json")
+            ours, fast = timed(
+                folder, "-m", "pagella", "run", *named, *model, *for_pagella, "--json"
+            )
             print(f"{job}: lm-eval {slow:.1f} s, Pagella {fast:.1f} s: {slow / fast:.1f}x")
-            all_agree &= compare(json.loads(results.read_bytes()), json.loads(ours))
+            all_agree &= compare(json.loads(theirs.splitlines()[-1]), json.loads(ours))
     if not all_agree:
         raise SystemExit("The two tools disagree.")
 
