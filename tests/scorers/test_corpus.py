@@ -160,12 +160,12 @@ def test_only_a_causal_model_scores_documents(corpus):
 def test_intervals_cover_the_truth_where_lengths_differ_widely(metric):
     random, covered = np.random.default_rng(0), 0
     truth = exp(2) if metric.is_exponential else 2
-    for _ in range(100):
+    for _ in range(1000):
         sizes = random.lognormal(7, 1.2, 30)
         counts = np.column_stack([sizes * random.normal(2, 0.3, 30), sizes])
         estimate = estimate_from_counts(metric, counts, range(30), 0)
         covered += estimate.low <= truth <= estimate.high
-    assert covered >= 91
+    assert 930 <= covered <= 985
 
 
 def test_the_right_answers_bits_are_counted_with_the_space_before_it(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from math import exp, hypot, inf, log, sqrt
+from math import exp, hypot, log, sqrt
 
 import numpy as np
 
@@ -23,11 +23,33 @@ def estimate_from_counts(
 ) -> Estimate:
     """Score the sums of `counts`, which has a row for each item, and resample its groups."""
     assert metric.from_counts
+    if not metric.is_bounded:
+        return _by_jackknife(metric, counts, groups)
     total = counts.sum(axis=0)
     blocks = (block @ counts for block in weights(groups, seed))
     resampled = metric.from_counts(np.concatenate([total[None], *blocks]))
     imagined = total[None] if metric.examples is None else smoothed(total, metric.examples)
     return estimate(metric, resampled, metric.from_counts(imagined), groups)
+
+
+def _by_jackknife(metric: Metric, counts: Floats, groups: Sequence[Hashable]) -> Estimate:
+    """Give Student's interval, on fewer degrees of freedom if a few groups hold most counts."""
+    assert metric.from_counts
+    member, total, n = group_numbers(groups), counts.sum(axis=0), len(groups)
+    by_group = np.column_stack([np.bincount(member, column) for column in counts.T])
+    value = float(metric.from_counts(total[None])[0])
+    if np.isnan(value) or len(by_group) < 2:
+        return Estimate(None if np.isnan(value) else value, n)
+    without_each, shares = metric.from_counts(total - by_group), np.abs(by_group).sum(axis=1)
+    if not np.isfinite(without_each).all():
+        return Estimate(value, n)
+    if not (metric.is_exponential and value > 0):
+        stderr = sqrt((len(shares) - 1) * without_each.var())
+        return replace(student(value, stderr, shares, metric), n=n)
+    stderr = sqrt((len(shares) - 1) * np.log(without_each).var())
+    reach = stderr * quantile(shares)
+    low, high = (exp(min(log(value) + sign * reach, _LARGEST_LOG)) for sign in (-1, 1))
+    return Estimate(value, n, stderr * value, max(low, metric.low), high)
 
 
 def smoothed(total: Floats, examples: Floats) -> Floats:
@@ -45,13 +67,6 @@ def estimate(
     for how far a few such items would move the score.
     """
     value, n = float(resampled[0]), len(groups)
-    if metric.is_exponential and value > 0:
-        of_logs = replace(
-            metric, low=log(metric.low) if metric.low > 0 else -inf, is_exponential=False
-        )
-        logs = estimate(of_logs, np.log(resampled), np.log(imagined), groups)
-        ends = (None if x is None else exp(min(x, _LARGEST_LOG)) for x in (logs.low, logs.high))
-        return Estimate(value, n, logs.stderr and logs.stderr * value, *ends)
     if np.isnan(value):
         return Estimate(None, n)
     defined = resampled[1:][~np.isnan(resampled[1:])]
@@ -60,8 +75,6 @@ def estimate(
     sizes = np.bincount(group_numbers(groups))
     # Resamples of a few groups vary less than new samples would.
     stderr = float(defined.std(ddof=1)) * sqrt(len(sizes) / (len(sizes) - 1))
-    if not metric.is_bounded:
-        return student(value, stderr, sizes, metric)
     span = metric.high - metric.low
     share = min(max((value - metric.low) / span, 0.0), 1.0)
     has_spread = stderr > 1e-12 and 0 < share < 1

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from math import hypot, sqrt
 from statistics import NormalDist, fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +62,7 @@ def mean_of_marks(marks: Floats, groups: Sequence[Hashable], metric: Metric) -> 
     return student(float(marks.mean()), stderr, sizes, metric)
 
 
-def student(value: float, stderr: float, sizes: NDArray[np.intp], metric: Metric) -> Estimate:
+def student(value: float, stderr: float, sizes: NDArray[Any], metric: Metric) -> Estimate:
     """Give a value Student's interval, within the metric's range. One group gives none."""
     n, reach = int(sizes.sum()), stderr * quantile(sizes)
     if len(sizes) < 2:
@@ -88,7 +89,7 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate(value, n, (below + above) / 2 / NORMAL_QUANTILE, value - below, value + above)
 
 
-def quantile(sizes: NDArray[np.intp], level: float = 0.975) -> float:
+def quantile(sizes: NDArray[Any], level: float = 0.975) -> float:
     """Return Student's quantile, on the degrees of freedom that groups of these sizes leave."""
     return float(stdtrit(max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1), level))
 
