@@ -40,6 +40,7 @@ def test_only_a_clear_loss_fails(sit, right, status):
     sit("new", "a", 60), sit("new", "b", right)
     assert gate("new")[0] == status
     assert ("new is clearly worse on exam" in gate("new")[1]) == bool(status)
+    assert ("new may be worse on exam: 0.783 against 0.833" in gate("new")[1]) == (right == 47)
     assert pagella("compare", "base", "new").status == 0
 
 

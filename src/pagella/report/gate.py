@@ -40,6 +40,17 @@ def gate_failures(
     return failures
 
 
+def unclear_losses(compared: RunComparison) -> Iterator[str]:
+    """Name the losses that a passed gate lets through."""
+    for test in compared.differences:
+        if test.p_holm is not None and test.difference and not test.favours_b:
+            texts, pair = test.texts(), test.pair
+            yield (
+                f"{pair.run_b} may be worse on {pair.a.task}: {texts['b']} against {texts['a']}, "
+                f"which {test.n:,} items do not make clear."
+            )
+
+
 def clearly_worse(ps: Sequence[float], are_worse: Sequence[bool]) -> list[bool]:
     """One correction over all tasks and runs keeps false alarms under 5% for the whole gate."""
     return [p < SIGNIFICANCE and is_worse for p, is_worse in zip(holm(ps), are_worse, strict=True)]
