@@ -43,6 +43,7 @@ def compare_with_echo(
         yield {
             "what": f"log-probabilities, {name}",
             "path": "cached",
+            "refused": [],
             "cases": len(differences),
             "largest_difference": max(differences),
             "tolerance": tolerance,
