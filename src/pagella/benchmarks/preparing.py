@@ -1,6 +1,6 @@
 """Prepare the rows of lm-eval's benchmarks, so that a template can show them.
 
-Each function takes a row and gives the columns that it adds. docs/task-files.md lists them.
+Each function takes a row and gives the columns that it adds. A task file names one as `prepare`.
 """
 
 import re

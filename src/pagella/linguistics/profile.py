@@ -1,4 +1,27 @@
-"""The linguistic profile of Profiling-UD (Brunato et al. 2020), under that tool's feature names."""
+"""The linguistic profile of Profiling-UD (Brunato et al. 2020), under that tool's feature names.
+
+A word is a syntactic word, so `della` is two. Distributions and percentages run from 0 to 100, and
+a zero denominator gives 0. A relation matches exactly, so `aux` is not `aux:pass`.
+
+    n_tokens, tokens_per_sent    with punctuation, which char_per_tok leaves out
+    ttr_*_chunks_N               types over tokens in the first N words, with case and without
+                                 punctuation; undefined for a shorter text
+    lexical_density              content words over words without punctuation, from 0 to 1
+    upos_dist_*, dep_dist_*      over all words; relations keep their subtypes
+    verbs_*_dist_*, aux_*_dist_* over the words that have the feature; persons over finite forms
+    verbal_head_per_sent         clause heads, which are verbs and copular predicates
+    verbal_root_perc             sentences whose root is a verb, an auxiliary or such a predicate
+    avg_verb_edges               a verb's children other than `aux` and punctuation
+    avg_max_depth                edges from the root to the deepest word that is not punctuation
+    *_links_len                  from a word to its head, without the root and punctuation
+    prep_dist_*                  chains of `nmod` words that have a `case` child
+    subj_pre, obj_post           before or after their head
+    subordinate_pre, _post       before or after the sentence's root
+    subordinate_dist_*           chains of subordinate clause heads
+
+A chain runs from a topmost member down to a lowest, each being the head of the next. One longer
+than 5, or a verb with over 6 children, counts in means and denominators but has no column.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence

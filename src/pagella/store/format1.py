@@ -1,6 +1,14 @@
 """Format 1, read as if it were format 2. Its files are never changed.
 
-It kept each stage's records in one file, named by a checksum of all the stage's requests.
+    run.json                        the format, and which model this is
+    <task>-<id>/manifest.json       settings, data checksums and the model's identity
+    <task>-<id>/items.jsonl         the items as read
+    records/<stage>-<key>.jsonl     {"key": ..., "output": {"prompt": ..., ...}}
+    records/*.grades.jsonl          grades of those records: row, reply, correct, grader and time
+
+A manifest names its task without defining it. Each stage's records are in one file, whose key is a
+checksum of all the stage's requests, and a record's own key is only the name of its request. Its
+signatures have no `metrics`, and other `data` checksums than format 2 gives the same items.
 """
 
 from collections.abc import Iterator, Mapping

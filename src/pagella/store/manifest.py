@@ -1,4 +1,4 @@
-"""The files that describe a run and its evaluations. docs/runs.md is their specification."""
+"""The files that describe a run and its evaluations. docs/runs.md has the folder's layout."""
 
 import json
 from pathlib import Path, PurePath

@@ -1,4 +1,4 @@
-"""Italian rules for the instructions that IFEval's get wrong. docs/instructions.md lists them."""
+"""Italian rules for the instructions that IFEval's get wrong. docs/instruct.md lists them."""
 
 import re
 import unicodedata
