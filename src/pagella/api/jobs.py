@@ -241,9 +241,16 @@ def left_out_warnings(tasks: Sequence[Resolved | LoadedTask]) -> list[str]:
     warnings = []
     for name in dict.fromkeys(name for task in tasks for name in task.left_out):
         ignoring = [task for task in tasks if name in task.left_out]
-        if not any(name in task.typed and name not in task.left_out for task in tasks):
+        taking = {t.task.name for t in tasks if name in t.typed and name not in t.left_out}
+        if not taking:
             raise InputError(ignoring[0].left_out[name])
-        names = listing(dict.fromkeys(task.task.name for task in ignoring), 50)
+        # A study may ask one task in two ways, of which only one takes the option.
+        labels = (
+            t.task.name
+            + (f" by {t.options.method or 'likelihood'}" if t.task.name in taking else "")
+            for t in ignoring
+        )
+        names = listing(dict.fromkeys(labels), 50)
         warnings.append(f"{flag(name)} does not apply to {names}, and was left out there.")
     return warnings
 

@@ -58,6 +58,8 @@ def read_study(name: str) -> Study:
     """Read a study file, or a bundled study by its name. A file's paths start from its folder."""
     bundled = {path.stem: path for path in BUNDLED.glob("*.toml")}
     if not name.lower().endswith(".toml") and name.lower() not in bundled:
+        if Path(name).is_file():
+            raise InputError(f"{name} is not a study file: write one in TOML, as NAME.toml.")
         raise unknown("bundled study", name, sorted(bundled))
     path = bundled.get(name.lower(), Path(name).expanduser())
     keys = dict(read_toml(path))

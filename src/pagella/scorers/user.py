@@ -156,7 +156,9 @@ class UserFunction:
             raise _Unusable(f"returned {listing(marks)}, and on the first row {listing(first)}")
         for metric in self.declared:
             if metric.name not in marks:
-                raise _Unusable(f"declares {metric.name}, and returned only {listing(marks)}")
+                raise _Unusable(
+                    f"declares the metric {metric.name}, but returned only {listing(marks)}"
+                )
             if not metric.low <= marks[metric.name] <= metric.high:
                 bounds = f"its range of {metric.low:g} to {metric.high:g}"
                 raise _Unusable(

@@ -196,7 +196,10 @@ def _parse(model: Any, text: str, where: object, what: str) -> Any:
         problem = ".".join(map(str, error.errors()[0]["loc"])) or "its top"
         raise InputError(f"{where} is not {what} of lm-eval: look at {problem}.") from None
     except ValueError:
-        raise InputError(f"{where} is not valid JSON: copy the file again.") from None
+        raise InputError(
+            f"{where} is not valid JSON, so it is cut short or is not lm-eval's log: pass the "
+            "--output_path of a finished run."
+        ) from None
 
 
 _adapter = cache(TypeAdapter)
