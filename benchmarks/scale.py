@@ -185,8 +185,8 @@ def corpus(folder):
     """Ten times the documents that are scored, and then ten times the file that is sampled."""
     lines = [line for text in articles() for line in text.split("\n")]
     for count, options in (
-        (40, []),
-        (400, []),
+        (15, []),
+        (150, []),
         (2 * 10**5, ["--limit", 4]),
         (2 * 10**6, ["--limit", 4]),
     ):

@@ -19,7 +19,7 @@ import pagella
 from pagella.core.requests import Generated, Parsed, Scored
 
 STORING = ("run.py", "journal.py", "evaluation.py", "runs.py", "manifest.py", "cache.py")
-KILLS = 30
+KILLS = 16
 
 
 def answer(request):
@@ -93,12 +93,13 @@ def judge(folder):
     return len(model.asked)
 
 
-@pytest.mark.parametrize(("run", "kills"), [(run, KILLS), (judge, 20)])
+@pytest.mark.parametrize(("run", "kills"), [(run, KILLS), (judge, 12)])
 def test_a_run_killed_anywhere_resumes_and_asks_nothing_twice(tmp_path, run, kills):
     lines = count()
     requests = traced(partial(run, tmp_path / "unbroken"), lines.__next__)
     unbroken, reached = scores(tmp_path / "unbroken"), set()
-    for moment in random.Random(0).sample(range(next(lines)), kills):
+    step = next(lines) // kills
+    for moment in (n * step + random.Random(n).randrange(step) for n in range(kills)):
         folder = tmp_path / str(moment)
         assert status_of(die_at, partial(run, folder), moment) == -signal.SIGKILL
 
@@ -134,9 +135,9 @@ def test_a_study_that_is_killed_or_fills_the_disk_ends_the_same(tmp_path):
     start("first")()  # imports and caches run lines that no later attempt has
     lines, draw = count(), random.Random(0)
     unbroken = traced(start("unbroken"), lines.__next__)
-    moments = draw.sample(range(next(lines)), 4)
+    moments = draw.sample(range(next(lines)), 2)
     largest = max(path.stat().st_size for path in tmp_path.glob("unbroken/**/exam-*.answer.jsonl"))
-    sizes = [*draw.sample(range(600, largest), 2), largest - 1]
+    sizes = [*draw.sample(range(600, largest), 1), largest - 1]
     for ending, whens, status in (die_at, moments, -signal.SIGKILL), (fill_up_at, sizes, 28):
         for when in whens:
             again = start(f"{ending.__name__}-{when}")

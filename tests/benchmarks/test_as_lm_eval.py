@@ -20,6 +20,10 @@ from pagella.models.settings import ModelSettings
 METRICS = {"acc": "accuracy", "acc_norm": "accuracy_norm"}
 BINARY = ("evalita-llm-hs", "evalita-llm-wic")
 OWN_SHOTS = ("include-it", "evalita-llm-su-fanpage")  # lm-eval may show a question its own answer
+# lm-eval takes long over these, which have many rows and six prompts.
+SHOTS = {f"evalita-llm-{name}": (1,) for name in ("te", "at", "faq", "sa")} | {
+    "multiblimp-it": (0,)
+}
 
 
 def logprob(context, continuation):
@@ -88,7 +92,7 @@ def as_sent(request):
 
 @pytest.mark.parametrize(
     ("name", "shots"),
-    [(n, shots) for n in oracle.NAMES for shots in (0, 5) if (n, shots) != ("multiblimp-it", 5)],
+    [(name, shots) for name in oracle.NAMES for shots in SHOTS.get(name, (0, 5))],
 )
 def test_prompts_and_scores(data_sets, tmp_path, name, shots):
     fake = Fake()

@@ -17,7 +17,7 @@ from filelock import FileLock
 from scripted import Scripted, job
 
 from pagella import benchmarks
-from pagella.core.requests import Filled, Generated, Parsed, Scored
+from pagella.core.requests import Filled, Generated, Parsed, RollingScore, Scored
 
 FROZEN = Path(__file__).with_name("frozen.json")
 ROWS = Path(__file__).with_name("rows")
@@ -31,6 +31,7 @@ TREE = "1\tPiove\tpiovere\tVERB\t_\t_\t0\troot\t_\t_\n2\t.\t.\tPUNCT\t_\t_\t1\tp
 OWN_DATA = {
     "exam": samples.EXAM,
     "classify": samples.TEXTS,
+    "corpus": samples.TEXTS,
     "constraints": samples.TREEBANK,
     **dict.fromkeys(["ami", "haspeede-fb", "haspeede-tw"], ROWS / "evalita"),
     **dict.fromkeys(["haspeede2-news", "haspeede2-tweets"], ROWS / "evalita"),
@@ -74,6 +75,8 @@ CASES += [f"{task} {way}" for way, tasks in OTHER_WAYS.items() for task in tasks
 def wording(request):
     if request.verb == "fill":
         return [*request.pieces, request.mask, *request.words]
+    if request.verb == "roll":
+        return [request.text, request.window]
     prompt = request.prompt
     return [prompt.plain(), prompt.messages(), *getattr(request, "continuations", ())]
 
@@ -83,6 +86,8 @@ def arbitrary(request):
     random = Random(json.dumps(wording(request)))
     if request.verb == "fill":
         return Filled("", tuple(random.random() for _ in request.words))
+    if request.verb == "roll":
+        return RollingScore(-50 * random.random(), len(request.text) // 3)
     if request.verb == "score":
         return Scored("", tuple(-5 * random.random() for _ in request.continuations))
     return Generated("", REPLIES[int(random.random() * len(REPLIES))])
@@ -93,7 +98,8 @@ def checksum(values):
 
 
 def observed(task, way, data, out):
-    model = Scripted(arbitrary, frozenset({"fill"} if way == "masked" else {"score", "generate"}))
+    verbs = {"fill"} if way == "masked" else {"score", "roll", "generate"}
+    model = Scripted(arbitrary, frozenset(verbs))
     parser = Scripted(lambda request: Parsed(TREE), frozenset({"parse"}), "parser")
     options = {"limit": 24} | OPTIONS.get(task, {}) | WAYS[way]
     results = job(task, data, model, {"parser": parser, "judge": model}, **options).run(out)

@@ -46,7 +46,7 @@ def test_csv_holds_the_scores_that_show_prints(run, data, tmp_path):
     table, shown = pandas.read_csv(path), pagella("show", run, "--json").json["scores"]
     assert list(table.columns) == list(shown[0])
     assert list(table.value) == pytest.approx([row["value"] for row in shown])
-    assert list(table.value[table.metric != "gold_probability"]) == [0.35] * (len(shown) - 1)
+    assert list(table.value[~table.metric.str.startswith("gold_")]) == [0.35] * (len(shown) - 2)
     assert json.loads(table.settings[0]) == shown[0]["settings"] | {"data": "exam.csv"}
 
 

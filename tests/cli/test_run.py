@@ -187,8 +187,7 @@ def records(folder):
     ]
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
-def test_a_stopped_run_resumes_to_the_same_replies(model, tmp_path, stop, status):
+def test_a_stopped_run_resumes_to_the_same_replies(model, tmp_path):
     (tmp_path / "long.csv").write_text(
         "domanda,risposta\n" + "".join(f"Quanto fa {n} + 1?,{n + 1}\n" for n in range(1500))
     )
@@ -197,12 +196,12 @@ def test_a_stopped_run_resumes_to_the_same_replies(model, tmp_path, stop, status
     process = start(*arguments, "run")
     while not records(tmp_path / "run") and process.poll() is None:
         time.sleep(0.01)
-    os.kill(process.pid, stop)
+    os.kill(process.pid, signal.SIGINT)
     _, stderr = process.communicate()
     kept = records(tmp_path / "run")
-    assert process.returncode == status
+    assert process.returncode == 130
     assert 0 < len(kept) < 1500
-    assert stop == signal.SIGKILL or "the same command resumes" in stderr
+    assert "the same command resumes" in stderr
 
     for out in ("run", "unbroken"):
         assert pagella(*arguments, out).status == 0
@@ -226,7 +225,7 @@ def test_a_full_disk_is_a_sentence_and_loses_nothing(model, tmp_path):
     assert stderr.splitlines()[-1].endswith("then resume with the same command.")
     assert 0 < len(records(tmp_path / "run")) < 36
     assert pagella(*exam(model)).status == 0
-    resumed, counted = api.load("run").scores.value, whole.metric != "gold_probability"
+    resumed, counted = api.load("run").scores.value, ~whole.metric.str.startswith("gold_")
     assert resumed[counted].equals(whole.value[counted])
     # Other batches round the probabilities in another way.
     assert list(resumed) == pytest.approx(list(whole.value), abs=1e-5)

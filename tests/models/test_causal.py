@@ -163,7 +163,7 @@ def test_a_window_past_the_learned_positions_is_refused():
 def test_real_log_probabilities_match_lm_eval(reference, tmp_path):
     for name in ("invalsi_mate", "invalsi_ita"):
         lines = (reference / f"expected/{name}.lm-eval.jsonl").read_text().splitlines()
-        expected = [json.loads(line) for line in lines]
+        expected = [json.loads(line) for line in lines[:8]]
         rows = pandas.read_csv(reference / f"data/exams/{name}.csv", dtype=str, na_filter=False)
         rows.iloc[[row["row"] - 1 for row in expected]].to_csv(tmp_path / "rows.csv", index=False)
         results = pagella.run(

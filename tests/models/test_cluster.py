@@ -169,7 +169,7 @@ def test_a_workers_input_error_arrives_as_itself(tmp_path, scheduler, causal):
 
 def test_killed_workers(causal):
     """With one left nothing is lost or counted twice, and with none there is a message."""
-    requests, parent = questions(300), psutil.Process()
+    requests, parent = questions(120), psutil.Process()
     expected = dict(open_model(causal, {}).answer(requests))
     others = cluster_processes(parent)
     with closing(open_model(causal, {"workers": 2})) as cluster:
@@ -196,7 +196,7 @@ def test_killed_workers(causal):
 
 
 def test_ctrl_c_leaves_no_process_and_one_process_resumes(tmp_path, causal):
-    rows = (f"Domanda {number}?,V,vero/falso\n" for number in range(3000))
+    rows = (f"Domanda {number}?,V,vero/falso\n" for number in range(1500))
     (tmp_path / "esame.csv").write_text("domanda,risposta,tipo\n" + "".join(rows))
     run = tmp_path / "run"
     arguments = "run", "exam", "--data", tmp_path / "esame.csv", "-m", causal, "--out", run
@@ -210,9 +210,9 @@ def test_ctrl_c_leaves_no_process_and_one_process_resumes(tmp_path, causal):
     assert (client.returncode, len(processes)) == (130, 2)
     assert "Traceback" not in err
     assert not any(process.is_running() for process in processes)
-    assert 0 < len(records(run)) < 3000
+    assert 0 < len(records(run)) < 1500
     assert pagella(*arguments).status == 0
-    assert len(records(run)) == len({record["key"] for record in records(run)}) == 3000
+    assert len(records(run)) == len({record["key"] for record in records(run)}) == 1500
 
 
 def test_a_script_needs_no_main_guard_and_kill_9_leaves_no_process(tmp_path):

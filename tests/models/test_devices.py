@@ -9,7 +9,14 @@ import torch
 from pretend_gpu import GPU, PretendGpu, WrongDevice
 
 import pagella
-from pagella.core.requests import Decoding, FillRequest, GenerateRequest, Prompt, ScoreRequest
+from pagella.core.requests import (
+    Decoding,
+    FillRequest,
+    GenerateRequest,
+    Prompt,
+    RollingRequest,
+    ScoreRequest,
+)
 from pagella.models.local import loading
 from pagella.models.local.engine import attention, matmul, network, tree
 from pagella.models.local.generation import continuous, pages
@@ -26,6 +33,7 @@ DECODINGS = [
 ]
 REQUESTS = {
     "score": [ScoreRequest(prompt, ("A", "il cane")) for prompt in PROMPTS],
+    "roll": [RollingRequest(PASSAGE, 30)],
     "generate": [
         GenerateRequest(prompt, decoding, 1) for prompt in PROMPTS for decoding in DECODINGS
     ],

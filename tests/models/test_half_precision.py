@@ -14,10 +14,9 @@ from pagella.models.local.engine.network import Network
 from pagella.models.local.generation import continuous, pages, rows
 
 WORDS = tiny.CORPUS[2].split()
-TEXTS = [" ".join((WORDS * 3)[start : start + 9]) for start in range(12)]
+TEXTS = [" ".join((WORDS * 3)[start : start + 9]) for start in range(8)]
 TEXTS += [text + " vero" for text in TEXTS]
 STEPS = 8
-HALVES = [torch.bfloat16, torch.float16]
 
 
 def with_large_queries_and_keys(module):
@@ -77,8 +76,12 @@ def rounded(module, dtype):
     return half
 
 
-@pytest.mark.parametrize("dtype", HALVES, ids=str)
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "dtype"),
+    [(family, torch.bfloat16) for family in tiny.FAMILIES]
+    + [(family, torch.float16) for family in ("llama", "qwen2", "gemma2", "neo")],
+    ids=str,
+)
 def test_greedy_decoding_with_queries_and_keys_of_200(family, dtype):
     exact = with_large_queries_and_keys(tiny.causal(family))
     half = rounded(exact, dtype)

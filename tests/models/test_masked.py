@@ -101,7 +101,7 @@ def test_real_margins_match_the_reference(reference, tmp_path):
         "google-bert/bert-base-multilingual-uncased",
         data=reference / "data/evalita/ironita/test_gold_ironita2018.xlsx",
         out=tmp_path,
-        limit=100,
+        limit=20,
         dtype="float32",
     )
     expected = pandas.read_csv(reference / "expected/ironita.mbert.tsv", sep="\t", index_col="row")

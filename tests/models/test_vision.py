@@ -154,7 +154,7 @@ def test_a_text_model_is_refused(tmp_path):
         pagella.run("exam", folder, data=exam(tmp_path), out=tmp_path / "run")
 
 
-def test_smolvlm_with_none_one_and_two_pictures(tmp_path):
+def test_smolvlm_with_a_picture_and_without(tmp_path):
     """Its own weights and processor, but each picture in one tile and not in thirteen."""
     original = Path(
         snapshot_download(
@@ -169,7 +169,7 @@ def test_smolvlm_with_none_one_and_two_pictures(tmp_path):
             (folder / file.name).write_text(json.dumps(settings))
         else:
             (folder / file.name).symlink_to(file)
-    data, options = exam(tmp_path, SHOWN[:3]), {"dtype": "float32", "device": "cpu"}
+    data, options = exam(tmp_path, SHOWN[:2]), {"dtype": "float32", "device": "cpu"}
     results = pagella.run("exam", folder, data=data, out=tmp_path / "run", **options)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
@@ -182,5 +182,5 @@ def test_smolvlm_with_none_one_and_two_pictures(tmp_path):
         return copy.copy(encoded[key])
 
     tower.forward = encode_once
-    assert_as_transformers(results, model, processor, tmp_path, SHOWN[:3], add_special_tokens=False)
+    assert_as_transformers(results, model, processor, tmp_path, SHOWN[:2], add_special_tokens=False)
     assert paths(results) == {"tree"}

@@ -111,9 +111,9 @@ def test_parallel_text_is_two_files_of_lines(lines, source, target, data, form):
     replies = lines("replies.txt", [*ITALIAN[:3], ""], **form)
     items = pagella.score("flores-en-it", replies, data=data).items
     assert list(zip(items.row, items.gold, items.response, strict=True)) == [
-        (1, f"<{ITALIAN[0]}>", ITALIAN[0]),
-        (2, f"<{ITALIAN[1]}>", ITALIAN[1]),
-        (4, f"<{ITALIAN[3]}>", ""),
+        (1, ITALIAN[0], ITALIAN[0]),
+        (2, ITALIAN[1], ITALIAN[1]),
+        (4, ITALIAN[3], ""),
     ]
 
 

@@ -30,15 +30,16 @@ def test_accuracy_intervals_cover_the_truth(sizes):
     assert plain.min() < 0.85  # so the simulation does tell the methods apart
 
 
-def test_equally_good_models_are_seldom_told_apart(sizes):
-    own, mcnemar = over_conditions(simulation.false_alarms, sizes, 2000).T
+def test_equally_good_models_are_seldom_told_apart():
+    own, mcnemar = over_conditions(simulation.false_alarms, simulation.SKEWED, 2000).T
     assert own.min() >= 0.025
     assert own.max() <= 0.06
     assert mcnemar.max() > 0.15
 
 
-def test_intervals_of_a_difference_cover_the_truth(sizes):
-    assert 0.92 <= over_conditions(simulation.difference_coverage, sizes, 80).mean() <= 0.97
+def test_intervals_of_a_difference_cover_the_truth():
+    coverage = over_conditions(simulation.difference_coverage, simulation.SKEWED, 80)
+    assert 0.92 <= coverage.mean() <= 0.97
 
 
 def test_the_detectable_difference_is_found_four_times_in_five():

@@ -303,7 +303,7 @@ def test_every_bundled_file_is_sound_and_can_be_copied(task, name):
     )
     assert (copy.fingerprint, copy.published) == (original.fingerprint, original.published)
     assert original.title
-    assert original.citation or name in ("exam", "classify")
+    assert original.citation or name in ("exam", "classify", "corpus")
 
 
 def test_exam_and_classify_can_be_named_and_take_a_data_frame(tmp_path):

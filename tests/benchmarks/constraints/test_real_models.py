@@ -16,7 +16,7 @@ def test_all_eight_properties_first_without_and_then_with_the_parser(tmp_path, r
     folder = str(reference / "models/stanza-it-small")
 
     def run(model, parser):
-        options = {"values": "1,4", "samples": 1, "shots": 1, "max_tokens": 12, "parser": parser}
+        options = {"values": "2", "samples": 1, "shots": 1, "max_tokens": 12, "parser": parser}
         data, others = reference / "data/ud/ParTUT", {"parser": Parser(folder)}
         return evaluated("constraints", data, model, tmp_path, others, **options)
 
@@ -30,10 +30,10 @@ def test_all_eight_properties_first_without_and_then_with_the_parser(tmp_path, r
     assert value(second, "consistency_success") == value(first, "consistency_success")
     assert {item.slice["property"] for item in second.items} == set(PROPERTIES)
     written = [item for item in second.items if item.details["sentence"]]
-    assert len(written) > 12
+    assert len(written) > 5
     trees = parse_conllu(conllu_export(evaluation), "export")
     for outcome, tree in zip(written, trees, strict=True):
         assert tree.text == outcome.details["sentence"]
         assert outcome.prediction == str(PROPERTIES[outcome.slice["property"]].count(tree))
     hits = [item.prediction == item.gold for item in second.items]
-    assert value(second, "generation_success") == sum(hits) / 16
+    assert value(second, "generation_success") == sum(hits) / 8

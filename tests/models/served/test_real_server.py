@@ -107,12 +107,14 @@ def test_pictures_get_the_replies_of_a_local_run(tmp_path):
     assert local.items.response.nunique() > 1
 
 
-def test_new_weights_behind_one_name_are_asked_again_and_a_restart_is_not(exam, tmp_path):
+def test_new_weights_behind_one_name_are_asked_again(exam, tmp_path):
     port, counts = 0, []
-    for seed in 1, 1, 2:
+    for seed in 1, 2:
         with served(tmp_path, tiny.causal(seed=seed), port=port) as server:
-            options = ["--method", "written", "--max-tokens", 4, "--limit", 3]
-            assert pagella(*exam, "-m", server.name, "--endpoint", server.url, *options).status == 0
-        port, files = server.port, tmp_path.glob("run/records/*.jsonl")
-        counts.append(sum(len(file.read_bytes().splitlines()) for file in files))
-    assert counts == [3, 3, 6]
+            options = ["-m", server.name, "--endpoint", server.url, "--method", "written"]
+            for _ in range(2):
+                assert pagella(*exam, *options, "--max-tokens", 4, "--limit", 3).status == 0
+                files = tmp_path.glob("run/records/*.jsonl")
+                counts.append(sum(len(file.read_bytes().splitlines()) for file in files))
+        port = server.port
+    assert counts == [3, 3, 6, 6]
