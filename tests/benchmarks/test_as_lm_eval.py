@@ -21,9 +21,8 @@ METRICS = {"acc": "accuracy", "acc_norm": "accuracy_norm"}
 BINARY = ("evalita-llm-hs", "evalita-llm-wic")
 OWN_SHOTS = ("include-it", "evalita-llm-su-fanpage")  # lm-eval may show a question its own answer
 # lm-eval takes long over these, which have many rows and six prompts.
-SHOTS = {f"evalita-llm-{name}": (1,) for name in ("te", "at", "faq", "sa")} | {
-    "multiblimp-it": (0,)
-}
+SHOTS = {f"evalita-llm-{name}": (1,) for name in ("at", "faq", "sa")}
+SHOTS |= {"evalita-llm-te": (5,), "multiblimp-it": (0,)}
 
 
 def logprob(context, continuation):

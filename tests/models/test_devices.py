@@ -84,7 +84,7 @@ def test_scores_masks_and_replies_are_those_of_the_cpu(name, monkeypatch):
 
 
 def test_a_gpu_without_products_into_float32_writes_the_same_on_the_tree():
-    replies, _ = answers("bfloat16", GPU, has_out_dtype=False)
+    replies, *_ = answers("bfloat16", GPU, has_out_dtype=False)
     assert replies[0].path == "tree"
     matmul._has_float32_products.cache_clear()
     assert replies == answers("bfloat16", GPU)[0]

@@ -51,12 +51,9 @@ class ChoiceScorer(AnswerScorer):
             ACCURACY_NORM.name: float(bool(per_character.correct)),
             GOLD_PROBABILITY.name: probability,
         }
-        if self.options.method == "likelihood":
-            continuations = zip(question.choices, question.continuations, strict=True)
-            golds = {
-                n: text for n, (name, text) in enumerate(continuations) if name == question.gold
-            }
-            marks |= gold_bits(output, golds)
+        if self.options.method == "likelihood" and question.gold in logprobs:
+            position = question.choices.index(question.gold)
+            marks |= gold_bits(output, {position: question.continuations[position]})
         variants = {ACCURACY_NORM.variant: per_character}
         return ItemScore(
             marks, plain.correct, plain.prediction, variants=variants, logprobs=logprobs
@@ -96,11 +93,11 @@ def gold_bits(output: Scored, golds: Mapping[int, str]) -> dict[str, Mark]:
 
     White space that ends the prompt was scored with them. Unknown tokens would flatter the model.
     """
-    if output.unspelt or output.blocked or not golds:
+    if output.unspelt or output.blocked:
         return {}
     space = output.prompt[len(output.prompt.rstrip()) :]
-    bits = -sum(output.logprobs[position] for position in golds) / log(2)
-    size = sum(len((space + text).encode()) for text in golds.values())
+    bits = -sum(map(output.logprobs.__getitem__, golds)) / log(2)
+    size = len(space.join(["", *golds.values()]).encode())
     return {GOLD_BITS_PER_BYTE.name: (bits, size)}
 
 

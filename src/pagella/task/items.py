@@ -65,7 +65,7 @@ class Question:
         spans = zip(self.choices, self.option_spans, strict=False)
         return {letter: (self.text + self.reply)[start:end] for letter, (start, end) in spans}
 
-    @property
+    @cached_property
     def accepted(self) -> tuple[str, ...]:
         """The answers that count."""
         if self.form == "letter" and self.item.accepted and self.options:
@@ -76,7 +76,7 @@ class Question:
             return self.item.accepted or (self.gold,)
         return self.synonyms or ((self.gold,) if self.choices else self.item.gold)
 
-    @property
+    @cached_property
     def bare_gold(self) -> str:
         """The gold without what only an example shows, such as its workings or brackets."""
         [first, *others] = self.item.gold
@@ -94,7 +94,7 @@ class Question:
         """What follows the question where it is an example."""
         return self.gold + self.ending
 
-    @property
+    @cached_property
     def continuations(self) -> tuple[str, ...]:
         return tuple(choice + self.ending for choice in self.choices)
 
