@@ -11,7 +11,7 @@ from pagella.core.errors import InputError, MissingDataError, listing, rows_warn
 from pagella.core.options import Options
 from pagella.core.requests import Capabilities, RollingRequest
 from pagella.core.stages import Stage
-from pagella.core.task import Download, Slice, Task
+from pagella.core.task import Download, Task
 from pagella.data.dataset import Dataset
 from pagella.data.documents import TEXT, TextFolder, locate_corpus, stream_documents
 from pagella.data.downloads import download
@@ -22,7 +22,7 @@ from pagella.task.items import Item
 from pagella.task.locating import address_in_file
 from pagella.task.plan import Plan
 from pagella.task.read import Data, leave_out, missing_columns
-from pagella.task.rows import merge_slices
+from pagella.task.rows import merge_slices, read_group, read_slice
 
 STAGE = "documents"
 # A longer window gives a better score, so models get the same one unless the user chooses.
@@ -45,10 +45,8 @@ class _DocumentReader:
         for number, row in rows:
             try:
                 text = str(unstyled(row.text(self.column)))
-                values: Slice = {
-                    n: row.text(n) or "(empty)" for n in map(column_name, self.options.by)
-                }
-                member = row.text(column_name(group)).casefold() if group else ""
+                values = read_slice(row, self.options.by)
+                member = read_group(row, group) if group else ""
             except RowError as error:
                 self.skipped[str(error)].append(number)
                 continue

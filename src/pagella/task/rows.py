@@ -101,12 +101,11 @@ class RowReader(ABC):
             item,
             id=read_id(row, self.columns.get("id")) or item.id,
             slice=item.slice | self._read_slice(row),
-            group=row.text(column_name(group)).casefold() if group else item.group,
+            group=read_group(row, group) if group else item.group,
         )
 
     def _read_slice(self, row: Row) -> Slice:
-        subsets, columns = self.task.subsets, map(column_name, self.options.by)
-        values: Slice = {column: row.text(column) or "(empty)" for column in columns}
+        subsets, values = self.task.subsets, read_slice(row, self.options.by)
         if not (subsets and column_name(subsets.by) in row.cells):
             return values
         if (subset := subset_of(self.task, row)) not in subsets.values:
@@ -304,6 +303,16 @@ def commonest_spellings(values: Iterable[Value]) -> dict[Value, Value]:
 
 def subset_of(task: Task, row: Row) -> str:
     return str(row.cells.get(column_name(task.subsets.by), "")) if task.subsets else ""
+
+
+def read_slice(row: Row, columns: Sequence[str]) -> Slice:
+    """Read the row's value in each column of --by."""
+    return {column: row.text(column) or "(empty)" for column in map(column_name, columns)}
+
+
+def read_group(row: Row, column: str) -> str:
+    """Read the row's value in the column of --group."""
+    return row.text(column_name(column)).casefold()
 
 
 def merge_slices(items: list[Item], column: str, max_slices: int | None = None) -> list[Item]:
