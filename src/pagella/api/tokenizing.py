@@ -86,7 +86,7 @@ def _measure(tokenizer: Any, texts: _Texts, seed: int) -> dict[str, Any]:
     measures = row | {"lossless": not lossy.any()} | estimate(FERTILITY, words)
     if not texts.english:
         return measures
-    english = _count(tokenizer, texts.english)[:, 0]
+    english = np.array([len(ids) for _, ids in _tokenized(tokenizer, texts.english)], float)
     return measures | {"english_tokens": int(english.sum())} | estimate(PARITY, english)
 
 
@@ -94,10 +94,14 @@ def _count(tokenizer: Any, texts: Sequence[str]) -> Floats:
     """Count each text's tokens and unknown tokens, and note whether it cannot be given back."""
     rows = (
         (len(ids), ids.count(tokenizer.unk_token_id), not gives_back(tokenizer, ids, text))
-        for batch in _batches(texts)
-        for text, ids in zip(batch, text_tokens(tokenizer, batch), strict=True)
+        for text, ids in _tokenized(tokenizer, texts)
     )
     return np.array(list(rows), float)
+
+
+def _tokenized(tokenizer: Any, texts: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
+    for batch in _batches(texts):
+        yield from zip(batch, text_tokens(tokenizer, batch), strict=True)
 
 
 def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
