@@ -3,8 +3,6 @@
 from dataclasses import replace
 from math import inf, log
 
-import numpy as np
-
 from pagella.core.errors import rows_warning
 from pagella.core.requests import RollingScore
 from pagella.data.documents import TEXT
@@ -12,19 +10,18 @@ from pagella.results.items import Mark, ScoredItem
 from pagella.results.result import Result
 from pagella.results.tallies import sliced_scores, tally_of
 from pagella.scorers.task import TaskScorer
-from pagella.stats.metric import BITS_PER_BYTE, ratio
+from pagella.stats.metric import BITS_PER_BYTE, perplexity
 from pagella.store.evaluation import Evaluation
 from pagella.task.corpus import STAGE
 from pagella.task.items import Item
 
-_LARGEST_EXPONENT = 600  # a text without spaces is one word, whose perplexity no float can hold
 WORD_PERPLEXITY = replace(
     BITS_PER_BYTE,
     name="word_perplexity",
     low=1,
     on_request=True,  # its test would repeat that of bits per byte
     is_exponential=True,
-    from_counts=lambda sums: np.exp(np.minimum(ratio(sums), _LARGEST_EXPONENT)),
+    from_counts=perplexity,
 )
 FERTILITY = replace(BITS_PER_BYTE, name="fertility", on_request=True)  # it names no better model
 _LOSSY = (

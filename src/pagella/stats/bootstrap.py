@@ -7,7 +7,7 @@ from math import exp, hypot, log, sqrt
 import numpy as np
 
 from pagella.core.digests import draw
-from pagella.stats.intervals import group_numbers, quantile, student, wilson
+from pagella.stats.intervals import group_numbers, jackknife_variance, quantile, student, wilson
 from pagella.stats.metric import Floats, Metric
 from pagella.stats.scores import Estimate
 
@@ -44,9 +44,9 @@ def _by_jackknife(metric: Metric, counts: Floats, groups: Sequence[Hashable]) ->
     if not np.isfinite(without_each).all():
         return Estimate(value, n)
     if not (metric.is_exponential and value > 0):
-        stderr = sqrt((len(shares) - 1) * without_each.var())
+        stderr = sqrt(jackknife_variance(without_each))
         return replace(student(value, stderr, shares, metric), n=n)
-    stderr = sqrt((len(shares) - 1) * np.log(without_each).var())
+    stderr = sqrt(jackknife_variance(np.log(without_each)))
     reach = stderr * quantile(shares)
     low, high = (exp(min(log(value) + sign * reach, _LARGEST_LOG)) for sign in (-1, 1))
     return Estimate(value, n, stderr * value, max(low, metric.low), high)

@@ -45,7 +45,7 @@ def proportion(
     # Partial marks, such as ROUGE's, vary less than hits and misses, so each is worth more.
     # One more hit and one more miss keep a few equal marks from looking certain.
     most = max(n, n * share * (1 - share) / float(np.append(values, [0, 1]).var()))
-    variance = _jackknife_variance(totals, sizes)
+    variance = _variance_of_mean(totals, sizes)
     effective = min(most, share * (1 - share) / variance) if variance > 0 else most
     low, high = wilson(share, effective, quantile(sizes))
     return Estimate(share, n, sqrt(share * (1 - share) / effective), low, high)
@@ -58,7 +58,7 @@ def mean_of_marks(marks: Floats, groups: Sequence[Hashable], metric: Metric) -> 
         return proportion((marks - metric.low) / span, groups).scaled(span, metric.low)
     member = group_numbers(groups)
     sizes = np.bincount(member)
-    stderr = sqrt(_jackknife_variance(np.bincount(member, marks), sizes))
+    stderr = sqrt(_variance_of_mean(np.bincount(member, marks), sizes))
     return student(float(marks.mean()), stderr, sizes, metric)
 
 
@@ -102,8 +102,12 @@ def wilson(share: float, n: float, t: float) -> tuple[float, float]:
     return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
 
 
-def _jackknife_variance(totals: NDArray[np.generic], sizes: NDArray[np.intp]) -> float:
+def jackknife_variance(without_each: Floats) -> float:
+    """Return a score's variance, from its values without each group in turn."""
+    return float((len(without_each) - 1) * without_each.var())
+
+
+def _variance_of_mean(totals: NDArray[np.generic], sizes: NDArray[np.intp]) -> float:
     if len(sizes) < 2:
         return 0.0
-    without_each = np.subtract(totals.sum(), totals) / (sizes.sum() - sizes)
-    return float((len(sizes) - 1) * without_each.var())
+    return jackknife_variance(np.subtract(totals.sum(), totals) / (sizes.sum() - sizes))

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+# A text without spaces is one word, whose perplexity no float holds. This one's square still fits.
+_LARGEST_LOSS = 300
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ class Metric:
 def ratio(sums: Floats) -> Floats:
     """Divide the first total by the second, for a metric's `from_counts`."""
     return np.asarray(sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.nan))
+
+
+def perplexity(sums: Floats) -> Floats:
+    """Return the exponential of the first total, a loss in nats, over the second."""
+    return np.asarray(np.exp(np.minimum(ratio(sums), _LARGEST_LOSS)))
 
 
 ACCURACY = Metric("accuracy", is_binary=True)

@@ -11,11 +11,10 @@ import numpy as np
 
 from pagella.scorers import translation
 from pagella.stats import classes
-from pagella.stats.metric import Floats, ratio
+from pagella.stats.metric import Floats, perplexity, ratio
 
 MEAN, JACKKNIFE = "mean", "jackknife"
 _MOST_CLASSES = 100
-_LARGEST_EXPONENT = 300  # whose square, in a variance, is still finite
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _brier(value: Any) -> list[float]:
 
 
 def _perplexity(sums: Floats) -> Floats:
-    return np.asarray(np.exp(np.minimum(-ratio(sums), _LARGEST_EXPONENT)))
+    return perplexity(sums * [-1, 1])  # lm-eval sums log-probabilities, and not losses
 
 
 def _class_counts(values: Sequence[Any], choices: int) -> list[list[float]]:
