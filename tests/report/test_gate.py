@@ -46,7 +46,7 @@ def test_only_a_clear_loss_fails(sit, right, status):
 
 def test_a_missing_task_fails_and_so_does_a_small_trial_of_it(sit):
     sit("new", "a", 50)
-    assert gate("new")[0] == 3 and "new was not tested on exam on b.csv" in gate("new")[1]
+    assert gate("new")[0] == 3 and "new cannot pass on exam on b.csv" in gate("new")[1]
     sit("new", "b", 50, limit=5)
     assert gate("new")[0] == 3 and "only 5 of the baseline's 60 items" in gate("new")[1]
     sit("new", "b", 50)

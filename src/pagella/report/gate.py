@@ -36,7 +36,7 @@ def gate_failures(
                 test = next((t for t in tests if t.pair.run_b == run and _is_on(t, result)), None)
                 gaps = _gaps(test, result, stored[run]) if test else iter([_NO_SCORE])
                 if gap := next(gaps, None):
-                    failures.append(f"{run} was not tested on {column.task}: {gap}.")
+                    failures.append(f"{run} cannot pass on {column.task}: {gap}.")
     return failures
 
 
