@@ -12,7 +12,7 @@ from pathlib import Path
 
 import transformers
 from measuring import timed
-from workloads import CAUSAL, articles, data, passages_file
+from workloads import CAUSAL, REFERENCE, data, ntrex_documents, passages_file
 
 from pagella.api.jobs import Job, load_tasks
 from pagella.benchmarks import SAMPLES
@@ -183,7 +183,7 @@ def growth(folder):
 
 def corpus(folder):
     """Ten times the documents that are scored, and then ten times the file that is sampled."""
-    lines = [line for text in articles() for line in text.split("\n")]
+    lines = [line for text in ntrex_documents(Path(REFERENCE)) for line in text.split("\n")]
     for count, options in (
         (15, []),
         (150, []),

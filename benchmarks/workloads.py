@@ -31,6 +31,9 @@ from pagella.models.settings import ModelSettings
 from pagella.task.corpus import DEFAULT_WINDOW
 from pagella.task.plan import plan_requests
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from samples import ntrex_documents
+
 CAUSAL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 MASKED = os.environ.get("MASKED", "google-bert/bert-base-multilingual-uncased")
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -195,16 +198,6 @@ def evalita_llm() -> Workload:
     return replace(workload, peers=workload.peers[:1])
 
 
-def articles() -> list[str]:
-    """NTREX's Italian news articles."""
-    folder, by_name = data("ntrex-it", Path()), defaultdict(list)
-    names = (folder / "DOCUMENT_IDS.tsv").read_text("utf-8").splitlines()
-    lines = (folder / "newstest2019-ref.ita.txt").read_text("utf-8").splitlines()
-    for name, line in zip(names, lines, strict=True):
-        by_name[name].append(line.strip())
-    return ["\n".join(lines) for lines in by_name.values()]
-
-
 def corpus() -> Workload | None:
     """Ten articles in bits per byte, at the default window."""
     if not REFERENCE:
@@ -213,7 +206,8 @@ def corpus() -> Workload | None:
     from lm_eval.models.huggingface import HFLM
 
     model = loaded(CAUSAL)
-    requests = [RollingRequest(text, DEFAULT_WINDOW) for text in articles()[:10]]
+    articles = ntrex_documents(Path(REFERENCE))[:10]
+    requests = [RollingRequest(text, DEFAULT_WINDOW) for text in articles]
     size = sum(len(request.text.encode()) for request in requests)
 
     def peer(batch: int, requests: list[RollingRequest]) -> list[float]:
