@@ -79,6 +79,13 @@ _FINAL_MARK = re.compile(rf"\\boxed|{prose.RESULT_MARK}|(?i:risposta finale)")
 _FIRST_STEP = re.compile(r"^[ *#]{0,6}1[.)][ *]{1,4}[^\W\d]{2,20} [^\W\d]", re.M)
 _LATER_STEP = re.compile(r"[ *]{0,3}(?:[2-9]|1[0-9])[.)]")
 _GIVENS = re.compile(r"\b(?:dati|sappiamo|given|opzioni)\b[ *]{0,3}(?::|che\b)", re.I)
+# A chat model restates the problem under a bold heading, or after a list of its givens.
+_BOLD_HEADING = re.compile(r"\*\*(?:testo|domanda|quesito|esercizio|problema) ?[:*]", re.I)
+_LISTED_GIVENS = re.compile(
+    r"^[ *#]{0,6}dati\b[^\n]{0,30}+\s++(?:[-*•] [^\n]++\s++){1,30}+", re.I | re.M
+)
+# An order that is carried out at once, as in `Calcola il totale: 3 + 4 = 7`.
+_WORKED = re.compile(r"[^\n:]{12,200}+:[\s*]{0,9}+(?!.{0,200}\?)[^\n=]{1,200}+=")
 _FIELD = re.compile(
     r"""(?:[{,]\s{0,40}+["']|<)
     (?:(?P<final>(?:final|correct)[_ ]?answer|risposta[_ ]?(?:finale|corretta|esatta))
@@ -113,11 +120,15 @@ def _read_first_answer(reply: str, read: Reader) -> Reading:
     questions = list(islice(_new_questions(reply), _HEADINGS_TRIED))
     for index, question in enumerate(questions):
         before = reply[: question.start()]
+        is_bold = _BOLD_HEADING.search(question[0]) and not _FINAL_MARK.search(before)
+        if is_bold and _FINAL_MARK.search(reply):
+            continue
         reading = _read_fields(before, read)
-        may_restate_question = index > 0 or _GIVENS.search(before) or not question["heading"]
+        is_heading = question["heading"] and not is_bold
+        may_restate_question = index > 0 or _GIVENS.search(before) or not is_heading
         is_answered = reading.answer and not (reading.doubtful and may_restate_question)
         if is_answered or (not may_restate_question and prose.REFUSAL.search(before)):
-            is_unsure = index > 0 or prose.SECOND_THOUGHT.search(reply, question.start())
+            is_unsure = index > 0 or is_bold or prose.SECOND_THOUGHT.search(reply, question.start())
             return replace(reading, doubtful=reading.doubtful or bool(is_unsure))
     reading = _read_fields(reply, read)
     # The question that was answered may be the model's own, unless the reply opens by copying it.
@@ -128,14 +139,17 @@ def _read_first_answer(reply: str, read: Reader) -> Reading:
 def _new_questions(reply: str) -> Iterator[re.Match[str]]:
     """Find the questions and orders that are not steps of the solution, as `2. Calcola ...` is.
 
-    Without a heading, one is a step if it goes on a numbered list, or leads to the first box.
+    Without a heading, one is a step if it goes on a numbered list, is carried out at once, or leads
+    to the first box.
     """
+    after_givens = {givens.end() for givens in _LISTED_GIVENS.finditer(reply)}
     first_step, final = _FIRST_STEP.search(reply), _FINAL_MARK.search(reply)
     for question in _NEW_QUESTION.finditer(reply):
         is_listed = first_step and first_step.start() < question.start()
         is_before_result = final and question.start() < final.start()
         is_step = is_before_result or (is_listed and _LATER_STEP.match(question[0]))
-        if question["heading"] or not is_step:
+        is_step = is_step or _WORKED.match(reply, question.start())
+        if (question["heading"] or not is_step) and question.start() not in after_givens:
             yield question
 
 
