@@ -339,3 +339,31 @@ def test_polymath_leaves_to_a_person_what_it_cannot_decide(tmp_path):
         (False, True, ("unreadable",)),
         (False, False, ()),
     ]
+
+
+def test_polymath_drops_only_units_and_approximations(tmp_path):
+    cases = [
+        (r"3+4i", r"3+4\mathrm{i}", True),
+        (r"2\mathrm{i}", "2", False),
+        (r"n \text{ dispari}", r"n \text{ pari}", False),
+        (r"2 \text{ ore e mezza}", "2", False),
+        (r"2 \text{ ore e mezza}", "2.5", True),
+        (r"3 \text{ millimetri}", "3", True),
+        (r"2\pi \text{ cm}", r"2\pi", True),
+        (r"x \approx 12", "12", True),
+    ]
+    items = polymath([(rf"\boxed{{{box}}}", gold) for box, gold, _ in cases], tmp_path).items
+    assert [item.correct for item in items] == [case[2] for case in cases]
+
+
+def test_a_judge_leaves_polymaths_headline_weighted(tmp_path):
+    cases = [(r"\boxed{5}", "5"), (r"\boxed{6}", "5")]
+    judge = {"others": {"judge": Scripted(None, {"generate"})}, "judge": "j"}
+    result = polymath(cases, tmp_path, ["low", "top"], **judge)
+    assert result.headline.estimate.value == pytest.approx(1 / 9)
+    assert value(result, "accuracy_judged") == 0.5
+
+
+def test_polymath_doubts_an_answer_that_may_only_have_another_form(tmp_path):
+    cases = [(r"\boxed{x=1,\ y=2}", "(1,2)"), (r"\boxed{x+c}", "x+C"), (r"\boxed{x != 3}", "3")]
+    assert {(i.correct, i.doubtful) for i in polymath(cases, tmp_path).items} == {(False, True)}

@@ -21,7 +21,9 @@ from pagella.stats.tally import Doubt
 def with_best_evidence(result: Result) -> Result:
     """Put the best evidence first, in a result that has the official figure there."""
     first, tallies = result.headline.metric, list(result.tallies)
-    better = [ACCURACY.with_variant(JUDGED).name, first.with_variant(CORRECTED).name]
+    # The judge's accuracy is a plain mean, which cannot stand for a weighted one.
+    better = [] if first.from_counts else [ACCURACY.with_variant(JUDGED).name]
+    better += [] if first.is_users else [first.with_variant(CORRECTED).name]
     headline = next((t.metric for name in better for t in tallies if t.name == name), first)
     if result.is_written and headline.is_binary:
         doubt = _doubt(result)

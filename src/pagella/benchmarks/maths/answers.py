@@ -41,19 +41,22 @@ _SET, _UNION = _UNORDERED = "{}", "∪"
 
 _WORDS = r"\\(?:text(?:bf|rm|it)?|mbox|mathrm)"
 _CONJUNCTION = r"(?:e|ed|o|oppure|and|or)"
+# Not the constants e and i, nor words that change the number.
+_UNIT = r"(?! *[ei] *\}|[^{}]*\b(?:mil(?:a|ion|iard|lion)|mezz|più|meno))[^{}0-9]*"
 # Each pattern with what replaces it, in this order.
 _SPELLINGS = {
     r"\\?\$|\\[()]|\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-z])|\\!|€": "",
     r"\\[,;: ]|\\q?quad|~|\s": " ",
     r"\^ ?(?:\\circ|\{\\(?:circ|degree)\})|\\degree|°": "",
     rf",? *(?:{_WORDS}\{{ *(?:ed|o|oppure|and|or| e) *\}}|\\(?:lor|vee)\b) *": ", ",
-    rf"(?<=[\w)}}\]]),? +{_CONJUNCTION} +(?=[\w(\\]|-\S)": ", ",
-    # A unit, but not `milioni` or the constant e.
-    rf"(?<=[\w)}}]) *{_WORDS}\{{(?! *mil| *e\}})[^{{}}0-9]*\}}(?:\^\{{?[23]\}}?)? *\Z": "",
+    rf"(?<=[\w)}}\]]),? +{_CONJUNCTION} +(?!mezz)(?=[\w(\\]|-\S)": ", ",
+    # A unit follows a number. `n pari` has none.
+    rf"(?:(?<=[0-9)}}])|(?<=\\pi)) *{_WORDS}\{{{_UNIT}\}}(?:\^\{{?[23]\}}?)? *\Z": "",
     rf"(?:{_WORDS}|\\mathbf|\\boldsymbol)\{{([^{{}}]*)\}}": r"\1",
     r"\\[dt](frac|binom)": r"\\\1",
     r"\\([\[\]])": r"\1",
     r"\\[lr]?vert(?![a-z])": "|",
+    r"(?<= )!=": r"\\ne ",
     r"\\le(?:q|qslant)?(?![a-z])|<=": "≤",
     r"\\ge(?:q|qslant)?(?![a-z])|>=": "≥",
     r"\\in(?![a-z])": "∈",
@@ -211,11 +214,17 @@ def _are_proportional(first: Values, second: Values) -> bool:
         return False
 
 
-def is_evaluated(answer: Answer) -> bool:
+def are_comparable(answer: Answer, gold: Answer) -> bool:
+    """Whether unequal values prove a mistake. A list may stand for a tuple or for a union."""
+    shapes = {part.shape for part in (answer, gold) if isinstance(part, Compound)}
+    return _is_evaluated(answer) and _is_evaluated(gold) and not {_SET} < shapes
+
+
+def _is_evaluated(answer: Answer) -> bool:
     """Whether the answer is compared by its values throughout, and nowhere as text."""
     if isinstance(answer, Expression):
         return answer.values is not None
-    return all(map(is_evaluated, answer.parts if isinstance(answer, Compound) else [answer.right]))
+    return all(map(_is_evaluated, answer.parts if isinstance(answer, Compound) else [answer.right]))
 
 
 def plain_value(answer: Answer) -> str:

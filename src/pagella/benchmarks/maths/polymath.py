@@ -30,6 +30,7 @@ _SCRIPT_TOLERANCE = 1e-4
 _BOX_OR_BRACE = re.compile(r"boxed ?\\?\{|[{}]")
 _BETWEEN_BOXES = re.compile(r"[\s$,;\\()]*(?:\b(?:e|ed|o|oppure|and|or)\b[\s$\\(]*)?\\boxed ?\{")
 _CLOSING_FORMULA = re.compile(r"(?:\$|\\[(\[])([^$]{1,300}?)(?:\$+|\\[)\]])[\s.*]*\Z")
+_ABOUT = re.compile(r"\A\s*(?:[a-df-zA-Z]\s*)?(?:\\approx|≈)")  # with no exact value before it
 _WORD = re.compile(r"[^\W\d_]{4}| (?:[kcm][mgl]|ore|min)\b")
 _COMMA_IN_BRACKETS = re.compile(r"(?:[(\[]|\\\{|\A\{)[^()\[\]]*[0-9],[0-9]")
 _ONLY_THOUSANDS = re.compile(
@@ -113,7 +114,7 @@ def _score_answer(reply: Generated, gold: str) -> ItemScore:
     if not (reading.answer and reading.span) or (reply.cut_off and reading.doubtful):
         flags = () if reply.cut_off or reply.blocked else ("unreadable",)
         return ItemScore({}, correct=False, doubtful=True, flags=flags)
-    answer, gold = answers.tidy(reading.answer), answers.tidy(gold)
+    answer, gold = answers.tidy(_ABOUT.sub("", reading.answer)), answers.tidy(gold)
     if ("%" in answer) == ("%" in gold):
         answer, gold = (re.sub(r"\\?%", "", text) for text in (answer, gold))
     golds = [answers.parse(text) for text in _with_percentages(_in_english(gold))]
@@ -122,7 +123,9 @@ def _score_answer(reply: Generated, gold: str) -> ItemScore:
     if not isinstance(golds[0], answers.Equation):  # a value is wanted, as the 113 of `m + n = 113`
         meanings = [m.right if isinstance(m, answers.Equation) else m for m in meanings]
     right = [m for m in meanings if any(answers.same_answer(m, gold) for gold in golds)]
-    is_unsure = not right and not all(map(answers.is_evaluated, [meanings[0], golds[0]]))
+    is_unsure = not right and (
+        answer.casefold() == gold.casefold() or not answers.are_comparable(meanings[0], golds[0])
+    )
     is_ambiguous = bool(right) and len(notations) > 1 and right[0] != meanings[0]
     return ItemScore(
         {},
