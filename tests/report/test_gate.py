@@ -11,6 +11,7 @@ from stored import exam, exam_file
 
 from pagella.core.requests import Scored
 from pagella.report.gate import clearly_worse
+from pagella.stats.intervals import student_p
 from pagella.stats.paired import total_p
 
 
@@ -40,7 +41,9 @@ def test_only_a_clear_loss_fails(sit, right, status):
     sit("new", "a", 60), sit("new", "b", right)
     assert gate("new")[0] == status
     assert ("new is clearly worse on exam" in gate("new")[1]) == bool(status)
-    assert ("new may be worse on exam: 0.783 against 0.833" in gate("new")[1]) == (right == 47)
+    assert ("new may be worse on exam on b.csv: 0.783 against 0.833" in gate("new")[1]) == (
+        right == 47
+    )
     assert pagella("compare", "base", "new").status == 0
 
 
@@ -53,13 +56,36 @@ def test_a_missing_task_fails_and_so_does_a_small_trial_of_it(sit):
     assert gate("new")[0] == 0
 
 
-@pytest.mark.parametrize(("right", "status"), [(0, 3), (60, 0)])
-def test_a_loss_on_too_few_passages_to_test_does_not_pass(tmp_path, monkeypatch, right, status):
-    monkeypatch.chdir(tmp_path)
-    data = exam_file(tmp_path / "a.csv", range(60), lambda number: f"Brano {number % 3}")
-    exam(tmp_path / "base", data, range(50)), exam(tmp_path / "new", data, range(right))
+@pytest.mark.parametrize(("right", "status"), [(0, 3), (47, 0), (60, 0)])
+@pytest.mark.parametrize("passages", [3, 6])
+def test_a_large_loss_fails_on_too_few_passages_to_swap(sit, tmp_path, right, status, passages):
+    """Beside a second task, not even six passages that all lose are significant by swapping."""
+    sit("new", "a", 50), sit("new", "b", 50)
+    data = exam_file(tmp_path / "c.csv", range(100, 160), lambda n: f"Brano {n % passages}")
+    exam(tmp_path / "base", data, range(100, 150))
+    exam(tmp_path / "new", data, range(100, 100 + right))
     assert gate("new")[0] == status
-    assert ("no loss can be clear on 3 documents" in gate("new")[1]) == bool(status)
+    assert ("clearly worse on exam on c.csv" in gate("new")[1]) == bool(status)
+
+
+def test_every_setup_of_the_baseline_is_gated_but_its_trials(sit):
+    sit("new", "a", 50), sit("new", "b", 50)
+    sit("base", "a", 50, cue="Direi:", limit=5)
+    assert gate("new")[0] == 0
+    sit("base", "a", 50, cue="Risposta:")
+    assert gate("new")[0] == 3 and "cannot pass on exam on a.csv (cue" in gate("new")[1]
+    sit("new", "a", 10, cue="Risposta:")
+    assert gate("new")[0] == 3 and "clearly worse on exam on a.csv" in gate("new")[1]
+
+
+@pytest.mark.parametrize("passages", [1, 2, 3, 5])
+def test_equal_models_pass_on_few_passages_too(passages):
+    """Each model finds some passages easier than the other does, where there are several."""
+    random, groups = np.random.default_rng(passages), np.arange(100) % passages
+    skills = random.beta(14, 6, (1000, 2, passages)) if passages > 1 else np.full((1000, 2, 1), 0.7)
+    right = random.random((1000, 2, 100)) < skills[..., groups]
+    gaps = right[:, 1].astype(float) - right[:, 0]
+    assert np.mean([gap.sum() < 0 and student_p(gap, groups) < 0.05 for gap in gaps]) <= 0.05
 
 
 def test_an_older_score_does_not_pass_for_an_unfinished_one(sit):

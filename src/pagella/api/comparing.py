@@ -12,7 +12,7 @@ from pagella.api.results import JSON_FORMAT, Folder, data_frame, load
 from pagella.core.errors import InputError, listing
 from pagella.report import terminal, verdicts
 from pagella.report.comparison import RunComparison, compare_runs
-from pagella.report.gate import gate_failures
+from pagella.report.gate import gate_failures, unclear_losses
 from pagella.report.names import shortest_names
 from pagella.report.ranking import Leaderboard
 from pagella.report.selection import select
@@ -32,6 +32,7 @@ class Comparison:
     warnings: list[str]
     # The tasks on which a run is clearly worse, or was not tested. --fail-if-worse goes by them.
     failures: list[str]
+    unclear_losses: list[str]  # which it lets through
 
     @property
     def differences(self) -> "pandas.DataFrame":
@@ -112,7 +113,8 @@ def compare(
         warnings += [f"{result.evaluation.folder}: {text}" for text in result.warnings]
     stored = {str(folder): [] if evaluation else _stored_in(folder) for folder in folders}
     failures = gate_failures(columns, names, compared, stored, metric)
-    return Comparison(compared, list(dict.fromkeys(warnings)), failures)
+    losses = list(unclear_losses(columns, compared))
+    return Comparison(compared, list(dict.fromkeys(warnings)), failures, losses)
 
 
 def _stored_in(folder: Path) -> list[Evaluation]:

@@ -65,10 +65,8 @@ def compare(
         echo(*(f"Failed: {failure}" for failure in comparison.failures), stderr=True)
         raise Exit(3)
     if fail_if_worse:
-        from pagella.report.gate import unclear_losses
-
         passed = "Passed: no task is clearly worse than in the baseline."
-        echo(passed, *unclear_losses(comparison.compared), stderr=True)
+        echo(passed, *comparison.unclear_losses, stderr=True)
 
 
 @with_options(SELECTION)

@@ -5,9 +5,13 @@ from itertools import compress
 from pathlib import Path
 
 from pagella.report.comparison import Difference, RunComparison
+from pagella.report.formatting import qualified
 from pagella.report.selection import ENOUGH_ITEMS, Column
+from pagella.results.conditions import describe
 from pagella.results.result import Result
-from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, holm
+from pagella.stats.intervals import student_p
+from pagella.stats.paired import SIGNIFICANCE, holm
+from pagella.stats.tally import aligned
 from pagella.store.evaluation import Evaluation
 
 _NO_SCORE = "it has no finished score that compares with the baseline's"
@@ -25,28 +29,27 @@ def gate_failures(
     `stored` has each run's evaluations by its name, finished or not.
     """
     baseline, *runs = names
-    tests = [d for d in compared.differences if d.pair.is_main and d.p_holm is not None]
-    verdicts = clearly_worse([test.p for test in tests], [not test.favours_b for test in tests])
-    failures = list(map(_worse, compress(tests, verdicts)))
-    for column in columns:
-        result = column.results.get(baseline)
-        headline = column.headline(metric)
-        if column.is_main and result and headline and result.find(headline.name, headline.slice):
-            for run in (names[run] for run in runs):
-                test = next((t for t in tests if t.pair.run_b == run and _is_on(t, result)), None)
-                gaps = _gaps(test, result, stored[run]) if test else iter([_NO_SCORE])
-                if gap := next(gaps, None):
-                    failures.append(f"{run} cannot pass on {column.task}: {gap}.")
+    tests = compared.headlines
+    ps = [_p_value(test, len(tests)) for test in tests]
+    verdicts = clearly_worse(ps, [not test.favours_b for test in tests])
+    failures = [_worse(test, columns) for test in compress(tests, verdicts)]
+    for column, result in _setups(columns, baseline, metric):
+        for run in (names[run] for run in runs):
+            on_task = (t for t in tests if t.pair.run_b == run and _is_on(t, result))
+            test = next((t for t in on_task if column.is_main or t.pair.a is result), None)
+            gaps = _gaps(test, result, stored[run]) if test else iter([_NO_SCORE])
+            if gap := next(gaps, None):
+                failures.append(f"{run} cannot pass on {_title(column)}: {gap}.")
     return failures
 
 
-def unclear_losses(compared: RunComparison) -> Iterator[str]:
+def unclear_losses(columns: Sequence[Column], compared: RunComparison) -> Iterator[str]:
     """Name the losses that a passed gate lets through."""
-    for test in compared.differences:
-        if test.p_holm is not None and test.difference and not test.favours_b:
-            texts, pair = test.texts(), test.pair
+    for test in compared.headlines:
+        if test.difference and not test.favours_b:
+            texts, task = test.texts(), _task_of(test, columns)
             yield (
-                f"{pair.run_b} may be worse on {pair.a.task}: {texts['b']} against {texts['a']}, "
+                f"{test.pair.run_b} may be worse on {task}: {texts['b']} against {texts['a']}, "
                 f"which {test.n:,} items do not make clear."
             )
 
@@ -56,15 +59,47 @@ def clearly_worse(ps: Sequence[float], are_worse: Sequence[bool]) -> list[bool]:
     return [p < SIGNIFICANCE and is_worse for p, is_worse in zip(holm(ps), are_worse, strict=True)]
 
 
+def _p_value(test: Difference, count: int) -> float:
+    """Take Student's test where the groups are too few for any swap of them to be significant."""
+    a, b = aligned(test.pair.tallies(test.metric, test.slice))
+    if 2 * count * 0.5 ** len({*a.groups}) < SIGNIFICANCE:
+        return test.p
+    return student_p(b.item_marks() - a.item_marks(), a.groups)
+
+
+def _setups(
+    columns: Sequence[Column], baseline: Path, metric: str | None
+) -> Iterator[tuple[Column, Result]]:
+    """Yield the baseline's result in each way that a task was asked, less its trials."""
+    seen: dict[tuple[str, str], Result] = {}
+    for column in columns:
+        result, headline = column.results.get(baseline), column.headline(metric)
+        if not (result and headline and result.find(headline.name, headline.slice)) or result.audit:
+            continue
+        others = [other for (task, _), other in seen.items() if task == column.task]
+        is_trial = result.sample and any(result.size < other.size for other in others)
+        if (column.task, result.setup_id) not in seen and not is_trial:
+            seen[column.task, result.setup_id] = result
+            yield column, result
+
+
+def _title(column: Column) -> str:
+    return qualified(column.task, "" if column.is_main else describe(column.differences))
+
+
+def _task_of(test: Difference, columns: Sequence[Column]) -> str:
+    return next(_title(c) for c in columns if any(r is test.pair.a for r in c.results.values()))
+
+
 def _is_on(test: Difference, result: Result) -> bool:
     return test.pair.a.task == result.task and test.pair.a.is_same_task(result)
 
 
-def _worse(test: Difference) -> str:
+def _worse(test: Difference, columns: Sequence[Column]) -> str:
     texts, pair = test.texts(), test.pair
     return (
-        f"{pair.run_b} is clearly worse on {pair.a.task}: its {test.metric.name} is {texts['b']}, "
-        f"against {texts['a']} in {pair.run_a}."
+        f"{pair.run_b} is clearly worse on {_task_of(test, columns)}: its {test.metric.name} is "
+        f"{texts['b']}, against {texts['a']} in {pair.run_a}."
     )
 
 
@@ -72,12 +107,8 @@ def _gaps(test: Difference, baseline: Result, stored: Sequence[Evaluation]) -> I
     """Yield the reasons why a test says nothing of the run's present model."""
     if test.n < ENOUGH_ITEMS and 2 * test.n <= baseline.size:
         yield f"it has only {test.n:,} of the baseline's {baseline.size:,} items"
-    groups = len({item.group for item in test.pair.a.items if item.key in test.pair.b.keys})
-    if groups < FEWEST_GROUPS and test.difference and not test.favours_b:
-        yield (
-            f"its score is worse, and no loss can be clear on {groups} documents, passages or "
-            f"items, so give it at least {FEWEST_GROUPS}"
-        )
+    if test.n == 1 and test.difference and not test.favours_b:
+        yield "its score is worse, and one document or item cannot be tested, so give it several"
     tested = test.pair.b.evaluation.manifest
     for evaluation in stored:
         other = evaluation.manifest

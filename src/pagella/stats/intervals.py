@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from pagella.core.digests import digest
 from pagella.stats.metric import Floats, Metric
@@ -71,6 +71,20 @@ def student(value: float, stderr: float, sizes: NDArray[Any], metric: Metric) ->
     return Estimate(value, n, stderr, low, high)
 
 
+def student_p(differences: Floats, groups: Sequence[Hashable]) -> float:
+    """Test whether a mean is 0, by its error over the groups, or over the items if larger."""
+    alone = np.arange(len(differences))
+    member = group_numbers(groups) if len({*groups}) > 1 else alone
+    variance = max(
+        _variance_of_mean(np.bincount(unit, differences), np.bincount(unit))
+        for unit in (member, alone)
+    )
+    if not variance > 0:  # all moved alike, so only their signs can tell
+        return min(2 * 0.5 ** np.count_nonzero(differences), 1.0)
+    t = abs(differences.mean()) / sqrt(variance)
+    return float(2 * stdtr(_degrees_of_freedom(np.bincount(member)), -t))
+
+
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     """Average several tasks. They share no items, so their errors are independent."""
     if len(estimates) == 1:
@@ -91,7 +105,11 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
 
 def quantile(sizes: NDArray[Any], level: float = 0.975) -> float:
     """Return Student's quantile, on the degrees of freedom that groups of these sizes leave."""
-    return float(stdtrit(max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1), level))
+    return float(stdtrit(_degrees_of_freedom(sizes), level))
+
+
+def _degrees_of_freedom(sizes: NDArray[Any]) -> float:
+    return max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1)
 
 
 def wilson(share: float, n: float, t: float) -> tuple[float, float]:
