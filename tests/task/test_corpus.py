@@ -183,3 +183,16 @@ def test_a_task_file_names_a_corpus_and_its_window(tmp_path):
     assert [(request.text, request.window) for request in asked] == [("Uno.", 64), ("Due.", 64)]
     with pytest.raises(InputError, match="at gold: a corpus has no such key"):
         read(write(tmp_path / "leggi.toml", keys + 'gold = "a"'), None)
+
+
+def test_a_folder_of_tables_is_never_read_in_part_in_silence(tmp_path):
+    def folder_of(*names):
+        (folder := tmp_path / names[0]).mkdir()
+        for name in names:
+            (folder / f"{name}.jsonl").write_text(f'{{"text": "{name}"}}\n{{"text": "altro"}}\n')
+        return folder
+
+    with pytest.raises(InputError, match=r"training text too.*pass only .*heldout\.jsonl"):
+        read("corpus", folder_of("train", "heldout"))
+    dataset = read("corpus", folder_of("wiki", "test_medici"))
+    assert dataset.warnings == ["Only one split's tables were read, and not wiki.jsonl."]

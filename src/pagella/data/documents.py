@@ -20,11 +20,13 @@ _ROWS_TO_SHOW_THE_COLUMNS = 100
 
 
 @dataclass(frozen=True)
-class TextFolder(Source):
-    """A folder in which each file is a document."""
-
+class Folder(Source):
     root: Path = Path()
-    others: Sequence[Path] = ()  # the files that are not text, and so are left out
+    others: Sequence[Path] = ()  # the files that are left out
+
+
+class TextFolder(Folder):
+    """A folder in which each file is a document."""
 
     def checksums(self) -> dict[str, str]:
         """Give one checksum for all the files, which may be very many."""
@@ -41,7 +43,11 @@ def locate_corpus(data: str) -> Source:
         raise MissingDataError(
             f"{data} has no .txt or .md file, and no table: pass the file itself."
         )
-    return Source(data, preferred_files(folder, "test"))
+    tables, by_target = preferred_files(folder, "test"), {file.resolve(): file for file in files}
+    read = tuple(by_target[file.resolve()] for file in tables if file.resolve() in by_target)
+    if len(read) < len(tables):  # the library has converted them
+        return Source(data, tables)
+    return Folder(data, read, root=folder, others=sorted({*filter(is_table, files)} - {*read}))
 
 
 def stream_documents(source: Source, expected: Sequence[str]) -> tuple[Table, Iterator[Row]]:
