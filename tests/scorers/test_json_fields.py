@@ -1,8 +1,10 @@
 import json
 
 import pytest
+from scripted import Scripted, assess, evaluated, value
 
 import pagella
+from pagella.core.requests import Generated
 
 GOLD = {"text": "Anna", "anni": 34, "sede": {"città": "Bari"}, "lingue": ["it", "en"]}
 RIGHT = json.dumps(GOLD)
@@ -67,3 +69,31 @@ def test_a_gold_that_is_no_object_is_refused(scored):
 
 def test_half_an_emoji_in_a_key_can_be_printed(scored):
     assert scored('{"a": 1}', '{"b\\ud83d": 1}').items.wrong_fields[0] == "b?"
+
+
+@pytest.mark.parametrize(
+    ("reply", "gold", "mark"),
+    [
+        ({"a": [{"n": 2, "x": 0}, {"n": 1}]}, {"a": [{"n": 1, "nota": None}, {"n": 2}]}, 1),
+        ({"a": [{"n": 1, "nota": "x"}]}, {"a": [{"n": 1, "nota": None}]}, 0),
+        ({"a": {"via": "Roma"}}, {"a": None}, 0),
+        ({"a": {}}, {"a": []}, 0),
+        ({"a": 1}, {"a": "1.000"}, 0),
+        ({"a": 12.5, "b": 0.125}, {"a": "12.50", "b": "0.125"}, 1),
+    ],
+)
+def test_the_same_rules_hold_at_any_depth(scored, reply, gold, mark):
+    assert scored(json.dumps(reply), gold).scores.value[0] == mark
+
+
+def test_an_indented_gold_is_an_object_too(scored):
+    scores = scored('{"a": 2, "b": 1', json.dumps({"a": 1, "b": 2}, indent=2), keys="").scores
+    assert (scores.metric[0], scores.value[0]) == ("json_fields", 0)
+
+
+@pytest.mark.parametrize("reply", [RIGHT[1:], RIGHT])
+def test_a_cue_may_open_the_object(scored, tmp_path, reply):
+    scored("")
+    model = Scripted(lambda _: Generated("", reply))
+    stored = evaluated(tmp_path / "t.toml", tmp_path / "rows.jsonl", model, tmp_path / "m", cue="{")
+    assert value(assess(stored), "json_fields") == 1

@@ -1,5 +1,6 @@
 """A task with its items read, and the plan that asks one model about them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -111,7 +112,7 @@ def load_task(resolved: Resolved, read_items: Any = None) -> LoadedTask:
 
 def _text_metrics(task: Task, dataset: Dataset[Item]) -> tuple[str, ...]:
     """Suit the default metrics to the golds. No reply is word for word a long one, as a summary."""
-    if all(item.gold[0].startswith('{"') for item in dataset.items):
+    if all(re.match(r'\{\s*"', item.gold[0]) for item in dataset.items):
         return ("json_fields",)
     is_short = median(len(item.gold[0].split()) for item in dataset.items) <= _SHORT_GOLD
     return tuple(name for name in task.metrics if is_short or name != "accuracy")
