@@ -134,3 +134,16 @@ def test_temperatures_that_cannot_apply_are_refused(tmp_path, table, message):
     (tmp_path / "t.toml").write_text(f"{TASK}[temperatures]\n{table}")
     with pytest.raises(pagella.InputError, match=message):
         job("t.toml", None, model())
+
+
+@pytest.mark.parametrize(
+    ("cities", "mark"), [(["Sydney"] * 3, 0), (["Sydney", "Perth", "Melbourne"], 1)]
+)
+def test_whole_sentences_vote_for_what_they_name(tmp_path, cities, mark):
+    row = {"q": "Qual è la capitale dell'Australia?", "gold": "Canberra"}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    forms = ["La capitale dell'Australia è {}.", "{} è la capitale.", "Si tratta di {}."]
+    replies = iter([*map(str.format, forms, cities), "Canberra", "La capitale è Canberra."])
+    backend = Scripted(lambda request: Generated(request.prompt.text, next(replies)))
+    scores = job("t.toml", None, backend, samples=5).run("run").scores
+    assert list(scores.query("metric == 'accuracy_majority'").value) == [mark]
