@@ -19,6 +19,12 @@ from pagella.scorers.instructions.sentences import ITALIAN_ABBREVIATIONS, count_
 _PLAIN_QUOTES = str.maketrans("’‘ʼ“”«»", '\'\'\'""""')
 _ACCENT = re.compile("[\u0300-\u036f]")
 _LIST_NUMBER = re.compile(r"^[^\w\n]*\d+\.(?=\**[ \t])", re.MULTILINE)
+_WORDLESS = re.compile(r"(?<!\S)[^\w\s.!?]++(?!\S)")  # such as an emoji, which is no sentence
+# A stop that follows a single letter, and yet ends a sentence: `Serie A. Il Bari`, `753 a.C. Poi`.
+_LETTER_AT_END = re.compile(
+    r"(?:(?<=\w [A-Z])|(?<=\b[ad]\.C))\."
+    r"(?=\s+(?:Il|I|Gli|Un[ao]?|In|Nel\w*|Quest\w|Ma|Poi|È|L[aeo](?= [a-z]))\s)"
+)
 _PROSE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 
 
@@ -61,7 +67,8 @@ class ItalianRules(Rules):
         return _doubted_by(verdict, other, f"words were split only at spaces ({by_spaces:,})")
 
     def number_sentences(self, text: str, relation: Relation, num_sentences: Count) -> Verdict:
-        prose = _LIST_NUMBER.sub("", text).translate(_PLAIN_QUOTES)
+        prose = _LIST_NUMBER.sub("", text).translate(_PLAIN_QUOTES).replace("…", "...")
+        prose = _WORDLESS.sub("", _LETTER_AT_END.sub("!", prose))
         count = count_sentences(prose, ITALIAN_ABBREVIATIONS)
         lines = filter(WORD.search, prose.splitlines())
         by_lines = sum(count_sentences(line, ITALIAN_ABBREVIATIONS) for line in lines)

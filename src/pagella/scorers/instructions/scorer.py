@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing, rows_warning
 from pagella.data.dataset import Dataset
 from pagella.data.tables import RowError
@@ -54,7 +55,9 @@ class InstructionScorer(Scorer):
             try:
                 for id_, fault in self._faults(item):
                     faults[id_][item.row] = fault
-                items.append(item)
+                # Runs pair on an item only where they were checked for the same instructions.
+                key = digest(item.key, *map(item.columns.get, self.columns))[:16]
+                items.append(replace(item, key=key))
             except RowError as error:
                 skipped[f"skipped: {error}"].append(item.row)
         warnings = [rows_warning(reason, numbers) for reason, numbers in skipped.items()]
