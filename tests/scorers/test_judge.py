@@ -344,3 +344,28 @@ def test_every_view_takes_runs_that_are_rated_compared_or_not_yet_judged(serve):
     for name in "csv", "latex", "markdown", "model-card", "eee":
         finished = command("export", "runs/breve", "--format", name, "--out", f"out-{name}")
         assert finished.status == 0, finished.err
+
+
+def test_the_rival_is_shown_whole_though_rules_scored_it(serve):
+    Path("checked.toml").write_text(TASK.format('gold = "a"\n').replace('scorer = "judge"', ""))
+    rival = "Ci ho pensato.\nLa risposta è Roma."
+    file = write_lines("base.jsonl", [{"response": rival}] * COUNT)
+    pagella.score("checked.toml", file, out="base")
+    Path("checked.toml").write_text(TASK.format('gold = "a"\n'))
+    judged("checked.toml", ["Roma!"] * COUNT, server := serve(lambda _: "[[C]]"), against="base")
+    assert {*replies_in(server.prompts()[0])} == {"Roma!", rival}
+
+
+def test_a_rating_without_a_rubric_is_given_beside_the_gold(serve):
+    Path("checked.toml").write_text(TASK.format('gold = "a"\nscale = [1, 10]\n'))
+    judged("checked.toml", ["Milano"] * COUNT, server := serve(by_length))
+    assert "A right answer:\nRoma" in server.prompts()[0]
+
+
+def test_runs_whose_rubric_showed_other_cells_are_not_compared(serve):
+    server, rows = serve(by_length), Path("rows.jsonl")
+    judged("rated.toml", ["x"] * COUNT, server, "before")
+    rows.write_text(rows.read_text().replace("Testo 3.", "Testo tre."))
+    judged("rated.toml", ["x"] * COUNT, server, "after")
+    with pytest.raises(InputError, match="data files"):
+        pagella.compare("before", "after")

@@ -2,6 +2,8 @@
 
 import json
 import math
+from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import pandas
@@ -279,3 +281,41 @@ def test_damaged_marks_are_named_and_made_again(tmp_path):
     with pytest.raises(pagella.PagellaError, match=r"marks\.json is missing or damaged"):
         pagella.load("runs/m")
     assert (values(run(backend))["right"], len(backend.asked)) == (0.9, COUNT)
+
+
+def test_marks_against_corrected_rows_wait_for_the_other_runs(tmp_path):
+    rows = tmp_path / "rows.jsonl"
+    right = rows.read_text()
+    rows.write_text(right.replace("true", "false", 15))
+    run(first := model("primo", 20))
+    rows.write_text(right)
+    run(model("secondo", 20))
+    with pytest.raises(pagella.InputError, match=r"data files.* scored the runs"):
+        pagella.rank("runs/primo", "runs/secondo")
+    run(first)
+    assert pagella.compare("runs/primo", "runs/secondo").differences.difference[0] == 0
+    assert len(first.asked) == COUNT
+
+
+def test_score_takes_a_function_and_tells_partial_ones_apart(tmp_path):
+    def is_long(reply, row, least):
+        return len(reply) >= least
+
+    (tmp_path / "replies.jsonl").write_text('{"response": "Bari"}\n' * COUNT)
+    for least in 1, 9:
+        scorer = partial(is_long, least=least)
+        results = pagella.score("persone.toml", "replies.jsonl", scorer=scorer, out=str(least))
+        assert values(results)["score"] == (least == 1)
+    with pytest.raises(pagella.InputError, match="different code"):
+        pagella.compare("1", "9")
+
+
+def test_a_users_accuracy_heads_a_task_that_has_a_corrected_one():
+    data = Path(__file__).parents[1] / "benchmarks/rows"
+    backend = Scripted(lambda _: Generated("", "#### 7"))
+    results = run(backend, "gsm8k-it", data=data, scorer=lambda reply, row: {"accuracy": True})
+    assert (results.scores.metric[0], results.scores.value[0]) == ("accuracy", 1)
+
+
+def test_a_task_without_a_gold_is_not_taken_for_true_or_false():
+    assert run(model("m", 0, valid=0)).warnings == []

@@ -8,12 +8,14 @@ from pagella.benchmarks.loading import LoadedTask
 from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing
 from pagella.core.options import NO_JUDGE, Options
+from pagella.core.replies import spoken
 from pagella.core.requests import Backend, Generated
-from pagella.core.task import JUDGE
+from pagella.core.task import JUDGE, TaskPrompt
 from pagella.models.opening import open_model
 from pagella.models.replay import OtherRun
 from pagella.results.result import Result
-from pagella.task.plan import request_name, sample_numbers, turn_name
+from pagella.task.items import Item, count_turns
+from pagella.task.plan import replies_of, request_name, sample_numbers, turn_name, turn_stages
 
 _NOT_OF_REPLIES = ("judge", "against", "definition")  # parts of a setup
 
@@ -38,7 +40,7 @@ class Judges:
             self._opened[key] = self._open(options)
         backends = {"judge": self._opened[key]}
         return backends | (
-            {"against": _replies_of(options.against, task)} if options.against else {}
+            {"against": _other_run(options.against, task)} if options.against else {}
         )
 
     def _open(self, options: Options) -> Backend:
@@ -56,7 +58,7 @@ class Judges:
             raise InputError(f"For the judge: {error}") from None
 
 
-def _replies_of(run: str, task: LoadedTask) -> Backend:
+def _other_run(run: str, task: LoadedTask) -> Backend:
     """Find another run's replies to the task's items, under the names of this one's requests."""
     name, keys = task.task.name, {item.key for item in task.dataset.items}
     results = [r for r in load(run).results if r.task == name and r.is_written and not r.audit]
@@ -87,11 +89,18 @@ def _replies_of(run: str, task: LoadedTask) -> Backend:
 
 
 def _stored_replies(result: Result) -> dict[tuple[str, int], dict[int, dict[int, Generated]]]:
-    """Arrange a result's replies by item and prompt, then by sample, then by turn."""
-    stored: dict[tuple[str, int], dict[int, dict[int, Generated]]] = {}
-    for item in result.items:
-        by_turn = stored.setdefault((item.key, item.prompt_number), {}).setdefault(
-            item.sample or 1, {}
-        )
-        by_turn[item.turn] = Generated("", item.prediction or "")
-    return stored
+    """Arrange a result's whole replies by item and prompt, then by sample, then by turn."""
+    evaluation, items = result.evaluation, result.evaluation.items(Item)
+    replies = replies_of(evaluation, turn_stages(evaluation.task, items))
+    samples = sample_numbers(evaluation.options)
+
+    def by_turn(prompt: TaskPrompt, item: Item, sample: int) -> dict[int, Generated]:
+        name, turns = request_name(prompt, item.row, sample), count_turns(prompt, item)
+        texts = (spoken(replies[turn_name(name, turn + 1)]) for turn in range(turns))
+        return {turn: Generated("", text.strip()) for turn, text in enumerate(texts, 1)}
+
+    return {
+        (item.key, prompt.number): {n: by_turn(prompt, item, n) for n in samples}
+        for prompt in evaluation.task.prompts
+        for item in items
+    }

@@ -148,7 +148,8 @@ def _job_for_predictions(name: Name, path: Path, data: Any, options: dict[str, A
         refused += ["method", "label"] if file.keys.get("layouts") else ["method"]
     for option in (option for option in refused if options.get(option) is not None):
         raise InputError(no_effect("on outputs made elsewhere").format(flag=flag(option)))
-    if mark := predictions.columns_of_predictions(Options.of(file.name, task_options)).get("mark"):
+    columns = Options.of(file.name, {"column": task_options.get("column", ())})
+    if mark := predictions.columns_of_predictions(columns).get("mark"):
         if "scorer" in task_options:
             raise InputError("--scorer and --column mark=NAME both give the marks: keep one.")
         task_options["scorer"] = f"column {mark}"

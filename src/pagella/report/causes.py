@@ -72,7 +72,7 @@ def _in_prompts(a: Result, b: Result, pairs: ItemPairs, names: Names) -> Iterato
 
     by_cause = defaultdict(list)
     for x, y in pairs:
-        if x.prompt != y.prompt:
+        if x.prompt != y.prompt and x.turn <= 1:  # a later turn holds each model's own replies
             by_cause[cause(x, y)].append((x, y))
     if shots_a != shots_b and by_cause.get("chat template"):
         by_cause["shots"] += by_cause["chat template"]
@@ -121,8 +121,8 @@ def _in_scoring(a: Result, b: Result, pairs: ItemPairs, names: Names) -> Iterato
             detail += " accuracy_norm divides each choice's log-probability by its length."
             affected = [pair for pair in pairs if any(map(depends_on_length, pair))]
         yield Cause("metric", _count(affected), detail)
-    same_reply = [(x, y) for x, y in pairs if x.response is not None and x.response == y.response]
-    if misread := [(x, y) for x, y in same_reply if x.correct != y.correct]:
+    same_reply = [(x, y) for x, y in pairs if x.response and x.response == y.response]
+    if misread := [(x, y) for x, y in same_reply if {x.correct, y.correct} == {True, False}]:
         x, y = misread[0]
         readings = f"{read(x)} in {names[0]}, and {read(y)} in {names[1]}"
         detail = f"The same reply in row {x.row} is read as {readings}."

@@ -16,8 +16,8 @@ Runs = Mapping[Path, Sequence[Result]]
 Source = tuple[Result, Score]  # a score, with the result that it is from
 ENOUGH_ITEMS = 100  # a trial does not cut the items that others are ranked on to fewer
 DIFFERENT_SCORERS = (
-    "different code, judges or numbers of samples scored the runs (run them again with the same "
-    "options, which asks for no reply twice)"
+    "different code, judges, data files or numbers of samples scored the runs (run them again with "
+    "the same options, which asks for no reply twice)"
 )
 
 

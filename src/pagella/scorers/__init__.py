@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import cast
 
+from pagella.core.digests import digest
 from pagella.core.options import NO_JUDGE, Options
 from pagella.core.task import JUDGE, LM_EVAL, LOGGED, Task
 from pagella.scorers.answer import AnswerScorer
@@ -70,15 +71,18 @@ def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -
         scorers.append(SecondReading(task, options))
         metrics[1:1] = SecondReading.metric_names()
     doubt_judge, backends = None, stored.manifest.backends if stored else {}
+    # A rubric or a user's code may read cells that are no part of an item's key. So their marks
+    # compare only where the files are the same.
+    files = digest(sorted(stored.manifest.data.checksums.values()))[:8] if stored else ""
     if task.scorer == JUDGE and options.judge in (None, NO_JUDGE):
         scorers.insert(0, PendingJudge(task, options))
     elif task.scorer == JUDGE:
-        scorers.insert(0, JudgeScorer(task, options, backends))
+        scorers.insert(0, JudgeScorer(task, options, backends, files))
         metrics.insert(0, scorers[0].metrics[0].name)
     elif options.judge:
         doubt_judge = DoubtJudge(task, options, backends)
         metrics.insert(1, doubt_judge.metrics[0].name)
-    user = UserScorer(task, options, stored.marks) if stored and stored.marks else None
+    user = UserScorer(task, options, stored.marks, files) if stored and stored.marks else None
     return (LabelScorer if task.kind == "label" else TaskScorer)(
         task, options, scorers, metrics, user, doubt_judge
     )

@@ -186,7 +186,11 @@ class TaskScorer(Scorer):
                 *diagnostics.flagged(items, self.reads_answers),
                 *diagnostics.biases(self.task, [s.question for s in samples], in_order),
             ],
-            notes=[scorer.note for scorer in self.scorers if scorer.note],
+            notes=[
+                scorer.note
+                for scorer in self.scorers
+                if scorer.note and scorer.metric_names().isdisjoint(self.user_metrics)
+            ],
             tallies=tallies,
         )
         return self.with_reply_scores(result, prompts) if self.options.is_written else result

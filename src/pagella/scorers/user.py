@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
 from itertools import product
 from math import inf, isfinite
@@ -54,10 +55,11 @@ _MOST_METRICS, _LARGEST_MARK = 50, 1e100
 class UserScorer(Scorer):
     """Gives each item the marks that were stored for it."""
 
-    def __init__(self, task: Task, options: Options, stored: Marks) -> None:
+    def __init__(self, task: Task, options: Options, stored: Marks, files: str) -> None:
         super().__init__(task, options)
         self.stored = stored
-        self.metrics = [_metric(stored, position) for position in range(len(stored.metrics))]
+        checksum = stored.checksum and stored.checksum + files
+        self.metrics = [_metric(stored, n, checksum) for n in range(len(stored.metrics))]
 
     def score(self, sample: Sample) -> ItemScore:
         marks = self.stored.marks[sample.name]
@@ -79,11 +81,11 @@ class UserScorer(Scorer):
         )
 
 
-def _metric(stored: Marks, position: int) -> Metric:
+def _metric(stored: Marks, position: int, checksum: str) -> Metric:
     metric, marks = stored.metrics[position], {row[position] for row in stored.marks.values()}
     is_binary = metric.range == (0, 1) and marks <= {0, 1} and not metric.lower_is_better
     plain = Metric(metric.name, *metric.range, metric.lower_is_better, is_binary)
-    return replace(plain, is_users=True, checksum=stored.checksum)
+    return replace(plain, is_users=True, checksum=checksum)
 
 
 def marks_to_store(
@@ -226,6 +228,9 @@ def _run_file(path: Path, name: str) -> Any:
 
 
 def _source_of(function: Any) -> str:
+    if isinstance(function, partial):
+        arguments = repr((function.args, sorted(function.keywords.items())))
+        return _source_of(function.func) + re.sub(r" at 0x\w+", "", arguments)
     try:
         return inspect.getsource(function if inspect.isroutine(function) else type(function))
     except (OSError, TypeError):  # it was typed at a prompt

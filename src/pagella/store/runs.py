@@ -128,7 +128,9 @@ def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) 
     if old.definition != new.definition:
         changes["definition"] = new.definition
     gating_changed = new.data.is_gated not in (None, old.data.is_gated)
-    if old.data.warnings != new.data.warnings or gating_changed:
+    # A user's scorer may read a column that is no part of the items.
+    files_changed = {*old.data.checksums.values()} != {*new.data.checksums.values()}
+    if old.data.warnings != new.data.warnings or gating_changed or files_changed:
         changes["data"] = new.data
     rivals = (other.manifest for other in siblings if other.manifest.setup == old.setup)
     if any(rival.last_requested > old.last_requested for rival in rivals):

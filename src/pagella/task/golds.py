@@ -56,6 +56,8 @@ def _cut_workings(gold: str) -> str:
 
 def form_of(golds: Sequence[str]) -> Form:
     """Infer from its golds how a question without options is answered."""
+    if not golds:
+        return "words"
     if all(map(truth_value, golds)):
         return "truth"
     is_number = all(_NUMBER.fullmatch(gold) or italian.plain_number(gold) for gold in golds)

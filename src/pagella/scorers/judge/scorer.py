@@ -63,9 +63,13 @@ class JudgeScorer(Scorer):
     needs_gold = False
 
     def __init__(
-        self, task: Task, options: Options, backends: Mapping[str, Identity] | None = None
+        self,
+        task: Task,
+        options: Options,
+        backends: Mapping[str, Identity] | None = None,
+        files: str = "",
     ) -> None:
-        """`backends` are those that answered, once an evaluation is stored."""
+        """Once an evaluation is stored, `backends` have answered, and `files` sums up its data."""
         super().__init__(task, options)
         self.form: VerdictForm = Rating(*task.scale) if task.scale else YesOrNo()
         self.orders = _ORDERS if options.against else _ORDERS[:1]
@@ -80,7 +84,7 @@ class JudgeScorer(Scorer):
         self.follow_ups = follow_ups
         self.rubric_checksum = digest(task.rubric, task.scale)[:8]
         judge, rival = ((backends or {}).get(role, {}) for role in ("judge", "against"))
-        who = [*map(judge.get, _JUDGE_FIELDS), rival.get("setup")]
+        who = [*map(judge.get, _JUDGE_FIELDS), rival.get("setup"), self.columns_for(task) and files]
         checksum = digest(who, options.judge_method, self.rubric_checksum)
         self.metrics = [replace(self.form.metric, checksum=checksum[:8])]
 
