@@ -1,6 +1,7 @@
 """Start-up, large runs and ten times the questions: `python benchmarks/scale.py [NAME...]`."""
 
 import csv
+import json
 import os
 import random
 import shutil
@@ -199,10 +200,30 @@ def corpus(folder):
         print(f"{size} {' '.join(map(str, options))}: {seconds:.0f} s, {memory:.2f} GB", flush=True)
 
 
-MEASURES = {
-    measure.__name__: measure
-    for measure in (startup, one_question, show, report, rank, diagnose, order, growth, corpus)
-}
+def judged(folder):
+    """Conversations of two turns, with four samples and a judge. A stand-in plays both models."""
+    from standin import StandIn, text_of, written
+
+    def answer(body):
+        words = random.Random(f"{body.get('seed')} {text_of(body)}").choices(WORDS, k=100)
+        return written(body, "[[7]]" if "verdict" in text_of(body) else " ".join(words))
+
+    (task := folder / "chat.toml").write_text(
+        'kind = "text"\nscorer = "judge"\nscale = [1, 10]\n[[prompts]]\nturns = "turns"\n'
+    )
+    server = StandIn(answer)
+    models = ["-m", "tiny", "--endpoint", server.url, "--judge", "tiny", "--judge-endpoint"]
+    for count in 100, 1000:
+        rows = (json.dumps({"turns": [f"Domanda {n}", "E poi?"]}) for n in range(count))
+        (path := folder / f"{count}.jsonl").write_text("\n".join(rows))
+        options = ["--data", path, "--samples", 4, "--out", folder / str(count)]
+        seconds, memory = pagella("run", task, *models, server.url, *options)
+        print(f"{count:,} judged conversations: {seconds:.0f} s, {memory:.2f} GB", flush=True)
+    server.stop()
+
+
+_MEASURES = startup, one_question, show, report, rank, diagnose, order, growth, corpus, judged
+MEASURES = {measure.__name__: measure for measure in _MEASURES}
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
