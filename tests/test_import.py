@@ -342,6 +342,46 @@ def test_the_layout_of_0_4_2(tmp_path):
     assert (item["prompt"], item["logprobs"], item["correct"]) == ("Q: ", {"a": -2, "b": -1}, True)
 
 
+def write_log(path, marks, task="q", config=(), keys=(), **summary):
+    """Write a log of four choices a row, with a sample for each mark."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    summary |= {"results": {task: {"acc,none": sum(marks) / len(marks)}}, "config": dict(config)}
+    keys = {"output_type": "multiple_choice", **dict(keys)}
+    path.write_text(json.dumps(summary | {"configs": {task: keys}}))
+    lines = []
+    for n, mark in enumerate(marks):
+        row = {"question": f"Riservata {task} {n}?", "answer": "A", "subject_category": task}
+        row |= {f"option_{letter}": letter for letter in "abcd"}
+        resps = [[[-1 if mark else -9, False]], *[[[-5, False]]] * 3]
+        sample = {"doc_id": n, "doc": row, "target": 0, "resps": resps, "filtered_resps": resps}
+        sample |= {"arguments": [[row["question"], f" {letter}"] for letter in "ABCD"], "acc": mark}
+        lines.append(json.dumps(sample))
+    file = path.with_name(f"samples_{task}_{path.stem.rpartition('_')[2]}.jsonl")
+    file.write_text("\n".join(lines))
+    return file
+
+
+def all_text(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return "".join(f"{file.relative_to(folder)} {file.read_text('utf-8')}" for file in files)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("pretrained=org/m,token=hf_SECRET,revision=v2", "org/m@v2"),
+        ({"pretrained": "org/m", "peft": "org/lora", "token": "hf_SECRET"}, "org/lora"),
+        ("base_url=http://localhost/hf_SECRET", "hf-[0-9a-f]{8}"),
+    ],
+)
+def test_a_token_among_a_models_arguments_is_not_stored(tmp_path, arguments, name):
+    config = {"model": "hf", "model_args": arguments}
+    samples = write_log(tmp_path / "logs/results.json", [1], config=config)
+    samples.rename(samples.with_name("pretrained__m,token__hf_SECRET_q.jsonl"))  # as 0.4.2 does
+    [result] = pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run").results
+    assert re.fullmatch(name, result.model) and "SECRET" not in all_text(tmp_path / "run")
+
+
 def test_the_order_of_a_samples_keys_does_not_matter():
     pairs = {f"gen_args_{n}": {"arg_1": f" {n}", "arg_0": "Q:"} for n in range(12)}
     rest = {"doc_id": 0, "doc": {}, "target": 0, "resps": [[0]], "filtered_resps": [0]}

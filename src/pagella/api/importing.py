@@ -21,17 +21,17 @@ from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.lm_eval.imported import doc_of, logged_marks, outputs_of, suites_of
 from pagella.benchmarks.lm_eval.logs import Log, LoggedTask, Sample, read_logs
 from pagella.benchmarks.lm_eval.marking import metric_names
+from pagella.benchmarks.lm_eval.sources import Rows
 from pagella.benchmarks.lm_eval.suite import Suite, leading_space, settings_of
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
-from pagella.core.digests import digest
+from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError
 from pagella.core.options import Options
 from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreRequest
 from pagella.core.stages import Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
-from pagella.data.sources import Source
 from pagella.models.replay import LoggedReplay
 from pagella.results.result import Result
 from pagella.scorers.lm_eval import STAGES
@@ -207,7 +207,9 @@ def _as_users_task(log: Log, file: TaskFile, column: Columns) -> Iterator[Import
 def _job(log: Log, imported: Imported) -> Job:
     task, marks, system = imported.task, imported.marks, log.summary.system_instruction or ""
     options = Options.of(task.name, {**imported.settings, "system": system})
-    source = Source(f"lm-eval's {log.path.name}", tuple(part.path for part in imported.parts))
+    # Not by the files' names, which up to lm-eval 0.4.2 spell out --model_args.
+    digests = {part.name: file_digest(part.path) for part in imported.parts}
+    source = Rows(f"lm-eval's {log.path.name}", (), digests=digests)
     dataset = Dataset(source, imported.items, imported.size, imported.warnings)
 
     def stage(name: str) -> Stage:
@@ -218,7 +220,9 @@ def _job(log: Log, imported: Imported) -> Job:
     mark = (lambda _: marks) if marks else None
     plan = Plan(task, options, dataset, list(map(stage, imported.outputs)), mark=mark)
     outputs = {name: o for by_name in imported.outputs.values() for name, o in by_name.items()}
-    return Job([plan], {"model": LoggedReplay(log.model, source.files, outputs)})
+    return Job(
+        [plan], {"model": LoggedReplay(log.model, [p.path for p in imported.parts], outputs)}
+    )
 
 
 def _disagreements(result: Result, parts: Sequence[LoggedTask]) -> Iterator[str]:

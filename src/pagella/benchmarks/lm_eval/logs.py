@@ -12,9 +12,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError, field_validator
 
 from pagella.core import limits
+from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing
 from pagella.data.text import read_raw_text
 
+_NAMES = ("peft", "delta", "pretrained", "model")  # arguments that name a model, the best first
 _VERSIONS = ("revision", "subfolder", "gguf_file")  # arguments that pick other weights
 
 
@@ -71,6 +73,12 @@ class Summary(BaseModel):
     model_name: str | None = None
     chat_template: str | None = None
     system_instruction: str | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Its --model_args. They may hold a token, so only chosen ones are ever shown."""
+        given = self.config.get("model_args")
+        return given if isinstance(given, dict) else dict(re.findall(r"(\w+)=([^,]*)", str(given)))
 
 
 @dataclass(frozen=True)
@@ -144,13 +152,12 @@ def _read_log(path: Path) -> Log:
 
 def _model_of(summary: Summary, path: Path) -> str:
     """Name the model, with whichever of its versions was asked for."""
-    arguments = summary.config.get("model_args") or summary.config.get("model")
-    if not summary.model_name:
-        return str(arguments or path.parent.name)
-    if not isinstance(arguments, dict):
-        arguments = dict(re.findall(r"(\w+)=([^,]*)", str(arguments)))
-    versions = (str(arguments.get(name) or "main") for name in _VERSIONS)
-    return "@".join([summary.model_name, *(version for version in versions if version != "main")])
+    arguments = summary.arguments
+    if not (name := summary.model_name or next(filter(None, map(arguments.get, _NAMES)), None)):
+        name = summary.config.get("model") or path.parent.name
+        return f"{name}-{digest(arguments)[:8]}" if arguments else str(name)
+    versions = (str(arguments.get(key) or "main") for key in _VERSIONS)
+    return "@".join([str(name), *(version for version in versions if version != "main")])
 
 
 def _with_commit(log: Log, logs: Sequence[Log]) -> Log:

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import groupby
@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from pagella.benchmarks import check_name
 from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.lm_eval.marking import GroupFigures, Marked, marks_of
+from pagella.benchmarks.lm_eval.sources import Rows
 from pagella.benchmarks.lm_eval.suite import (
     PROMPT,
     WRITING_KEYS,
@@ -53,7 +54,6 @@ from pagella.core.stages import Records, Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.hub import note_gating
-from pagella.data.sources import Source
 from pagella.scorers.lm_eval import STAGES, reply_for_lm_eval, stored_outputs
 from pagella.store.evaluation import Evaluation
 from pagella.store.marks import LmEvalMarks
@@ -67,16 +67,6 @@ _GREEDY = "greedy"  # the stage that asks a server whether it would have written
 _CHAT = re.compile(r"\0chat (\d+)\0")  # stands for a conversation, where lm-eval wants its text
 _SLOW_SECONDS = 10  # of an aggregation, such as one that runs a model, that is called only once
 _RULED_OUT = -700.0  # a log-probability whose exponential is still above 0
-
-
-@dataclass(frozen=True)
-class _Rows(Source):
-    """Data that lm-eval read, and that is known by its rows alone."""
-
-    digests: Mapping[str, str] = field(default_factory=dict)  # by subtask
-
-    def checksums(self) -> dict[str, str]:
-        return dict(self.digests)
 
 
 @dataclass(frozen=True)
@@ -299,7 +289,7 @@ def _build(unit: _Unit, given: Options, left_out: Mapping[str, str]) -> LoadedSu
     task = suite.task.changed(name=check_name(given.name)) if given.name else suite.task
     typed = given.model_dump(exclude_unset=True, exclude={"shots", "chat"})
     options = Options.of(task.name, suite.settings(bool(given.chat)) | typed)
-    source = _Rows(_source_name(subtasks), (), digests=digests)
+    source = Rows(_source_name(subtasks), (), digests=digests)
     dataset: Dataset[Item] = Dataset(source, suite.items, suite.size, list(_warnings(suite)))
     return LoadedSuite(
         task,
