@@ -194,7 +194,8 @@ class Result:
     def is_restricted(self) -> bool:
         """Whether its items are gated or given only on request, and so are not for passing on."""
         data = self.evaluation.manifest.data
-        is_gated = data.source.startswith("hf:") if data.is_gated is None else data.is_gated
+        may_be_gated = data.source.startswith("hf:") or self.evaluation.manifest.is_of_logs
+        is_gated = may_be_gated if data.is_gated is None else data.is_gated
         return is_gated or bool(self.definition.ask_at)
 
     @property
