@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import oracle
 import pytest
@@ -73,6 +75,11 @@ def config(folder, name, **keys):
     files = {"test": str(folder / "quiz.jsonl")}
     data = {"dataset_path": "json", "dataset_kwargs": {"data_files": files}, "test_split": "test"}
     return {"task": name, **data, "doc_to_text": "Domanda: {{q}}\nRisposta:", **keys}
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
 
 
 @pytest.fixture(scope="module")
@@ -380,6 +387,45 @@ def test_a_token_among_a_models_arguments_is_not_stored(tmp_path, arguments, nam
     samples.rename(samples.with_name("pretrained__m,token__hf_SECRET_q.jsonl"))  # as 0.4.2 does
     [result] = pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run").results
     assert re.fullmatch(name, result.model) and "SECRET" not in all_text(tmp_path / "run")
+
+
+def hub_answer(_, name, timeout):
+    if name.startswith("down/"):
+        raise TimeoutError
+    return SimpleNamespace(gated=name == "org/gated", private=False)
+
+
+def files(**by_split):
+    return {"dataset_path": "json", "dataset_kwargs": {"data_files": by_split}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_shown"),
+    [
+        ({"dataset_path": "org/open"}, True),
+        ({"dataset_path": "/data/quiz"}, True),
+        (files(test="data/quiz.jsonl"), True),
+        (files(test="hf://datasets/org/open@v1/quiz.jsonl"), True),
+        ({"dataset_path": "org/gated"}, False),
+        ({"dataset_path": "down/unknown"}, False),
+        (files(test="quiz.jsonl", train=["hf://datasets/org/gated/shots.jsonl"]), False),
+        (files(test="https://huggingface.co/datasets/org/gated/resolve/main/quiz.jsonl"), False),
+    ],
+)
+def test_logged_items_are_shared_only_if_known_to_be_open(tmp_path, keys, is_shown):
+    write_log(tmp_path / "logs/results_1.json", [1], keys=keys)
+    with patch("huggingface_hub.HfApi.dataset_info", hub_answer):
+        pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run")
+    command("export", tmp_path / "run", "--format", "eee", "--out", f"{tmp_path}/eee/")
+    assert "accuracy" in (text := all_text(tmp_path / "eee")) and ("Riservata" in text) == is_shown
+
+
+def test_an_import_waits_only_once_for_a_hub_that_is_down(tmp_path):
+    for name in "ab":
+        write_log(tmp_path / name / "results_1.json", [1], keys={"dataset_path": f"down/{name}"})
+    with patch("huggingface_hub.HfApi.dataset_info", side_effect=TimeoutError) as asked:
+        results = pagella.import_lm_eval(tmp_path, out=tmp_path / "runs").results
+    assert [result.is_restricted for result in results] == [True, True] and asked.call_count == 1
 
 
 def test_the_order_of_a_samples_keys_does_not_matter():

@@ -256,6 +256,19 @@ def test_repeats_are_sampled_apart_and_filtered_together(work, tmp_path):
     assert results.scores.metric[1] == "exact_match_first"
 
 
+def test_files_on_the_hub_are_restricted_while_their_gating_is_unknown(work, tmp_path):
+    import datasets
+
+    rows = datasets.DatasetDict(validation=datasets.Dataset.from_list([{"text": "Chi?"}]))
+    for file, source in {"hf://datasets/org/x/a.jsonl": "hf:org/x", "x/a.jsonl": "a.jsonl"}.items():
+        data = {"dataset_path": "json", "dataset_kwargs": {"data_files": {"validation": file}}}
+        task = write_task(tmp_path, "files", doc_to_target="sì", **data)
+        with patch.object(datasets, "load_dataset", return_value=rows):
+            results, _ = run_scripted(task, lambda _: Generated("", "sì"), out=tmp_path / source)
+        [result] = results.results
+        assert (result.settings["data"], result.is_restricted) == (source, source == "hf:org/x")
+
+
 def test_a_figure_that_is_not_a_number_is_undefined_and_stops_nothing(work, tmp_path):
     (tmp_path / "marks.py").write_text("def never(_):\n    return float('nan')\n")
     (tmp_path / "odd.yaml").write_text(

@@ -7,7 +7,7 @@ own runs. Any other task gives the result that `pagella run lm-eval:NAME` would.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +21,7 @@ from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.lm_eval.imported import doc_of, logged_marks, outputs_of, suites_of
 from pagella.benchmarks.lm_eval.logs import Log, LoggedTask, Sample, read_logs
 from pagella.benchmarks.lm_eval.marking import metric_names
-from pagella.benchmarks.lm_eval.sources import Rows
+from pagella.benchmarks.lm_eval.sources import Rows, hub_repositories
 from pagella.benchmarks.lm_eval.suite import Suite, leading_space, settings_of
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
@@ -32,6 +32,7 @@ from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreReques
 from pagella.core.stages import Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
+from pagella.data.hub import note_gating
 from pagella.models.replay import LoggedReplay
 from pagella.results.result import Result
 from pagella.scorers.lm_eval import STAGES
@@ -86,6 +87,7 @@ def import_lm_eval(
     if not jobs:
         what = f"{task} is not in {path}." if spec else f"Nothing in {path} can be imported."
         raise InputError(" ".join([what, *warnings]))
+    note_gating(_repositories(part for _, imported in jobs for part in imported.parts))
     has_several = len({log.model for log in logs if log.tasks}) > 1
     results = []
     for job, imported in jobs:
@@ -200,8 +202,12 @@ def _as_users_task(log: Log, file: TaskFile, column: Columns) -> Iterator[Import
         for row, item in enumerate(imported.items, 1):
             twin = twins.get(row, item)
             items.append(replace(item, key=twin.key, group=twin.group, slice=twin.slice))
-        task = imported.task.changed(name=task.name, title=task.title)
+        task = imported.task.changed(name=task.name, title=task.title, ask_at=task.ask_at)
         yield replace(imported, task=task, items=items)
+
+
+def _repositories(parts: Iterable[LoggedTask]) -> list[str]:
+    return hub_repositories(part.config.model_dump() for part in parts)
 
 
 def _job(log: Log, imported: Imported) -> Job:
@@ -209,7 +215,8 @@ def _job(log: Log, imported: Imported) -> Job:
     options = Options.of(task.name, {**imported.settings, "system": system})
     # Not by the files' names, which up to lm-eval 0.4.2 spell out --model_args.
     digests = {part.name: file_digest(part.path) for part in imported.parts}
-    source = Rows(f"lm-eval's {log.path.name}", (), digests=digests)
+    on_hub = _repositories(imported.parts)
+    source = Rows(f"lm-eval's {log.path.name}", (), digests=digests, repositories=on_hub)
     dataset = Dataset(source, imported.items, imported.size, imported.warnings)
 
     def stage(name: str) -> Stage:

@@ -2,6 +2,7 @@
 
 import errno
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -17,6 +18,7 @@ _ADDRESS = re.compile(
 )
 _FORM = "hf:owner/name[@revision][/config[/split]]"
 TIMEOUT = 10  # seconds
+_BRIEF_TIMEOUT = 2  # for an answer that a command can do without
 
 
 def dataset_files(address: str) -> tuple[Path, ...]:
@@ -44,13 +46,18 @@ def is_gated(address: object) -> bool | None:
     return gated
 
 
-def note_gating(repository: str) -> None:
-    """Ask the Hub, if it can be reached, about a data set that another library has fetched."""
-    from huggingface_hub import HfApi
+def note_gating(repositories: Iterable[str]) -> None:
+    """Ask the Hub about data sets that another library has fetched, until it cannot be reached."""
+    for name in (name for name in repositories if is_gated(f"hf:{name}") is None):
+        from huggingface_hub import HfApi
+        from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
-    if is_gated(f"hf:{repository}") is None:
-        with suppress(*hub_failures()):
-            _keep_gating(repository, HfApi().dataset_info(repository, timeout=TIMEOUT))
+        try:
+            _keep_gating(name, HfApi().dataset_info(name, timeout=_BRIEF_TIMEOUT))
+        except (HFValidationError, RepositoryNotFoundError):
+            continue
+        except hub_failures():
+            return
 
 
 def _keep_gating(repository: str, info: Any) -> None:

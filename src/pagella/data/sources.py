@@ -15,7 +15,7 @@ from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest, file_digest
 from pagella.core.errors import InputError, MissingDataError, listing
 from pagella.data.data_sets import is_data_set, preferred_files, save_dataset
-from pagella.data.hub import dataset_files
+from pagella.data.hub import dataset_files, is_gated
 from pagella.data.tables import is_table
 
 ANY_TABLE = "*"
@@ -34,6 +34,10 @@ class Source:
         """The folder that paths in the cells start from: the working one, for a data frame."""
         parent = self.files[0].parent
         return Path() if parent.parent == cache_folder(FRAMES) else parent
+
+    @property
+    def is_gated(self) -> bool | None:
+        return is_gated(self.name)
 
     def checksums(self) -> dict[str, str]:
         folders = [f"{subset}/" for subset in self.subsets] or [""] * len(self.files)

@@ -103,7 +103,7 @@ def _new_manifest(
         columns=dict(dataset.columns),
         unused=list(dataset.unused),
         skipped_for_pictures=dataset.skipped_for_pictures,
-        is_gated=is_gated(task.data) or is_gated(dataset.source.name),  # a copy is too
+        is_gated=is_gated(task.data) or dataset.source.is_gated,  # a copy is too
     )
     return Manifest(
         task=task.name,

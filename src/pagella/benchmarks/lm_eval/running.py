@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from pagella.benchmarks import check_name
 from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.lm_eval.marking import GroupFigures, Marked, marks_of
-from pagella.benchmarks.lm_eval.sources import Rows
+from pagella.benchmarks.lm_eval.sources import Rows, hub_repositories, source_name
 from pagella.benchmarks.lm_eval.suite import (
     PROMPT,
     WRITING_KEYS,
@@ -289,7 +289,10 @@ def _build(unit: _Unit, given: Options, left_out: Mapping[str, str]) -> LoadedSu
     task = suite.task.changed(name=check_name(given.name)) if given.name else suite.task
     typed = given.model_dump(exclude_unset=True, exclude={"shots", "chat"})
     options = Options.of(task.name, suite.settings(bool(given.chat)) | typed)
-    source = Rows(_source_name(subtasks), (), digests=digests)
+    configs = [subtask.config for subtask in subtasks]
+    # `datasets` takes a folder before a data set of that name.
+    note_gating(on_hub := [name for name in hub_repositories(configs) if not Path(name).exists()])
+    source = Rows(source_name(configs, on_hub), (), digests=digests, repositories=on_hub)
     dataset: Dataset[Item] = Dataset(source, suite.items, suite.size, list(_warnings(suite)))
     return LoadedSuite(
         task,
@@ -359,23 +362,6 @@ def _chat_prompt(messages: Sequence[Mapping[str, str]]) -> Prompt:
     *earlier, text = (content for _, content in turns)
     examples = tuple(zip(earlier[::2], earlier[1::2], strict=True))
     return Prompt(text, examples, system, reply_start, chat=True, lm_eval=True, verbatim=True)
-
-
-def _source_name(subtasks: Sequence[Subtask]) -> str:
-    """Name the data. One from the Hub may be gated, and its items then stay out of reports."""
-    names = {}
-    for config in (subtask.config for subtask in subtasks):
-        path, files = config.get("dataset_path"), config.get("dataset_kwargs", {}).get("data_files")
-        if isinstance(files, dict):
-            files = files.get(config.get("test_split") or config.get("validation_split"))
-        if path and "/" not in path and files:  # a format, such as json
-            names[Path(str(files[0] if isinstance(files, list) else files)).name] = False
-        elif path:
-            names[path] = not Path(path).exists()
-    for name in (name for name, is_on_hub in names.items() if is_on_hub):
-        note_gating(name)
-    in_order = sorted(names, key=lambda name: not names[name])
-    return listing((f"hf:{n}" if names[n] else n for n in in_order), 3) or "the task's own code"
 
 
 def _warnings(suite: Suite) -> Iterator[str]:
