@@ -389,6 +389,37 @@ def test_a_token_among_a_models_arguments_is_not_stored(tmp_path, arguments, nam
     assert re.fullmatch(name, result.model) and "SECRET" not in all_text(tmp_path / "run")
 
 
+def counted(results):
+    """The headlines that count, each with its model and its conditions."""
+    results = results.score_table.results
+    return [(r.model, r.headline.estimate.value, r.conditions) for r in results]
+
+
+def test_every_log_in_a_folder_is_read_and_the_latest_counts(tmp_path):
+    write_log(tmp_path / "after/results_1.json", [1, 1], model_name="tuned", date=2.0)
+    write_log(tmp_path / "before.json/results_1.json", [0, 0], model_name="tuned", date=1.0)
+    write_log(tmp_path / "own_2025-01-02T03-04-05.678.json", [0, 1], model_name="own", date=3.0)
+    (tmp_path / "tokenizer_config.json").write_text("{}")
+    results = pagella.import_lm_eval(tmp_path, out=tmp_path / "runs")
+    assert counted(results) == [("tuned", 1, {}), ("own", 0.5, {})]
+
+
+@pytest.mark.parametrize(
+    ("config", "conditions"),
+    [
+        ({"model_args": "load_in_4bit=True,dtype=auto"}, {"quantize": "4bit"}),
+        ({"model_args": {"quantization": "fp8", "load_in_8bit": False}}, {"quantize": "fp8"}),
+        ({"model_args": "dtype=auto", "model_dtype": "torch.float16"}, {"dtype": "float16"}),
+        ({"model_args": "dtype=float16,max_length=64"}, {"dtype": "float16", "max_length": 64}),
+    ],
+)
+def test_another_precision_stands_beside_the_first(tmp_path, config, conditions):
+    write_log(tmp_path / "results_1.json", [1, 1], model_name="m", date=1.0)
+    write_log(tmp_path / "results_2.json", [0, 1], model_name="m", date=2.0, config=config)
+    results = pagella.import_lm_eval(tmp_path, out=tmp_path / "run")
+    assert counted(results) == [("m", 1, {}), ("m", 0.5, conditions)]
+
+
 def hub_answer(_, name, timeout):
     if name.startswith("down/"):
         raise TimeoutError

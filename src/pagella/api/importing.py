@@ -227,9 +227,9 @@ def _job(log: Log, imported: Imported) -> Job:
     mark = (lambda _: marks) if marks else None
     plan = Plan(task, options, dataset, list(map(stage, imported.outputs)), mark=mark)
     outputs = {name: o for by_name in imported.outputs.values() for name, o in by_name.items()}
-    return Job(
-        [plan], {"model": LoggedReplay(log.model, [p.path for p in imported.parts], outputs)}
-    )
+    model = LoggedReplay(log.model, [part.path for part in imported.parts], outputs)
+    model.identity |= log.summary.conditions
+    return Job([plan], {"model": model})
 
 
 def _disagreements(result: Result, parts: Sequence[LoggedTask]) -> Iterator[str]:

@@ -18,6 +18,9 @@ from pagella.data.text import read_raw_text
 
 _NAMES = ("peft", "delta", "pretrained", "model")  # arguments that name a model, the best first
 _VERSIONS = ("revision", "subfolder", "gguf_file")  # arguments that pick other weights
+_QUANTISERS = {"load_in_4bit": "4bit", "load_in_8bit": "8bit"}
+_QUANTISERS |= {"autogptq": "gptq", "gptqmodel": "gptq"}
+_RESULTS_FILE = re.compile(r"results.*|.*_\d{4}-\d\d-\d\dT[\d.-]+")  # or as --output_path names it
 
 
 class Sample(BaseModel, extra="allow"):
@@ -69,6 +72,7 @@ class Summary(BaseModel):
     group_subtasks: dict[str, list[str]] = {}
     higher_is_better: dict[str, dict[str, Any]] = {}
     config: dict[str, Any] = {}
+    date: Any = None  # of its start, in seconds
     lm_eval_version: str | None = None
     model_name: str | None = None
     chat_template: str | None = None
@@ -79,6 +83,21 @@ class Summary(BaseModel):
         """Its --model_args. They may hold a token, so only chosen ones are ever shown."""
         given = self.config.get("model_args")
         return given if isinstance(given, dict) else dict(re.findall(r"(\w+)=([^,]*)", str(given)))
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """The model's precision and window where it says them, named as in Pagella's own runs."""
+        given = {key: str(value) for key, value in self.arguments.items()}
+        given = {k: v for k, v in given.items() if v.lower() not in ("", "auto", "false", "none")}
+        dtype = str(self.config.get("model_dtype") or given.get("dtype", ""))
+        quantisers = (name for key, name in _QUANTISERS.items() if key in given)
+        window = given.get("max_length", given.get("max_model_len", ""))
+        conditions = {
+            "dtype": dtype.removeprefix("torch."),
+            "quantize": next(quantisers, given.get("quantization")),
+            "max_length": window.isdecimal() and int(window),
+        }
+        return {name: value for name, value in conditions.items() if value}
 
 
 @dataclass(frozen=True)
@@ -109,16 +128,21 @@ class Log:
     warnings: Sequence[str]
     model: str
 
+    @property
+    def time(self) -> float:
+        date = self.summary.date
+        return date if isinstance(date, int | float) else self.path.stat().st_mtime
+
 
 def read_logs(root: Path) -> list[Log]:
-    """Read a results file, or all those in a folder."""
+    """Read a results file, or all those in a folder, the oldest first."""
     if not root.exists():
         raise InputError(f"{root} does not exist: check the path.")
     if root.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"{root} is a task, not its logs: use pagella run lm-eval:{root}.")
-    paths = sorted(root.rglob("*.json")) if root.is_dir() else [root]
-    named = [path for path in paths if path.name.startswith("results")]
-    logs = [_read_log(path) for path in named or paths]
+    paths = sorted(filter(Path.is_file, root.rglob("*.json"))) if root.is_dir() else [root]
+    named = [path for path in paths if _RESULTS_FILE.fullmatch(path.stem)]
+    logs = sorted(map(_read_log, named or paths), key=lambda log: log.time)
     if not logs:
         raise InputError(f"{root} has no results file of lm-eval: pass its --output_path.")
     if not any(log.tasks for log in logs):
