@@ -357,7 +357,7 @@ def write_log(path, marks, task="q", config=(), keys=(), **summary):
     path.write_text(json.dumps(summary | {"configs": {task: keys}}))
     lines = []
     for n, mark in enumerate(marks):
-        row = {"question": f"Riservata {task} {n}?", "answer": "A", "subject_category": task}
+        row = {"question": f"Riservata {task} {n}?", "answer": "A", "subject_category": "STEM"}
         row |= {f"option_{letter}": letter for letter in "abcd"}
         resps = [[[-1 if mark else -9, False]], *[[[-5, False]]] * 3]
         sample = {"doc_id": n, "doc": row, "target": 0, "resps": resps, "filtered_resps": resps}
@@ -418,6 +418,38 @@ def test_another_precision_stands_beside_the_first(tmp_path, config, conditions)
     write_log(tmp_path / "results_2.json", [0, 1], model_name="m", date=2.0, config=config)
     results = pagella.import_lm_eval(tmp_path, out=tmp_path / "run")
     assert counted(results) == [("m", 1, {}), ("m", 0.5, conditions)]
+
+
+def import_jobs(folder, *jobs):
+    """Import one model's jobs, each a subset with its marks and any keys for `write_log`."""
+    for n, (subset, marks, keys) in enumerate(jobs):
+        task = f"global_mmlu_it_{subset}"
+        write_log(folder / f"results_{n}.json", marks, task, model_name="m", date=n, **keys)
+    return pagella.import_lm_eval(folder, out=folder / "run")
+
+
+def test_subsets_from_several_jobs_are_one_task_with_the_latest_of_each(tmp_path):
+    elsewhere = {"config": {"model_args": "device=cuda:1"}}
+    jobs = ("stem", [0], {}), ("other", [0, 0, 1], elsewhere), ("stem", [1], {})
+    results = import_jobs(tmp_path, *jobs)
+    [result] = results.score_table.results
+    assert (result.task, result.size, result.headline.estimate.value) == ("global-mmlu-it", 4, 0.5)
+    assert not [warning for warning in results.warnings if "lm-eval" in warning]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"keys": {"num_fewshot": 5}},
+        {"config": {"limit": 2}},
+        {"config": {"model_args": "add_bos_token=True"}},
+        {"chat_template": "{{ messages }}"},
+    ],
+)
+def test_subsets_that_were_asked_otherwise_stay_apart(tmp_path, keys):
+    results = import_jobs(tmp_path, ("stem", [1], {}), ("other", [0, 1], keys))
+    assert [result.size for result in results.results] == [1, 2]
+    assert "results_0.json and results_1.json are not joined" in results.warnings[0]
 
 
 def hub_answer(_, name, timeout):

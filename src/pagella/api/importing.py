@@ -26,7 +26,7 @@ from pagella.benchmarks.lm_eval.suite import Suite, leading_space, settings_of
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
 from pagella.core.digests import digest, file_digest
-from pagella.core.errors import InputError
+from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreRequest
 from pagella.core.stages import Stage
@@ -44,6 +44,7 @@ from pagella.task.plan import Plan, first_stage, request_name
 from pagella.task.read import read
 
 _PROMPT_IN_NAME = re.compile(r"_(?:prompt-|p)(\d)$")
+_ASKING = {"dataset_path", "output_type", "num_fewshot", "generation_kwargs"}
 Columns = str | Sequence[str]
 
 
@@ -74,6 +75,8 @@ def import_lm_eval(
     file = benchmarks.find_one(task) if task and spec is None else None
     logs = read_logs(Path(path).expanduser())
     jobs, warnings = [], list[str]()
+    if not task:
+        logs = _with_subsets_joined(logs, warnings)
     for log in logs:
         warnings += log.warnings
         try:
@@ -96,12 +99,42 @@ def import_lm_eval(
     return Results(results, warnings)
 
 
-def _import_tasks(log: Log, spec: str | None, warnings: list[str]) -> Iterator[Imported]:
-    """Import a log's tasks. The one that `spec` names stays lm-eval's, though Pagella has it."""
+def _with_subsets_joined(logs: Sequence[Log], warnings: list[str]) -> list[Log]:
+    """Move a bundled task's subsets into the latest log that lacks them, and asked alike."""
+    tasks = {log.path: dict(log.tasks) for log in logs}
+    later: defaultdict[tuple[object, ...], list[tuple[Path, object]]] = defaultdict(list)
+    for log in reversed(logs):
+        for name, parts in _by_bundled_task(log).items():
+            asked = {digest(part.config.model_dump(include=_ASKING)) for part in parts}
+            setup, names = (log.setup, asked), {part.name for part in parts}
+            others = later[log.model, name, frozenset(map(_prompt_of, parts))] if name else []
+            lacking = [(path, its) for path, its in others if names.isdisjoint(tasks[path])]
+            if home := next((path for path, its in lacking if its == setup), None):
+                tasks[home] |= {part.name: tasks[log.path].pop(part.name) for part in parts}
+                continue
+            others.append((log.path, setup))
+            if lacking:
+                both = f"{log.path.name} and {lacking[0][0].name}"
+                warnings.append(f"{name}: {both} are not joined, since their settings differ.")
+    return [replace(log, tasks=tasks[log.path]) for log in logs]
+
+
+def _by_bundled_task(log: Log) -> dict[str | None, list[LoggedTask]]:
     by_task = defaultdict(list)
     for logged in log.tasks.values():
-        by_task[None if spec else benchmarks.named_by_lm_eval(logged.name)].append(logged)
-    others = by_task.pop(None, [])
+        by_task[benchmarks.named_by_lm_eval(logged.name)].append(logged)
+    return by_task
+
+
+def _prompt_of(logged: LoggedTask) -> int:
+    number = _PROMPT_IN_NAME.search(logged.name)
+    return int(number[1]) if number else 0
+
+
+def _import_tasks(log: Log, spec: str | None, warnings: list[str]) -> Iterator[Imported]:
+    """Import a log's tasks. The one that `spec` names stays lm-eval's, though Pagella has it."""
+    by_task = {} if spec else _by_bundled_task(log)
+    others = [*log.tasks.values()] if spec else by_task.pop(None, [])
     for name, parts in by_task.items():
         try:
             yield _as_bundled(log, benchmarks.bundled()[str(name)], parts)
@@ -132,8 +165,7 @@ def _as_bundled(log: Log, file: TaskFile, parts: Sequence[LoggedTask]) -> Import
     """Join lm-eval's tasks, one for each prompt and subset, into the one that Pagella has."""
     by_prompt: defaultdict[int, list[tuple[LoggedTask, Sample]]] = defaultdict(list)
     for logged in sorted(parts, key=lambda part: part.name):
-        number = _PROMPT_IN_NAME.search(logged.name)
-        by_prompt[int(number[1]) if number else 0] += [(logged, s) for s in logged.samples]
+        by_prompt[_prompt_of(logged)] += [(logged, s) for s in logged.samples]
     rows = next(iter(by_prompt.values()))
     if any([s.doc for _, s in other] != [s.doc for _, s in rows] for other in by_prompt.values()):
         raise InputError("its prompts were asked on different rows.")
@@ -215,8 +247,8 @@ def _job(log: Log, imported: Imported) -> Job:
     options = Options.of(task.name, {**imported.settings, "system": system})
     # Not by the files' names, which up to lm-eval 0.4.2 spell out --model_args.
     digests = {part.name: file_digest(part.path) for part in imported.parts}
-    on_hub = _repositories(imported.parts)
-    source = Rows(f"lm-eval's {log.path.name}", (), digests=digests, repositories=on_hub)
+    name = f"lm-eval's {listing(sorted({part.log.name for part in imported.parts}), 3)}"
+    source = Rows(name, (), digests=digests, repositories=_repositories(imported.parts))
     dataset = Dataset(source, imported.items, imported.size, imported.warnings)
 
     def stage(name: str) -> Stage:

@@ -20,6 +20,8 @@ _NAMES = ("peft", "delta", "pretrained", "model")  # arguments that name a model
 _VERSIONS = ("revision", "subfolder", "gguf_file")  # arguments that pick other weights
 _QUANTISERS = {"load_in_4bit": "4bit", "load_in_8bit": "8bit"}
 _QUANTISERS |= {"autogptq": "gptq", "gptqmodel": "gptq"}
+# Arguments that say where a model ran and how fast, and so may differ between jobs.
+_WHEREABOUTS = ("device", "device_map", "batch_size", "base_url", "token", "api_key")
 _RESULTS_FILE = re.compile(r"results.*|.*_\d{4}-\d\d-\d\dT[\d.-]+")  # or as --output_path names it
 
 
@@ -59,6 +61,7 @@ def _in_order(numbered: Mapping[str, Any]) -> list[Any]:
 
 class Config(BaseModel, extra="allow"):
     output_type: str = "generate_until"
+    dataset_path: str | None = None
     dataset_name: str | None = None
     num_fewshot: int | None = Field(None, ge=0)
     generation_kwargs: dict[str, Any] | None = None
@@ -77,6 +80,7 @@ class Summary(BaseModel):
     model_name: str | None = None
     chat_template: str | None = None
     system_instruction: str | None = None
+    fewshot_as_multiturn: bool | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -105,6 +109,7 @@ class LoggedTask:
     """One of lm-eval's tasks, which may be one prompt or one subset of one of Pagella's."""
 
     name: str
+    log: Path  # its results file
     path: Path
     config: Config
     by_filter: Mapping[str, Sequence[Sample]]
@@ -132,6 +137,16 @@ class Log:
     def time(self) -> float:
         date = self.summary.date
         return date if isinstance(date, int | float) else self.path.stat().st_mtime
+
+    @property
+    def setup(self) -> str:
+        """A checksum that is equal for jobs that asked one model in one way."""
+        summary = self.summary
+        arguments = {k: str(v) for k, v in summary.arguments.items() if k not in _WHEREABOUTS}
+        model = self.model, summary.conditions, sorted(arguments.items())
+        flags = [summary.config.get(key) for key in ("model", "limit", "fewshot_seed")]
+        chat = summary.chat_template, summary.system_instruction, summary.fewshot_as_multiturn
+        return digest(model, flags, chat, summary.lm_eval_version)
 
 
 def read_logs(root: Path) -> list[Log]:
@@ -169,7 +184,7 @@ def _read_log(path: Path) -> Log:
                 f"{file} lacks some of the samples that {path.name} counts: copy it again."
             )
         scores, size = summary.results.get(name, {}), counts.get("original", 0)
-        tasks[name] = LoggedTask(name, file, config, by_filter, scores, size)
+        tasks[name] = LoggedTask(name, path, file, config, by_filter, scores, size)
     warning = f"Left out, since their samples are not beside {path.name}: {listing(absent)}."
     return Log(path, summary, tasks, [warning] if absent else [], _model_of(summary, path))
 
