@@ -64,6 +64,7 @@ class GroupMarks(BaseModel):
 
 class LmEvalMarks(Versioned):
     version: str  # of lm-eval, if known
+    code: str = ""  # a checksum of the task's Python files, which logs do not hold
     subtasks: list[SubtaskMarks]
     groups: list[GroupMarks]
     notes: list[str]

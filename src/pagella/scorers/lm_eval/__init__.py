@@ -57,9 +57,10 @@ class LmEvalScorer(TaskScorer):
         ]
         signed = {"harness": marks.version, "marks": digest(marks.subtasks, marks.groups)[:8]}
         signed = {name: part for name, part in signed.items() if part}
-        return with_best_evidence(
+        result = with_best_evidence(
             replace(result, warnings=[*result.warnings, *flagged], signed=signed)
         )
+        return _signed_with(marks.code, result) if marks.code else result
 
     def score_prompt(self, evaluation: Evaluation, prompt: TaskPrompt, sample: int = 1) -> Any:
         return self._scored(evaluation, evaluation.read_marks(LmEvalMarks))
@@ -102,6 +103,14 @@ class LmEvalScorer(TaskScorer):
                 s for s in sliced_scores(result.tallies, by_item, self.options.seed) if s.slice
             )
         return replace(result, scores=scores, tallies=[*result.tallies, *added])
+
+
+def _signed_with(code: str, result: Result) -> Result:
+    """Keep a result from being compared with one that other code marked."""
+    scores = [replace(s, metric=replace(s.metric, task_code=code)) for s in result.scores]
+    tallies = [replace(t, metric=replace(t.metric, task_code=code)) for t in result.tallies]
+    signed = {**result.signed, "scorer_code": code}
+    return replace(result, scores=scores, tallies=tallies, signed=signed)
 
 
 def stored_outputs(records: Records, stages: Collection[str]) -> dict[str, Any]:
