@@ -269,6 +269,57 @@ def test_files_on_the_hub_are_restricted_while_their_gating_is_unknown(work, tmp
         assert (result.settings["data"], result.is_restricted) == (source, source == "hf:org/x")
 
 
+MARKING = """def clean(reply):
+    return reply{}
+def mark(doc, replies):
+    return dict(exact_match=float(clean(replies[0]) == "sì"))
+"""
+BY_OWN_CODE = """
+task: own
+dataset_path: prova/frasi
+test_split: validation
+doc_to_text: text
+doc_to_target: sì
+process_results: !function utils.mark
+num_fewshot: 1
+fewshot_config: {{sampler: first_n, samples: [{{text: {}}}]}}
+metric_list: [{{metric: exact_match, aggregation: mean, higher_is_better: true}}]
+"""
+
+
+def run_own_code(folder, out, cleaning="", example="Chi?"):
+    (folder / "utils.py").write_text(MARKING.format(cleaning), "utf-8")
+    (folder / "own.yaml").write_text(BY_OWN_CODE.format(example), "utf-8")
+    task = f"lm-eval:{folder}/own.yaml"
+    return run_scripted(task, lambda _: Generated("", "Sì"), out=folder / out)
+
+
+def test_runs_that_other_code_marked_are_not_compared_but_each_is_with_logs(work, tmp_path):
+    a, b, theirs = (tmp_path / name for name in ("a", "b", "theirs"))
+    before, _ = run_own_code(tmp_path, "a")
+    after, _ = run_own_code(tmp_path, "b", ".lower()")
+    assert (before.scores.value[0], after.scores.value[0]) == (0, 1)
+    assert "|scorer_code:" in after.scores.signature[0]
+    for refused in pagella.rank, pagella.compare:
+        with pytest.raises(InputError, match="different code"):
+            refused(a, b)
+    assert not run_own_code(tmp_path, "a", ".lower()")[1]
+    assert list(pagella.rank(a, b).ranks["rank"]) == [1, 1]
+
+    model = scripted_for_lm_eval()
+    model.generate_until = lambda requests: ["Sì"] * len(requests)
+    oracle.log(["own"], model, work, tmp_path / "logs", task_manager=oracle.manager(str(tmp_path)))
+    [logged] = pagella.import_lm_eval(tmp_path / "logs", out=theirs).results
+    assert logged.definition.checksum == after.results[0].definition.checksum
+    assert list(pagella.compare(theirs, b).differences.difference) == [0]
+
+
+def test_other_examples_are_another_definition(work, tmp_path):
+    for out, example in ("a", "Chi?"), ("b", "Dove?"):
+        run_own_code(tmp_path, out, example=example)
+    assert "a: definition" in " ".join(pagella.compare(tmp_path / "a", tmp_path / "b").warnings)
+
+
 def test_a_figure_that_is_not_a_number_is_undefined_and_stops_nothing(work, tmp_path):
     (tmp_path / "marks.py").write_text("def never(_):\n    return float('nan')\n")
     (tmp_path / "odd.yaml").write_text(

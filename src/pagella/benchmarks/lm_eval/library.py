@@ -1,20 +1,23 @@
 """Finding and loading lm-eval's tasks, and refusing those that must not run."""
 
+import inspect
+import json
 import logging
 import random
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from os import PathLike, fspath, walk
 from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from pagella.core.digests import digest
 from pagella.core.errors import InputError, PagellaError, require_extra
 from pagella.data.data_sets import quiet_datasets
 from pagella.data.hub import hub_error, hub_failures
@@ -101,6 +104,23 @@ def lm_eval_at_work() -> Iterator[None]:
         # lm-eval compiles a template again for every row, which is most of the time that it takes.
         utils.env.from_string = lru_cache(utils.env.from_string)
         yield
+
+
+def code_checksum(tasks: Iterable[Any]) -> str:
+    """Sign the whole files of the tasks' functions and classes, since those call their helpers."""
+    named = set()
+
+    def note(part: Any) -> None:
+        part = inspect.unwrap(part.func if isinstance(part, partial) else part)
+        if inspect.isfunction(part) or inspect.isclass(part):
+            with suppress(TypeError, OSError):  # it has no file
+                source = Path(inspect.getfile(part)).read_text("utf-8", "replace")
+                named.add((part.__qualname__, source))
+
+    for task in tasks:
+        own_class = None if type(task).__module__ == "lm_eval.api.task" else type(task)
+        json.dumps([own_class, task.config.to_dict(keep_callable=True)], default=note)
+    return digest(sorted(named))[:8] if named else ""
 
 
 def failure(what: str, error: Exception, remedy: str = "check the task's files") -> InputError:

@@ -85,6 +85,7 @@ class LoadedSuite(LoadedTask):
     suite: Suite
     given: Options  # as the user typed them
     instances: Mapping[int, Sequence[Any]]  # lm-eval's requests, by row
+    code: str  # a checksum of the tasks' Python files, as they were when loaded
 
     def plan(self, model: Backend, judges: Mapping[str, Backend]) -> Plan:
         if self.options.is_replied and self.given.chat is None and model.needs_a_chat():
@@ -162,7 +163,8 @@ class LoadedSuite(LoadedTask):
             with library.lm_eval_at_work():
                 marked = [_marked(task, instances[task.task_name]) for task in self.unit.tasks]
                 groups = _group_figures(self.unit, marked)
-                return marks_of(self.suite, marked, groups, version("lm_eval"))
+                marks = marks_of(self.suite, marked, groups, version("lm_eval"))
+                return marks.model_copy(update={"code": self.code})
         except PagellaError:
             raise
         except Exception as error:
@@ -304,6 +306,7 @@ def _build(unit: _Unit, given: Options, left_out: Mapping[str, str]) -> LoadedSu
         suite=suite,
         given=given,
         instances=dict(zip((item.row for item in suite.items), instances, strict=True)),
+        code=library.code_checksum(unit.tasks),
     )
 
 

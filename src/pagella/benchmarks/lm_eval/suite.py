@@ -116,6 +116,20 @@ class Subtask:
         return int(self.config.get("num_fewshot") or 0)
 
     @property
+    def fewshot(self) -> dict[str, Any]:
+        """What fewshot_config changes, less its functions, of which logs hold only an address.
+
+        Newer versions of lm-eval also list in it what it inherits, and older ones do not.
+        """
+        given = self.config.get("fewshot_config") if self.shots else None
+        usual = {**self.config, "sampler": "default", "split": self.config.get("fewshot_split")}
+        return {
+            key: value
+            for key, value in (given or {}).items()
+            if value not in (None, usual.get(key)) and not _ADDRESS.search(str(value))
+        }
+
+    @property
     def writing(self) -> Mapping[str, Any] | None:
         return next((c.writing for c in self.docs[0].calls if c.verb == "generate"), None)
 
@@ -153,6 +167,7 @@ class Suite:
         definitions = [[s.name, *map(s.config.get, _DECIDING)] for s in self.subtasks]
         if len({digest(s.shots, s.writing and decoding_of(s.writing)) for s in self.subtasks}) > 1:
             definitions += [[s.shots, s.writing] for s in self.subtasks]  # which no option shows
+        definitions += [[s.name, s.fewshot] for s in self.subtasks if s.fewshot]
         return Task(
             kind=self.kind,
             version=1,
