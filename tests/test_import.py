@@ -349,6 +349,16 @@ def test_the_layout_of_0_4_2(tmp_path):
     assert (item["prompt"], item["logprobs"], item["correct"]) == ("Q: ", {"a": -2, "b": -1}, True)
 
 
+def test_samples_that_do_not_name_their_filter_take_it_from_their_order(folder, tmp_path):
+    logs = Path(shutil.copytree(folder / "logs-more", tmp_path / "logs"))
+    [file] = logs.rglob("samples_my_writing*")
+    text, count = re.subn(r'"filter": "\w+", ', "", file.read_text("utf-8"))  # as in 0.4.4
+    file.write_text(text, "utf-8")
+    scores = pagella.import_lm_eval(logs, out=tmp_path / "run", task="lm-eval:my_writing").scores
+    assert count == 2 * len(QUIZ) and list(scores.metric[:2]) == ["exact_match", "exact_match_bare"]
+    assert list(scores.value[:2]) == [3 / 8, 0]
+
+
 def write_log(path, marks, task="q", config=(), keys=(), **summary):
     """Write a log of four choices a row, with a sample for each mark."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from glob import escape
+from itertools import cycle, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,7 +34,7 @@ class Sample(BaseModel, extra="allow"):
     arguments: list[tuple[Any, ...]] = Field(min_length=1)
     resps: list[Annotated[list[Any], Field(min_length=1)]] = Field(min_length=1)
     filtered_resps: list[Any] = Field(min_length=1)
-    filter: str = "none"
+    filter: str | None = None  # lm-eval 0.4.4 does not say
 
     @field_validator("arguments", mode="before")
     @classmethod
@@ -66,6 +68,7 @@ class Config(BaseModel, extra="allow"):
     num_fewshot: int | None = Field(None, ge=0)
     generation_kwargs: dict[str, Any] | None = None
     metric_list: list[dict[str, Any]] | None = None
+    filter_list: list[dict[str, Any]] | None = None
 
 
 class Summary(BaseModel):
@@ -172,10 +175,7 @@ def _read_log(path: Path) -> Log:
         if not (file := _samples_file(path, name)):
             absent.append(name)
             continue
-        by_filter: dict[str, list[Sample]] = {}
-        for sample in sorted(_samples(file), key=lambda sample: sample.doc_id):
-            by_filter.setdefault(sample.filter, []).append(sample)
-        counts = summary.sizes.get(name, {})
+        by_filter, counts = _by_filter(_samples(file), config), summary.sizes.get(name, {})
         numbers = {tuple(sample.doc_id for sample in samples) for samples in by_filter.values()}
         if len(numbers) != 1 or len({*min(numbers)}) < max(
             len(min(numbers)), counts.get("effective", 0)
@@ -187,6 +187,17 @@ def _read_log(path: Path) -> Log:
         tasks[name] = LoggedTask(name, path, file, config, by_filter, scores, size)
     warning = f"Left out, since their samples are not beside {path.name}: {listing(absent)}."
     return Log(path, summary, tasks, [warning] if absent else [], _model_of(summary, path))
+
+
+def _by_filter(samples: Iterable[Sample], config: Config) -> dict[str, list[Sample]]:
+    """A row has a sample for each filter, and where they are not named, in the configured order."""
+    names = [str(entry.get("name")) for entry in config.filter_list or ()] or ["none"]
+    by_filter: dict[str, list[Sample]] = {}
+    row_of = attrgetter("doc_id")
+    for _, of_row in groupby(sorted(samples, key=row_of), row_of):
+        for sample, name in zip(of_row, cycle(names)):
+            by_filter.setdefault(sample.filter or name, []).append(sample)
+    return by_filter
 
 
 def _model_of(summary: Summary, path: Path) -> str:
