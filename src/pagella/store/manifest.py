@@ -125,8 +125,8 @@ class Manifest(Versioned, serialize_by_alias=True):
 
     @property
     def is_local(self) -> bool:
-        """Whether the model ran in Pagella's own engine, which alone knows its dtype."""
-        return "dtype" in self.backends["model"]
+        """Whether the model ran in Pagella's own engine. A server does not say its dtype."""
+        return "dtype" in self.backends["model"] and not self.is_of_logs
 
     @property
     def weights(self) -> tuple[Any, ...]:
