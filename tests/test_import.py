@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import oracle
 import pytest
@@ -73,6 +75,11 @@ def config(folder, name, **keys):
     files = {"test": str(folder / "quiz.jsonl")}
     data = {"dataset_path": "json", "dataset_kwargs": {"data_files": files}, "test_split": "test"}
     return {"task": name, **data, "doc_to_text": "Domanda: {{q}}\nRisposta:", **keys}
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
 
 
 @pytest.fixture(scope="module")
@@ -340,6 +347,158 @@ def test_the_layout_of_0_4_2(tmp_path):
     (tmp_path / "pretrained__m_q.jsonl").write_text(json.dumps([sample | {"acc": 1.0}], indent=2))
     [item] = pagella.import_lm_eval(tmp_path, out=tmp_path / "run").items.to_dict("records")
     assert (item["prompt"], item["logprobs"], item["correct"]) == ("Q: ", {"a": -2, "b": -1}, True)
+
+
+def test_samples_that_do_not_name_their_filter_take_it_from_their_order(folder, tmp_path):
+    logs = Path(shutil.copytree(folder / "logs-more", tmp_path / "logs"))
+    [file] = logs.rglob("samples_my_writing*")
+    text, count = re.subn(r'"filter": "\w+", ', "", file.read_text("utf-8"))  # as in 0.4.4
+    file.write_text(text, "utf-8")
+    scores = pagella.import_lm_eval(logs, out=tmp_path / "run", task="lm-eval:my_writing").scores
+    assert count == 2 * len(QUIZ) and list(scores.metric[:2]) == ["exact_match", "exact_match_bare"]
+    assert list(scores.value[:2]) == [3 / 8, 0]
+
+
+def write_log(path, marks, task="q", config=(), keys=(), **summary):
+    """Write a log of four choices a row, with a sample for each mark."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    summary |= {"results": {task: {"acc,none": sum(marks) / len(marks)}}, "config": dict(config)}
+    keys = {"output_type": "multiple_choice", **dict(keys)}
+    path.write_text(json.dumps(summary | {"configs": {task: keys}}))
+    lines = []
+    for n, mark in enumerate(marks):
+        row = {"question": f"Riservata {task} {n}?", "answer": "A", "subject_category": "STEM"}
+        row |= {f"option_{letter}": letter for letter in "abcd"}
+        resps = [[[-1 if mark else -9, False]], *[[[-5, False]]] * 3]
+        sample = {"doc_id": n, "doc": row, "target": 0, "resps": resps, "filtered_resps": resps}
+        sample |= {"arguments": [[row["question"], f" {letter}"] for letter in "ABCD"], "acc": mark}
+        lines.append(json.dumps(sample))
+    file = path.with_name(f"samples_{task}_{path.stem.rpartition('_')[2]}.jsonl")
+    file.write_text("\n".join(lines))
+    return file
+
+
+def all_text(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return "".join(f"{file.relative_to(folder)} {file.read_text('utf-8')}" for file in files)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("pretrained=org/m,token=hf_SECRET,revision=v2", "org/m@v2"),
+        ({"pretrained": "org/m", "peft": "org/lora", "token": "hf_SECRET"}, "org/lora"),
+        ("base_url=http://localhost/hf_SECRET", "hf-[0-9a-f]{8}"),
+    ],
+)
+def test_a_token_among_a_models_arguments_is_not_stored(tmp_path, arguments, name):
+    config = {"model": "hf", "model_args": arguments}
+    samples = write_log(tmp_path / "logs/results.json", [1], config=config)
+    samples.rename(samples.with_name("pretrained__m,token__hf_SECRET_q.jsonl"))  # as 0.4.2 does
+    [result] = pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run").results
+    assert re.fullmatch(name, result.model) and "SECRET" not in all_text(tmp_path / "run")
+
+
+def counted(results):
+    """The headlines that count, each with its model and its conditions."""
+    results = results.score_table.results
+    return [(r.model, r.headline.estimate.value, r.conditions) for r in results]
+
+
+def test_every_log_in_a_folder_is_read_and_the_latest_counts(tmp_path):
+    write_log(tmp_path / "after/results_1.json", [1, 1], model_name="tuned", date=2.0)
+    write_log(tmp_path / "before.json/results_1.json", [0, 0], model_name="tuned", date=1.0)
+    write_log(tmp_path / "own_2025-01-02T03-04-05.678.json", [0, 1], model_name="own", date=3.0)
+    (tmp_path / "tokenizer_config.json").write_text("{}")
+    results = pagella.import_lm_eval(tmp_path, out=tmp_path / "runs")
+    assert counted(results) == [("tuned", 1, {}), ("own", 0.5, {})]
+
+
+@pytest.mark.parametrize(
+    ("config", "conditions"),
+    [
+        ({"model_args": "load_in_4bit=True,dtype=auto"}, {"quantize": "4bit"}),
+        ({"model_args": {"quantization": "fp8", "load_in_8bit": False}}, {"quantize": "fp8"}),
+        ({"model_args": "dtype=auto", "model_dtype": "torch.float16"}, {"dtype": "float16"}),
+        ({"model_args": "dtype=float16,max_length=64"}, {"dtype": "float16", "max_length": 64}),
+    ],
+)
+def test_another_precision_stands_beside_the_first(tmp_path, config, conditions):
+    write_log(tmp_path / "results_1.json", [1, 1], model_name="m", date=1.0)
+    write_log(tmp_path / "results_2.json", [0, 1], model_name="m", date=2.0, config=config)
+    results = pagella.import_lm_eval(tmp_path, out=tmp_path / "run")
+    assert counted(results) == [("m", 1, {}), ("m", 0.5, conditions)]
+
+
+def import_jobs(folder, *jobs):
+    """Import one model's jobs, each a subset with its marks and any keys for `write_log`."""
+    for n, (subset, marks, keys) in enumerate(jobs):
+        task = f"global_mmlu_it_{subset}"
+        write_log(folder / f"results_{n}.json", marks, task, model_name="m", date=n, **keys)
+    return pagella.import_lm_eval(folder, out=folder / "run")
+
+
+def test_subsets_from_several_jobs_are_one_task_with_the_latest_of_each(tmp_path):
+    elsewhere = {"config": {"model_args": "device=cuda:1"}}
+    jobs = ("stem", [0], {}), ("other", [0, 0, 1], elsewhere), ("stem", [1], {})
+    results = import_jobs(tmp_path, *jobs)
+    [result] = results.score_table.results
+    assert (result.task, result.size, result.headline.estimate.value) == ("global-mmlu-it", 4, 0.5)
+    assert not [warning for warning in results.warnings if "lm-eval" in warning]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"keys": {"num_fewshot": 5}},
+        {"config": {"limit": 2}},
+        {"config": {"model_args": "add_bos_token=True"}},
+        {"chat_template": "{{ messages }}"},
+    ],
+)
+def test_subsets_that_were_asked_otherwise_stay_apart(tmp_path, keys):
+    results = import_jobs(tmp_path, ("stem", [1], {}), ("other", [0, 1], keys))
+    assert [result.size for result in results.results] == [1, 2]
+    assert "results_0.json and results_1.json are not joined" in results.warnings[0]
+
+
+def hub_answer(_, name, timeout):
+    if name.startswith("down/"):
+        raise TimeoutError
+    return SimpleNamespace(gated=name == "org/gated", private=False)
+
+
+def files(**by_split):
+    return {"dataset_path": "json", "dataset_kwargs": {"data_files": by_split}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_shown"),
+    [
+        ({"dataset_path": "org/open"}, True),
+        ({"dataset_path": "/data/quiz"}, True),
+        (files(test="data/quiz.jsonl"), True),
+        (files(test="hf://datasets/org/open@v1/quiz.jsonl"), True),
+        ({"dataset_path": "org/gated"}, False),
+        ({"dataset_path": "down/unknown"}, False),
+        (files(test="quiz.jsonl", train=["hf://datasets/org/gated/shots.jsonl"]), False),
+        (files(test="https://huggingface.co/datasets/org/gated/resolve/main/quiz.jsonl"), False),
+    ],
+)
+def test_logged_items_are_shared_only_if_known_to_be_open(tmp_path, keys, is_shown):
+    write_log(tmp_path / "logs/results_1.json", [1], keys=keys)
+    with patch("huggingface_hub.HfApi.dataset_info", hub_answer):
+        pagella.import_lm_eval(tmp_path / "logs", out=tmp_path / "run")
+    command("export", tmp_path / "run", "--format", "eee", "--out", f"{tmp_path}/eee/")
+    assert "accuracy" in (text := all_text(tmp_path / "eee")) and ("Riservata" in text) == is_shown
+
+
+def test_an_import_waits_only_once_for_a_hub_that_is_down(tmp_path):
+    for name in "ab":
+        write_log(tmp_path / name / "results_1.json", [1], keys={"dataset_path": f"down/{name}"})
+    with patch("huggingface_hub.HfApi.dataset_info", side_effect=TimeoutError) as asked:
+        results = pagella.import_lm_eval(tmp_path, out=tmp_path / "runs").results
+    assert [result.is_restricted for result in results] == [True, True] and asked.call_count == 1
 
 
 def test_the_order_of_a_samples_keys_does_not_matter():

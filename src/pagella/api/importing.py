@@ -7,7 +7,7 @@ own runs. Any other task gives the result that `pagella run lm-eval:NAME` would.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -21,17 +21,18 @@ from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.lm_eval.imported import doc_of, logged_marks, outputs_of, suites_of
 from pagella.benchmarks.lm_eval.logs import Log, LoggedTask, Sample, read_logs
 from pagella.benchmarks.lm_eval.marking import metric_names
+from pagella.benchmarks.lm_eval.sources import Rows, hub_repositories
 from pagella.benchmarks.lm_eval.suite import Suite, leading_space, settings_of
 from pagella.benchmarks.taskfile import TaskFile
 from pagella.core.cache import cache_folder, write_whole
-from pagella.core.digests import digest
-from pagella.core.errors import InputError
+from pagella.core.digests import digest, file_digest
+from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.requests import Generated, Output, Prompt, Scored, ScoreRequest
 from pagella.core.stages import Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
-from pagella.data.sources import Source
+from pagella.data.hub import note_gating
 from pagella.models.replay import LoggedReplay
 from pagella.results.result import Result
 from pagella.scorers.lm_eval import STAGES
@@ -43,6 +44,7 @@ from pagella.task.plan import Plan, first_stage, request_name
 from pagella.task.read import read
 
 _PROMPT_IN_NAME = re.compile(r"_(?:prompt-|p)(\d)$")
+_ASKING = {"dataset_path", "output_type", "num_fewshot", "generation_kwargs"}
 Columns = str | Sequence[str]
 
 
@@ -73,6 +75,8 @@ def import_lm_eval(
     file = benchmarks.find_one(task) if task and spec is None else None
     logs = read_logs(Path(path).expanduser())
     jobs, warnings = [], list[str]()
+    if not task:
+        logs = _with_subsets_joined(logs, warnings)
     for log in logs:
         warnings += log.warnings
         try:
@@ -86,6 +90,7 @@ def import_lm_eval(
     if not jobs:
         what = f"{task} is not in {path}." if spec else f"Nothing in {path} can be imported."
         raise InputError(" ".join([what, *warnings]))
+    note_gating(_repositories(part for _, imported in jobs for part in imported.parts))
     has_several = len({log.model for log in logs if log.tasks}) > 1
     results = []
     for job, imported in jobs:
@@ -94,12 +99,42 @@ def import_lm_eval(
     return Results(results, warnings)
 
 
-def _import_tasks(log: Log, spec: str | None, warnings: list[str]) -> Iterator[Imported]:
-    """Import a log's tasks. The one that `spec` names stays lm-eval's, though Pagella has it."""
+def _with_subsets_joined(logs: Sequence[Log], warnings: list[str]) -> list[Log]:
+    """Move a bundled task's subsets into the latest log that lacks them, and asked alike."""
+    tasks = {log.path: dict(log.tasks) for log in logs}
+    later: defaultdict[tuple[object, ...], list[tuple[Path, object]]] = defaultdict(list)
+    for log in reversed(logs):
+        for name, parts in _by_bundled_task(log).items():
+            asked = {digest(part.config.model_dump(include=_ASKING)) for part in parts}
+            setup, names = (log.setup, asked), {part.name for part in parts}
+            others = later[log.model, name, frozenset(map(_prompt_of, parts))] if name else []
+            lacking = [(path, its) for path, its in others if names.isdisjoint(tasks[path])]
+            if home := next((path for path, its in lacking if its == setup), None):
+                tasks[home] |= {part.name: tasks[log.path].pop(part.name) for part in parts}
+                continue
+            others.append((log.path, setup))
+            if lacking:
+                both = f"{log.path.name} and {lacking[0][0].name}"
+                warnings.append(f"{name}: {both} are not joined, since their settings differ.")
+    return [replace(log, tasks=tasks[log.path]) for log in logs]
+
+
+def _by_bundled_task(log: Log) -> dict[str | None, list[LoggedTask]]:
     by_task = defaultdict(list)
     for logged in log.tasks.values():
-        by_task[None if spec else benchmarks.named_by_lm_eval(logged.name)].append(logged)
-    others = by_task.pop(None, [])
+        by_task[benchmarks.named_by_lm_eval(logged.name)].append(logged)
+    return by_task
+
+
+def _prompt_of(logged: LoggedTask) -> int:
+    number = _PROMPT_IN_NAME.search(logged.name)
+    return int(number[1]) if number else 0
+
+
+def _import_tasks(log: Log, spec: str | None, warnings: list[str]) -> Iterator[Imported]:
+    """Import a log's tasks. The one that `spec` names stays lm-eval's, though Pagella has it."""
+    by_task = {} if spec else _by_bundled_task(log)
+    others = [*log.tasks.values()] if spec else by_task.pop(None, [])
     for name, parts in by_task.items():
         try:
             yield _as_bundled(log, benchmarks.bundled()[str(name)], parts)
@@ -130,8 +165,7 @@ def _as_bundled(log: Log, file: TaskFile, parts: Sequence[LoggedTask]) -> Import
     """Join lm-eval's tasks, one for each prompt and subset, into the one that Pagella has."""
     by_prompt: defaultdict[int, list[tuple[LoggedTask, Sample]]] = defaultdict(list)
     for logged in sorted(parts, key=lambda part: part.name):
-        number = _PROMPT_IN_NAME.search(logged.name)
-        by_prompt[int(number[1]) if number else 0] += [(logged, s) for s in logged.samples]
+        by_prompt[_prompt_of(logged)] += [(logged, s) for s in logged.samples]
     rows = next(iter(by_prompt.values()))
     if any([s.doc for _, s in other] != [s.doc for _, s in rows] for other in by_prompt.values()):
         raise InputError("its prompts were asked on different rows.")
@@ -200,14 +234,21 @@ def _as_users_task(log: Log, file: TaskFile, column: Columns) -> Iterator[Import
         for row, item in enumerate(imported.items, 1):
             twin = twins.get(row, item)
             items.append(replace(item, key=twin.key, group=twin.group, slice=twin.slice))
-        task = imported.task.changed(name=task.name, title=task.title)
+        task = imported.task.changed(name=task.name, title=task.title, ask_at=task.ask_at)
         yield replace(imported, task=task, items=items)
+
+
+def _repositories(parts: Iterable[LoggedTask]) -> list[str]:
+    return hub_repositories(part.config.model_dump() for part in parts)
 
 
 def _job(log: Log, imported: Imported) -> Job:
     task, marks, system = imported.task, imported.marks, log.summary.system_instruction or ""
     options = Options.of(task.name, {**imported.settings, "system": system})
-    source = Source(f"lm-eval's {log.path.name}", tuple(part.path for part in imported.parts))
+    # Not by the files' names, which up to lm-eval 0.4.2 spell out --model_args.
+    digests = {part.name: file_digest(part.path) for part in imported.parts}
+    name = f"lm-eval's {listing(sorted({part.log.name for part in imported.parts}), 3)}"
+    source = Rows(name, (), digests=digests, repositories=_repositories(imported.parts))
     dataset = Dataset(source, imported.items, imported.size, imported.warnings)
 
     def stage(name: str) -> Stage:
@@ -218,7 +259,9 @@ def _job(log: Log, imported: Imported) -> Job:
     mark = (lambda _: marks) if marks else None
     plan = Plan(task, options, dataset, list(map(stage, imported.outputs)), mark=mark)
     outputs = {name: o for by_name in imported.outputs.values() for name, o in by_name.items()}
-    return Job([plan], {"model": LoggedReplay(log.model, source.files, outputs)})
+    model = LoggedReplay(log.model, [part.path for part in imported.parts], outputs)
+    model.identity |= log.summary.conditions
+    return Job([plan], {"model": model})
 
 
 def _disagreements(result: Result, parts: Sequence[LoggedTask]) -> Iterator[str]:

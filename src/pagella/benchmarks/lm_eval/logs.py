@@ -2,20 +2,29 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from glob import escape
+from itertools import cycle, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError, field_validator
 
 from pagella.core import limits
+from pagella.core.digests import digest
 from pagella.core.errors import InputError, listing
 from pagella.data.text import read_raw_text
 
+_NAMES = ("peft", "delta", "pretrained", "model")  # arguments that name a model, the best first
 _VERSIONS = ("revision", "subfolder", "gguf_file")  # arguments that pick other weights
+_QUANTISERS = {"load_in_4bit": "4bit", "load_in_8bit": "8bit"}
+_QUANTISERS |= {"autogptq": "gptq", "gptqmodel": "gptq"}
+# Arguments that say where a model ran and how fast, and so may differ between jobs.
+_WHEREABOUTS = ("device", "device_map", "batch_size", "base_url", "token", "api_key")
+_RESULTS_FILE = re.compile(r"results.*|.*_\d{4}-\d\d-\d\dT[\d.-]+")  # or as --output_path names it
 
 
 class Sample(BaseModel, extra="allow"):
@@ -25,7 +34,7 @@ class Sample(BaseModel, extra="allow"):
     arguments: list[tuple[Any, ...]] = Field(min_length=1)
     resps: list[Annotated[list[Any], Field(min_length=1)]] = Field(min_length=1)
     filtered_resps: list[Any] = Field(min_length=1)
-    filter: str = "none"
+    filter: str | None = None  # lm-eval 0.4.4 does not say
 
     @field_validator("arguments", mode="before")
     @classmethod
@@ -54,10 +63,12 @@ def _in_order(numbered: Mapping[str, Any]) -> list[Any]:
 
 class Config(BaseModel, extra="allow"):
     output_type: str = "generate_until"
+    dataset_path: str | None = None
     dataset_name: str | None = None
     num_fewshot: int | None = Field(None, ge=0)
     generation_kwargs: dict[str, Any] | None = None
     metric_list: list[dict[str, Any]] | None = None
+    filter_list: list[dict[str, Any]] | None = None
 
 
 class Summary(BaseModel):
@@ -67,10 +78,33 @@ class Summary(BaseModel):
     group_subtasks: dict[str, list[str]] = {}
     higher_is_better: dict[str, dict[str, Any]] = {}
     config: dict[str, Any] = {}
+    date: Any = None  # of its start, in seconds
     lm_eval_version: str | None = None
     model_name: str | None = None
     chat_template: str | None = None
     system_instruction: str | None = None
+    fewshot_as_multiturn: bool | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Its --model_args. They may hold a token, so only chosen ones are ever shown."""
+        given = self.config.get("model_args")
+        return given if isinstance(given, dict) else dict(re.findall(r"(\w+)=([^,]*)", str(given)))
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """The model's precision and window where it says them, named as in Pagella's own runs."""
+        given = {key: str(value) for key, value in self.arguments.items()}
+        given = {k: v for k, v in given.items() if v.lower() not in ("", "auto", "false", "none")}
+        dtype = str(self.config.get("model_dtype") or given.get("dtype", ""))
+        quantisers = (name for key, name in _QUANTISERS.items() if key in given)
+        window = given.get("max_length", given.get("max_model_len", ""))
+        conditions = {
+            "dtype": dtype.removeprefix("torch."),
+            "quantize": next(quantisers, given.get("quantization")),
+            "max_length": window.isdecimal() and int(window),
+        }
+        return {name: value for name, value in conditions.items() if value}
 
 
 @dataclass(frozen=True)
@@ -78,6 +112,7 @@ class LoggedTask:
     """One of lm-eval's tasks, which may be one prompt or one subset of one of Pagella's."""
 
     name: str
+    log: Path  # its results file
     path: Path
     config: Config
     by_filter: Mapping[str, Sequence[Sample]]
@@ -101,16 +136,31 @@ class Log:
     warnings: Sequence[str]
     model: str
 
+    @property
+    def time(self) -> float:
+        date = self.summary.date
+        return date if isinstance(date, int | float) else self.path.stat().st_mtime
+
+    @property
+    def setup(self) -> str:
+        """A checksum that is equal for jobs that asked one model in one way."""
+        summary = self.summary
+        arguments = {k: str(v) for k, v in summary.arguments.items() if k not in _WHEREABOUTS}
+        model = self.model, summary.conditions, sorted(arguments.items())
+        flags = [summary.config.get(key) for key in ("model", "limit", "fewshot_seed")]
+        chat = summary.chat_template, summary.system_instruction, summary.fewshot_as_multiturn
+        return digest(model, flags, chat, summary.lm_eval_version)
+
 
 def read_logs(root: Path) -> list[Log]:
-    """Read a results file, or all those in a folder."""
+    """Read a results file, or all those in a folder, the oldest first."""
     if not root.exists():
         raise InputError(f"{root} does not exist: check the path.")
     if root.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"{root} is a task, not its logs: use pagella run lm-eval:{root}.")
-    paths = sorted(root.rglob("*.json")) if root.is_dir() else [root]
-    named = [path for path in paths if path.name.startswith("results")]
-    logs = [_read_log(path) for path in named or paths]
+    paths = sorted(filter(Path.is_file, root.rglob("*.json"))) if root.is_dir() else [root]
+    named = [path for path in paths if _RESULTS_FILE.fullmatch(path.stem)]
+    logs = sorted(map(_read_log, named or paths), key=lambda log: log.time)
     if not logs:
         raise InputError(f"{root} has no results file of lm-eval: pass its --output_path.")
     if not any(log.tasks for log in logs):
@@ -125,10 +175,7 @@ def _read_log(path: Path) -> Log:
         if not (file := _samples_file(path, name)):
             absent.append(name)
             continue
-        by_filter: dict[str, list[Sample]] = {}
-        for sample in sorted(_samples(file), key=lambda sample: sample.doc_id):
-            by_filter.setdefault(sample.filter, []).append(sample)
-        counts = summary.sizes.get(name, {})
+        by_filter, counts = _by_filter(_samples(file), config), summary.sizes.get(name, {})
         numbers = {tuple(sample.doc_id for sample in samples) for samples in by_filter.values()}
         if len(numbers) != 1 or len({*min(numbers)}) < max(
             len(min(numbers)), counts.get("effective", 0)
@@ -137,20 +184,30 @@ def _read_log(path: Path) -> Log:
                 f"{file} lacks some of the samples that {path.name} counts: copy it again."
             )
         scores, size = summary.results.get(name, {}), counts.get("original", 0)
-        tasks[name] = LoggedTask(name, file, config, by_filter, scores, size)
+        tasks[name] = LoggedTask(name, path, file, config, by_filter, scores, size)
     warning = f"Left out, since their samples are not beside {path.name}: {listing(absent)}."
     return Log(path, summary, tasks, [warning] if absent else [], _model_of(summary, path))
 
 
+def _by_filter(samples: Iterable[Sample], config: Config) -> dict[str, list[Sample]]:
+    """A row has a sample for each filter, and where they are not named, in the configured order."""
+    names = [str(entry.get("name")) for entry in config.filter_list or ()] or ["none"]
+    by_filter: dict[str, list[Sample]] = {}
+    row_of = attrgetter("doc_id")
+    for _, of_row in groupby(sorted(samples, key=row_of), row_of):
+        for sample, name in zip(of_row, cycle(names)):
+            by_filter.setdefault(sample.filter or name, []).append(sample)
+    return by_filter
+
+
 def _model_of(summary: Summary, path: Path) -> str:
     """Name the model, with whichever of its versions was asked for."""
-    arguments = summary.config.get("model_args") or summary.config.get("model")
-    if not summary.model_name:
-        return str(arguments or path.parent.name)
-    if not isinstance(arguments, dict):
-        arguments = dict(re.findall(r"(\w+)=([^,]*)", str(arguments)))
-    versions = (str(arguments.get(name) or "main") for name in _VERSIONS)
-    return "@".join([summary.model_name, *(version for version in versions if version != "main")])
+    arguments = summary.arguments
+    if not (name := summary.model_name or next(filter(None, map(arguments.get, _NAMES)), None)):
+        name = summary.config.get("model") or path.parent.name
+        return f"{name}-{digest(arguments)[:8]}" if arguments else str(name)
+    versions = (str(arguments.get(key) or "main") for key in _VERSIONS)
+    return "@".join([str(name), *(version for version in versions if version != "main")])
 
 
 def _with_commit(log: Log, logs: Sequence[Log]) -> Log:

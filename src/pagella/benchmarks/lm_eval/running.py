@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import groupby
@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from pagella.benchmarks import check_name
 from pagella.benchmarks.lm_eval import library
 from pagella.benchmarks.lm_eval.marking import GroupFigures, Marked, marks_of
+from pagella.benchmarks.lm_eval.sources import Rows, hub_repositories, source_name
 from pagella.benchmarks.lm_eval.suite import (
     PROMPT,
     WRITING_KEYS,
@@ -53,7 +54,6 @@ from pagella.core.stages import Records, Stage
 from pagella.core.task import Task
 from pagella.data.dataset import Dataset
 from pagella.data.hub import note_gating
-from pagella.data.sources import Source
 from pagella.scorers.lm_eval import STAGES, reply_for_lm_eval, stored_outputs
 from pagella.store.evaluation import Evaluation
 from pagella.store.marks import LmEvalMarks
@@ -67,16 +67,6 @@ _GREEDY = "greedy"  # the stage that asks a server whether it would have written
 _CHAT = re.compile(r"\0chat (\d+)\0")  # stands for a conversation, where lm-eval wants its text
 _SLOW_SECONDS = 10  # of an aggregation, such as one that runs a model, that is called only once
 _RULED_OUT = -700.0  # a log-probability whose exponential is still above 0
-
-
-@dataclass(frozen=True)
-class _Rows(Source):
-    """Data that lm-eval read, and that is known by its rows alone."""
-
-    digests: Mapping[str, str] = field(default_factory=dict)  # by subtask
-
-    def checksums(self) -> dict[str, str]:
-        return dict(self.digests)
 
 
 @dataclass(frozen=True)
@@ -95,6 +85,7 @@ class LoadedSuite(LoadedTask):
     suite: Suite
     given: Options  # as the user typed them
     instances: Mapping[int, Sequence[Any]]  # lm-eval's requests, by row
+    code: str  # a checksum of the tasks' Python files, as they were when loaded
 
     def plan(self, model: Backend, judges: Mapping[str, Backend]) -> Plan:
         if self.options.is_replied and self.given.chat is None and model.needs_a_chat():
@@ -172,7 +163,8 @@ class LoadedSuite(LoadedTask):
             with library.lm_eval_at_work():
                 marked = [_marked(task, instances[task.task_name]) for task in self.unit.tasks]
                 groups = _group_figures(self.unit, marked)
-                return marks_of(self.suite, marked, groups, version("lm_eval"))
+                marks = marks_of(self.suite, marked, groups, version("lm_eval"))
+                return marks.model_copy(update={"code": self.code})
         except PagellaError:
             raise
         except Exception as error:
@@ -299,7 +291,10 @@ def _build(unit: _Unit, given: Options, left_out: Mapping[str, str]) -> LoadedSu
     task = suite.task.changed(name=check_name(given.name)) if given.name else suite.task
     typed = given.model_dump(exclude_unset=True, exclude={"shots", "chat"})
     options = Options.of(task.name, suite.settings(bool(given.chat)) | typed)
-    source = _Rows(_source_name(subtasks), (), digests=digests)
+    configs = [subtask.config for subtask in subtasks]
+    # `datasets` takes a folder before a data set of that name.
+    note_gating(on_hub := [name for name in hub_repositories(configs) if not Path(name).exists()])
+    source = Rows(source_name(configs, on_hub), (), digests=digests, repositories=on_hub)
     dataset: Dataset[Item] = Dataset(source, suite.items, suite.size, list(_warnings(suite)))
     return LoadedSuite(
         task,
@@ -311,6 +306,7 @@ def _build(unit: _Unit, given: Options, left_out: Mapping[str, str]) -> LoadedSu
         suite=suite,
         given=given,
         instances=dict(zip((item.row for item in suite.items), instances, strict=True)),
+        code=library.code_checksum(unit.tasks),
     )
 
 
@@ -369,23 +365,6 @@ def _chat_prompt(messages: Sequence[Mapping[str, str]]) -> Prompt:
     *earlier, text = (content for _, content in turns)
     examples = tuple(zip(earlier[::2], earlier[1::2], strict=True))
     return Prompt(text, examples, system, reply_start, chat=True, lm_eval=True, verbatim=True)
-
-
-def _source_name(subtasks: Sequence[Subtask]) -> str:
-    """Name the data. One from the Hub may be gated, and its items then stay out of reports."""
-    names = {}
-    for config in (subtask.config for subtask in subtasks):
-        path, files = config.get("dataset_path"), config.get("dataset_kwargs", {}).get("data_files")
-        if isinstance(files, dict):
-            files = files.get(config.get("test_split") or config.get("validation_split"))
-        if path and "/" not in path and files:  # a format, such as json
-            names[Path(str(files[0] if isinstance(files, list) else files)).name] = False
-        elif path:
-            names[path] = not Path(path).exists()
-    for name in (name for name, is_on_hub in names.items() if is_on_hub):
-        note_gating(name)
-    in_order = sorted(names, key=lambda name: not names[name])
-    return listing((f"hf:{n}" if names[n] else n for n in in_order), 3) or "the task's own code"
 
 
 def _warnings(suite: Suite) -> Iterator[str]:
