@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from math import isfinite
 from statistics import fmean
 from time import perf_counter
@@ -125,7 +126,9 @@ def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
     entries = subtask.config.get("metric_list") or ()
     stated = next((e.get("aggregation") for e in entries if e.get("metric") == metric), None)
     classes = max(len(doc.choices) for doc in subtask.docs)
-    aggregation, marks = _recognise(values, value, metric, stated, classes, function)
+    present = [plain for plain, part in zip(values, raw, strict=True) if part is not _MISSING]
+    fits = partial(_agrees_on_other_values, values=present, function=function)
+    aggregation, marks = _recognise(values, value, metric, stated, classes, fits)
     if not aggregation and function and stated != "median":  # whose jackknife is not consistent
         marks = _jackknife(raw, value, function)
         aggregation = JACKKNIFE if marks else ""
@@ -141,7 +144,7 @@ def _recognise(
     metric: str,
     stated: object,
     classes: int,
-    function: Aggregate | None,
+    fits: Callable[[str], bool],
 ) -> tuple[str, list[list[float]]]:
     """Find the aggregation that makes this figure of these values, and return it with its marks.
 
@@ -155,7 +158,7 @@ def _recognise(
         marks = AGGREGATIONS[name].marks(values, classes)
         if not (marks and agrees(AGGREGATIONS[name].value(marks), figure)):
             continue
-        if name == named or not function or _agrees_on_other_values(name, values, function):
+        if name == named or fits(name):
             return name, marks
     # Logs that contradict themselves keep their rows' marks, and the result says so.
     if stated in ("mean", "nanmean") and (marks := AGGREGATIONS[named].marks(values, classes)):
@@ -163,8 +166,10 @@ def _recognise(
     return "", []
 
 
-def _agrees_on_other_values(name: str, values: list[Any], function: Aggregate) -> bool:
+def _agrees_on_other_values(name: str, values: list[Any], function: Aggregate | None) -> bool:
     """Try a guess on other values, since many functions agree on a figure such as 0."""
+    if not function:
+        return True
     random, kind = np.random.default_rng(0), AGGREGATIONS[name]
     for _ in range(2):
         trial = [values[n] for n in random.integers(len(values), size=len(values))]

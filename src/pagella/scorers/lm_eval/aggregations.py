@@ -27,12 +27,16 @@ class Aggregation:
 
     def marks(self, values: Sequence[Any], choices: int) -> list[list[float]]:
         """Count each row's value. Returns nothing if they are not of the form that it takes."""
+        present = [value for value in values if value is not None or not self.from_counts]
         try:
-            marks = list(map(self.count, values)) if self.count else _class_counts(values, choices)
+            marks = map(self.count, present) if self.count else _class_counts(present, choices)
             rows = [[_number(count) for count in row] for row in marks]
         except (TypeError, ValueError, IndexError, AttributeError, OverflowError):
             return []
-        return rows if all(isfinite(count) for row in rows for count in row) else []
+        if not rows or not all(isfinite(count) for row in rows for count in row):
+            return []
+        counted, nothing = iter(rows), [0.0] * len(rows[0])
+        return [nothing if value is None else next(counted) for value in values]
 
     @property
     def is_of_classes(self) -> bool:
@@ -57,9 +61,11 @@ def agrees(ours: float, theirs: float) -> bool:
 
 
 def is_class_pair(value: Any) -> bool:
-    """Whether it is the position of the gold and that of the prediction."""
-    is_pair = isinstance(value, list | tuple) and len(value) == 2
-    return is_pair and all(isinstance(n, int) and 0 <= n < _MOST_CLASSES for n in value)
+    """Whether it is the position of the gold and that of the prediction, or -1 for none."""
+    match value:
+        case [int(gold), int(predicted)]:
+            return 0 <= gold < _MOST_CLASSES and classes.NO_CLASS <= predicted < _MOST_CLASSES
+    return False
 
 
 def _number(value: Any) -> float:
@@ -93,7 +99,8 @@ def _class_counts(values: Sequence[Any], choices: int) -> list[list[float]]:
     if not all(map(is_class_pair, values)):
         raise TypeError(values)
     count = max(2, choices, 1 + max(map(max, values)))
-    return [classes.flat_counts([(gold, predicted)], count) for gold, predicted in values]
+    pairs = ((gold, None if other == classes.NO_CLASS else other) for gold, other in values)
+    return [classes.flat_counts([pair], count) for pair in pairs]
 
 
 def _of_classes(score: Callable[[Floats], Floats], hint: str, low: float = 0) -> Aggregation:
@@ -101,6 +108,14 @@ def _of_classes(score: Callable[[Floats], Floats], hint: str, low: float = 0) ->
         return np.asarray(np.nan_to_num(score(sums.reshape(*sums.shape[:-1], 3, -1))))
 
     return Aggregation(None, from_counts, (low, 1), hint)
+
+
+def _macro_f1(counts: Floats) -> Floats:
+    """Unless it is given the labels, scikit-learn takes -1 for one more class, whose F1 is 0."""
+    unread = (counts[..., classes.GOLD, :] - counts[..., classes.PREDICTED, :]).sum(axis=-1)
+    f1s = classes.f1(counts)
+    of_unread = np.where(unread > 0.5, 0, np.nan)[..., None]
+    return classes.mean_of_defined(np.concatenate([f1s, of_unread], axis=-1))
 
 
 def _weighted_f1(counts: Floats) -> Floats:
@@ -126,7 +141,8 @@ def _of_segments(name: str, score: Callable[[Floats], Floats], high: float = 100
 # By lm-eval's names, where it has them. Of several that fit the same values, the first is taken.
 AGGREGATIONS = {
     MEAN: Aggregation(lambda value: [value]),
-    "macro_f1": _of_classes(classes.macro_f1, "macro"),
+    "macro_f1": _of_classes(_macro_f1, "macro"),
+    "macro_f1_of_labels": _of_classes(classes.macro_f1, "macro"),
     "weighted_f1": _of_classes(_weighted_f1, "weighted"),
     "micro_f1": _of_classes(classes.accuracy, "micro"),
     "f1": _of_classes(lambda counts: classes.f1(counts)[..., 1], "binary"),
