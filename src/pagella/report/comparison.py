@@ -23,6 +23,9 @@ from pagella.stats.paired import FEWEST_GROUPS, SIGNIFICANCE, Paired, holm, pair
 from pagella.stats.scores import Slice
 from pagella.stats.tally import Tally, aligned, by_different_scorers, shared_positions
 
+COUNTED_DIFFERENTLY = (
+    "the runs were scored on different labels or properties, or averaged otherwise"
+)
 _ROW_FIELDS = (
     *("a", "b", "difference", "low", "high", "p", "p_holm", "n", "differing_groups", "detectable"),
     *("rows", "needs_grading", "lower_is_better", "verdict"),
@@ -143,9 +146,10 @@ class Difference(Paired):
     def _item_scores(self) -> dict[int, dict[str, float]] | None:
         """Score each differing item alone, by row. None for a metric of right and wrong answers."""
         is_of_classes = self.pair.a.kind == "label" and not self.metric.is_users
-        if self.metric.is_binary or (is_of_classes and self.metric != GOLD_PROBABILITY):
-            return None
         tallies = self.pair.tallies(self.metric, self.slice)
+        is_binary = all(tally.metric.is_binary for tally in tallies)
+        if is_binary or (is_of_classes and self.metric != GOLD_PROBABILITY):
+            return None
         a, b = shared = aligned(tallies)
         return {
             row: {"score_a": _item_score(a, position), "score_b": _item_score(b, position)}
@@ -277,8 +281,13 @@ def _test(pair: Pair, metric: str | None) -> Iterator[Difference]:
             rows = sorted(_differing_rows(pair, tallies, shared).values())
             test: dict[str, Any] = vars(paired(*shared)) | {"n": len(shared[0].keys), "rows": rows}
             yield Difference(**test, pair=pair, metric=like.metric, slice=like.slice)
-        elif like is headline and by_different_scorers(tally.metric for tally in tallies):
+        elif like is headline and _are_scored_differently(tallies):
             return  # or another metric would pass for the headline
+
+
+def _are_scored_differently(unaligned: Sequence[Tally]) -> bool:
+    are_recounted = len(unaligned) == 2 and all(tally.basis for tally in unaligned)
+    return are_recounted or by_different_scorers(tally.metric for tally in unaligned)
 
 
 def _differing_rows(
@@ -334,7 +343,7 @@ def _why_not_compared(pair: Pair, metric: str | None) -> str:
         return DIFFERENT_SCORERS
     if metric:
         return f"the runs have no {metric} that can be tested item by item"
-    return "the runs were scored on different labels or properties"
+    return COUNTED_DIFFERENTLY
 
 
 def _answer_fields(item: ScoredItem, metric: Metric, side: str) -> dict[str, Any]:

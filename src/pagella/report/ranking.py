@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pagella.core.errors import listing
+from pagella.report.comparison import COUNTED_DIFFERENTLY
 from pagella.report.selection import DIFFERENT_SCORERS, Column, Source, small_trials
 from pagella.results.conditions import conditions_note
 from pagella.results.result import Result
@@ -106,6 +107,8 @@ def leaderboard(
             notes += _fairness_notes(task, scores, [(runs[r], sources[task][r][0]) for r in runs])
         elif by_different_scorers(score.metric for _, score in candidates):
             leave_out(DIFFERENT_SCORERS, task)
+        elif frozenset.intersection(*(result.keys for result, _ in candidates)):
+            leave_out(COUNTED_DIFFERENTLY, task)
         else:
             leave_out("the runs share no item of it", task)
     unbounded = [task for task, scores in tasks.items() if not scores.metric.is_bounded]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,13 @@ class Doubt:
     is_reviewed: bool  # any reply has a grade
 
 
+class Basis(Protocol):
+    """What a tally was counted from, where its columns depend on the run's own marks."""
+
+    def recount(self, tallies: Sequence["Tally"]) -> list["Tally"]:
+        """Give tallies of the same items the same columns. Returns none if that cannot be done."""
+
+
 @dataclass(frozen=True)
 class Tally:
     metric: Metric
@@ -32,6 +39,7 @@ class Tally:
     counts: Floats  # a row for each item, which for a mean holds only its mark
     slice: Slice = field(default_factory=dict)
     doubt: Doubt | None = None
+    basis: Basis | None = None
 
     @property
     def name(self) -> str:
@@ -74,9 +82,7 @@ def aligned(tallies: Sequence[Tally]) -> list[Tally]:
     if not positions[0] or by_different_scorers(tally.metric for tally in tallies):
         return []
     parts = [tally.on(rows) for tally, rows in zip(tallies, positions, strict=True)]
-    if not all(part.metric.from_counts for part in parts):
-        parts = list(map(_as_a_mean, parts))
-    elif not all(_counts_alike(parts[0], other) for other in parts[1:]):
+    if not (parts := _in_one_form(parts)):
         return []
     # Only some runs may have had --group, or marks beyond 0 and 1 from a user's scorer.
     groups = min((part.groups for part in parts), key=lambda groups: len(set(groups)))
@@ -123,12 +129,26 @@ def _positions(keys: Iterable[Key]) -> dict[tuple[Key, int], int]:
     return positions
 
 
-def _as_a_mean(tally: Tally) -> Tally:
-    """Where a score is a plain mean in one run and a weighted one in another, all are plain."""
-    if not tally.metric.from_counts:
-        return tally
-    mean = replace(tally.metric, from_counts=None)
-    return replace(tally, metric=mean, counts=tally.score(tally.counts)[:, None])
+def _in_one_form(tallies: list[Tally]) -> list[Tally]:
+    """Give tallies of the same items the same columns. Returns none if that cannot be done."""
+    if tallies[0].basis and all(tally.basis for tally in tallies):
+        return tallies[0].basis.recount(tallies)
+    if not (weighted := next((tally for tally in tallies if tally.metric.from_counts), None)):
+        return tallies
+    tallies = [
+        tally if tally.metric.from_counts else _weighed_as(weighted, tally) for tally in tallies
+    ]
+    return tallies if all(_counts_alike(weighted, tally) for tally in tallies) else []
+
+
+def _weighed_as(weighted: Tally, plain: Tally) -> Tally:
+    """Count a plain mean by class, as a run does whose classes are of unequal sizes."""
+    if weighted.metric != plain.metric or weighted.metric.examples is None:
+        return plain
+    right, wrong = weighted.metric.examples
+    classes, marks = (weighted.counts @ wrong.T).argmax(axis=1), plain.counts
+    counts = marks * right[classes] + (1 - marks) * wrong[classes]
+    return replace(plain, metric=weighted.metric, counts=counts, doubt=None)
 
 
 def _counts_alike(a: Tally, b: Tally) -> bool:

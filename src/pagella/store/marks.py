@@ -37,7 +37,9 @@ class Figure(BaseModel):
     value: float | None  # as lm-eval gave it, unless that was NaN or infinite
     aggregation: str  # its name in `AGGREGATIONS`, or empty if it cannot be resampled
     lower_is_better: bool
-    marks: list[list[float]]  # for each item, what that aggregation adds up
+    marks: list[list[float]] = []  # for each item, what that aggregation adds up
+    values: list[str] = []  # a checksum of the value behind each mark, or empty where there is none
+    function: str = ""  # a checksum of the aggregation, as the task states it
 
 
 class SubtaskMarks(BaseModel):
@@ -49,7 +51,8 @@ class SubtaskMarks(BaseModel):
     @model_validator(mode="after")
     def _check_complete(self) -> Self:
         lengths = {len(self.answers), *(len(figure.marks) for figure in self.figures.values())}
-        if lengths - {0, self.items}:
+        is_uneven = any(len(f.values) != len(f.marks) for f in self.figures.values())
+        if is_uneven or lengths - {0, self.items}:
             raise ValueError("a mark is missing")
         return self
 

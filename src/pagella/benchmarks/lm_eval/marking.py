@@ -18,8 +18,15 @@ from typing import Any
 import numpy as np
 
 from pagella.benchmarks.lm_eval.suite import Group, Subtask, Suite, as_json
+from pagella.core.digests import digest
 from pagella.core.errors import InputError
-from pagella.scorers.lm_eval.aggregations import AGGREGATIONS, JACKKNIFE, agrees, is_class_pair
+from pagella.scorers.lm_eval.aggregations import (
+    AGGREGATIONS,
+    JACKKNIFE,
+    agrees,
+    is_class_pair,
+    pseudo_values,
+)
 from pagella.store.marks import Figure, GroupMarks, LmEvalMarks, SubtaskMarks
 
 Aggregate = Callable[[list[Any]], Any]
@@ -31,6 +38,7 @@ _RESERVED = ("cut_off", "reviewed", "agreement", "accuracy_reviewed", "gold_prob
 _DEFAULTS = {"word_perplexity": "weighted_perplexity", "byte_perplexity": "weighted_perplexity"}
 _DEFAULTS |= {"mcc": "matthews_corrcoef"}
 _LOWER_IS_BETTER = re.compile(r"perplexity|bits_per|brier|^ter$")  # where a task does not say
+_ADDRESS = re.compile(r" at 0x\w+")  # in the name of a function that has no source
 _JACKKNIFE_SECONDS = 60
 _MISSING = object()
 _NUMBERS: Any = (int, float, np.number)
@@ -120,7 +128,7 @@ def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
     higher = marked.higher_is_better.get(metric)
     lower = not higher if isinstance(higher, bool) else bool(_LOWER_IS_BETTER.search(metric))
     if not isfinite(value):  # as the correlation of a model that always gives one answer
-        return Figure(value=None, aggregation="", lower_is_better=lower, marks=[])
+        return Figure(value=None, aggregation="", lower_is_better=lower)
     raw = [row.get(metric, _MISSING) for row in marked.values[filter]]
     values = json.loads(as_json([None if part is _MISSING else part for part in raw]))
     entries = subtask.config.get("metric_list") or ()
@@ -135,7 +143,15 @@ def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
     if function and aggregation != (stated or _DEFAULTS.get(metric, metric)):
         # Some write a file for a later task, which must not be left with that of a trial.
         function([part for part in raw if part is not _MISSING])
-    return Figure(value=value, aggregation=aggregation, lower_is_better=lower, marks=marks)
+    rows = zip(values, raw, strict=True) if marks else ()
+    return Figure(
+        value=value,
+        aggregation=aggregation,
+        lower_is_better=lower,
+        marks=marks,
+        values=["" if part is _MISSING else digest(plain)[:8] for plain, part in rows],
+        function=digest(_ADDRESS.sub("", str(stated)))[:8],
+    )
 
 
 def _recognise(
@@ -185,10 +201,7 @@ def _agrees_on_other_values(name: str, values: list[Any], function: Aggregate | 
 
 
 def _jackknife(values: list[Any], figure: float, function: Aggregate) -> list[list[float]]:
-    """Return each row's pseudo-value and weight, or nothing if that would take too long.
-
-    Their mean is the figure, and they vary as each row moves it.
-    """
+    """Return each row's pseudo-value and weight, or nothing if that would take too long."""
     present = [value for value in values if value is not _MISSING]
     texts = list(map(as_json, present))
     positions = {text: position for position, text in enumerate(texts)}  # equal rows move it alike
@@ -201,13 +214,8 @@ def _jackknife(values: list[Any], figure: float, function: Aggregate) -> list[li
                 return []
     if len(without) < len(positions) or not all(map(isfinite, without.values())):
         return []
-    centre, rows = fmean(without[text] for text in texts), iter(texts)
-    return [
-        [0, 0]
-        if value is _MISSING
-        else [figure + (len(texts) - 1) * (centre - without[next(rows)]), 1]
-        for value in values
-    ]
+    is_present = (value is not _MISSING for value in values)
+    return pseudo_values(figure, [without[text] for text in texts], is_present)
 
 
 def _group(

@@ -1,10 +1,11 @@
 """The ways in which lm-eval's tasks make one figure of their rows' values, as functions of sums."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import inf, isclose, isfinite, isnan, log
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pagella.scorers import translation
 from pagella.stats import classes
 from pagella.stats.metric import Floats, perplexity, ratio
 
-MEAN, JACKKNIFE = "mean", "jackknife"
+MEAN, NANMEAN, JACKKNIFE = "mean", "nanmean", "jackknife"
 _MOST_CLASSES = 100
 
 
@@ -58,6 +59,18 @@ class Aggregation:
 
 def agrees(ours: float, theirs: float) -> bool:
     return isclose(ours, theirs, rel_tol=1e-6, abs_tol=1e-7)  # a task may add in float32
+
+
+def pseudo_values(
+    figure: float, without: Collection[float], is_present: Iterable[bool]
+) -> list[list[float]]:
+    """Return each row's pseudo-value and weight, from the figure without each row that is present.
+
+    Their mean is the figure, and they vary as each row moves it.
+    """
+    centre = fmean(without)
+    values = (figure + (len(without) - 1) * (centre - value) for value in without)
+    return [[next(values), 1] if counts else [0, 0] for counts in is_present]
 
 
 def is_class_pair(value: Any) -> bool:
@@ -147,7 +160,7 @@ AGGREGATIONS = {
     "micro_f1": _of_classes(classes.accuracy, "micro"),
     "f1": _of_classes(lambda counts: classes.f1(counts)[..., 1], "binary"),
     "matthews_corrcoef": _of_classes(classes.mcc, "matthews|mcc", low=-1),
-    "nanmean": Aggregation(_pooled, ratio),
+    NANMEAN: Aggregation(_pooled, ratio),
     "perplexity": Aggregation(lambda value: [value, 1], _perplexity, (1, inf), "perpl|ppl", True),
     "weighted_perplexity": Aggregation(_pair, _perplexity, (1, inf), "perpl|ppl", True),
     "bits_per_byte": Aggregation(_pair, lambda s: -ratio(s) / log(2), (0, inf), "bits|bpb", True),

@@ -8,42 +8,20 @@ from itertools import accumulate, pairwise
 from math import inf
 from statistics import fmean
 
-import numpy as np
-
 from pagella.core.errors import listing
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
-from pagella.scorers.lm_eval.aggregations import (
-    AGGREGATIONS,
-    JACKKNIFE,
-    MEAN,
-    Aggregation,
-    agrees,
-)
-from pagella.stats.classes import flat_examples
+from pagella.scorers.lm_eval.aggregations import AGGREGATIONS, JACKKNIFE, MEAN, agrees
+from pagella.scorers.lm_eval.counting import Average, Part
 from pagella.stats.intervals import mean_of
-from pagella.stats.metric import ACCURACY, ACCURACY_NORM, Floats, Metric, ratio
+from pagella.stats.metric import ACCURACY, ACCURACY_NORM, Metric
 from pagella.stats.scores import Estimate, Reference, Score, Slice
-from pagella.stats.tally import Tally
 from pagella.store.evaluation import Evaluation
 from pagella.store.marks import Figure, LmEvalMarks
 from pagella.task.items import Question
 
 _SACREBLEU = ("bleu", "chrf", "chrf++")
 _CORRELATION = re.compile(r"pearson|spearman|corr(?!ect)|kappa|mcc")
-_MOST_CELLS = 30_000_000  # in a group's tally, where each subtask has columns of its own
-
-
-@dataclass(frozen=True)
-class _Part:
-    """One subtask's figure by one metric."""
-
-    figure: Figure
-    rows: range  # the positions of its items
-
-    @property
-    def kind(self) -> Aggregation:
-        return AGGREGATIONS[self.figure.aggregation]
 
 
 @dataclass(frozen=True)
@@ -66,17 +44,18 @@ def summarise(
     scores, tallies, references, warnings = [], [], [], list(marks.warnings)
     for scope in _scopes(marks, metrics):
         for name, theirs in scope.figures.items():
-            having = [parts[name][subtask] for subtask in scope.subtasks if subtask in parts[name]]
-            by_size = name not in scope.unweighted
-            if tally := _tally(metrics[name], having, by_size, items):
+            having = {s: parts[name][s] for s in scope.subtasks if s in parts[name]}
+            average = Average(metrics[name], having, name not in scope.unweighted, items)
+            if tally := average.tally():
                 score = Score(tally.metric, tally.estimate(seed), scope.slice)
-                tallies += [] if scope.slice else [_on_all_items(tally, having, items)]
             else:
-                estimate = _mean_of_parts(metrics[name], having, by_size, items, seed)
-                score = Score(metrics[name], estimate, scope.slice)
+                score = Score(metrics[name], _mean_of_parts(average, seed), scope.slice)
             scores.append(score)
+            # A result's tallies share their items, though only some subtasks may have a metric.
+            if not scope.slice and (whole := average.tally(range(len(items)))):
+                tallies.append(whole)
             is_accuracy = metrics[name] in (ACCURACY, ACCURACY_NORM)
-            if is_accuracy and (chance := _chance(having, by_size, questions)):
+            if is_accuracy and (chance := _chance(average, questions)):
                 references.append(Reference("chance", "baseline", name, chance, scope.slice))
             warnings += _disagreement(score, theirs)
     # A figure that cannot be tested is the headline only if there is no other.
@@ -94,13 +73,13 @@ def metrics_of(marks: LmEvalMarks) -> dict[str, Metric]:
     }
 
 
-def _parts(marks: LmEvalMarks) -> dict[str, dict[str, _Part]]:
+def _parts(marks: LmEvalMarks) -> dict[str, dict[str, Part]]:
     """Arrange the figures by metric, and then by subtask."""
-    parts: defaultdict[str, dict[str, _Part]] = defaultdict(dict)
+    parts: defaultdict[str, dict[str, Part]] = defaultdict(dict)
     ends = pairwise(accumulate((subtask.items for subtask in marks.subtasks), initial=0))
     for subtask, (start, end) in zip(marks.subtasks, ends, strict=True):
         for name, figure in subtask.figures.items():
-            parts[name][subtask.name] = _Part(figure, range(start, end))
+            parts[name][subtask.name] = Part(figure, range(start, end))
     return parts
 
 
@@ -120,8 +99,6 @@ def _metric(name: str, figures: Sequence[Figure]) -> Metric:
         is_binary,
         is_exponential=all(kind.endswith("perplexity") for kind in kinds),
         is_users=not (kinds == {name} and name in _SACREBLEU),
-        # Counts of one kind must never be read as another's, in a run that it is compared with.
-        checksum=" ".join(sorted(kinds - {MEAN, JACKKNIFE, "", *_SACREBLEU})),
     )
 
 
@@ -148,83 +125,24 @@ def _scopes(marks: LmEvalMarks, metrics: Collection[str]) -> Iterator[_Scope]:
         yield _Scope({"subtask": subtask.name} if marks.groups else {}, [subtask.name], values)
 
 
-def _tally(
-    metric: Metric, parts: Sequence[_Part], by_size: bool, items: Sequence[ScoredItem]
-) -> Tally | None:
-    """Tally the mean of the parts' scores. None if one has no marks, or if they are too many."""
-    if not all(part.figure.marks for part in parts):
-        return None
-    members = [items[row] for part in parts for row in part.rows]
-    keys, groups = [item.key for item in members], [item.group for item in members]
-    blocks = [np.array(part.figure.marks, float) for part in parts]
-    weigh_alike = by_size or len({*map(len, blocks)}) == 1  # each item, whatever its subtask
-    if weigh_alike and not any(part.kind.from_counts for part in parts):
-        return Tally(metric, keys, groups, np.concatenate(blocks))
-    # Each part has a column that counts its items, and then those of its marks.
-    spans = list(pairwise(accumulate((1 + block.shape[1] for block in blocks), initial=0)))
-    if len(parts) > 1 and len(members) * spans[-1][1] > _MOST_CELLS:
-        return None
-
-    def spread(block: Floats, span: tuple[int, int]) -> Floats:
-        rows = np.zeros((*block.shape[:-1], spans[-1][1]))
-        rows[..., span[0]], rows[..., span[0] + 1 : span[1]] = 1, block
-        return rows
-
-    def score(sums: Floats) -> Floats:
-        totals = np.zeros((*sums.shape[:-1], 2))
-        for part, (start, end) in zip(parts, spans, strict=True):
-            size, counts = sums[..., start], sums[..., start + 1 : end]
-            weight = size if by_size else size > 0
-            totals[..., 0] += np.where(size > 0, weight * part.kind.score(counts, size), 0)
-            totals[..., 1] += weight
-        return ratio(totals)
-
-    examples = [
-        spread(flat_examples(block.shape[1] // 3), span)
-        for part, block, span in zip(parts, blocks, spans, strict=True)
-        if part.kind.is_of_classes
-    ]
-    imagined = np.concatenate(examples, axis=1) if examples else None
-    metric = replace(metric, is_binary=False, from_counts=score, examples=imagined)
-    return Tally(metric, keys, groups, np.concatenate(list(map(spread, blocks, spans))))
-
-
-def _on_all_items(tally: Tally, parts: Sequence[_Part], items: Sequence[ScoredItem]) -> Tally:
-    """Pad a metric that only some subtasks have, since a result's tallies share their items."""
-    if len(tally.keys) == len(items):
-        return tally
-    metric, width = tally.metric, tally.counts.shape[1]
-    rows, counts = [row for part in parts for row in part.rows], np.zeros((len(items), width + 2))
-    counts[rows, :width], counts[rows, width], counts[:, -1] = tally.counts, 1, 1
-
-    def score(sums: Floats) -> Floats:
-        return metric.from_counts(sums[..., :width]) if metric.from_counts else ratio(sums)
-
-    padding = [(0, 0), (0, 0), (0, 2)]
-    examples = None if metric.examples is None else np.pad(metric.examples, padding)
-    padded = replace(metric, is_binary=False, from_counts=score, examples=examples)
-    return Tally(padded, [item.key for item in items], [item.group for item in items], counts)
-
-
-def _mean_of_parts(
-    metric: Metric, parts: Sequence[_Part], by_size: bool, items: Sequence[ScoredItem], seed: int
-) -> Estimate:
+def _mean_of_parts(average: Average, seed: int) -> Estimate:
     """Average the parts' estimates, as if they were independent."""
-    weights, estimates = [len(part.rows) if by_size else 1 for part in parts], []
-    for part, weight in zip(parts, weights, strict=True):
-        tally = _tally(metric, [part], True, items)
+    weights = [len(part.rows) if average.by_size else 1 for part in average.parts.values()]
+    estimates = []
+    for (subtask, part), weight in zip(average.parts.items(), weights, strict=True):
+        tally = replace(average, parts={subtask: part}).tally()
         estimate = tally.estimate(seed) if tally else Estimate(part.figure.value, len(part.rows))
         estimates.append(estimate.scaled(weight / fmean(weights)))
     return mean_of(estimates)
 
 
-def _chance(parts: Sequence[_Part], by_size: bool, questions: Sequence[Question]) -> float:
+def _chance(average: Average, questions: Sequence[Question]) -> float:
     """Return the accuracy of guessing, or 0 where some question has nothing to choose from."""
-    by_part = [[questions[row] for row in part.rows] for part in parts]
+    by_part = [[questions[row] for row in part.rows] for part in average.parts.values()]
     if any(len(question.choices) < 2 for asked in by_part for question in asked):
         return 0
     chances = [fmean(len(q.accepted) / len(q.choices) for q in asked) for asked in by_part]
-    return fmean(chances, [len(part.rows) if by_size else 1 for part in parts])
+    return fmean(chances, [len(asked) if average.by_size else 1 for asked in by_part])
 
 
 def _disagreement(score: Score, theirs: float | None) -> Iterator[str]:
@@ -234,7 +152,7 @@ def _disagreement(score: Score, theirs: float | None) -> Iterator[str]:
         yield f"{name} is {ours:.4f} here, and {theirs:.4f} in lm-eval's results."
 
 
-def _notes(marks: LmEvalMarks, parts: Mapping[str, Mapping[str, _Part]]) -> Iterator[str]:
+def _notes(marks: LmEvalMarks, parts: Mapping[str, Mapping[str, Part]]) -> Iterator[str]:
     def aggregated_by(kind: str) -> str:
         figures = ((name, part.figure) for name in parts for part in parts[name].values())
         return listing({n: 0 for n, f in figures if f.aggregation == kind and f.value is not None})
