@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from math import isfinite
 from statistics import fmean
 from time import perf_counter
@@ -17,8 +18,15 @@ from typing import Any
 import numpy as np
 
 from pagella.benchmarks.lm_eval.suite import Group, Subtask, Suite, as_json
+from pagella.core.digests import digest
 from pagella.core.errors import InputError
-from pagella.scorers.lm_eval.aggregations import AGGREGATIONS, JACKKNIFE, agrees, is_class_pair
+from pagella.scorers.lm_eval.aggregations import (
+    AGGREGATIONS,
+    JACKKNIFE,
+    agrees,
+    is_class_pair,
+    pseudo_values,
+)
 from pagella.store.marks import Figure, GroupMarks, LmEvalMarks, SubtaskMarks
 
 Aggregate = Callable[[list[Any]], Any]
@@ -30,6 +38,7 @@ _RESERVED = ("cut_off", "reviewed", "agreement", "accuracy_reviewed", "gold_prob
 _DEFAULTS = {"word_perplexity": "weighted_perplexity", "byte_perplexity": "weighted_perplexity"}
 _DEFAULTS |= {"mcc": "matthews_corrcoef"}
 _LOWER_IS_BETTER = re.compile(r"perplexity|bits_per|brier|^ter$")  # where a task does not say
+_ADDRESS = re.compile(r" at 0x\w+")  # in the name of a function that has no source
 _JACKKNIFE_SECONDS = 60
 _MISSING = object()
 _NUMBERS: Any = (int, float, np.number)
@@ -119,20 +128,30 @@ def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
     higher = marked.higher_is_better.get(metric)
     lower = not higher if isinstance(higher, bool) else bool(_LOWER_IS_BETTER.search(metric))
     if not isfinite(value):  # as the correlation of a model that always gives one answer
-        return Figure(value=None, aggregation="", lower_is_better=lower, marks=[])
+        return Figure(value=None, aggregation="", lower_is_better=lower)
     raw = [row.get(metric, _MISSING) for row in marked.values[filter]]
     values = json.loads(as_json([None if part is _MISSING else part for part in raw]))
     entries = subtask.config.get("metric_list") or ()
     stated = next((e.get("aggregation") for e in entries if e.get("metric") == metric), None)
     classes = max(len(doc.choices) for doc in subtask.docs)
-    aggregation, marks = _recognise(values, value, metric, stated, classes, function)
+    present = [plain for plain, part in zip(values, raw, strict=True) if part is not _MISSING]
+    fits = partial(_agrees_on_other_values, values=present, function=function)
+    aggregation, marks = _recognise(values, value, metric, stated, classes, fits)
     if not aggregation and function and stated != "median":  # whose jackknife is not consistent
         marks = _jackknife(raw, value, function)
         aggregation = JACKKNIFE if marks else ""
     if function and aggregation != (stated or _DEFAULTS.get(metric, metric)):
         # Some write a file for a later task, which must not be left with that of a trial.
         function([part for part in raw if part is not _MISSING])
-    return Figure(value=value, aggregation=aggregation, lower_is_better=lower, marks=marks)
+    rows = zip(values, raw, strict=True) if marks else ()
+    return Figure(
+        value=value,
+        aggregation=aggregation,
+        lower_is_better=lower,
+        marks=marks,
+        values=["" if part is _MISSING else digest(plain)[:8] for plain, part in rows],
+        function=digest(_ADDRESS.sub("", str(stated)))[:8],
+    )
 
 
 def _recognise(
@@ -141,7 +160,7 @@ def _recognise(
     metric: str,
     stated: object,
     classes: int,
-    function: Aggregate | None,
+    fits: Callable[[str], bool],
 ) -> tuple[str, list[list[float]]]:
     """Find the aggregation that makes this figure of these values, and return it with its marks.
 
@@ -155,7 +174,7 @@ def _recognise(
         marks = AGGREGATIONS[name].marks(values, classes)
         if not (marks and agrees(AGGREGATIONS[name].value(marks), figure)):
             continue
-        if name == named or not function or _agrees_on_other_values(name, values, function):
+        if name == named or fits(name):
             return name, marks
     # Logs that contradict themselves keep their rows' marks, and the result says so.
     if stated in ("mean", "nanmean") and (marks := AGGREGATIONS[named].marks(values, classes)):
@@ -163,8 +182,10 @@ def _recognise(
     return "", []
 
 
-def _agrees_on_other_values(name: str, values: list[Any], function: Aggregate) -> bool:
+def _agrees_on_other_values(name: str, values: list[Any], function: Aggregate | None) -> bool:
     """Try a guess on other values, since many functions agree on a figure such as 0."""
+    if not function:
+        return True
     random, kind = np.random.default_rng(0), AGGREGATIONS[name]
     for _ in range(2):
         trial = [values[n] for n in random.integers(len(values), size=len(values))]
@@ -180,10 +201,7 @@ def _agrees_on_other_values(name: str, values: list[Any], function: Aggregate) -
 
 
 def _jackknife(values: list[Any], figure: float, function: Aggregate) -> list[list[float]]:
-    """Return each row's pseudo-value and weight, or nothing if that would take too long.
-
-    Their mean is the figure, and they vary as each row moves it.
-    """
+    """Return each row's pseudo-value and weight, or nothing if that would take too long."""
     present = [value for value in values if value is not _MISSING]
     texts = list(map(as_json, present))
     positions = {text: position for position, text in enumerate(texts)}  # equal rows move it alike
@@ -196,13 +214,8 @@ def _jackknife(values: list[Any], figure: float, function: Aggregate) -> list[li
                 return []
     if len(without) < len(positions) or not all(map(isfinite, without.values())):
         return []
-    centre, rows = fmean(without[text] for text in texts), iter(texts)
-    return [
-        [0, 0]
-        if value is _MISSING
-        else [figure + (len(texts) - 1) * (centre - without[next(rows)]), 1]
-        for value in values
-    ]
+    is_present = (value is not _MISSING for value in values)
+    return pseudo_values(figure, [without[text] for text in texts], is_present)
 
 
 def _group(
