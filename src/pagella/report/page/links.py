@@ -47,7 +47,11 @@ def to_members(run: TaskRun, metric: Metric, slice_: Slice, rows: Iterable[int])
 
 def to_differing(run: TaskRun, baseline: TaskRun, test: Difference) -> str:
     """Link to the items that count differently in a paired test."""
-    if run.task != baseline.task:  # a task in writing is listed apart from the same by likelihood
+    # A task in writing is listed apart from the same by likelihood. And the page cannot count
+    # two runs again in one form.
+    tallies = test.pair.tallies(test.metric, test.slice)
+    is_recounted = any(tally.basis and tally.metric.from_counts for tally in tallies)
+    if run.task != baseline.task or is_recounted:
         return to_rows(baseline, test.rows)
     metric = metric_label(test.metric, test.slice)
     address = _to_run(run, versus=baseline.name, metric=metric, reading=run.reading_of(test.metric))
