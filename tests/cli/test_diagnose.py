@@ -65,6 +65,14 @@ def printed(runs):
     return pagella("diagnose", runs, "--json").json
 
 
+def score_text(folder, prompt, header, table, keys="", name="run", **options):
+    """Score the `response` column of a table, as the replies to a task of the user's."""
+    (task := folder / "t.toml").write_text(f'kind = "text"\n{keys}\n[[prompts]]\ntext = "{prompt}"')
+    file = write_table(folder / f"{name}.csv", header, table)
+    api.score(task, file, data=file, out=folder / "runs" / name, model=name, **options)
+    return folder / "runs"
+
+
 def test_a_weak_spot_is_found_in_a_column_that_nobody_named(runs, printed):
     [spot] = printed["weak_spots"]
     items = api.load(runs / "beta").items
@@ -231,3 +239,23 @@ def test_a_trial_does_not_cut_the_others_items_and_an_audit_is_no_task(tmp_path)
     assert (task.n, task.all_right, task.all_wrong, task.separated) == (120, 60, 10, True)
     exam(tmp_path / "audit", data, (), limit=5, audit="order")
     assert "no scores to diagnose" in pagella("diagnose", tmp_path / "audit").err
+
+
+@pytest.mark.parametrize("best", ["alfa", "zeta"])
+def test_a_run_that_has_no_partial_mark_is_compared_with_those_that_do(tmp_path, best):
+    for name, marks in ("beta", [1, 0.5, 0]), ("ciro", [0, 0.5, 0]), (best, [1, 1, 1]):
+        table = [[f"q{n}", marks[n % 3]] for n in range(12)]
+        runs = score_text(tmp_path, "{q}", ["q", "voto"], table, name=name, column="mark=voto")
+    [task] = api.diagnose(runs).to_dict()["tasks"]
+    assert (len(task["runs"]), task["best"]) == (3, [best, "beta"]) and "all_right" not in task
+
+
+def test_a_run_of_another_scorer_is_named_and_then_none_leads(tmp_path):
+    for name, step, right in ("alfa", 1, "sì no"), ("beta", 2, "sì"), ("ciro", 3, "sì"):
+        (tmp_path / "marks.py").write_text(f"def f(reply, row): return reply in {right!r}", "utf-8")
+        scorer = f"{tmp_path / 'marks.py'}:f"
+        table = [[f"q{n}", "no" if n % step else "sì"] for n in range(12)]
+        runs = score_text(tmp_path, "{q}", ["q", "response"], table, name=name, scorer=scorer)
+    [task] = api.diagnose(runs).to_dict()["tasks"]
+    assert task["runs"] == ["beta", "ciro"] and "best" not in task
+    assert task["notes"][0].startswith("alfa is left out, having another scorer")

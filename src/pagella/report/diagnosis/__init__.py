@@ -45,6 +45,11 @@ class TaskDiagnosis:
     def slice_notes(self) -> list[str]:
         """Say which runs have no weak spot, and what could not be looked at."""
         runs, notes = self.sheet.runs, []
+        if others := self.sheet.left_out:
+            notes.append(
+                f"{listing(others)} {'are' if others[1:] else 'is'} left out, having another "
+                "scorer or metric than the rest: score the runs alike, or diagnose them apart."
+            )
         weak = {spot.run for spot in self.weak_spots}
         if not self.slices_tried:
             notes.append("The items have no categories that are large enough to compare.")

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pagella.results.tallies import ByItem, tally_of_mean
 from pagella.stats.metric import ACCURACY, CALIBRATED, Floats, Metric
 from pagella.stats.scores import Score, Slice
 from pagella.stats.slices import Indices
-from pagella.stats.tally import Tally
+from pagella.stats.tally import Tally, by_different_scorers
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ class AnswerSheet:
     column: Column
     runs: Sequence[RunAnswers]
     reference: RunAnswers  # has the data as it now is, and so gives the rows and the golds
+    left_out: Sequence[str]  # the runs whose scores are not like these runs'
 
     @cached_property
     def full_runs(self) -> list[RunAnswers]:
@@ -108,15 +109,19 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
         return None
     sources, runs = column.sources(headline), []
     positions: dict[Hashable, int] = {}
-    for folder in (folder for folder in names if folder in sources):
+    for folder in _of_commonest_scorer({f: sources[f][1].metric for f in names if f in sources}):
         result, score = sources[folder]
         if marked := _marked_items(result, score):
             places = [positions.setdefault(key, len(positions)) for key in _identities(marked[0])]
             runs.append(RunAnswers(names[folder], result, score, *marked, np.array(places)))
-    # Marks on another scale, as from another scorer, say nothing of the first run's.
-    runs = [run for run in runs if run.metric.is_binary == runs[0].metric.is_binary]
     if not runs:
         return None
+    if not all(run.metric.is_binary for run in runs):
+        # A run may happen to have no partial mark, on a scale that has them.
+        tallies = (replace(run.tally, metric=replace(run.metric, is_binary=False)) for run in runs)
+        runs = [replace(run, tally=tally) for run, tally in zip(runs, tallies, strict=True)]
+    scored = {folder for folder, result in column.results.items() if result.scores}
+    others = scored - {run.result.run.folder for run in runs}
     largest = max(run.result.size for run in runs)
 
     def recency(run: RunAnswers) -> tuple[int, str]:
@@ -124,12 +129,23 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
         size = largest if is_whole else run.result.size
         return size, run.result.evaluation.manifest.last_requested
 
-    return AnswerSheet(column, runs, max(runs, key=recency))
+    return AnswerSheet(
+        column, runs, max(runs, key=recency), [names[f] for f in names if f in others]
+    )
 
 
 def label_of(item: ScoredItem, result: Result) -> str:
     """Name the label that a text was classified by. Other tasks have none."""
     return str(item.slice["label"]) if result.kind == "label" else ""
+
+
+def _of_commonest_scorer(metrics: Mapping[Path, Metric]) -> list[Path]:
+    """Choose the most runs that were scored alike. Another scorer's marks say nothing of theirs."""
+    alike = (
+        [folder for folder, other in metrics.items() if not by_different_scorers([metric, other])]
+        for metric in metrics.values()
+    )
+    return max(alike, key=len, default=[])
 
 
 def _chosen_answer(item: ScoredItem, metric: Metric) -> str | None:

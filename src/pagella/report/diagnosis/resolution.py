@@ -92,6 +92,8 @@ def find_unanimity(sheet: AnswerSheet) -> Unanimity | None:
 
 def find_separation(sheet: AnswerSheet) -> Separation | None:
     """Rank the runs as `pagella rank` does on this task, and size the first one's lead."""
+    if sheet.left_out:  # one of those may be the best
+        return None
     runs = {run.result.run.folder: run for run in sheet.runs}
     column = replace(sheet.column, is_main=True)
     board = leaderboard([column], {folder: run.name for folder, run in runs.items()}, None, False)
