@@ -259,3 +259,21 @@ def test_a_run_of_another_scorer_is_named_and_then_none_leads(tmp_path):
     [task] = api.diagnose(runs).to_dict()["tasks"]
     assert task["runs"] == ["beta", "ciro"] and "best" not in task
     assert task["notes"][0].startswith("alfa is left out, having another scorer")
+
+
+def test_a_trial_checks_only_the_golds_that_it_has(runs, tmp_path):
+    evaluated("exam", runs.parent / "exam.csv", model("dino", 1), tmp_path / "dino", limit=30)
+    assert "Only 30 of the 160 golds could be" in repr(api.diagnose(runs / "alfa", tmp_path))
+
+
+def test_two_models_cannot_check_the_gold_of_true_or_false(tmp_path):
+    table = [[f"Quesito {n}?", *"wxyz", "ABCD"[n % 4]] for n in range(80)]
+    table += [[f"Frase {n}.", *[""] * 4, ["vero", "falso"][n % 2]] for n in range(20)]
+    data = write_table(tmp_path / "exam.csv", HEADER[:-1], table)
+    other = dict(zip([*"ABCD", "vero", "falso"], [*"BCDA", "falso", "vero"], strict=True))
+    for name, slip in ("a", 0), ("b", 2):
+        replies = [[other[row[5]] if n % 5 == slip else row[5]] for n, row in enumerate(table)]
+        file = write_table(tmp_path / "replies.csv", ["response"], replies)
+        api.score("exam", file, data=data, out=tmp_path / "runs" / name, model=name)
+    note = "Only 80 of the 100 golds could be checked against a, b, and none of those is in doubt."
+    assert api.diagnose(tmp_path / "runs").tasks.notes[0][-1].startswith(note)

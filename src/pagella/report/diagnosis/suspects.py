@@ -10,7 +10,7 @@ import numpy as np
 
 from pagella.core.errors import listing
 from pagella.report.diagnosis.answers import AnswerSheet, label_of
-from pagella.report.diagnosis.votes import Dissent, Voter, better_models, find_dissents
+from pagella.report.diagnosis.votes import Dissent, Voter, better_models, could_doubt, find_dissents
 from pagella.report.formatting import shortened
 from pagella.report.names import training_step
 from pagella.report.questions import ItemText, item_texts
@@ -129,7 +129,9 @@ def find_suspects(sheet: AnswerSheet) -> Suspects:
     suspects.sort(
         key=lambda s: (REASONS.index(s.reason), -s.dissent.evidence if s.dissent else inf)
     )
-    notes = list(_notes(sheet, voters, bool(dissents))) if has_key else []
+    checked = sum(p in dissents or could_doubt(voters, p, *key) for p, key in keys.items())
+    voters = voters if checked else []
+    notes = list(_notes(sheet, voters, checked, len(keys), bool(dissents))) if has_key else []
     return Suspects(suspects, [voter.run.name for voter in voters], notes)
 
 
@@ -146,7 +148,9 @@ def _copies(texts: Mapping[int, ItemText]) -> dict[int, list[int]]:
     return copies
 
 
-def _notes(sheet: AnswerSheet, voters: Sequence[Voter], has_dissent: bool) -> Iterator[str]:
+def _notes(
+    sheet: AnswerSheet, voters: Sequence[Voter], checked: int, golds: int, has_dissent: bool
+) -> Iterator[str]:
     if len(sheet.runs) < 2:
         yield "One run cannot tell a wrong gold from its own mistake: add runs of other models."
     elif not voters:
@@ -156,8 +160,15 @@ def _notes(sheet: AnswerSheet, voters: Sequence[Voter], has_dissent: bool) -> It
         )
     else:
         names = listing((voter.run.name for voter in voters), 5)
-        ending = "." if has_dissent else ": none is in doubt."
-        yield f"The golds were checked against {names}{ending}"
+        if checked == golds:
+            ending = "." if has_dissent else ": none is in doubt."
+            yield f"The golds were checked against {names}{ending}"
+        else:
+            ending = "." if has_dissent else ", and none of those is in doubt."
+            yield (
+                f"Only {checked:,} of the {golds:,} golds could be checked against {names}{ending} "
+                "For the others, add full runs of good models."
+            )
         paths = (voter.run.result.model_path for voter in voters)
         if len({(training_step(path) or [path])[0] for path in paths}) == 1 and has_dissent:
             yield "These are versions of one model, so what they agree on may be its own mistake."

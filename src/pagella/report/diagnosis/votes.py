@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, islice
 from math import exp, log
 from statistics import fmean
 
@@ -119,6 +120,17 @@ def find_dissents(voters: Sequence[Voter], keys: Keys) -> Iterator[tuple[int, Di
         is_doubted = sum(voter.votes[position].get(gold, 0) <= 0.5 for voter in present) > 1
         if is_doubted and (dissent := _dissent(present, position, gold)):
             yield position, dissent
+
+
+def could_doubt(voters: Sequence[Voter], position: int, gold: str, options: Options) -> bool:
+    """Tell whether the voters that answered an item would make it a suspect by agreeing."""
+
+    def is_enough(answer: str) -> bool:
+        weights = (voter.weight(position, answer) for voter in voters if voter.votes.get(position))
+        return any(total >= _LEAST_EVIDENCE for total in islice(accumulate(weights), 1, None))
+
+    # To an open question, the answer that weighs most is one that no model gave elsewhere.
+    return any(is_enough(answer) for answer in options or [""] if answer != gold)
 
 
 def _dissent(voters: Sequence[Voter], position: int, gold: str) -> Dissent | None:
