@@ -277,3 +277,11 @@ def test_two_models_cannot_check_the_gold_of_true_or_false(tmp_path):
         api.score("exam", file, data=data, out=tmp_path / "runs" / name, model=name)
     note = "Only 80 of the 100 golds could be checked against a, b, and none of those is in doubt."
     assert api.diagnose(tmp_path / "runs").tasks.notes[0][-1].startswith(note)
+
+
+def test_a_column_that_the_prompt_shows_is_part_of_the_question_even_as_a_slice(tmp_path):
+    table = [["amare", "presente", "amo", "amo"], *[["amare", "futuro", "amerò", "amo"]] * 2]
+    header, prompt = ["verbo", "tempo", "forma", "response"], "Coniuga {verbo} al {tempo}."
+    runs = score_text(tmp_path, prompt, header, table, 'gold = "forma"', by="tempo")
+    suspects = api.diagnose(runs).suspects[["row", "reason", "question"]]
+    assert suspects.to_numpy().tolist() == [[3, "duplicate", "amare\nfuturo"]]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from pagella import benchmarks
 from pagella.core.task import Task
 from pagella.results.result import Result
 from pagella.task.items import Item, Question, render_question
@@ -37,25 +38,30 @@ def item_texts(result: Result) -> dict[tuple[int, str], ItemText]:
     task = result.definition
     if task.kind not in ("choice", "label", "text"):
         return {(item.row, ""): ItemText(item.prompt, item.key) for item in reversed(result.items)}
-    of_answer = {name for name, key in cells_in_prompts(task).items() if key == "answer"}
+    apart = {name for name, key in cells_in_prompts(task).items() if key == "answer"}
+    # A benchmark's category only heads its question. A user's column, such as a tense, may be
+    # what is asked.
+    if not task.own_file and (file := benchmarks.bundled().get(task.name)):
+        by = file.keys.get("by", ())
+        apart.update([by] if isinstance(by, str) else by)
     return {
         (item.row, label): text
         for item in result.evaluation.items(Item)
-        for label, text in _describe(task, item, result.is_written, of_answer)
+        for label, text in _describe(task, item, result.is_written, apart)
     }
 
 
 def _describe(
-    task: Task, item: Item, written: bool, of_answer: set[str]
+    task: Task, item: Item, written: bool, apart: set[str]
 ) -> Iterator[tuple[str, ItemText]]:
     question = render_question(task, task.prompts[0], item, written)
     choices = (
         () if task.kind == "label" else question.shown_choices if written else question.choices
     )
     options = {choice: question.options.get(choice) or choice for choice in choices}
-    # A category that the prompt names does not make it another question.
-    apart = {*item.slice, *of_answer}
     cells = {n: t for n, t in item.cells.items() if n not in apart and t not in options.values()}
+    if item.form:
+        cells.pop("type", None)  # which may follow from an exam's gold
     if item.option_spans:
         before, after = item.option_spans[0][0], item.option_spans[-1][1]
         text = item.cells["question"]
