@@ -285,3 +285,14 @@ def test_a_column_that_the_prompt_shows_is_part_of_the_question_even_as_a_slice(
     runs = score_text(tmp_path, prompt, header, table, 'gold = "forma"', by="tempo")
     suspects = api.diagnose(runs).suspects[["row", "reason", "question"]]
     assert suspects.to_numpy().tolist() == [[3, "duplicate", "amare\nfuturo"]]
+
+
+@pytest.mark.parametrize(("metric", "conflicts"), [("accuracy", [9, 10, 11, 12]), ("token_f1", [])])
+def test_golds_differ_only_if_each_would_be_a_wrong_reply(tmp_path, metric, conflicts):
+    pairs = [("Roma", "roma"), ("1000", "1.000"), ("2,5", "2.5"), ("V", "Vero")]
+    pairs += [("Roma", "Bari"), ("V", "Falso")]
+    table = [[f"q{n}", gold, gold] for n, pair in enumerate(pairs) for gold in pair]
+    keys = f'gold = "g"\nmetrics = ["{metric}"]'
+    found = api.diagnose(score_text(tmp_path, "{q}", ["q", "g", "response"], table, keys)).suspects
+    assert list(found.row[found.reason == "different golds"]) == conflicts
+    assert list(found.row[found.reason == "duplicate"])[:4] == [2, 4, 6, 8]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pagella import benchmarks
 from pagella.core.task import Task
 from pagella.results.result import Result
+from pagella.scorers.answer import is_right, read_answer
 from pagella.task.items import Item, Question, render_question
 from pagella.task.labels import labels_of
 from pagella.task.templates import cells_in_prompts
@@ -22,6 +23,16 @@ class ItemText:
     options: Mapping[str, str] = field(default_factory=dict)  # the words that each answer means
     golds: frozenset[str] = frozenset()  # in those words
     id: str = ""  # in the data
+    free: Question | None = None  # where the gold can be spelt in several ways
+
+    def shares_gold(self, other: "ItemText") -> bool:
+        """Tell whether a gold of one item, given as a reply, would be right for the other."""
+        return not self.golds.isdisjoint(other.golds) or any(
+            is_right(question, read_answer(question, gold).answer)
+            for question, golds in ((self.free, other.golds), (other.free, self.golds))
+            if question
+            for gold in golds
+        )
 
     def name(self, answer: str) -> str:
         """Give a letter or a class its words, as in `B (Bari)`."""
@@ -76,7 +87,8 @@ def _describe(
     passage, id_ = "" if asked == passage else passage, item.id if item.id != str(item.row) else ""
     if task.kind != "label":
         golds = frozenset(_spaced(options.get(gold, gold)) for gold in question.accepted if gold)
-        yield "", ItemText(asked, content, passage, options, golds, id_)
+        free = None if question.form in ("letter", "choice") else question
+        yield "", ItemText(asked, content, passage, options, golds, id_, free)
         return
     for position, label in enumerate(labels_of(task, task.prompts[0])):
         classes = {name: words[0] for name, words in label.words.items()}

@@ -21,6 +21,7 @@ SHEET_COLUMNS = (
     *("task", "row", "id", "label", "reason", "question", "options", "gold", "preferred"),
     *("evidence", "models", "same_as", "passage"),
 )
+Copy = tuple[ScoredItem, ItemText]
 _LONGEST_ANSWER = 100  # characters, in a sentence
 _MOST_COPIES = 10  # that an item names
 
@@ -31,21 +32,23 @@ class Suspect:
     label: str  # where the task has several
     text: ItemText
     dissent: Dissent | None
-    copies: Sequence[tuple[ScoredItem, ItemText]]  # the other items that ask the same
+    copies: Sequence[Copy]  # the other items that ask the same
+    conflict: Copy | None  # the first of them with another gold
 
     @property
     def reason(self) -> str:
-        if self._conflicts:
+        if self.conflict:
             return DIFFERENT_GOLDS
         return MODELS_AGREE if self.dissent else DUPLICATE
 
     @property
     def evidence(self) -> str:
         sentences = [self._dissent_sentence(self.dissent)] if self.dissent else []
-        for item, text in self._conflicts[:1]:
+        if self.conflict:
+            item, text = self.conflict
             gold = shortened(text.name(item.gold or ""), _LONGEST_ANSWER)
             sentences.append(f"Row {item.row} asks the same, and its gold is {gold}.")
-        if self.copies and not self._conflicts:
+        elif self.copies:
             noun = "Row {} asks" if len(self.copies) == 1 else "Rows {} ask"
             sentences.append(
                 f"{noun.format(listing(item.row for item, _ in self.copies))} the same."
@@ -76,11 +79,6 @@ class Suspect:
             "same_as": [item.row for item, _ in self.copies],
             "passage": text.passage or None,
         }
-
-    @property
-    def _conflicts(self) -> list[tuple[ScoredItem, ItemText]]:
-        golds = self.text.golds
-        return [copy for copy in self.copies if golds and golds.isdisjoint(copy[1].golds)]
 
     def _dissent_sentence(self, dissent: Dissent) -> str:
         answer, count = shortened(self.text.name(dissent.answer), _LONGEST_ANSWER), dissent.voters
@@ -122,7 +120,11 @@ def find_suspects(sheet: AnswerSheet) -> Suspects:
         item, label = items[position], label_of(items[position], result)
         others = [(items[p], texts[p]) for p in copies.get(position, ()) if p != position]
         shown = label if len(labels) > 1 else ""
-        suspect = Suspect(item, shown, texts[position], dissents.get(position), others)
+        text = texts[position]
+        # By a score such as chrF, a question may well have two different references.
+        rivals = others if reference.metric.is_binary and text.golds else []
+        conflict = next((copy for copy in rivals if not text.shares_gold(copy[1])), None)
+        suspect = Suspect(item, shown, text, dissents.get(position), others, conflict)
         # Of plain duplicates the first may stay, and a text is one whatever its labels.
         if suspect.reason != DUPLICATE or (others[0][0].row < item.row and label == labels[0]):
             suspects.append(suspect)
