@@ -296,3 +296,23 @@ def test_golds_differ_only_if_each_would_be_a_wrong_reply(tmp_path, metric, conf
     found = api.diagnose(score_text(tmp_path, "{q}", ["q", "g", "response"], table, keys)).suspects
     assert list(found.row[found.reason == "different golds"]) == conflicts
     assert list(found.row[found.reason == "duplicate"])[:4] == [2, 4, 6, 8]
+
+
+def classified(folder, column="fonte"):
+    """Two systems' stars. Row 1 has a wrong gold, and b misses most of the class 3."""
+    truth = list("12345") * 12
+    table = [[f"Testo {n}", star if n else "2", "xy"[n // 30]] for n, star in enumerate(truth)]
+    data = write_table(folder / "texts.csv", ["text", "class", column], table)
+    for name, missed in ("a", 0), ("b", 50):
+        stars = [["4" if star == "3" and n < missed else star] for n, star in enumerate(truth)]
+        file = write_table(folder / "stars.csv", ["prediction"], stars)
+        out = folder / "runs" / name
+        api.score("classify", file, data=data, out=out, model=name, column="label=class")
+    return api.diagnose(folder / "runs")
+
+
+def test_the_classes_of_imported_predictions_have_no_words(tmp_path):
+    diagnosis = classified(tmp_path)
+    assert diagnosis.weak_spots.sentence[0].startswith("b is weak on the class “3”:")
+    assert diagnosis.suspects.options[0] == list("12345")
+    assert "The gold is 2. Both better models answer 1." in repr(diagnosis)

@@ -12,6 +12,7 @@ from pagella.task.items import Item, Question, render_question
 from pagella.task.labels import labels_of
 from pagella.task.templates import cells_in_prompts
 
+ClassWords = Mapping[str, Mapping[str, str]]  # by label, and then by class
 _FIRST_LETTER = re.compile(r"\(?[Aa][.):]?[ \t]*(?:- )?\Z")
 
 
@@ -55,15 +56,28 @@ def item_texts(result: Result) -> dict[tuple[int, str], ItemText]:
     if not task.own_file and (file := benchmarks.bundled().get(task.name)):
         by = file.keys.get("by", ())
         apart.update([by] if isinstance(by, str) else by)
+    words = class_words(result)
     return {
         (item.row, label): text
         for item in result.evaluation.items(Item)
-        for label, text in _describe(task, item, result.is_written, apart)
+        for label, text in _describe(task, item, result.is_written, apart, words)
     }
 
 
+def class_words(result: Result) -> ClassWords:
+    """Give each class of a classification its first word or, if it has none, its own name."""
+    task, by_label = result.definition, {}
+    for label in labels_of(task, task.prompts[0]) if task.kind == "label" else ():
+        words = {name: words[0] for name, words in label.words.items()}
+        # Imported predictions need no words, so their classes are stored with numbers for words.
+        is_numbered = {*words.values()} == {*map(str, range(len(words)))}
+        has_none = is_numbered and result.method == "imported"
+        by_label[label.name] = {name: name for name in words} if has_none else words
+    return by_label
+
+
 def _describe(
-    task: Task, item: Item, written: bool, apart: set[str]
+    task: Task, item: Item, written: bool, apart: set[str], words: ClassWords
 ) -> Iterator[tuple[str, ItemText]]:
     question = render_question(task, task.prompts[0], item, written)
     choices = (
@@ -90,10 +104,9 @@ def _describe(
         free = None if question.form in ("letter", "choice") else question
         yield "", ItemText(asked, content, passage, options, golds, id_, free)
         return
-    for position, label in enumerate(labels_of(task, task.prompts[0])):
-        classes = {name: words[0] for name, words in label.words.items()}
+    for position, (label, classes) in enumerate(words.items()):
         golds = frozenset(item.gold[position : position + 1])
-        yield label.name, ItemText(asked, (content, label.name), passage, classes, golds, id_)
+        yield label, ItemText(asked, (content, label), passage, classes, golds, id_)
 
 
 def _in_order(cells: Mapping[str, str], question: Question) -> str:

@@ -16,10 +16,10 @@ from pagella.report.diagnosis.resolution import (
 from pagella.report.diagnosis.suspects import Suspects, find_suspects
 from pagella.report.diagnosis.weak_spots import WeakSpot, clear_ones, try_slices
 from pagella.report.formatting import qualified
+from pagella.report.questions import class_words
 from pagella.report.table import ScoreTable
 from pagella.results.conditions import describe
 from pagella.stats.scores import Slice
-from pagella.task.labels import labels_of
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class TaskDiagnosis:
         result = self.sheet.reference.result
         if result.kind != "label" or "class" not in slice_:
             return " and ".join(f"{name} “{value}”" for name, value in slice_.items())
-        task, name = result.definition, str(slice_["class"])
-        labels = {label.name: label for label in labels_of(task, task.prompts[0])}
-        words = labels[str(slice_.get("label", task.gold[0]))].words.get(name, [name])
+        name, label = str(slice_["class"]), str(slice_.get("label", result.definition.gold[0]))
+        word = class_words(result)[label].get(name, name)
+        shown = qualified(name, word if len(name) <= 2 and word != name else "")
         of_label = f" of {slice_['label']}" if "label" in slice_ else ""
-        return f"the class “{qualified(name, words[0] if len(name) <= 2 else '')}”{of_label}"
+        return f"the class “{shown}”{of_label}"
 
     def weak_spot_rows(self) -> Iterator[dict[str, Any]]:
         for spot in self.weak_spots:
