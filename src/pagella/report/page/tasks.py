@@ -12,12 +12,12 @@ from statistics import fmean
 from pagella.core.errors import listing
 from pagella.report.formatting import qualified
 from pagella.report.page.terms import term_name
+from pagella.report.questions import class_words
 from pagella.report.table import ScoreTable, unusual_method
 from pagella.results.conditions import conditions_note, describe
 from pagella.results.result import Result
 from pagella.stats.metric import ACCURACY, ACCURACY_REVIEWED, Metric
 from pagella.stats.scores import Reference, Score
-from pagella.task.labels import labels_of
 
 SliceKey = tuple[tuple[str, str | int], ...]  # a slice's items, such as (("grade", 5),)
 Slicing = tuple[str, ...]  # what it slices by, such as ("grade",)
@@ -81,14 +81,13 @@ class TaskRun:
 
     @cached_property
     def _class_names(self) -> dict[tuple[object, str], str]:
-        task = self.result.definition
-        labels = labels_of(task, task.prompts[0]) if task.kind == "label" else ()
+        labels = class_words(self.result)
         return {
-            (key, name): f"{words[0]} ({name})"
-            for label in labels
-            for key in ([label.name, None] if len(labels) == 1 else [label.name])
-            for name, words in label.words.items()
-            if len(name.lstrip("-")) == 1 < len(words[0])
+            (key, name): f"{word} ({name})"
+            for label, words in labels.items()
+            for key in ([label, None] if len(labels) == 1 else [label])
+            for name, word in words.items()
+            if len(name.lstrip("-")) == 1 < len(word) and word != name
         }
 
 
