@@ -316,3 +316,14 @@ def test_the_classes_of_imported_predictions_have_no_words(tmp_path):
     assert diagnosis.weak_spots.sentence[0].startswith("b is weak on the class “3”:")
     assert diagnosis.suspects.options[0] == list("12345")
     assert "The gold is 2. Both better models answer 1." in repr(diagnosis)
+
+
+def test_a_column_named_label_is_a_column_like_any_other(tmp_path):
+    table = [[*row, "xy"[n // 80]] for n, row in enumerate(rows())]
+    data = write_table(tmp_path / "exam.csv", [*HEADER[:-1], "class", "label"], table)
+    for each, by in (model("alfa", 0.95), "label"), (model("beta", 0.95, "storia"), None):
+        evaluated("exam", data, each, tmp_path / "exams" / each.name, by=by, column="gold=risposta")
+    diagnosis = api.diagnose(tmp_path / "exams")
+    assert sorted(diagnosis.suspects.row) == WRONG_GOLDS and diagnosis.tasks.n[0] == 160
+    assert list(diagnosis.weak_spots.slice) == [{"class": "storia"}]
+    assert list(classified(tmp_path, "label").weak_spots.slice) == [{"class": "3"}]

@@ -91,10 +91,12 @@ class AnswerSheet:
                     stored = {name: by_row[item.row] for name, by_row in categories.items()}
                     known[position] = {**item.slice, **stored, **known[position]}
                     if run.result.kind == "label":
-                        known[position]["class"] = str(item.gold)
+                        # These stand in place of any columns of the same names.
+                        known[position] |= {"label": item.slice["label"], "class": str(item.gold)}
             seen.add(columns)
         members = defaultdict(list)
-        has_labels = len({values.get("label") for values in known.values()}) > 1
+        labels = {values.get("label") for values in known.values()}
+        has_labels = self.reference.result.kind == "label" and len(labels) > 1
         for position, values in sorted(known.items()):
             for name in (name for name in values if name != "prompt"):
                 names = ("label", name) if name == "class" and has_labels else (name,)
@@ -112,7 +114,8 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
     for folder in _of_commonest_scorer({f: sources[f][1].metric for f in names if f in sources}):
         result, score = sources[folder]
         if marked := _marked_items(result, score):
-            places = [positions.setdefault(key, len(positions)) for key in _identities(marked[0])]
+            keys = _identities(marked[0], result)
+            places = [positions.setdefault(key, len(positions)) for key in keys]
             runs.append(RunAnswers(names[folder], result, score, *marked, np.array(places)))
     if not runs:
         return None
@@ -183,10 +186,10 @@ def _has_only_verdicts(result: Result, metric: Metric) -> bool:
     return bool(is_counted and has_verdicts and not metric.is_users)
 
 
-def _identities(items: ByItem) -> Iterator[Hashable]:
+def _identities(items: ByItem, result: Result) -> Iterator[Hashable]:
     """Yield what pairs each item across runs. A file may hold an item twice."""
     copies = Counter[Hashable]()
     for item, *_ in items:
-        key = item.key, item.slice.get("label")
+        key = item.key, label_of(item, result)
         copies[key] += 1
         yield key, copies[key]
