@@ -326,4 +326,5 @@ def test_a_column_named_label_is_a_column_like_any_other(tmp_path):
     diagnosis = api.diagnose(tmp_path / "exams")
     assert sorted(diagnosis.suspects.row) == WRONG_GOLDS and diagnosis.tasks.n[0] == 160
     assert list(diagnosis.weak_spots.slice) == [{"class": "storia"}]
+    assert not api.compare(tmp_path / "exams/alfa", tmp_path / "exams/beta").drift.empty
     assert list(classified(tmp_path, "label").weak_spots.slice) == [{"class": "3"}]

@@ -12,6 +12,7 @@ import numpy as np
 from pagella.core.errors import listing
 from pagella.core.task import LM_EVAL, LOGGED
 from pagella.report.causes import Cause, ItemPairs, find_causes
+from pagella.report.diagnosis.answers import label_of
 from pagella.report.formatting import extra_digits, number, signed
 from pagella.report.selection import DIFFERENT_SCORERS, Column, shared_headline
 from pagella.results.conditions import differences
@@ -66,7 +67,8 @@ class Pair:
     @cached_property
     def item_pairs(self) -> ItemPairs:
         a, b = self.a.items, self.b.items
-        positions = shared_positions(map(item_identity, a), map(item_identity, b))
+        identities = ([item_identity(item, r) for item in r.items] for r in (self.a, self.b))
+        positions = shared_positions(*identities)
         return [(a[i], b[j]) for i, j in zip(*positions, strict=True)]
 
     def tallies(self, metric: Metric, slice_: Slice) -> list[Tally]:
@@ -225,8 +227,8 @@ def overall_verdict(headlines: Sequence[Difference]) -> str:
     return f"Against {a}, {b} is clearly {', and '.join(clear)}."
 
 
-def item_identity(item: ScoredItem) -> tuple[object, ...]:
-    return item.key, item.slice.get("label"), item.slice.get("prompt"), item.turn
+def item_identity(item: ScoredItem, result: Result) -> tuple[object, ...]:
+    return item.key, label_of(item, result), item.slice.get("prompt"), item.turn
 
 
 def _keeps_logged_marks(result: Result) -> bool:

@@ -98,7 +98,7 @@ def _align(task: TaskResults) -> tuple[list[int], list[Column]]:
             seen[key := items[0].key] += 1
             of_item = parts[key, seen[key]]
             for item in items:
-                seen[identity := (seen[key], item_identity(item), item.gold)] += 1
+                seen[identity := (seen[key], item_identity(item, run.result), item.gold)] += 1
                 of_item.setdefault((identity, seen[identity]), [None] * len(task.runs))[
                     position
                 ] = item
