@@ -114,15 +114,13 @@ def test_the_spreadsheet_holds_text_and_replaces_only_itself(runs, tmp_path, nam
     if name.endswith(".csv"):
         [first, *_] = csv.DictReader((tmp_path / name).open(encoding="utf-8-sig", newline=""))
         assert (first["row"], first["question"]) == ("77", "'=Quesito 77?")
-        (tmp_path / name).write_text(
-            (tmp_path / name).read_text("utf-8").rstrip() + ",nota", "utf-8"
-        )
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(b",77,", b",77,nota"))
     else:
         book = openpyxl.load_workbook(tmp_path / name)
         first = {heading.value: cell for heading, cell, *_ in book.active.columns}
         assert (first["question"].value, first["question"].data_type) == ("=Quesito 77?", "s")
         assert first["options"].value.splitlines()[3] == "D. giusta 773"
-        book.active["Z2"] = "nota"
+        book.active["D2"] = "nota"
         book.save(tmp_path / name)
     for kept in tmp_path / name, runs.parent / "exam.csv":
         before, refused = kept.read_bytes(), pagella("diagnose", runs, "--out", kept)

@@ -73,7 +73,7 @@ def diagnose(
     select within each run, as in `load`.
     """
     if out is not None:
-        spreadsheet.check_replaceable(Path(out), SHEET_COLUMNS)
+        spreadsheet.check_replaceable(Path(out))
     with without_collection():
         loaded = load(*runs, task=task, evaluation=evaluation)
         tasks = diagnose_tasks(loaded.score_table)

@@ -5,9 +5,9 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 from pagella.core.cache import write_whole
 from pagella.core.errors import InputError
@@ -15,6 +15,7 @@ from pagella.report.formatting import printable
 
 _FORMULA = re.compile(r"[\t\r]|\s*+[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d++(?:[.,]\d++)?+")
+_CHECKSUM, _BLANK = re.compile(rb"checksum-[0-9a-f]{12}"), "checksum-000000000000"
 _LONGEST_CELL = 32_767  # in Excel
 _WIDTHS = 8, 60  # of a column, in characters
 
@@ -25,25 +26,29 @@ def to_csv(rows: Iterable[Mapping[str, object]]) -> str:
     return _line(columns) + "".join(_line(map(row.get, columns)) for row in table)
 
 
-def check_replaceable(path: Path, columns: Sequence[str]) -> None:
-    """Refuse any file but one with just these columns, so that no data or added notes are lost."""
+def check_replaceable(path: Path) -> None:
+    """Refuse any file but an export as it was written, so that no data or notes are lost."""
     if path.suffix.lower() not in (".csv", ".xlsx") or path.is_dir():
         raise InputError(f"--out takes a .xlsx or a .csv file, and not {path}.")
-    if path.exists() and path.stat().st_size and _header(path) != list(columns):
+    content = path.read_bytes() if path.exists() else b""
+    if content and not (_CHECKSUM.search(content) and _with_checksum(content) == content):
         raise InputError(
-            f"{path} is not an earlier export, or has had columns added: choose another --out."
+            f"{path} is not an earlier export, or was edited: move it, or choose another --out."
         )
 
 
 def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write rows for a person to read. A list takes a line of its cell for each member."""
-    table: list[Sequence[object]] = [columns]
-    table += ([_for_reading(row[name]) for name in columns] for row in rows)
+    table = [[_for_reading(row[name]) for name in columns] for row in rows]
     if path.suffix.lower() == ".csv":
+        # A CSV file has no other place for its checksum than the heading of an empty column.
+        lines = [_line([*columns, _BLANK]), *(_line([*row, ""]) for row in table)]
         # Without a byte-order mark, Excel reads UTF-8 as Windows-1252 and garbles the accents.
-        write_whole(path, ["".join(map(_line, table)).encode("utf-8-sig", errors="replace")])
+        content = "".join(lines).encode("utf-8-sig", errors="replace")
     else:
-        write_whole(path, [_workbook(table)])
+        content = _workbook([columns, *table])
+    check_replaceable(path)
+    write_whole(path, [_with_checksum(content)])
 
 
 def _for_reading(value: object) -> object:
@@ -70,20 +75,15 @@ def _workbook(table: Sequence[Sequence[object]]) -> bytes:
                 cell.data_type = "s"  # or a text that starts with = would be a formula
     sheet.freeze_panes = "A2"
     book.save(file)
+    with ZipFile(file, "a") as archive:
+        archive.comment = _BLANK.encode()
     return file.getvalue()
 
 
-def _header(path: Path) -> list[object]:
-    """Read the first row, as wide as the widest. A file with several sheets has none."""
-    with suppress(ValueError, KeyError, csv.Error, BadZipFile):
-        if path.suffix.lower() == ".csv":
-            rows = list(csv.reader(io.StringIO(path.read_text("utf-8-sig"))))
-            return [*rows[0], *[None] * (max(map(len, rows)) - len(rows[0]))] if rows else []
-        from openpyxl import load_workbook
-
-        [sheet] = load_workbook(path).worksheets
-        return list(next(sheet.values, ()))
-    return []
+def _with_checksum(content: bytes) -> bytes:
+    """Fill in the file's checksum, which covers all its other bytes."""
+    blank = _CHECKSUM.sub(_BLANK.encode(), content, count=1)
+    return _CHECKSUM.sub(f"checksum-{sha256(blank).hexdigest()[:12]}".encode(), blank, count=1)
 
 
 def _line(values: Iterable[object]) -> str:
