@@ -29,6 +29,21 @@ def test_one_misread_passage_or_one_outlier_is_no_weak_spot():
     assert below_the_rest(marks, np.arange(300), first) > 0.005
 
 
+@pytest.mark.parametrize("size", [20, 180])
+def test_a_slice_that_varies_more_or_less_than_the_rest_is_not_weak_for_that(size):
+    """All have one mean, and 20 items of the 200 vary four times as much."""
+    spreads, groups = np.repeat([4, 1], [20, 180]), np.arange(200)
+    inside = [groups[:20] if size == 20 else groups[20:]]
+    ps = [
+        [
+            below_the_rest(marks, groups, inside),
+            below_expectation(marks, np.zeros((1, 200)), groups, inside, ()),
+        ]
+        for marks in np.random.default_rng(0).normal(0, spreads, (200, 200))
+    ]
+    assert (np.mean(np.less(ps, 0.05), axis=0) <= 0.08).all()
+
+
 def test_a_clear_but_negligible_shortfall_is_not_named():
     marks = np.r_[np.arange(50_000) % 100 < 73, np.arange(50_000) % 100 < 75].astype(float)
     assert below_the_rest(marks, np.arange(100_000), [np.arange(50_000)]) == 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincc
+from scipy.special import gammaincc, stdtr
 
 from pagella.stats.metric import Floats
 from pagella.stats.paired import SIGNIFICANCE
@@ -22,7 +22,12 @@ def below_the_rest(marks: Floats, groups: Indices, slices: Sequence[Indices]) ->
 
     `groups` numbers the items that are not independent. A negligible shortfall gets p = 1.
     """
-    return _shortfall_ps(marks, groups, slices, float(marks.std()), equal_variances=True)
+    ps = _shortfall_ps(marks, groups, slices, float(marks.std()), equal_variances=True)
+    # Only marks of two values must vary alike wherever their mean is the same.
+    for position in np.flatnonzero(ps < SIGNIFICANCE) if len(np.unique(marks)) > 2 else ():
+        inside = slices[position]
+        ps[position] = max(ps[position], _welch_p(marks[inside], np.delete(marks, inside)))
+    return ps
 
 
 def below_expectation(
@@ -45,6 +50,14 @@ def below_expectation(
             [p] = _shortfall_ps(marks - slope * half, groups, [inside], spread, False)
             ps[position] = max(ps[position], p)
     return ps
+
+
+def _welch_p(inside: Floats, rest: Floats) -> float:
+    """Test the first mean against the second by Welch's t, in which each has its own variance."""
+    sizes = np.array([len(inside), len(rest)])
+    errors = np.maximum([inside.var(ddof=1), rest.var(ddof=1)], _ROUNDING) / sizes
+    freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum()
+    return float(stdtr(freedom, (inside.mean() - rest.mean()) / errors.sum() ** 0.5))
 
 
 def _slopes(score: float, peers: float, ends: Sequence[float]) -> Floats:
@@ -84,7 +97,9 @@ def _shortfall_ps(
         expected = (variance - covariance) * weight + covariance * imbalance @ imbalance
         expected /= 1 - sizes @ sizes / n**2
         if not equal_variances:
-            expected *= max(1, losses[inside].var(ddof=1) / variance)
+            # The larger the slice, the more of the error is that of the few other items.
+            own, rest = losses[inside].var(ddof=1), np.delete(losses, inside).var(ddof=1)
+            expected *= max(variance, own, (1 - share) * own + share * rest) / variance
         design_effect = max(1, expected / (variance * weight))
         shape = 4 / max(skew * (1 - 2 * share) * (design_effect / weight) ** 0.5, _LEAST_SKEW) ** 2
         z = (total - continuity) / max(expected, _ROUNDING) ** 0.5
