@@ -138,8 +138,8 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
 
 
 def label_of(item: ScoredItem, result: Result) -> str:
-    """Name the label that a text was classified by. Other tasks have none."""
-    return str(item.slice["label"]) if result.kind == "label" else ""
+    """Name the label that a text was classified by. Other tasks, and audits, have none."""
+    return str(item.slice.get("label", "")) if result.kind == "label" else ""
 
 
 def _of_commonest_scorer(metrics: Mapping[Path, Metric]) -> list[Path]:
