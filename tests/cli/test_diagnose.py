@@ -65,6 +65,14 @@ def printed(runs):
     return pagella("diagnose", runs, "--json").json
 
 
+def score_text(folder, prompt, header, table, keys="", name="run", **options):
+    """Score the `response` column of a table, as the replies to a task of the user's."""
+    (task := folder / "t.toml").write_text(f'kind = "text"\n{keys}\n[[prompts]]\ntext = "{prompt}"')
+    file = write_table(folder / f"{name}.csv", header, table)
+    api.score(task, file, data=file, out=folder / "runs" / name, model=name, **options)
+    return folder / "runs"
+
+
 def test_a_weak_spot_is_found_in_a_column_that_nobody_named(runs, printed):
     [spot] = printed["weak_spots"]
     items = api.load(runs / "beta").items
@@ -106,15 +114,13 @@ def test_the_spreadsheet_holds_text_and_replaces_only_itself(runs, tmp_path, nam
     if name.endswith(".csv"):
         [first, *_] = csv.DictReader((tmp_path / name).open(encoding="utf-8-sig", newline=""))
         assert (first["row"], first["question"]) == ("77", "'=Quesito 77?")
-        (tmp_path / name).write_text(
-            (tmp_path / name).read_text("utf-8").rstrip() + ",nota", "utf-8"
-        )
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(b",77,", b",77,nota"))
     else:
         book = openpyxl.load_workbook(tmp_path / name)
         first = {heading.value: cell for heading, cell, *_ in book.active.columns}
         assert (first["question"].value, first["question"].data_type) == ("=Quesito 77?", "s")
         assert first["options"].value.splitlines()[3] == "D. giusta 773"
-        book.active["Z2"] = "nota"
+        book.active["D2"] = "nota"
         book.save(tmp_path / name)
     for kept in tmp_path / name, runs.parent / "exam.csv":
         before, refused = kept.read_bytes(), pagella("diagnose", runs, "--out", kept)
@@ -231,3 +237,92 @@ def test_a_trial_does_not_cut_the_others_items_and_an_audit_is_no_task(tmp_path)
     assert (task.n, task.all_right, task.all_wrong, task.separated) == (120, 60, 10, True)
     exam(tmp_path / "audit", data, (), limit=5, audit="order")
     assert "no scores to diagnose" in pagella("diagnose", tmp_path / "audit").err
+
+
+@pytest.mark.parametrize("best", ["alfa", "zeta"])
+def test_a_run_that_has_no_partial_mark_is_compared_with_those_that_do(tmp_path, best):
+    for name, marks in ("beta", [1, 0.5, 0]), ("ciro", [0, 0.5, 0]), (best, [1, 1, 1]):
+        table = [[f"q{n}", marks[n % 3]] for n in range(12)]
+        runs = score_text(tmp_path, "{q}", ["q", "voto"], table, name=name, column="mark=voto")
+    [task] = api.diagnose(runs).to_dict()["tasks"]
+    assert (len(task["runs"]), task["best"]) == (3, [best, "beta"]) and "all_right" not in task
+
+
+def test_a_run_of_another_scorer_is_named_and_then_none_leads(tmp_path):
+    for name, step, right in ("alfa", 1, "sì no"), ("beta", 2, "sì"), ("ciro", 3, "sì"):
+        (tmp_path / "marks.py").write_text(f"def f(reply, row): return reply in {right!r}", "utf-8")
+        scorer = f"{tmp_path / 'marks.py'}:f"
+        table = [[f"q{n}", "no" if n % step else "sì"] for n in range(12)]
+        runs = score_text(tmp_path, "{q}", ["q", "response"], table, name=name, scorer=scorer)
+    [task] = api.diagnose(runs).to_dict()["tasks"]
+    assert task["runs"] == ["beta", "ciro"] and "best" not in task
+    assert task["notes"][0].startswith("alfa is left out, having another scorer")
+
+
+def test_a_trial_checks_only_the_golds_that_it_has(runs, tmp_path):
+    evaluated("exam", runs.parent / "exam.csv", model("dino", 1), tmp_path / "dino", limit=30)
+    assert "Only 30 of the 160 golds could be" in repr(api.diagnose(runs / "alfa", tmp_path))
+
+
+def test_two_models_cannot_check_the_gold_of_true_or_false(tmp_path):
+    table = [[f"Quesito {n}?", *"wxyz", "ABCD"[n % 4]] for n in range(80)]
+    table += [[f"Frase {n}.", *[""] * 4, ["vero", "falso"][n % 2]] for n in range(20)]
+    data = write_table(tmp_path / "exam.csv", HEADER[:-1], table)
+    other = dict(zip([*"ABCD", "vero", "falso"], [*"BCDA", "falso", "vero"], strict=True))
+    for name, slip in ("a", 0), ("b", 2):
+        replies = [[other[row[5]] if n % 5 == slip else row[5]] for n, row in enumerate(table)]
+        file = write_table(tmp_path / "replies.csv", ["response"], replies)
+        api.score("exam", file, data=data, out=tmp_path / "runs" / name, model=name)
+    note = "Only 80 of the 100 golds could be checked against a, b, and none of those is in doubt."
+    assert api.diagnose(tmp_path / "runs").tasks.notes[0][-1].startswith(note)
+
+
+def test_a_column_that_the_prompt_shows_is_part_of_the_question_even_as_a_slice(tmp_path):
+    table = [["amare", "presente", "amo", "amo"], *[["amare", "futuro", "amerò", "amo"]] * 2]
+    header, prompt = ["verbo", "tempo", "forma", "response"], "Coniuga {verbo} al {tempo}."
+    runs = score_text(tmp_path, prompt, header, table, 'gold = "forma"', by="tempo")
+    suspects = api.diagnose(runs).suspects[["row", "reason", "question"]]
+    assert suspects.to_numpy().tolist() == [[3, "duplicate", "amare\nfuturo"]]
+
+
+@pytest.mark.parametrize(("metric", "conflicts"), [("accuracy", [9, 10, 11, 12]), ("token_f1", [])])
+def test_golds_differ_only_if_each_would_be_a_wrong_reply(tmp_path, metric, conflicts):
+    pairs = [("Roma", "roma"), ("1000", "1.000"), ("2,5", "2.5"), ("V", "Vero")]
+    pairs += [("Roma", "Bari"), ("V", "Falso")]
+    table = [[f"q{n}", gold, gold] for n, pair in enumerate(pairs) for gold in pair]
+    keys = f'gold = "g"\nmetrics = ["{metric}"]'
+    found = api.diagnose(score_text(tmp_path, "{q}", ["q", "g", "response"], table, keys)).suspects
+    assert list(found.row[found.reason == "different golds"]) == conflicts
+    assert list(found.row[found.reason == "duplicate"])[:4] == [2, 4, 6, 8]
+
+
+def classified(folder, column="fonte"):
+    """Two systems' stars. Row 1 has a wrong gold, and b misses most of the class 3."""
+    truth = list("12345") * 12
+    table = [[f"Testo {n}", star if n else "2", "xy"[n // 30]] for n, star in enumerate(truth)]
+    data = write_table(folder / "texts.csv", ["text", "class", column], table)
+    for name, missed in ("a", 0), ("b", 50):
+        stars = [["4" if star == "3" and n < missed else star] for n, star in enumerate(truth)]
+        file = write_table(folder / "stars.csv", ["prediction"], stars)
+        out = folder / "runs" / name
+        api.score("classify", file, data=data, out=out, model=name, column="label=class")
+    return api.diagnose(folder / "runs")
+
+
+def test_the_classes_of_imported_predictions_have_no_words(tmp_path):
+    diagnosis = classified(tmp_path)
+    assert diagnosis.weak_spots.sentence[0].startswith("b is weak on the class “3”:")
+    assert diagnosis.suspects.options[0] == list("12345")
+    assert "The gold is 2. Both better models answer 1." in repr(diagnosis)
+
+
+def test_a_column_named_label_is_a_column_like_any_other(tmp_path):
+    table = [[*row, "xy"[n // 80]] for n, row in enumerate(rows())]
+    data = write_table(tmp_path / "exam.csv", [*HEADER[:-1], "class", "label"], table)
+    for each, by in (model("alfa", 0.95), "label"), (model("beta", 0.95, "storia"), None):
+        evaluated("exam", data, each, tmp_path / "exams" / each.name, by=by, column="gold=risposta")
+    diagnosis = api.diagnose(tmp_path / "exams")
+    assert sorted(diagnosis.suspects.row) == WRONG_GOLDS and diagnosis.tasks.n[0] == 160
+    assert list(diagnosis.weak_spots.slice) == [{"class": "storia"}]
+    assert not api.compare(tmp_path / "exams/alfa", tmp_path / "exams/beta").drift.empty
+    assert list(classified(tmp_path, "label").weak_spots.slice) == [{"class": "3"}]

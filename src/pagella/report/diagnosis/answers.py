@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pagella.results.tallies import ByItem, tally_of_mean
 from pagella.stats.metric import ACCURACY, CALIBRATED, Floats, Metric
 from pagella.stats.scores import Score, Slice
 from pagella.stats.slices import Indices
-from pagella.stats.tally import Tally
+from pagella.stats.tally import Tally, by_different_scorers
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ class AnswerSheet:
     column: Column
     runs: Sequence[RunAnswers]
     reference: RunAnswers  # has the data as it now is, and so gives the rows and the golds
+    left_out: Sequence[str]  # the runs whose scores are not like these runs'
 
     @cached_property
     def full_runs(self) -> list[RunAnswers]:
@@ -90,10 +91,12 @@ class AnswerSheet:
                     stored = {name: by_row[item.row] for name, by_row in categories.items()}
                     known[position] = {**item.slice, **stored, **known[position]}
                     if run.result.kind == "label":
-                        known[position]["class"] = str(item.gold)
+                        # These stand in place of any columns of the same names.
+                        known[position] |= {"label": item.slice["label"], "class": str(item.gold)}
             seen.add(columns)
         members = defaultdict(list)
-        has_labels = len({values.get("label") for values in known.values()}) > 1
+        labels = {values.get("label") for values in known.values()}
+        has_labels = self.reference.result.kind == "label" and len(labels) > 1
         for position, values in sorted(known.items()):
             for name in (name for name in values if name != "prompt"):
                 names = ("label", name) if name == "class" and has_labels else (name,)
@@ -108,15 +111,20 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
         return None
     sources, runs = column.sources(headline), []
     positions: dict[Hashable, int] = {}
-    for folder in (folder for folder in names if folder in sources):
+    for folder in _of_commonest_scorer({f: sources[f][1].metric for f in names if f in sources}):
         result, score = sources[folder]
         if marked := _marked_items(result, score):
-            places = [positions.setdefault(key, len(positions)) for key in _identities(marked[0])]
+            keys = _identities(marked[0], result)
+            places = [positions.setdefault(key, len(positions)) for key in keys]
             runs.append(RunAnswers(names[folder], result, score, *marked, np.array(places)))
-    # Marks on another scale, as from another scorer, say nothing of the first run's.
-    runs = [run for run in runs if run.metric.is_binary == runs[0].metric.is_binary]
     if not runs:
         return None
+    if not all(run.metric.is_binary for run in runs):
+        # A run may happen to have no partial mark, on a scale that has them.
+        tallies = (replace(run.tally, metric=replace(run.metric, is_binary=False)) for run in runs)
+        runs = [replace(run, tally=tally) for run, tally in zip(runs, tallies, strict=True)]
+    scored = {folder for folder, result in column.results.items() if result.scores}
+    others = scored - {run.result.run.folder for run in runs}
     largest = max(run.result.size for run in runs)
 
     def recency(run: RunAnswers) -> tuple[int, str]:
@@ -124,12 +132,23 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
         size = largest if is_whole else run.result.size
         return size, run.result.evaluation.manifest.last_requested
 
-    return AnswerSheet(column, runs, max(runs, key=recency))
+    return AnswerSheet(
+        column, runs, max(runs, key=recency), [names[f] for f in names if f in others]
+    )
 
 
 def label_of(item: ScoredItem, result: Result) -> str:
-    """Name the label that a text was classified by. Other tasks have none."""
-    return str(item.slice["label"]) if result.kind == "label" else ""
+    """Name the label that a text was classified by. Other tasks, and audits, have none."""
+    return str(item.slice.get("label", "")) if result.kind == "label" else ""
+
+
+def _of_commonest_scorer(metrics: Mapping[Path, Metric]) -> list[Path]:
+    """Choose the most runs that were scored alike. Another scorer's marks say nothing of theirs."""
+    alike = (
+        [folder for folder, other in metrics.items() if not by_different_scorers([metric, other])]
+        for metric in metrics.values()
+    )
+    return max(alike, key=len, default=[])
 
 
 def _chosen_answer(item: ScoredItem, metric: Metric) -> str | None:
@@ -167,10 +186,10 @@ def _has_only_verdicts(result: Result, metric: Metric) -> bool:
     return bool(is_counted and has_verdicts and not metric.is_users)
 
 
-def _identities(items: ByItem) -> Iterator[Hashable]:
+def _identities(items: ByItem, result: Result) -> Iterator[Hashable]:
     """Yield what pairs each item across runs. A file may hold an item twice."""
     copies = Counter[Hashable]()
     for item, *_ in items:
-        key = item.key, item.slice.get("label")
+        key = item.key, label_of(item, result)
         copies[key] += 1
         yield key, copies[key]

@@ -10,7 +10,7 @@ import numpy as np
 
 from pagella.core.errors import listing
 from pagella.report.diagnosis.answers import AnswerSheet, label_of
-from pagella.report.diagnosis.votes import Dissent, Voter, better_models, find_dissents
+from pagella.report.diagnosis.votes import Dissent, Voter, better_models, could_doubt, find_dissents
 from pagella.report.formatting import shortened
 from pagella.report.names import training_step
 from pagella.report.questions import ItemText, item_texts
@@ -21,6 +21,7 @@ SHEET_COLUMNS = (
     *("task", "row", "id", "label", "reason", "question", "options", "gold", "preferred"),
     *("evidence", "models", "same_as", "passage"),
 )
+Copy = tuple[ScoredItem, ItemText]
 _LONGEST_ANSWER = 100  # characters, in a sentence
 _MOST_COPIES = 10  # that an item names
 
@@ -31,21 +32,23 @@ class Suspect:
     label: str  # where the task has several
     text: ItemText
     dissent: Dissent | None
-    copies: Sequence[tuple[ScoredItem, ItemText]]  # the other items that ask the same
+    copies: Sequence[Copy]  # the other items that ask the same
+    conflict: Copy | None  # the first of them with another gold
 
     @property
     def reason(self) -> str:
-        if self._conflicts:
+        if self.conflict:
             return DIFFERENT_GOLDS
         return MODELS_AGREE if self.dissent else DUPLICATE
 
     @property
     def evidence(self) -> str:
         sentences = [self._dissent_sentence(self.dissent)] if self.dissent else []
-        for item, text in self._conflicts[:1]:
+        if self.conflict:
+            item, text = self.conflict
             gold = shortened(text.name(item.gold or ""), _LONGEST_ANSWER)
             sentences.append(f"Row {item.row} asks the same, and its gold is {gold}.")
-        if self.copies and not self._conflicts:
+        elif self.copies:
             noun = "Row {} asks" if len(self.copies) == 1 else "Rows {} ask"
             sentences.append(
                 f"{noun.format(listing(item.row for item, _ in self.copies))} the same."
@@ -76,11 +79,6 @@ class Suspect:
             "same_as": [item.row for item, _ in self.copies],
             "passage": text.passage or None,
         }
-
-    @property
-    def _conflicts(self) -> list[tuple[ScoredItem, ItemText]]:
-        golds = self.text.golds
-        return [copy for copy in self.copies if golds and golds.isdisjoint(copy[1].golds)]
 
     def _dissent_sentence(self, dissent: Dissent) -> str:
         answer, count = shortened(self.text.name(dissent.answer), _LONGEST_ANSWER), dissent.voters
@@ -122,14 +120,20 @@ def find_suspects(sheet: AnswerSheet) -> Suspects:
         item, label = items[position], label_of(items[position], result)
         others = [(items[p], texts[p]) for p in copies.get(position, ()) if p != position]
         shown = label if len(labels) > 1 else ""
-        suspect = Suspect(item, shown, texts[position], dissents.get(position), others)
+        text = texts[position]
+        # By a score such as chrF, a question may well have two different references.
+        rivals = others if reference.metric.is_binary and text.golds else []
+        conflict = next((copy for copy in rivals if not text.shares_gold(copy[1])), None)
+        suspect = Suspect(item, shown, text, dissents.get(position), others, conflict)
         # Of plain duplicates the first may stay, and a text is one whatever its labels.
         if suspect.reason != DUPLICATE or (others[0][0].row < item.row and label == labels[0]):
             suspects.append(suspect)
     suspects.sort(
         key=lambda s: (REASONS.index(s.reason), -s.dissent.evidence if s.dissent else inf)
     )
-    notes = list(_notes(sheet, voters, bool(dissents))) if has_key else []
+    checked = sum(p in dissents or could_doubt(voters, p, *key) for p, key in keys.items())
+    voters = voters if checked else []
+    notes = list(_notes(sheet, voters, checked, len(keys), bool(dissents))) if has_key else []
     return Suspects(suspects, [voter.run.name for voter in voters], notes)
 
 
@@ -146,7 +150,9 @@ def _copies(texts: Mapping[int, ItemText]) -> dict[int, list[int]]:
     return copies
 
 
-def _notes(sheet: AnswerSheet, voters: Sequence[Voter], has_dissent: bool) -> Iterator[str]:
+def _notes(
+    sheet: AnswerSheet, voters: Sequence[Voter], checked: int, golds: int, has_dissent: bool
+) -> Iterator[str]:
     if len(sheet.runs) < 2:
         yield "One run cannot tell a wrong gold from its own mistake: add runs of other models."
     elif not voters:
@@ -156,8 +162,15 @@ def _notes(sheet: AnswerSheet, voters: Sequence[Voter], has_dissent: bool) -> It
         )
     else:
         names = listing((voter.run.name for voter in voters), 5)
-        ending = "." if has_dissent else ": none is in doubt."
-        yield f"The golds were checked against {names}{ending}"
+        if checked == golds:
+            ending = "." if has_dissent else ": none is in doubt."
+            yield f"The golds were checked against {names}{ending}"
+        else:
+            ending = "." if has_dissent else ", and none of those is in doubt."
+            yield (
+                f"Only {checked:,} of the {golds:,} golds could be checked against {names}{ending} "
+                "For the others, add full runs of good models."
+            )
         paths = (voter.run.result.model_path for voter in voters)
         if len({(training_step(path) or [path])[0] for path in paths}) == 1 and has_dissent:
             yield "These are versions of one model, so what they agree on may be its own mistake."
