@@ -12,7 +12,6 @@ import numpy as np
 from pagella.core.errors import listing
 from pagella.core.task import LM_EVAL, LOGGED
 from pagella.report.causes import Cause, ItemPairs, find_causes
-from pagella.report.diagnosis.answers import label_of
 from pagella.report.formatting import extra_digits, number, signed
 from pagella.report.selection import DIFFERENT_SCORERS, Column, shared_headline
 from pagella.results.conditions import differences
@@ -232,7 +231,7 @@ def overall_verdict(headlines: Sequence[Difference]) -> str:
 
 
 def item_identity(item: ScoredItem, result: Result) -> tuple[object, ...]:
-    return item.key, label_of(item, result), item.slice.get("prompt"), item.turn
+    return item.key, result.label_of(item), item.slice.get("prompt"), item.turn
 
 
 def _keeps_logged_marks(result: Result) -> bool:

@@ -257,6 +257,10 @@ class Result:
         value, bound = bounded.estimate.value if bounded else None, score.estimate.value
         return value is not None and bound is not None and isclose(value, bound)
 
+    def label_of(self, item: ScoredItem) -> str:
+        """Name the label that a text was classified by. Other tasks, and audits, have none."""
+        return str(item.slice.get("label", "")) if self.kind == "label" else ""
+
     def tally_of(self, score: Score) -> Tally | None:
         """Return the tally behind a score, cut down to the items of the score's slice."""
         for tally in self.tallies:

@@ -137,11 +137,6 @@ def answer_sheet(column: Column, names: Mapping[Path, str]) -> AnswerSheet | Non
     )
 
 
-def label_of(item: ScoredItem, result: Result) -> str:
-    """Name the label that a text was classified by. Other tasks, and audits, have none."""
-    return str(item.slice.get("label", "")) if result.kind == "label" else ""
-
-
 def _of_commonest_scorer(metrics: Mapping[Path, Metric]) -> list[Path]:
     """Choose the most runs that were scored alike. Another scorer's marks say nothing of theirs."""
     alike = (
@@ -190,6 +185,6 @@ def _identities(items: ByItem, result: Result) -> Iterator[Hashable]:
     """Yield what pairs each item across runs. A file may hold an item twice."""
     copies = Counter[Hashable]()
     for item, *_ in items:
-        key = item.key, label_of(item, result)
+        key = item.key, result.label_of(item)
         copies[key] += 1
         yield key, copies[key]

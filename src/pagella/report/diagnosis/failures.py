@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pagella.core.errors import listing
-from pagella.report.diagnosis.answers import RunAnswers, label_of
+from pagella.report.diagnosis.answers import RunAnswers
 from pagella.report.formatting import number, shortened
 from pagella.results.items import ScoredItem
 
@@ -71,7 +71,7 @@ def _favourites(run: RunAnswers) -> Iterator[Failure]:
     alike = defaultdict(list)
     has_classes = run.result.kind == "label"
     for items, answers in zip(run.items, run.answers, strict=True):
-        gold, label = items[0].gold or "", label_of(items[0], run.result) if has_classes else ""
+        gold, label = items[0].gold or "", run.result.label_of(items[0]) if has_classes else ""
         alike[label, len(gold) == 1 and gold.isupper()].append((items, answers))
     has_labels = len({label for label, _ in alike}) > 1
     for (label, is_lettered), pairs in alike.items():

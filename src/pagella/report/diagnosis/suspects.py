@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pagella.core.errors import listing
-from pagella.report.diagnosis.answers import AnswerSheet, label_of
+from pagella.report.diagnosis.answers import AnswerSheet
 from pagella.report.diagnosis.votes import Dissent, Voter, better_models, could_doubt, find_dissents
 from pagella.report.formatting import shortened
 from pagella.report.names import training_step
@@ -106,7 +106,7 @@ def find_suspects(sheet: AnswerSheet) -> Suspects:
     items = {
         p: item for p, (item, *_) in zip(reference.positions.tolist(), reference.items, strict=True)
     }
-    texts = {p: by_row[item.row, label_of(item, result)] for p, item in items.items()}
+    texts = {p: by_row[item.row, result.label_of(item)] for p, item in items.items()}
     keys = {
         p: (i.gold, tuple(texts[p].options)) for p, i in items.items() if i.gold and texts[p].golds
     }
@@ -114,10 +114,10 @@ def find_suspects(sheet: AnswerSheet) -> Suspects:
     voters = better_models(sheet, keys) if has_key and len(sheet.runs) > 1 else []
     dissents, copies = dict(find_dissents(voters, keys)), _copies(texts)
 
-    labels = list(dict.fromkeys(label_of(item, result) for item in items.values()))
+    labels = list(dict.fromkeys(result.label_of(item) for item in items.values()))
     suspects = []
     for position in sorted(dissents.keys() | copies.keys(), key=lambda p: (items[p].row, p)):
-        item, label = items[position], label_of(items[position], result)
+        item, label = items[position], result.label_of(items[position])
         others = [(items[p], texts[p]) for p in copies.get(position, ()) if p != position]
         shown = label if len(labels) > 1 else ""
         text = texts[position]

@@ -15,7 +15,6 @@ from typing import Any
 
 from pagella.report.comparison import item_identity
 from pagella.report.diagnosis import TaskDiagnosis
-from pagella.report.diagnosis.answers import label_of
 from pagella.report.formatting import extra_digits, metric_label
 from pagella.report.page.diagnosis import ALL_RIGHT, ALL_WRONG, SUSPECT
 from pagella.report.page.tasks import TaskResults, TaskRun
@@ -146,7 +145,7 @@ def _questions(task: TaskResults, columns: Sequence[Column], pool: _Pool) -> dic
         if lacking and not run.result.audit:
             by_row = item_texts(run.result)
             for position, item in lacking:
-                texts[position] = by_row[item.row, label_of(item, run.result)]
+                texts[position] = by_row[item.row, run.result.label_of(item)]
     listed = (text.listed_options if text and task.first.kind != "label" else () for text in texts)
     return {
         "question": pool.add_texts(text.question if text else None for text in texts),
@@ -164,8 +163,8 @@ def _findings(
     result, unanimity = diagnosis.sheet.reference.result, diagnosis.unanimity
     column = next(c for run, c in zip(task.runs, columns, strict=True) if run.result is result)
     suspects = diagnosis.suspects.items if diagnosis.suspects else ()
-    places = {(s.item.row, label_of(s.item, result)): n for n, s in enumerate(suspects)}
-    suspicion = [places.get((i.row, label_of(i, result))) if i else None for i in column]
+    places = {(s.item.row, result.label_of(s.item)): n for n, s in enumerate(suspects)}
+    suspicion = [places.get((i.row, result.label_of(i))) if i else None for i in column]
     tags = dict.fromkeys(unanimity.all_right, ALL_RIGHT) if unanimity else {}
     tags |= dict.fromkeys(unanimity.all_wrong, ALL_WRONG) if unanimity else {}
     only = (
