@@ -167,8 +167,9 @@ def test_a_workers_input_error_arrives_as_itself(tmp_path, scheduler, causal):
     assert actual.err.splitlines()[-1] == expected.err.splitlines()[-1]
 
 
-def test_killed_workers(causal):
+def test_killed_workers(causal, monkeypatch):
     """With one left nothing is lost or counted twice, and with none there is a message."""
+    monkeypatch.setattr("pagella.models.cluster.connection.REPLY_SECONDS", 15)  # for a dead one
     requests, parent = questions(120), psutil.Process()
     expected = dict(open_model(causal, {}).answer(requests))
     others = cluster_processes(parent)
