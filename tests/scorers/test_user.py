@@ -319,3 +319,12 @@ def test_a_users_accuracy_heads_a_task_that_has_a_corrected_one():
 
 def test_a_task_without_a_gold_is_not_taken_for_true_or_false():
     assert run(model("m", 0, valid=0)).warnings == []
+
+
+def test_systems_whose_files_hold_both_rows_and_replies_are_compared(tmp_path):
+    rows = list(map(json.loads, (tmp_path / "rows.jsonl").read_text().splitlines()))
+    for name, reply in ("buono", lambda row: json.dumps(row["Persona"])), ("scarso", repr):
+        lines = (json.dumps(row | {"response": reply(row)}) for row in rows)
+        (file := tmp_path / f"{name}.jsonl").write_text("\n".join(lines))
+        pagella.score("persone.toml", file, data=file, scorer="marks.py:check", out=name)
+    assert pagella.rank("buono", "scarso").winner == "buono"

@@ -28,7 +28,9 @@ def with_best_evidence(result: Result) -> Result:
     if result.is_written and headline.is_binary:
         doubt = _doubt(result)
         if doubt.is_reviewed:
-            headline = replace(ACCURACY_REVIEWED, checksum=headline.checksum)
+            headline = replace(
+                ACCURACY_REVIEWED, checksum=headline.checksum, inputs=headline.inputs
+            )
             tallies = [tally for tally in tallies if tally.name != headline.name]
             tallies.append(
                 tally_of_mean(headline, result.by_item, lambda item: item.correct_after_review)

@@ -16,6 +16,7 @@ from pagella.scorers.second_reading import SecondReading
 from pagella.scorers.task import TaskScorer
 from pagella.scorers.user import UserScorer
 from pagella.store.evaluation import Evaluation
+from pagella.store.manifest import Manifest
 
 # A task file gets one of these by naming any of its metrics.
 BY_METRIC = [
@@ -71,9 +72,7 @@ def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -
         scorers.append(SecondReading(task, options))
         metrics[1:1] = SecondReading.metric_names()
     doubt_judge, backends = None, stored.manifest.backends if stored else {}
-    # A rubric or a user's code may read cells that are no part of an item's key. So their marks
-    # compare only where the files are the same.
-    files = digest(sorted(stored.manifest.data.checksums.values()))[:8] if stored else ""
+    files = _files_checksum(stored.manifest) if stored else ""
     if task.scorer == JUDGE and options.judge in (None, NO_JUDGE):
         scorers.insert(0, PendingJudge(task, options))
     elif task.scorer == JUDGE:
@@ -86,6 +85,16 @@ def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -
     return (LabelScorer if task.kind == "label" else TaskScorer)(
         task, options, scorers, metrics, user, doubt_judge
     )
+
+
+def _files_checksum(manifest: Manifest) -> str:
+    """Sum up the data, of which a rubric or a user's code may read more than an item's key holds.
+
+    A file that also holds a system's replies is that system's own, and so gets none.
+    """
+    checksums = manifest.data.checksums
+    has_replies = manifest.is_of_predictions and manifest.backends["model"]["name"] in checksums
+    return "" if has_replies else digest(sorted(checksums.values()))[:8]
 
 
 def _needed(task: Task) -> list[type[Scorer]]:

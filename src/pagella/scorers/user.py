@@ -58,8 +58,7 @@ class UserScorer(Scorer):
     def __init__(self, task: Task, options: Options, stored: Marks, files: str) -> None:
         super().__init__(task, options)
         self.stored = stored
-        checksum = stored.checksum and stored.checksum + files
-        self.metrics = [_metric(stored, n, checksum) for n in range(len(stored.metrics))]
+        self.metrics = [_metric(stored, n, files) for n in range(len(stored.metrics))]
 
     def score(self, sample: Sample) -> ItemScore:
         marks = self.stored.marks[sample.name]
@@ -81,11 +80,11 @@ class UserScorer(Scorer):
         )
 
 
-def _metric(stored: Marks, position: int, checksum: str) -> Metric:
+def _metric(stored: Marks, position: int, files: str) -> Metric:
     metric, marks = stored.metrics[position], {row[position] for row in stored.marks.values()}
     is_binary = metric.range == (0, 1) and marks <= {0, 1} and not metric.lower_is_better
     plain = Metric(metric.name, *metric.range, metric.lower_is_better, is_binary)
-    return replace(plain, is_users=True, checksum=checksum)
+    return replace(plain, is_users=True, checksum=stored.checksum, inputs=stored.checksum and files)
 
 
 def marks_to_store(

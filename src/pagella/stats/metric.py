@@ -34,7 +34,8 @@ class Metric:
     is_exponential: bool = False  # as a perplexity is, so its interval comes from its logarithm
     counts_faults: bool = False  # as cut_off does, so a card leaves it out where it is 0
     checksum: str = ""  # of a user's code; marks that other code gave do not compare
-    task_code: str = field(default="", compare=False)  # likewise for lm-eval's, where it is known
+    # Likewise for other files that the marks hang on, such as lm-eval's code. Empty if unknown.
+    inputs: str = field(default="", compare=False)
 
     # From sums of shape (..., columns) to scores of shape (...).
     from_counts: Callable[[Floats], Floats] | None = field(default=None, compare=False)

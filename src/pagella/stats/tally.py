@@ -91,8 +91,8 @@ def aligned(tallies: Sequence[Tally]) -> list[Tally]:
 
 
 def by_different_scorers(metrics: Iterable[Metric]) -> bool:
-    codes = [(metric.checksum, metric.task_code) for metric in metrics]
-    return len({own for own, _ in codes}) > 1 or len({task for _, task in codes if task}) > 1
+    codes = [(metric.checksum, metric.inputs) for metric in metrics]
+    return len({own for own, _ in codes}) > 1 or len({inputs for _, inputs in codes if inputs}) > 1
 
 
 def least_favourable(pairs: Sequence[tuple[Tally, Tally]]) -> list[tuple[Tally, Tally]] | None:

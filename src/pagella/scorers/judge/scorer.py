@@ -84,9 +84,10 @@ class JudgeScorer(Scorer):
         self.follow_ups = follow_ups
         self.rubric_checksum = digest(task.rubric, task.scale)[:8]
         judge, rival = ((backends or {}).get(role, {}) for role in ("judge", "against"))
-        who = [*map(judge.get, _JUDGE_FIELDS), rival.get("setup"), self.columns_for(task) and files]
+        who = [*map(judge.get, _JUDGE_FIELDS), rival.get("setup")]
         checksum = digest(who, options.judge_method, self.rubric_checksum)
-        self.metrics = [replace(self.form.metric, checksum=checksum[:8])]
+        inputs = files if self.columns_for(task) else ""
+        self.metrics = [replace(self.form.metric, checksum=checksum[:8], inputs=inputs)]
 
     @classmethod
     def columns_for(cls, task: Task) -> Sequence[str]:
