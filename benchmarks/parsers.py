@@ -102,7 +102,7 @@ def parsers(folder):
         "mathematics": (read_maths, FORMULAS),
         "English instructions": (checker(Rules), LAYOUT),
         "Italian instructions": (checker(ItalianRules), LAYOUT),
-        "JSON fields": (lambda text: json_fields._fields('{"a":["' + text), LISTS),
+        "JSON fields": (lambda text: json_fields._object_in('{"a":["' + text), LISTS),
         "conversations": (lambda text: read_conversation(f'["{text}"]', "turns"), LISTS),
         "corpus": on_file(read_corpus, "file.txt"),
     }

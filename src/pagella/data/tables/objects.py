@@ -127,7 +127,8 @@ def _decode(path: Path, text: str) -> object:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        return error
+        # A copy, since the tracebacks of many bad lines would fill the memory.
+        return json.JSONDecodeError(error.msg, text, error.pos)
     except RecursionError:
         raise limits.exceeded(path, limits.NESTING, "levels of nesting") from None
 
