@@ -367,3 +367,14 @@ def test_a_judge_leaves_polymaths_headline_weighted(tmp_path):
 def test_polymath_doubts_an_answer_that_may_only_have_another_form(tmp_path):
     cases = [(r"\boxed{x=1,\ y=2}", "(1,2)"), (r"\boxed{x+c}", "x+C"), (r"\boxed{x != 3}", "3")]
     assert {(i.correct, i.doubtful) for i in polymath(cases, tmp_path).items} == {(False, True)}
+
+
+@pytest.mark.parametrize("samples", [None, 2])
+def test_a_judges_verdicts_reach_polymaths_headline_at_their_weight(tmp_path, samples):
+    cases = [(r"\boxed{6}", "5"), (r"\boxed{\sum_{k=1}^n k}", r"\frac{n(n+1)}{2}")]
+    judge = Scripted(lambda _: Generated("", "[[yes]]"), frozenset({"generate"}))
+    options = {"others": {"judge": judge}, "judge": "j", "samples": samples}
+    result = polymath(cases, tmp_path, ["low", "top"], **options)
+    assert result.headline.name == "weighted_accuracy_judged"
+    assert result.headline.estimate.value == pytest.approx(8 / 9)
+    assert value(result, "weighted_accuracy_corrected") == 0

@@ -44,7 +44,7 @@ from pagella.task.plan import Plan, first_stage, request_name
 from pagella.task.read import read
 
 _PROMPT_IN_NAME = re.compile(r"_(?:prompt-|p)(\d)$")
-_ASKING = {"dataset_path", "output_type", "num_fewshot", "generation_kwargs"}
+_SETUP_KEYS = {"dataset_path", "output_type", "num_fewshot", "generation_kwargs"}
 Columns = str | Sequence[str]
 
 
@@ -105,7 +105,7 @@ def _with_subsets_joined(logs: Sequence[Log], warnings: list[str]) -> list[Log]:
     later: defaultdict[tuple[object, ...], list[tuple[Path, object]]] = defaultdict(list)
     for log in reversed(logs):
         for name, parts in _by_bundled_task(log).items():
-            asked = {digest(part.config.model_dump(include=_ASKING)) for part in parts}
+            asked = {digest(part.config.model_dump(include=_SETUP_KEYS)) for part in parts}
             setup, names = (log.setup, asked), {part.name for part in parts}
             others = later[log.model, name, frozenset(map(_prompt_of, parts))] if name else []
             lacking = [(path, its) for path, its in others if names.isdisjoint(tasks[path])]
@@ -259,7 +259,7 @@ def _job(log: Log, imported: Imported) -> Job:
     mark = (lambda _: marks) if marks else None
     plan = Plan(task, options, dataset, list(map(stage, imported.outputs)), mark=mark)
     outputs = {name: o for by_name in imported.outputs.values() for name, o in by_name.items()}
-    model = LoggedReplay(log.model, [part.path for part in imported.parts], outputs)
+    model = LoggedReplay(log.model, list(digests.values()), outputs)
     model.identity |= log.summary.conditions
     return Job([plan], {"model": model})
 

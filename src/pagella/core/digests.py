@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +27,11 @@ def digest_each(values: Iterable[object]) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def without_addresses(text: str) -> str:
+    """Drop the memory addresses in objects' names, which would change a checksum at every run."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
 def draw(seed: int, *purpose: object) -> int:

@@ -20,12 +20,12 @@ _ROWS_TO_SHOW_THE_COLUMNS = 100
 
 
 @dataclass(frozen=True)
-class Folder(Source):
+class CorpusFolder(Source):
     root: Path = Path()
     others: Sequence[Path] = ()  # the files that are left out
 
 
-class TextFolder(Folder):
+class TextFolder(CorpusFolder):
     """A folder in which each file is a document."""
 
     def checksums(self) -> dict[str, str]:
@@ -47,7 +47,9 @@ def locate_corpus(data: str) -> Source:
     read = tuple(by_target[file.resolve()] for file in tables if file.resolve() in by_target)
     if len(read) < len(tables):  # the library has converted them
         return Source(data, tables)
-    return Folder(data, read, root=folder, others=sorted({*filter(is_table, files)} - {*read}))
+    return CorpusFolder(
+        data, read, root=folder, others=sorted({*filter(is_table, files)} - {*read})
+    )
 
 
 def stream_documents(source: Source, expected: Sequence[str]) -> tuple[Table, Iterator[Row]]:

@@ -26,8 +26,8 @@ class Replay(Backend):
 class LoggedReplay(Replay):
     """A model's outputs as lm-evaluation-harness logged them."""
 
-    def __init__(self, name: str, files: Sequence[Path], outputs: Mapping[str, Output]) -> None:
-        self.outputs, checksum = outputs, digest(list(map(file_digest, files)))[:16]
+    def __init__(self, name: str, checksums: Sequence[str], outputs: Mapping[str, Output]) -> None:
+        self.outputs, checksum = outputs, digest(checksums)[:16]
         label, origin = f"{name.rstrip('/').rpartition('/')[2]}-lm-eval", f"lm-eval {name}"
         self.identity = {"name": name, "label": label, "origin": origin, "lm-eval": checksum}
 

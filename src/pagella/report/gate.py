@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
+from math import log2
 from pathlib import Path
 
 from pagella.report.comparison import Difference, RunComparison
-from pagella.report.formatting import qualified
 from pagella.report.selection import ENOUGH_ITEMS, Column
-from pagella.results.conditions import describe
 from pagella.results.result import Result
 from pagella.stats.intervals import student_p
 from pagella.stats.paired import SIGNIFICANCE, holm
@@ -39,7 +38,7 @@ def gate_failures(
             test = next((t for t in on_task if column.is_main or t.pair.a is result), None)
             gaps = _gaps(test, result, stored[run]) if test else iter([_NO_SCORE])
             if gap := next(gaps, None):
-                failures.append(f"{run} cannot pass on {_title(column)}: {gap}.")
+                failures.append(f"{run} cannot pass on {column.title}: {gap}.")
     return failures
 
 
@@ -61,8 +60,11 @@ def clearly_worse(ps: Sequence[float], are_worse: Sequence[bool]) -> list[bool]:
 
 def _p_value(test: Difference, count: int) -> float:
     """Take Student's test where the groups are too few for any swap of them to be significant."""
+    fewest = log2(2 * count / SIGNIFICANCE)  # groups, which must all go one way
+    if test.differing_groups > fewest:  # which spares aligning the tallies again
+        return test.p
     a, b = aligned(test.pair.tallies(test.metric, test.slice))
-    if 2 * count * 0.5 ** len({*a.groups}) < SIGNIFICANCE:
+    if len({*a.groups}) > fewest:
         return test.p
     return student_p(b.item_marks() - a.item_marks(), a.groups)
 
@@ -83,12 +85,8 @@ def _setups(
             yield column, result
 
 
-def _title(column: Column) -> str:
-    return qualified(column.task, "" if column.is_main else describe(column.differences))
-
-
 def _task_of(test: Difference, columns: Sequence[Column]) -> str:
-    return next(_title(c) for c in columns if any(r is test.pair.a for r in c.results.values()))
+    return next(c.title for c in columns if any(r is test.pair.a for r in c.results.values()))
 
 
 def _is_on(test: Difference, result: Result) -> bool:

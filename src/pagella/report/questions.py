@@ -24,13 +24,16 @@ class ItemText:
     options: Mapping[str, str] = field(default_factory=dict)  # the words that each answer means
     golds: frozenset[str] = frozenset()  # in those words
     id: str = ""  # in the data
-    free: Question | None = None  # where the gold can be spelt in several ways
+    open_question: Question | None = None  # where the gold can be spelt in several ways
 
     def shares_gold(self, other: "ItemText") -> bool:
         """Tell whether a gold of one item, given as a reply, would be right for the other."""
         return not self.golds.isdisjoint(other.golds) or any(
             is_right(question, read_answer(question, gold).answer)
-            for question, golds in ((self.free, other.golds), (other.free, self.golds))
+            for question, golds in (
+                (self.open_question, other.golds),
+                (other.open_question, self.golds),
+            )
             if question
             for gold in golds
         )
@@ -101,8 +104,8 @@ def _describe(
     passage, id_ = "" if asked == passage else passage, item.id if item.id != str(item.row) else ""
     if task.kind != "label":
         golds = frozenset(_spaced(options.get(gold, gold)) for gold in question.accepted if gold)
-        free = None if question.form in ("letter", "choice") else question
-        yield "", ItemText(asked, content, passage, options, golds, id_, free)
+        open_question = None if question.form in ("letter", "choice") else question
+        yield "", ItemText(asked, content, passage, options, golds, id_, open_question)
         return
     for position, (label, classes) in enumerate(words.items()):
         golds = frozenset(item.gold[position : position + 1])

@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path, PurePath
 
 from pagella import benchmarks
+from pagella.report.formatting import qualified
 from pagella.results.conditions import describe, differing_entries
 from pagella.results.result import Result
 from pagella.stats.metric import ACCURACY_REVIEWED, CORRECTED
@@ -30,6 +31,10 @@ class Column:
     results: Mapping[Path, Result]
     is_main: bool = False  # of the task's columns, it goes into means and ranks. No audit does
     differences: Mapping[str, object] = field(default_factory=dict)  # from its other columns
+
+    @property
+    def title(self) -> str:
+        return qualified(self.task, "" if self.is_main else describe(self.differences))
 
     def sources(self, like: Score) -> dict[Path, Source]:
         """Find each run's score of the same metric and slice."""

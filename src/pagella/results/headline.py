@@ -14,23 +14,21 @@ from pagella.core.task import JUDGE
 from pagella.results.items import ScoredItem
 from pagella.results.result import Result
 from pagella.results.tallies import tally_of_mean
-from pagella.stats.metric import ACCURACY, ACCURACY_REVIEWED, CORRECTED, JUDGED
+from pagella.stats.metric import ACCURACY, CORRECTED, JUDGED
 from pagella.stats.tally import Doubt
 
 
 def with_best_evidence(result: Result) -> Result:
     """Put the best evidence first, in a result that has the official figure there."""
     first, tallies = result.headline.metric, list(result.tallies)
-    # The judge's accuracy is a plain mean, which cannot stand for a weighted one.
-    better = [] if first.from_counts else [ACCURACY.with_variant(JUDGED).name]
+    # The judge's plain accuracy cannot stand for a weighted score, which needs its own variant.
+    better = [(first if first.from_counts else ACCURACY).with_variant(JUDGED).name]
     better += [] if first.is_users else [first.with_variant(CORRECTED).name]
     headline = next((t.metric for name in better for t in tallies if t.name == name), first)
     if result.is_written and headline.is_binary:
         doubt = _doubt(result)
         if doubt.is_reviewed:
-            headline = replace(
-                ACCURACY_REVIEWED, checksum=headline.checksum, inputs=headline.inputs
-            )
+            headline = headline.reviewed()
             tallies = [tally for tally in tallies if tally.name != headline.name]
             tallies.append(
                 tally_of_mean(headline, result.by_item, lambda item: item.correct_after_review)

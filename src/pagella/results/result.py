@@ -155,7 +155,7 @@ class Result:
         """List what has changed since the other was last requested: data, weights or scorer."""
         ours, theirs = self.evaluation.manifest, other.evaluation.manifest
         changed = {
-            "data": {*ours.data.checksums.values()} != {*theirs.data.checksums.values()},
+            "data": not ours.data.has_files_of(theirs.data),
             "weights": ours.weights != theirs.weights,
             "scorer code": self.signed.get("scorer_code") != other.signed.get("scorer_code"),
         }

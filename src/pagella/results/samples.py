@@ -19,8 +19,8 @@ from pagella.stats.scores import Score
 from pagella.stats.tally import Tally
 
 _PASS_AT_K = Metric("pass_at_k")
-_LONGEST_NAME = 2  # words. A longer answer is taken for a sentence
-_TELLING_WORD = re.compile(r"\w{4,}|\d+")  # and no article or preposition
+_LONGEST_PHRASE = 2  # words. A longer answer is taken for a sentence
+_CONTENT_WORD = re.compile(r"\w{4,}|\d+")  # and no article or preposition
 
 
 def with_samples(result: Result, by_item: ByItem, samples: int, has_answers: bool) -> Result:
@@ -63,17 +63,18 @@ def pass_at_k(samples: int, right: int, k: int) -> float:
 
 def majority_mark(items: Sequence[ScoredItem]) -> float:
     """Mark the commonest answer. Answers that tie share the mark, as a lot would on average."""
-    right = [item.prediction or "" for item in items if item.correct_after_review]
+    if not (right := [item.prediction or "" for item in items if item.correct_after_review]):
+        return 0.0
     wrong = [i.prediction for i in items if i.prediction is not None and not i.correct_after_review]
     rivals = list(Counter(_votes(wrong, [items[0].prompt, *right])).values())
-    if not right or len(right) < max(rivals, default=0):
+    if len(right) < max(rivals, default=0):
         return 0.0
     return 1 / (1 + rivals.count(len(right)))
 
 
 def _votes(answers: Sequence[str], known: Sequence[str]) -> Iterator[object]:
     """A whole sentence votes for its commonest word among the answers, of those not `known`."""
-    sentences = {answer for answer in answers if len(answer.split()) > _LONGEST_NAME}
+    sentences = {answer for answer in answers if len(answer.split()) > _LONGEST_PHRASE}
     known_words = _words(" ".join(known)) if sentences else set()
     counts = Counter(word for answer in answers for word in _words(answer) - known_words)
     for answer in answers:
@@ -82,7 +83,7 @@ def _votes(answers: Sequence[str], known: Sequence[str]) -> Iterator[object]:
 
 
 def _words(text: str) -> set[str]:
-    return set(_TELLING_WORD.findall(text.casefold()))
+    return set(_CONTENT_WORD.findall(text.casefold()))
 
 
 def canonical_answer(answer: str) -> object:

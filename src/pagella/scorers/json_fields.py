@@ -38,7 +38,8 @@ class JsonFieldScorer(Scorer):
                 f"json_fields needs golds that are JSON objects, and {dataset.source.name} has "
                 "none: correct the data, or choose another metric."
             )
-        items = [item for item in dataset.items if all(map(_object_in, item.gold))]
+        skipped = set(rows)
+        items = [item for item in dataset.items if item.row not in skipped]
         warnings = [rows_warning("skipped: its gold is not a JSON object", rows)] if rows else []
         return replace(dataset, items=items, warnings=[*dataset.warnings, *warnings])
 
@@ -48,7 +49,7 @@ class JsonFieldScorer(Scorer):
     def score(self, sample: Sample) -> ItemScore:
         # The object may have been opened for the model, unless a chat API wrote it all again.
         start = self.options.cue or sample.question.reply
-        if (reply := _object_in(start + sample.reply)) is None:
+        if (reply := _object_in(start + sample.reply)) is None and start:
             reply = _object_in(sample.reply)
         if reply is None:
             return ItemScore({"json_fields": 0.0, "json_valid": 0.0}, correct=False)

@@ -202,8 +202,7 @@ class TaskScorer(Scorer):
         ]
         is_graded = any(item.is_reviewed for items in by_item for item in items)
         if is_graded and (self.task.scorer != JUDGE or any(t.metric.is_binary for t in tallies)):
-            first = tallies[0].metric if tallies else ACCURACY_REVIEWED
-            metric = replace(ACCURACY_REVIEWED, checksum=first.checksum, inputs=first.inputs)
+            metric = tallies[0].metric.reviewed() if tallies else ACCURACY_REVIEWED
             tallies.insert(1, tally_of_mean(metric, by_item, lambda i: i.correct_after_review))
         return tallies
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from pagella.core.digests import digest
+from pagella.core.digests import digest, without_addresses
 from pagella.core.errors import InputError, listing
 from pagella.core.options import Options
 from pagella.core.replies import spoken
@@ -84,7 +84,9 @@ def _metric(stored: Marks, position: int, files: str) -> Metric:
     metric, marks = stored.metrics[position], {row[position] for row in stored.marks.values()}
     is_binary = metric.range == (0, 1) and marks <= {0, 1} and not metric.lower_is_better
     plain = Metric(metric.name, *metric.range, metric.lower_is_better, is_binary)
-    return replace(plain, is_users=True, checksum=stored.checksum, inputs=stored.checksum and files)
+    return replace(
+        plain, is_users=True, checksum=stored.checksum, files_checksum=stored.checksum and files
+    )
 
 
 def marks_to_store(
@@ -229,7 +231,7 @@ def _run_file(path: Path, name: str) -> Any:
 def _source_of(function: Any) -> str:
     if isinstance(function, partial):
         arguments = repr((function.args, sorted(function.keywords.items())))
-        return _source_of(function.func) + re.sub(r" at 0x\w+", "", arguments)
+        return _source_of(function.func) + without_addresses(arguments)
     try:
         return inspect.getsource(function if inspect.isroutine(function) else type(function))
     except (OSError, TypeError):  # it was typed at a prompt

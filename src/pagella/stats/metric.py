@@ -35,7 +35,7 @@ class Metric:
     counts_faults: bool = False  # as cut_off does, so a card leaves it out where it is 0
     checksum: str = ""  # of a user's code; marks that other code gave do not compare
     # Likewise for other files that the marks hang on, such as lm-eval's code. Empty if unknown.
-    inputs: str = field(default="", compare=False)
+    files_checksum: str = field(default="", compare=False)
 
     # From sums of shape (..., columns) to scores of shape (...).
     from_counts: Callable[[Floats], Floats] | None = field(default=None, compare=False)
@@ -66,6 +66,12 @@ class Metric:
         """Return the metric called `<name>_<variant>`, on the same scale."""
         name = f"{self.name}_{variant}"
         return replace(self, name=name, variant=variant, variant_of=self.base, **changes)
+
+    def reviewed(self) -> "Metric":
+        """Return accuracy_reviewed, which compares between just those runs that this does."""
+        return replace(
+            ACCURACY_REVIEWED, checksum=self.checksum, files_checksum=self.files_checksum
+        )
 
     def spread(self, name: str) -> "Metric":
         """Return a metric of how far several scores by this one lie apart."""

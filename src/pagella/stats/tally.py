@@ -91,8 +91,9 @@ def aligned(tallies: Sequence[Tally]) -> list[Tally]:
 
 
 def by_different_scorers(metrics: Iterable[Metric]) -> bool:
-    codes = [(metric.checksum, metric.inputs) for metric in metrics]
-    return len({own for own, _ in codes}) > 1 or len({inputs for _, inputs in codes if inputs}) > 1
+    pairs = {(metric.checksum, metric.files_checksum) for metric in metrics}
+    scorers, files = {scorer for scorer, _ in pairs}, {files for _, files in pairs if files}
+    return len(scorers) > 1 or len(files) > 1
 
 
 def least_favourable(pairs: Sequence[tuple[Tally, Tally]]) -> list[tuple[Tally, Tally]] | None:

@@ -154,7 +154,7 @@ class Evaluation:
             return False
         if old.format < new.format:
             is_same = old.version == new.version and old.task_checksum == new.task_checksum
-            is_same &= {*old.data.checksums.values()} == {*new.data.checksums.values()}
+            is_same &= old.data.has_files_of(new.data)
             return is_same and {*new.chosen} <= {*old.settings, "min_tokens"}
         is_extended = bool(added) and old.finished and old.task_checksum == new.task_checksum
         return is_extended and other.items_checksum == self.items_checksum

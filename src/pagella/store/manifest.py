@@ -68,6 +68,10 @@ class DataManifest(BaseModel):
     skipped_for_pictures: int = 0
     is_gated: bool | None = None  # or private, on the Hub. None where that was not noted
 
+    def has_files_of(self, other: "DataManifest") -> bool:
+        """Tell whether both were read from the same bytes, under whatever names."""
+        return {*self.checksums.values()} == {*other.checksums.values()}
+
 
 class StageManifest(BaseModel):
     records: int

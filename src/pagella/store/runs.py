@@ -129,7 +129,7 @@ def _refresh(stored: Evaluation, new: Manifest, siblings: Sequence[Evaluation]) 
         changes["definition"] = new.definition
     gating_changed = new.data.is_gated not in (None, old.data.is_gated)
     # A user's scorer may read a column that is no part of the items.
-    files_changed = {*old.data.checksums.values()} != {*new.data.checksums.values()}
+    files_changed = not old.data.has_files_of(new.data)
     if old.data.warnings != new.data.warnings or gating_changed or files_changed:
         changes["data"] = new.data
     rivals = (other.manifest for other in siblings if other.manifest.setup == old.setup)

@@ -13,7 +13,7 @@ from pagella.core.requests import Capabilities, RollingRequest
 from pagella.core.stages import Stage
 from pagella.core.task import Download, Task
 from pagella.data.dataset import Dataset
-from pagella.data.documents import TEXT, Folder, TextFolder, locate_corpus, stream_documents
+from pagella.data.documents import TEXT, CorpusFolder, TextFolder, locate_corpus, stream_documents
 from pagella.data.downloads import download
 from pagella.data.sources import Source
 from pagella.data.tables import Row, RowError, column_name, unstyled
@@ -73,7 +73,7 @@ def read_documents(
     """Read the documents. With --limit, only the sample is ever in memory."""
     if not options.limit and sum(file.stat().st_size for file in source.files) > limits.FILE_BYTES:
         raise _too_large(source)
-    if isinstance(source, Folder) and not (options.by and isinstance(source, TextFolder)):
+    if isinstance(source, CorpusFolder) and not (options.by and isinstance(source, TextFolder)):
         _refuse_splits(source)
     named = column_roles(options.column, [TEXT])
     expected = [*text_columns, *named.values(), *options.by, *filter(None, [options.group])]
@@ -100,7 +100,7 @@ def read_documents(
             f"Only the {scored} rows are scored, as the column {splits} says: "
             f"--by {splits} scores every split."
         )
-    if isinstance(source, Folder) and source.others:
+    if isinstance(source, CorpusFolder) and source.others:
         read = ".txt and .md files" if isinstance(source, TextFolder) else "one split's tables"
         names = listing(file.relative_to(source.root) for file in source.others)
         warnings.append(f"Only {read} were read, and not {names}.")
@@ -135,7 +135,7 @@ def _locate(task: Task, data: Data) -> Source:
     return locate_corpus(address_in_file(task, "data", task.data, data.folder))
 
 
-def _refuse_splits(source: Folder) -> None:
+def _refuse_splits(source: CorpusFolder) -> None:
     """Refuse a folder such as WikiText's, whose training text would be scored."""
 
     def by_split(files: Iterable[Path]) -> dict[str | None, str]:

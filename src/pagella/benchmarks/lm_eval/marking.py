@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pagella.benchmarks.lm_eval.suite import Group, Subtask, Suite, as_json
-from pagella.core.digests import digest
+from pagella.core.digests import digest, without_addresses
 from pagella.core.errors import InputError
 from pagella.scorers.lm_eval.aggregations import (
     AGGREGATIONS,
@@ -38,7 +38,6 @@ _RESERVED = ("cut_off", "reviewed", "agreement", "accuracy_reviewed", "gold_prob
 _DEFAULTS = {"word_perplexity": "weighted_perplexity", "byte_perplexity": "weighted_perplexity"}
 _DEFAULTS |= {"mcc": "matthews_corrcoef"}
 _LOWER_IS_BETTER = re.compile(r"perplexity|bits_per|brier|^ter$")  # where a task does not say
-_ADDRESS = re.compile(r" at 0x\w+")  # in the name of a function that has no source
 _JACKKNIFE_SECONDS = 60
 _MISSING = object()
 _NUMBERS: Any = (int, float, np.number)
@@ -150,7 +149,7 @@ def _figure(subtask: Subtask, marked: Marked, key: Key) -> Figure:
         lower_is_better=lower,
         marks=marks,
         values=["" if part is _MISSING else digest(plain)[:8] for plain, part in rows],
-        function=digest(_ADDRESS.sub("", str(stated)))[:8],
+        function=digest(without_addresses(str(stated)))[:8],
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pagella.core.digests import digest
+from pagella.core.digests import digest, without_addresses
 from pagella.core.requests import Decoding, Prompt, Verb
 from pagella.core.task import LM_EVAL, KindName, Slice, Task, TaskPrompt
 from pagella.scorers.lm_eval import shared_start
@@ -29,7 +29,6 @@ _DECIDING = (
     *("target_delimiter", "fewshot_delimiter", "fewshot_split", "process_docs", "process_results"),
     *("repeats", "filter_list", "metric_list"),
 )
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # in the name of a function
 _LONGEST_NAME = 60
 
 
@@ -126,7 +125,7 @@ class Subtask:
         return {
             key: value
             for key, value in (given or {}).items()
-            if value not in (None, usual.get(key)) and not _ADDRESS.search(str(value))
+            if value not in (None, usual.get(key)) and without_addresses(str(value)) == str(value)
         }
 
     @property
@@ -177,7 +176,7 @@ class Suite:
             prompts=(PROMPT,),
             scorer=LM_EVAL,
             rules="lm-eval",
-            checksum=digest(_ADDRESS.sub("", as_json(definitions)))[:8],
+            checksum=digest(without_addresses(as_json(definitions)))[:8],
         )
 
     def settings(self, chat: bool) -> dict[str, Any]:

@@ -19,8 +19,10 @@ from pagella.data.dataset import Dataset
 from pagella.data.sources import Source
 from pagella.data.tables import Table
 from pagella.results.items import ItemScore
+from pagella.results.result import Result
+from pagella.results.tallies import sliced_scores, tally_of
 from pagella.scorers.base import Sample, Scorer
-from pagella.stats.metric import CORRECTED, Floats, Metric
+from pagella.stats.metric import CORRECTED, JUDGED, Floats, Metric
 from pagella.task.items import Item
 from pagella.task.layout import read_files
 
@@ -30,7 +32,7 @@ _SCRIPT_TOLERANCE = 1e-4
 _BOX_OR_BRACE = re.compile(r"boxed ?\\?\{|[{}]")
 _BETWEEN_BOXES = re.compile(r"[\s$,;\\()]*(?:\b(?:e|ed|o|oppure|and|or)\b[\s$\\(]*)?\\boxed ?\{")
 _CLOSING_FORMULA = re.compile(r"(?:\$|\\[(\[])([^$]{1,300}?)(?:\$+|\\[)\]])[\s.*]*\Z")
-_ABOUT = re.compile(r"\A\s*(?:[a-df-zA-Z]\s*)?(?:\\approx|≈)")  # with no exact value before it
+_LEADING_APPROX = re.compile(r"\A\s*(?:[a-df-zA-Z]\s*)?(?:\\approx|≈)")  # no exact value
 _WORD = re.compile(r"[^\W\d_]{4}| (?:[kcm][mgl]|ore|min)\b")
 _COMMA_IN_BRACKETS = re.compile(r"(?:[(\[]|\\\{|\A\{)[^()\[\]]*[0-9],[0-9]")
 _ONLY_THOUSANDS = re.compile(
@@ -103,6 +105,24 @@ class PolyMathScorer(Scorer):
         }
         return replace(score, marks=marks, details={"prediction_script": box})
 
+    def complete(self, result: Result) -> Result:
+        """Weigh the levels again, now with a judge's verdicts on the doubtful replies."""
+        plain = next((t.metric for t in result.tallies if t.metric.variant == JUDGED), None)
+        if not plain:
+            return result
+        metric = _WEIGHTED.with_variant(JUDGED, checksum=plain.checksum)
+        levels = {item.row: item.columns["level"] for item in result.evaluation.items(Item)}
+        by_item = [
+            [
+                replace(item, marks={metric.name: _counts(levels[item.row], bool(item.correct))})
+                for item in items
+            ]
+            for items in result.by_item
+        ]
+        tally = tally_of(metric, by_item, samples=self.options.samples or 1)
+        scores = sliced_scores([tally], by_item, self.options.seed)
+        return replace(result, scores=[*result.scores, *scores], tallies=[*result.tallies, tally])
+
 
 # Pagella's reading.
 
@@ -114,7 +134,7 @@ def _score_answer(reply: Generated, gold: str) -> ItemScore:
     if not (reading.answer and reading.span) or (reply.cut_off and reading.doubtful):
         flags = () if reply.cut_off or reply.blocked else ("unreadable",)
         return ItemScore({}, correct=False, doubtful=True, flags=flags)
-    answer, gold = answers.tidy(_ABOUT.sub("", reading.answer)), answers.tidy(gold)
+    answer, gold = answers.tidy(_LEADING_APPROX.sub("", reading.answer)), answers.tidy(gold)
     if ("%" in answer) == ("%" in gold):
         answer, gold = (re.sub(r"\\?%", "", text) for text in (answer, gold))
     golds = [answers.parse(text) for text in _with_percentages(_in_english(gold))]

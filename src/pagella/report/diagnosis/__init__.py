@@ -18,7 +18,6 @@ from pagella.report.diagnosis.weak_spots import WeakSpot, clear_ones, try_slices
 from pagella.report.formatting import qualified
 from pagella.report.questions import class_words
 from pagella.report.table import ScoreTable
-from pagella.results.conditions import describe
 from pagella.stats.scores import Slice
 
 
@@ -34,8 +33,7 @@ class TaskDiagnosis:
 
     @property
     def title(self) -> str:
-        column = self.sheet.column
-        return qualified(column.task, "" if column.is_main else describe(column.differences))
+        return self.sheet.column.title
 
     @property
     def notes(self) -> list[str]:

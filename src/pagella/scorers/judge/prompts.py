@@ -26,7 +26,7 @@ _QUALITY = (
     "Here are a user's request and a reply.\n\nRequest:\n{prompt}\n\nReply:\n{reply}\n\n"
     "Judge how correct, helpful and well written the reply is, in the language of the request."
 )
-_QUALITY_BY_GOLD = _QUALITY.replace("Reply:", "A right answer:\n{gold}\n\nReply:")
+_QUALITY_WITH_GOLD = _QUALITY.replace("Reply:", "A right answer:\n{gold}\n\nReply:")
 _COMPARE = (
     "There are two replies, A and B. Judge both by the criteria above, and say which is better. "
     "Their order and their length must not sway you."
@@ -46,7 +46,7 @@ class Side:
 
 
 def rubric_of(task: Task, question: Question) -> str:
-    default = (_QUALITY_BY_GOLD if task.scale else CORRECTNESS) if task.gold else _QUALITY
+    default = (_QUALITY_WITH_GOLD if task.scale else CORRECTNESS) if task.gold else _QUALITY
     if isinstance(task.rubric, str):
         return task.rubric or default
     cells = {task.rubric.by: _cell(task, question, task.rubric.by)}

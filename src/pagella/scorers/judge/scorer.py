@@ -86,8 +86,8 @@ class JudgeScorer(Scorer):
         judge, rival = ((backends or {}).get(role, {}) for role in ("judge", "against"))
         who = [*map(judge.get, _JUDGE_FIELDS), rival.get("setup")]
         checksum = digest(who, options.judge_method, self.rubric_checksum)
-        inputs = files if self.columns_for(task) else ""
-        self.metrics = [replace(self.form.metric, checksum=checksum[:8], inputs=inputs)]
+        shown = files if self.columns_for(task) else ""
+        self.metrics = [replace(self.form.metric, checksum=checksum[:8], files_checksum=shown)]
 
     @classmethod
     def columns_for(cls, task: Task) -> Sequence[str]:

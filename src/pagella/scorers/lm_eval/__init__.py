@@ -107,8 +107,8 @@ class LmEvalScorer(TaskScorer):
 
 def _signed_with(code: str, result: Result) -> Result:
     """Keep a result from being compared with one that other code marked."""
-    scores = [replace(s, metric=replace(s.metric, inputs=code)) for s in result.scores]
-    tallies = [replace(t, metric=replace(t.metric, inputs=code)) for t in result.tallies]
+    scores = [replace(s, metric=replace(s.metric, files_checksum=code)) for s in result.scores]
+    tallies = [replace(t, metric=replace(t.metric, files_checksum=code)) for t in result.tallies]
     signed = {**result.signed, "scorer_code": code}
     return replace(result, scores=scores, tallies=tallies, signed=signed)
 
