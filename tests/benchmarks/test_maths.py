@@ -356,6 +356,21 @@ def test_polymath_drops_only_units_and_approximations(tmp_path):
     assert [item.correct for item in items] == [case[2] for case in cases]
 
 
+def test_polymath_takes_an_angle_in_degrees_or_in_radians(tmp_path):
+    cases = [
+        (r"\frac{\pi}{3}", r"60^\circ", True),
+        ("2π/3", r"120^{\circ}", True),
+        ("45°", r"\frac{\pi}{4}", True),
+        (r"\frac\pi6, \frac{5\pi}{6}", r"30^\circ, 150^\circ", True),
+        (r"\frac{\pi}{4}", r"60^\circ", False),
+        (r"\frac{\pi}{3}", "60", False),
+        (r"\pi^\circ", r"180^\circ", False),
+        (r"1^\circ", r"\frac{180}{\pi}^\circ", False),
+    ]
+    items = polymath([(rf"\boxed{{{box}}}", gold) for box, gold, _ in cases], tmp_path).items
+    assert [item.correct for item in items] == [case[2] for case in cases]
+
+
 def test_a_judge_leaves_polymaths_headline_weighted(tmp_path):
     cases = [(r"\boxed{5}", "5"), (r"\boxed{6}", "5")]
     judge = {"others": {"judge": Scripted(None, {"generate"})}, "judge": "j"}

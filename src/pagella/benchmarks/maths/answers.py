@@ -41,13 +41,15 @@ _SET, _UNION = _UNORDERED = "{}", "∪"
 
 _WORDS = r"\\(?:text(?:bf|rm|it)?|mbox|mathrm)"
 _CONJUNCTION = r"(?:e|ed|o|oppure|and|or)"
+_DEGREES = r"\^ ?(?:\\circ|\{\\(?:circ|degree)\})|\\degree|°"
+_PI = r"\\pi(?![a-z])|π"
 # Not the constants e and i, nor words that change the number.
 _UNIT = r"(?! *[ei] *\}|[^{}]*\b(?:mil(?:a|ion|iard|lion)|mezz|più|meno))[^{}0-9]*"
 # Each pattern with what replaces it, in this order.
 _SPELLINGS = {
     r"\\?\$|\\[()]|\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-z])|\\!|€": "",
     r"\\[,;: ]|\\q?quad|~|\s": " ",
-    r"\^ ?(?:\\circ|\{\\(?:circ|degree)\})|\\degree|°": "",
+    _DEGREES: "",
     rf",? *(?:{_WORDS}\{{ *(?:ed|o|oppure|and|or| e) *\}}|\\(?:lor|vee)\b) *": ", ",
     rf"(?<=[\w)}}\]]),? +{_CONJUNCTION} +(?!mezz)(?=[\w(\\]|-\S)": ", ",
     # A unit follows a number. `n pari` has none.
@@ -73,6 +75,14 @@ _NAME = re.compile(r"\\?[a-zA-Z]+(?:_\{?\w+\}?)?(?:\([a-z, ]+\))?")  # `x`, `a_n
 _VARIABLE = re.compile(r"(?!e\Z|\\pi\Z|\\infty\Z)(?:[a-zA-Z]|\\[a-z]+)(?:_\{?\w+\}?)?")
 _DEPTH = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _REVERSED = {">": "<", "≥": "≤"}
+
+
+def in_one_angle_unit(*answers: str) -> list[str]:
+    """Turn radians into degrees, if some answer is in degrees and none mixes those with π."""
+    in_degrees = [answer for answer in answers if re.search(_DEGREES, answer)]
+    if not in_degrees or any(re.search(_PI, answer) for answer in in_degrees):
+        return list(answers)
+    return [re.sub(_PI, "{(180)}", answer) for answer in answers]
 
 
 def tidy(latex: str) -> str:

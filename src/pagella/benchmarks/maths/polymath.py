@@ -134,7 +134,8 @@ def _score_answer(reply: Generated, gold: str) -> ItemScore:
     if not (reading.answer and reading.span) or (reply.cut_off and reading.doubtful):
         flags = () if reply.cut_off or reply.blocked else ("unreadable",)
         return ItemScore({}, correct=False, doubtful=True, flags=flags)
-    answer, gold = answers.tidy(_LEADING_APPROX.sub("", reading.answer)), answers.tidy(gold)
+    answer = _LEADING_APPROX.sub("", reading.answer)
+    answer, gold = map(answers.tidy, answers.in_one_angle_unit(answer, gold))
     if ("%" in answer) == ("%" in gold):
         answer, gold = (re.sub(r"\\?%", "", text) for text in (answer, gold))
     golds = [answers.parse(text) for text in _with_percentages(_in_english(gold))]
