@@ -194,5 +194,9 @@ def test_a_folder_of_tables_is_never_read_in_part_in_silence(tmp_path):
 
     with pytest.raises(InputError, match=r"training text too.*pass only .*heldout\.jsonl"):
         read("corpus", folder_of("train", "heldout"))
-    dataset = read("corpus", folder_of("wiki", "test_medici"))
-    assert dataset.warnings == ["Only one split's tables were read, and not wiki.jsonl."]
+    with pytest.raises(InputError, match=r"wiki\.jsonl would be left out.*test_medici\.jsonl"):
+        read("corpus", folder_of("wiki", "test_medici"))
+    dataset = read("corpus", folder_of("it_wiki_clean_train", "it_wiki_clean_test"))
+    assert dataset.warnings == [
+        "Only one split's tables were read, and not it_wiki_clean_train.jsonl."
+    ]

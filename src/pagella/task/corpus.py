@@ -1,5 +1,6 @@
 """A corpus as a task: its documents are the items, and each is scored whole."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -75,6 +76,8 @@ def read_documents(
         raise _too_large(source)
     if isinstance(source, CorpusFolder) and not (options.by and isinstance(source, TextFolder)):
         _refuse_splits(source)
+    if isinstance(source, CorpusFolder) and not isinstance(source, TextFolder):
+        _refuse_unread_tables(source)
     named = column_roles(options.column, [TEXT])
     expected = [*text_columns, *named.values(), *options.by, *filter(None, [options.group])]
     table, rows = stream_documents(source, expected)
@@ -133,6 +136,18 @@ def _locate(task: Task, data: Data) -> Source:
     if not task.data:
         raise MissingDataError(f"{task.where} has no text of its own: pass yours with --data.")
     return locate_corpus(address_in_file(task, "data", task.data, data.folder))
+
+
+def _refuse_unread_tables(source: CorpusFolder) -> None:
+    """Refuse to leave out a table that is of no other split, and so may be part of the corpus."""
+    others = (file.relative_to(source.root).as_posix() for file in source.others)
+    unread = [n for n in others if not any(parse_split("", word) for word in re.split(r"[\W_]", n))]
+    if unread:
+        read = listing(file.relative_to(source.root) for file in source.files)
+        raise InputError(
+            f"In {source.name}, {listing(unread)} would be left out, and only {read} read: pass "
+            "one file, or a folder of tables in one format whose names have no split such as test."
+        )
 
 
 def _refuse_splits(source: CorpusFolder) -> None:
