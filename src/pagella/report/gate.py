@@ -32,7 +32,7 @@ def gate_failures(
     ps = [_p_value(test, len(tests)) for test in tests]
     verdicts = clearly_worse(ps, [not test.favours_b for test in tests])
     failures = [_worse(test, columns) for test in compress(tests, verdicts)]
-    for column, result in _setups(columns, baseline, metric):
+    for column, result in _baseline_results(columns, baseline, metric):
         for run in (names[run] for run in runs):
             on_task = (t for t in tests if t.pair.run_b == run and _is_on(t, result))
             test = next((t for t in on_task if column.is_main or t.pair.a is result), None)
@@ -46,7 +46,7 @@ def unclear_losses(columns: Sequence[Column], compared: RunComparison) -> Iterat
     """Name the losses that a passed gate lets through."""
     for test in compared.headlines:
         if test.difference and not test.favours_b:
-            texts, task = test.texts(), _task_of(test, columns)
+            texts, task = test.texts(), _task_title(test, columns)
             yield (
                 f"{test.pair.run_b} may be worse on {task}: {texts['b']} against {texts['a']}, "
                 f"which {test.n:,} items do not make clear."
@@ -69,7 +69,7 @@ def _p_value(test: Difference, count: int) -> float:
     return student_p(b.item_marks() - a.item_marks(), a.groups)
 
 
-def _setups(
+def _baseline_results(
     columns: Sequence[Column], baseline: Path, metric: str | None
 ) -> Iterator[tuple[Column, Result]]:
     """Yield the baseline's result in each way that a task was asked, less its trials."""
@@ -85,7 +85,7 @@ def _setups(
             yield column, result
 
 
-def _task_of(test: Difference, columns: Sequence[Column]) -> str:
+def _task_title(test: Difference, columns: Sequence[Column]) -> str:
     return next(c.title for c in columns if any(r is test.pair.a for r in c.results.values()))
 
 
@@ -94,10 +94,10 @@ def _is_on(test: Difference, result: Result) -> bool:
 
 
 def _worse(test: Difference, columns: Sequence[Column]) -> str:
-    texts, pair = test.texts(), test.pair
+    texts, pair, task = test.texts(), test.pair, _task_title(test, columns)
     return (
-        f"{pair.run_b} is clearly worse on {_task_of(test, columns)}: its {test.metric.name} is "
-        f"{texts['b']}, against {texts['a']} in {pair.run_a}."
+        f"{pair.run_b} is clearly worse on {task}: its {test.metric.name} is {texts['b']}, "
+        f"against {texts['a']} in {pair.run_a}."
     )
 
 

@@ -9,7 +9,7 @@ from pagella.store.evaluation import Evaluation
 
 READING_VERSION = 4  # raised when a correction can change the mark of a written reply
 # They say where a model was found, which changes nothing that it computes.
-_WHEREABOUTS = ("name", "label", "origin", "revision")
+_LOCATION_FIELDS = ("name", "label", "origin", "revision")
 
 
 def signature(evaluation: Evaluation, metrics_version: int, signed: Mapping[str, str | int]) -> str:
@@ -41,7 +41,7 @@ def _identity_parts(role: str, identity: Identity) -> list[str]:
     rest = [
         f"{prefix}{name}:{_brief(without_path(value) if name == 'endpoint' else value)}"
         for name, value in identity.items()
-        if name not in _WHEREABOUTS and value is not None
+        if name not in _LOCATION_FIELDS and value is not None
     ]
     return [f"{role}:{identity['name']}{revision}", *rest]
 

@@ -88,7 +88,7 @@ def scorer_for(task: Task, options: Options, stored: Evaluation | None = None) -
 
 
 def _files_checksum(manifest: Manifest) -> str:
-    """Sum up the data, of which a rubric or a user's code may read more than an item's key holds.
+    """Return a checksum of the data, since a rubric or a user's code may read any column.
 
     A file that also holds a system's replies is that system's own, and so gets none.
     """

@@ -34,7 +34,7 @@ class Metric:
     is_exponential: bool = False  # as a perplexity is, so its interval comes from its logarithm
     counts_faults: bool = False  # as cut_off does, so a card leaves it out where it is 0
     checksum: str = ""  # of a user's code; marks that other code gave do not compare
-    # Likewise for other files that the marks hang on, such as lm-eval's code. Empty if unknown.
+    # Likewise for other files that marks depend on, such as lm-eval's code. Empty if unknown.
     files_checksum: str = field(default="", compare=False)
 
     # From sums of shape (..., columns) to scores of shape (...).

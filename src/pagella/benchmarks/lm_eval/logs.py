@@ -23,7 +23,7 @@ _VERSIONS = ("revision", "subfolder", "gguf_file")  # arguments that pick other 
 _QUANTISERS = {"load_in_4bit": "4bit", "load_in_8bit": "8bit"}
 _QUANTISERS |= {"autogptq": "gptq", "gptqmodel": "gptq"}
 # Arguments that say where a model ran and how fast, and so may differ between jobs.
-_WHEREABOUTS = ("device", "device_map", "batch_size", "base_url", "token", "api_key")
+_JOB_ARGUMENTS = ("device", "device_map", "batch_size", "base_url", "token", "api_key")
 _RESULTS_FILE = re.compile(r"results.*|.*_\d{4}-\d\d-\d\dT[\d.-]+")  # or as --output_path names it
 
 
@@ -145,7 +145,7 @@ class Log:
     def setup(self) -> str:
         """A checksum that is equal for jobs that asked one model in one way."""
         summary = self.summary
-        arguments = {k: str(v) for k, v in summary.arguments.items() if k not in _WHEREABOUTS}
+        arguments = {k: str(v) for k, v in summary.arguments.items() if k not in _JOB_ARGUMENTS}
         model = self.model, summary.conditions, sorted(arguments.items())
         flags = [summary.config.get(key) for key in ("model", "limit", "fewshot_seed")]
         chat = summary.chat_template, summary.system_instruction, summary.fewshot_as_multiturn

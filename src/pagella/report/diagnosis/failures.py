@@ -69,9 +69,8 @@ def _guessing_sentence(runs: Sequence[RunAnswers]) -> str:
 def _favourites(run: RunAnswers) -> Iterator[Failure]:
     """Look among the lettered questions, and among the others of each label."""
     alike = defaultdict(list)
-    has_classes = run.result.kind == "label"
     for items, answers in zip(run.items, run.answers, strict=True):
-        gold, label = items[0].gold or "", run.result.label_of(items[0]) if has_classes else ""
+        gold, label = items[0].gold or "", run.result.label_of(items[0])
         alike[label, len(gold) == 1 and gold.isupper()].append((items, answers))
     has_labels = len({label for label, _ in alike}) > 1
     for (label, is_lettered), pairs in alike.items():

@@ -69,7 +69,7 @@ class JudgeScorer(Scorer):
         backends: Mapping[str, Identity] | None = None,
         files: str = "",
     ) -> None:
-        """Once an evaluation is stored, `backends` have answered, and `files` sums up its data."""
+        """A stored evaluation gives the `backends` that answered, and its `files`' checksum."""
         super().__init__(task, options)
         self.form: VerdictForm = Rating(*task.scale) if task.scale else YesOrNo()
         self.orders = _ORDERS if options.against else _ORDERS[:1]

@@ -1,7 +1,7 @@
 """Tallies of lm-eval's figures, for one run or in one form for several.
 
-How a run's marks are counted was told from its own values: a mean needs weights only if a row is
-missing, and a class has a column only if it occurs. So runs of one task are counted again together.
+A run's columns depend on its own values: a mean needs weights only if a row is missing, and a class
+has a column only if it occurs. So runs of one task are counted again together.
 """
 
 from collections.abc import Mapping, Sequence
@@ -115,10 +115,10 @@ def _count(
     def score(sums: Floats) -> Floats:
         totals = np.zeros((*sums.shape[:-1], 2))
         for kind, (start, end) in zip(kinds, spans, strict=True):
-            size = sums[..., start]
-            scores = kind.score(sums[..., start + 1 : end], size)
+            counted = sums[..., start]
+            scores = kind.score(sums[..., start + 1 : end], counted)
             # A subtask in which no row has the metric has no figure, and so no weight.
-            weight = np.where(np.isnan(scores), 0, size if by_size else size > 0)
+            weight = np.where(np.isnan(scores), 0, counted if by_size else counted > 0)
             totals[..., 0] += np.where(weight > 0, weight * scores, 0)
             totals[..., 1] += weight
         return ratio(totals)

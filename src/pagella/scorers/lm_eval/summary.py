@@ -52,8 +52,10 @@ def summarise(
                 score = Score(metrics[name], _mean_of_parts(average, seed), scope.slice)
             scores.append(score)
             # A result's tallies share their items, though only some subtasks may have a metric.
-            if not scope.slice and (whole := average.tally(range(len(items)))):
-                tallies.append(whole)
+            if tally and not scope.slice and len(tally.keys) < len(items):
+                tally = average.tally(range(len(items)))
+            if tally and not scope.slice:
+                tallies.append(tally)
             is_accuracy = metrics[name] in (ACCURACY, ACCURACY_NORM)
             if is_accuracy and (chance := _chance(average, questions)):
                 references.append(Reference("chance", "baseline", name, chance, scope.slice))
